@@ -151,16 +151,4 @@ struct DriverFactory {
 extern const DriverFactory kCPUDriver, kCUDADriver, kOpenCLDriver, kVulkanDriver, kWasmDriver,
     kWebGPUDriver;
 
-/// A device whose target is "ref" is given variants whose code is the kernel's IR as text, with a
-/// hardware group for each unit of the grid. This unpacks a dispatch of one.
-struct HostArgument {
-  /// A value's bytes, or the byte that holds a buffer's first element.
-  std::byte *data = nullptr;
-  /// 0, or 4 if that element is the byte's high half.
-  unsigned bitOffset = 0;
-  std::uint32_t length = 0;
-};
-std::vector<HostArgument> unpackReferenceDispatch(const Signature &signature,
-                                                  const Dispatch &dispatch);
-
 } // namespace kernelc

@@ -48,7 +48,7 @@ public:
   virtual std::vector<Variant> variantsFor(std::string_view target,
                                            const Options &options) const = 0;
 
-  /// For kc_kernel_compile, and with KC_OUTPUT_IR for the `ref` device.
+  /// For kc_kernel_compile.
   virtual std::string emit(std::string_view target, kc_output output,
                            const Options &options) const = 0;
 
