@@ -1,0 +1,21 @@
+cmake_minimum_required(VERSION 3.25)
+project(kernelc VERSION 0.1.0 LANGUAGES C CXX)
+
+option(KERNELC_BUILD_COMPILER "Build the compiler, which needs LLVM and MLIR 22" ON)
+option(KERNELC_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/utils/cmake)
+include(GNUInstallDirs)
+include(KernelcDefaults)
+include(KernelcEmbed)
+
+add_subdirectory(runtime)
+if(KERNELC_BUILD_COMPILER)
+  include(KernelcLLVM)
+  add_subdirectory(lib)
+  add_subdirectory(codegen)
+endif()
+add_subdirectory(tools)
+if(KERNELC_BUILD_TESTS)
+  add_subdirectory(test)
+endif()

@@ -1,0 +1,8 @@
+add_subdirectory(IR)
+add_subdirectory(Frontend)
+add_subdirectory(Prelude)
+add_subdirectory(Std)
+add_subdirectory(Analysis)
+add_subdirectory(Transforms)
+add_subdirectory(Interpreter)
+add_subdirectory(Driver)
