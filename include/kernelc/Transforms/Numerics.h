@@ -1,0 +1,46 @@
+// The passes that turn the types and operations a target lacks into ones that it has. Each reads
+// the module's capabilities, and handles functions as well as the kernel.
+
+#pragma once
+
+#include "kernelc/IR/Dialect.h"
+
+namespace kernelc {
+
+/// Runs the passes below, and leaves every value and arithmetic operation in the form that code
+/// generators get. Needs launches and memory lowered.
+mlir::LogicalResult lowerNumbers(mlir::ModuleOp module);
+
+/// Makes each NaN that exact arithmetic produces the positive quiet one, where its bits can be
+/// seen. Works at any stage before expandBuiltins, and a second run adds nothing.
+mlir::LogicalResult canonicalizeNaNs(mlir::ModuleOp module);
+
+/// Without `serial`, turns each vector operation into one scalar operation per lane.
+mlir::LogicalResult scalarizeVectors(mlir::ModuleOp module);
+
+/// Replaces each kc.math and kc.convert that the target lacks with its routine from the prelude.
+mlir::LogicalResult expandBuiltins(mlir::ModuleOp module);
+
+/// For the interpreter: replaces only the functions of lib/Prelude/Math, as mode `exact` defines
+/// them. Ignores the module's capabilities.
+mlir::LogicalResult expandMathFunctions(mlir::ModuleOp module);
+
+/// Carries floats as integers, except those that the target can move without changing them.
+mlir::LogicalResult carryFloatsAsBits(mlir::ModuleOp module);
+
+/// Holds integers that are narrower than the target's registers zero-extended in wider ones.
+mlir::LogicalResult promoteNarrowIntegers(mlir::ModuleOp module);
+
+/// Without `int64`, holds each 64-bit integer as two words.
+mlir::LogicalResult splitWideIntegers(mlir::ModuleOp module);
+
+struct NumericsPass {
+  /// The name that kernelc-opt gives it, without the dashes.
+  llvm::StringLiteral flag;
+  mlir::LogicalResult (*run)(mlir::ModuleOp);
+};
+
+/// Every function above.
+llvm::ArrayRef<NumericsPass> numericsPasses();
+
+} // namespace kernelc

@@ -1,0 +1,186 @@
+#include "Instructions.h"
+
+#include "NaNBits.h"
+#include "kernelc/IR/ModuleInfo.h"
+#include "kernelc/Prelude/Prelude.h"
+
+using namespace mlir;
+
+namespace kernelc {
+
+using kc::MathKind;
+
+static bool isMissing(Type type, const Capabilities &caps) {
+  Type lane = getElementTypeOrSelf(type);
+  return (lane.isF64() && !caps.has("f64")) || (lane.isInteger(64) && !caps.has("int64"));
+}
+
+/// Whether the basic arithmetic on a float type gives IEEE's result for every operand.
+static bool isFaithful(Type type, const Capabilities &caps) {
+  return !caps.has("loose-floats") && !caps.has("contracts") &&
+         (caps.has("ieee") || getElementTypeOrSelf(type).isF64());
+}
+
+static bool lists(const Capabilities &caps, StringRef prefix, MathKind kind, Type type) {
+  Type lane = getElementTypeOrSelf(type);
+  return !isMissing(type, caps) &&
+         caps.has((prefix + stringifyEnum(kind) + (isa<VectorType>(type) ? ".v" : ".") +
+                   (isa<FloatType>(lane) ? "f" : "i") + Twine(laneBits(type)))
+                      .str());
+}
+
+/// The routine `<family>_<kind>_<type>`, or else the generic `<family>_<kind>`.
+static std::optional<Routine> findRoutine(StringRef family, kc::MathOp op) {
+  StringRef kind = stringifyEnum(op.getKind());
+  Scalar type = scalarOf(getElementTypeOrSelf(op.getInputs().front()), kind.ends_with("_s"));
+  std::string generic = (family + "_" + kind).str();
+  std::string special = generic + "_" + std::string(infoOf(type).name);
+  if (prelude().hasFunction(special))
+    return Routine{special, {}, op.getMode()};
+  if (prelude().hasFunction(generic))
+    return Routine{generic, {type}, op.getMode()};
+  return std::nullopt;
+}
+
+/// A shift by a constant, or an unsigned division by a power of two, as raw shifts and masks.
+static Value reduceToShift(kc::MathOp op, Builder &builder) {
+  std::optional<uint64_t> right = constantOf(op.getInputs().back());
+  if (!right)
+    return {};
+  Value left = op.getInputs().front();
+  switch (op.getKind()) {
+  case MathKind::shl:
+  case MathKind::shr_s:
+  case MathKind::shr_u:
+    if (op.getRaw())
+      return {};
+    return builder.raw(op.getKind(), {left, builder.like(left, *right % laneBits(op.getType()))});
+  case MathKind::div_u:
+    return llvm::isPowerOf2_64(*right) ? builder.shr(left, llvm::Log2_64(*right)) : Value();
+  case MathKind::rem_u:
+    return llvm::isPowerOf2_64(*right) ? builder.bitAnd(left, builder.like(left, *right - 1))
+                                       : Value();
+  default:
+    return {};
+  }
+}
+
+/// Whether the operation's mode accepts whatever the target's bare instruction gives.
+static bool acceptsRaw(kc::MathOp op) {
+  using enum MathKind;
+  if (op.getKind() == fma)
+    return true;
+  if (op.getKind() == mul_add)
+    return op.getMode() != kc::Mode::exact;
+  return op.getMode() == kc::Mode::fast &&
+         llvm::is_contained({min, max, floor, ceil, trunc, round}, op.getKind());
+}
+
+Choice chooseFor(kc::MathOp op, const Capabilities &caps, Builder &builder) {
+  MathKind kind = op.getKind();
+  Type type = op.getInputs().front().getType();
+  if (Value reduced = reduceToShift(op, builder))
+    return reduced;
+  if (kind == MathKind::opaque) {
+    // A target that does not list it has no optimiser to hide from.
+    if (!lists(caps, "", kind, type))
+      return op.getInputs().front();
+    return op.getRaw() ? builder.math(kind, op.getInputs(), op.getMode()) : Choice();
+  }
+  if (isMissing(type, caps))
+    if (std::optional<Routine> routine = findRoutine("soft", op)) {
+      routine->mode = kc::Mode::precise; // All modes share one copy.
+      return *routine;
+    }
+  if (op.getRaw())
+    return {};
+  if (op.getMode() == kc::Mode::exact && !isFaithful(type, caps))
+    if (std::optional<Routine> routine = findRoutine("exact", op))
+      return *routine;
+
+  if (lists(caps, "", kind, type))
+    return {};
+  if (acceptsRaw(op) && lists(caps, "raw.", kind, type))
+    return builder.raw(kind, op.getInputs(), op.getMode());
+  if (kind == MathKind::mul_add && acceptsRaw(op) &&
+      (lists(caps, "", MathKind::fma, type) || lists(caps, "raw.", MathKind::fma, type)))
+    return builder.math(MathKind::fma, op.getInputs(), op.getMode());
+  // The front end reports a routine that does not exist.
+  return findRoutine("op", op).value_or(Routine{("op_" + stringifyEnum(kind)).str()});
+}
+
+/// An upper bound on the bits of the magnitude of an i32, read as signed or not.
+static unsigned magnitudeBits(Value value, bool isSigned, unsigned depth = 0) {
+  constexpr unsigned kUnknown = 32;
+  constexpr unsigned kMaxDepth = 6;
+  if (std::optional<uint64_t> known = constantOf(value))
+    return llvm::bit_width(isSigned ? uint64_t(std::abs(int64_t(int32_t(*known)))) : *known);
+  Operation *op = value.getDefiningOp();
+  if (!op || depth == kMaxDepth)
+    return kUnknown;
+  auto operand = [&](unsigned index, bool asSigned) {
+    return magnitudeBits(op->getOperand(index), asSigned, depth + 1);
+  };
+  if (isa<arith::ExtUIOp>(op) || (isSigned && isa<arith::ExtSIOp>(op)))
+    return laneBits(op->getOperand(0).getType());
+  if (isa<arith::AndIOp>(op))
+    return std::min(operand(0, false), operand(1, false));
+  if (isa<arith::AddIOp, arith::OrIOp>(op) || (isSigned && isa<arith::SubIOp>(op)))
+    return std::max(operand(0, isSigned), operand(1, isSigned)) + 1;
+  if (isa<arith::MulIOp>(op))
+    return operand(0, isSigned) + operand(1, isSigned);
+  auto math = dyn_cast<kc::MathOp>(op);
+  if (!math)
+    return kUnknown;
+  MathKind kind = math.getKind();
+  if (kind == MathKind::dot4_u || (isSigned && kind == MathKind::dot4_s))
+    return 18;
+  if (kind == MathKind::shr_u || (isSigned && kind == MathKind::shr_s))
+    return kUnknown - constantOf(math.getInputs()[1]).value_or(0) % 32;
+  return kUnknown;
+}
+
+/// Whether saturating can change the result: it cannot where the destination holds every value.
+static bool saturationMatters(kc::ConvertOp op) {
+  Type from = getElementTypeOrSelf(op.getInput());
+  Type to = getElementTypeOrSelf(op.getType());
+  if (isa<IntegerType>(to))
+    return isa<IntegerType>(from);
+  return op.getSaturate() && !to.isF64() && (!to.isF32() || from.isF64());
+}
+
+Choice chooseFor(kc::ConvertOp op, const Capabilities &caps, Builder &builder) {
+  Type source = getElementTypeOrSelf(op.getInput());
+  Type result = getElementTypeOrSelf(op.getType());
+  Scalar from = scalarOf(source, op.getFromSigned());
+  Scalar to = scalarOf(result, op.getToSigned());
+  std::string verb = saturationMatters(op) ? "saturate" : "convert";
+  if (isMissing(source, caps) || isMissing(result, caps))
+    return Routine{"op_" + verb, {from, to}};
+
+  auto remade = [&](bool raw) {
+    return builder.fold<kc::ConvertOp>(op.getType(), op.getInput(), op.getFromSigned(),
+                                       op.getToSigned(), /*saturate=*/false, raw);
+  };
+  std::string pair = "." + std::string(infoOf(from).name) + "." + std::string(infoOf(to).name);
+  if (op.getRaw())
+    return {};
+  if (op.getSaturate() && verb == "convert")
+    return remade(/*raw=*/false);
+  if (caps.has(verb + pair))
+    return {};
+  // A result that is exact cannot be rounded the wrong way.
+  if (source.isInteger(32) && result.isF32() &&
+      magnitudeBits(op.getInput(), op.getFromSigned()) <= 24)
+    return remade(/*raw=*/true);
+
+  // Where floats are loose, the hardware's conversions may flush.
+  bool hasRaw = !caps.has("loose-floats") && caps.has("raw.convert" + pair);
+  bool widensExactly =
+      (hasRaw && result.isF32()) || (source.isF32() && result.isF64() && isFaithful(source, caps));
+  if (widensExactly && llvm::all_of(op->getUsers(), ignoresNaNBits))
+    return remade(/*raw=*/true);
+  return Routine{(hasRaw ? "native_" : "op_") + verb, {from, to}};
+}
+
+} // namespace kernelc

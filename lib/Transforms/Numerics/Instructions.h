@@ -1,0 +1,24 @@
+// Decides how a target gets each kc.math and kc.convert: as an instruction, or from which routine
+// of the prelude. docs/internals/prelude.md describes the rules.
+
+#pragma once
+
+#include "kernelc/Frontend/Instantiate.h"
+#include "kernelc/IR/Builder.h"
+
+namespace kernelc {
+
+struct Routine {
+  std::string name;
+  llvm::SmallVector<LibraryArgument, 2> arguments;
+  kc::Mode mode = kc::Mode::precise;
+};
+
+/// The operation is an instruction already; or this value, made with the builder, replaces it; or
+/// this routine does.
+using Choice = std::variant<std::monostate, mlir::Value, Routine>;
+
+Choice chooseFor(kc::MathOp op, const Capabilities &caps, Builder &builder);
+Choice chooseFor(kc::ConvertOp op, const Capabilities &caps, Builder &builder);
+
+} // namespace kernelc

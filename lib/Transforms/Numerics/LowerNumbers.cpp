@@ -1,0 +1,40 @@
+#include "kernelc/IR/ModuleInfo.h"
+#include "kernelc/Transforms/Numerics.h"
+
+using namespace mlir;
+
+namespace kernelc {
+
+LogicalResult lowerNumbers(ModuleOp module) {
+  for (auto *pass : {
+           // First, while each operation still shows its mode.
+           canonicalizeNaNs,
+           // A routine's branches are real ones on a GPU, so it has to see one lane.
+           scalarizeVectors,
+           expandBuiltins,
+           // Nothing computes on these floats any more. They become narrow and wide integers.
+           carryFloatsAsBits,
+           promoteNarrowIntegers,
+           splitWideIntegers,
+       })
+    if (failed(pass(module)))
+      return failure();
+  // A split product needs the high half of a 32-bit one.
+  return capabilitiesOf(module).has("int64") ? success() : expandBuiltins(module);
+}
+
+ArrayRef<NumericsPass> numericsPasses() {
+  static constexpr NumericsPass kPasses[] = {
+      {"lower-numbers", lowerNumbers},
+      {"canonicalize-nans", canonicalizeNaNs},
+      {"scalarize-vectors", scalarizeVectors},
+      {"expand-builtins", expandBuiltins},
+      {"expand-math-functions", expandMathFunctions},
+      {"carry-floats-as-bits", carryFloatsAsBits},
+      {"promote-narrow-integers", promoteNarrowIntegers},
+      {"split-wide-integers", splitWideIntegers},
+  };
+  return kPasses;
+}
+
+} // namespace kernelc
