@@ -1,0 +1,2 @@
+kernelc_add_compiler_library(KernelcGLSLTarget GLSLTarget.cpp)
+target_link_libraries(KernelcGLSLTarget PRIVATE KernelcSource)

@@ -1,0 +1,12 @@
+kernelc_add_compiler_library(KernelcSource
+  Expr.cpp
+  Expressions.cpp
+  FlattenBranches.cpp
+  Instructions.cpp
+  Language.cpp
+  LaunchComment.cpp
+  Liveness.cpp
+  Namer.cpp
+  Printer.cpp
+  Resources.cpp
+  Vulkan.cpp)
