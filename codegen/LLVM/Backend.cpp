@@ -1,0 +1,200 @@
+#include "LLVM/Backend.h"
+
+#include "llvm/Analysis/AssumptionCache.h"
+#include "llvm/Analysis/BasicAliasAnalysis.h"
+#include "llvm/Analysis/ScopedNoAliasAA.h"
+#include "llvm/Analysis/TargetLibraryInfo.h"
+#include "llvm/IR/DiagnosticInfo.h"
+#include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Verifier.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+#include "llvm/Transforms/InstCombine/InstCombine.h"
+#include "llvm/Transforms/Scalar/ADCE.h"
+#include "llvm/Transforms/Scalar/EarlyCSE.h"
+#include "llvm/Transforms/Scalar/IndVarSimplify.h"
+#include "llvm/Transforms/Scalar/LICM.h"
+#include "llvm/Transforms/Scalar/LoopRotation.h"
+#include "llvm/Transforms/Scalar/SROA.h"
+#include "llvm/Transforms/Scalar/SimpleLoopUnswitch.h"
+#include "llvm/Transforms/Scalar/SimplifyCFG.h"
+#include "llvm/Transforms/Utils/LowerAtomic.h"
+
+#include <mutex>
+
+using namespace llvm;
+
+namespace kernelc::codegen {
+namespace {
+
+void registerTargets() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    const std::unique_lock lock(globalStateMutex());
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+    LLVMInitializeWebAssemblyTargetInfo();
+    LLVMInitializeWebAssemblyTarget();
+    LLVMInitializeWebAssemblyTargetMC();
+    LLVMInitializeWebAssemblyAsmPrinter();
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+  });
+}
+
+std::unique_ptr<TargetMachine> createMachine(const Backend &backend) {
+  const Triple triple(backend.triple);
+  std::string error;
+  const llvm::Target *target = TargetRegistry::lookupTarget(triple, error);
+  assert(target && "the back end is linked in");
+  TargetOptions options;
+  // Only operations that carry the `contract` flag may fuse.
+  options.AllowFPOpFusion = FPOpFusion::Strict;
+  options.MCOptions.AsmVerbose = false;
+  return std::unique_ptr<TargetMachine>(
+      target->createTargetMachine(triple, backend.processor, backend.features, options, Reloc::PIC_,
+                                  std::nullopt, CodeGenOptLevel::Default));
+}
+
+/// No back end drops the lock from an atomic that only one thread can see.
+void lowerPrivateAtomics(Function &function) {
+  for (Instruction &instruction : make_early_inc_range(instructions(function))) {
+    if (getAtomicSyncScopeID(&instruction) != SyncScope::SingleThread)
+      continue;
+    if (auto *update = dyn_cast<AtomicRMWInst>(&instruction))
+      lowerAtomicRMWInst(update);
+    else if (auto *exchange = dyn_cast<AtomicCmpXchgInst>(&instruction))
+      lowerAtomicCmpXchgInst(exchange);
+    else if (auto *load = dyn_cast<LoadInst>(&instruction))
+      load->setAtomic(AtomicOrdering::NotAtomic);
+    else if (auto *store = dyn_cast<StoreInst>(&instruction))
+      store->setAtomic(AtomicOrdering::NotAtomic);
+  }
+}
+
+/// Inlining, unrolling and vectorising are done by now, so a few scalar passes are enough.
+FunctionPassManager createPipeline() {
+  FunctionPassManager passes;
+  passes.addPass(SROAPass(SROAOptions::ModifyCFG));
+  passes.addPass(EarlyCSEPass(/*UseMemorySSA=*/true));
+  passes.addPass(InstCombinePass());
+  passes.addPass(SimplifyCFGPass());
+
+  LoopPassManager hoisting;
+  hoisting.addPass(LoopRotatePass());
+  hoisting.addPass(LICMPass(LICMOptions()));
+  hoisting.addPass(SimpleLoopUnswitchPass(/*NonTrivial=*/false));
+  passes.addPass(createFunctionToLoopPassAdaptor(std::move(hoisting), /*UseMemorySSA=*/true));
+  passes.addPass(createFunctionToLoopPassAdaptor(IndVarSimplifyPass()));
+
+  passes.addPass(SimplifyCFGPass());
+  passes.addPass(EarlyCSEPass());
+  passes.addPass(InstCombinePass());
+  return passes;
+}
+
+void optimize(Module &module, TargetMachine &machine, const Backend &backend) {
+  LoopAnalysisManager loops;
+  FunctionAnalysisManager functions;
+  CGSCCAnalysisManager calls;
+  ModuleAnalysisManager modules;
+  functions.registerPass([] {
+    AAManager aliases;
+    aliases.registerFunctionAnalysis<BasicAA>();
+    aliases.registerFunctionAnalysis<ScopedNoAliasAA>();
+    return aliases;
+  });
+  PassBuilder builder(&machine);
+  builder.registerModuleAnalyses(modules);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, calls, modules);
+
+  FunctionPassManager pipeline = createPipeline();
+  FunctionPassManager cleanUp;
+  cleanUp.addPass(ADCEPass());
+  for (Function &function : module) {
+    if (function.isDeclaration())
+      continue;
+    if (!backend.tuning.empty())
+      function.addFnAttr("tune-cpu", backend.tuning);
+    lowerPrivateAtomics(function);
+    pipeline.run(function, functions);
+    if (backend.prepare) {
+      backend.prepare(function);
+      functions.invalidate(function, PreservedAnalyses::none());
+    }
+    cleanUp.run(function, functions);
+  }
+}
+
+std::string emit(Module &module, TargetMachine &machine, bool asText) {
+  SmallString<0> output;
+  raw_svector_ostream stream(output);
+  legacy::PassManager passes;
+  passes.add(new TargetLibraryInfoWrapperPass(machine.getTargetTriple()));
+  [[maybe_unused]] const bool failed = machine.addPassesToEmitFile(
+      passes, stream, nullptr,
+      asText ? CodeGenFileType::AssemblyFile : CodeGenFileType::ObjectFile);
+  assert(!failed && "the back end emits this kind of file");
+  passes.run(module);
+  return std::string(output);
+}
+
+/// Without a handler, LLVM prints an error and exits.
+void collectError(const DiagnosticInfo *diagnostic, void *errors) {
+  if (diagnostic->getSeverity() != DS_Error)
+    return;
+  raw_string_ostream stream(*static_cast<std::string *>(errors));
+  DiagnosticPrinterRawOStream printer(stream);
+  diagnostic->print(printer);
+}
+
+} // namespace
+
+std::shared_mutex &globalStateMutex() {
+  static std::shared_mutex mutex;
+  return mutex;
+}
+
+mlir::FailureOr<GeneratedCode> compile(mlir::ModuleOp source, const Backend &backend,
+                                       OutputForm form) {
+  registerTargets();
+  const std::shared_lock lock(globalStateMutex());
+  const std::unique_ptr<TargetMachine> machine = createMachine(backend);
+
+  std::string errors;
+  LLVMContext context;
+  context.setDiscardValueNames(form != OutputForm::LLVM);
+  context.setDiagnosticHandlerCallBack(collectError, &errors);
+  Module module("kernel", context);
+  module.setTargetTriple(machine->getTargetTriple());
+  module.setDataLayout(machine->createDataLayout());
+
+  const std::unique_ptr<Translator> translator = backend.createTranslator(module);
+  if (failed(translator->run()))
+    return mlir::failure();
+  GeneratedCode result{.entry = translator->entryName(), .sharedBytes = translator->sharedBytes()};
+
+  raw_string_ostream errorStream(errors);
+  if (!verifyModule(module, &errorStream)) {
+    optimize(module, *machine, backend);
+    if (form == OutputForm::LLVM)
+      raw_string_ostream(result.code) << module;
+    else
+      result.code = emit(module, *machine, backend.emitsText || form == OutputForm::Assembly);
+  }
+  if (!errors.empty())
+    return mlir::emitError(source.getLoc()) << "LLVM cannot compile this kernel: " << errors;
+  return result;
+}
+
+} // namespace kernelc::codegen

@@ -1,0 +1,159 @@
+// PTX for NVIDIA GPUs, through LLVM's NVPTX back end.
+
+#include "PTX/PTXTranslator.h"
+#include "Source/LaunchComment.h"
+#include "Targets.h"
+#include "LLVM/Backend.h"
+
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/IntrinsicsNVPTX.h"
+#include "llvm/IR/PatternMatch.h"
+
+using namespace llvm;
+
+namespace kernelc::codegen {
+namespace {
+
+std::string nameOf(const Architecture &architecture) {
+  return "sm_" + std::to_string(architecture.number);
+}
+
+/// The newest architecture whose PTX runs on `arch`, or null. The driver compiles it for the rest.
+const Architecture *architectureFor(StringRef arch) {
+  unsigned number = 0;
+  if (!arch.consume_front("sm_") || arch.consumeInteger(10, number))
+    return nullptr;
+  for (const Architecture &architecture : reverse(kArchitectures))
+    if (architecture.number <= number)
+      return &architecture;
+  return nullptr;
+}
+
+Capabilities profileFor(const Architecture &architecture) {
+  return {.target = "ptx",
+          .arch = nameOf(architecture),
+          .features = {"int8", "int16", "int64", "f64", "f16", "native-convert", "subgroups",
+                       "atomic.i64", "shared-atomic.i64", "atomic-add.f32", "atomic-add.f64",
+                       "ieee", "fma", "forward-progress"},
+          .limits = {.groupSize = 1024,
+                     .sharedBytes = architecture.sharedKiB * 1024,
+                     .buffers = 128,
+                     .bindingAlignment = 16}};
+}
+
+/// `dp4a(a, b, 0) + c` becomes `dp4a(a, b, c)`.
+void accumulateDotProducts(Function &function) {
+  using namespace PatternMatch;
+  auto plainDot =
+      m_CombineOr(m_Intrinsic<Intrinsic::nvvm_idp4a_s_s>(m_Value(), m_Value(), m_Zero()),
+                  m_Intrinsic<Intrinsic::nvvm_idp4a_u_u>(m_Value(), m_Value(), m_Zero()));
+  for (Instruction &sum : instructions(function)) {
+    Instruction *dot = nullptr;
+    Value *addend = nullptr;
+    if (!match(&sum,
+               m_c_Add(m_OneUse(m_CombineAnd(m_Instruction(dot), plainDot)), m_Value(addend))) ||
+        dot->getParent() != sum.getParent())
+      continue;
+    dot->moveBefore(sum.getIterator());
+    dot->setOperand(2, addend);
+    sum.replaceAllUsesWith(dot);
+  }
+}
+
+/// Drops LLVM's comments and runs of empty lines.
+std::string tidy(StringRef ptx) {
+  std::string result;
+  for (StringRef line : split(ptx, '\n')) {
+    line = line.split("//").first.rtrim();
+    if (!line.empty() || result.ends_with("}\n"))
+      result.append(line).push_back('\n');
+  }
+  return result;
+}
+
+class PTXTarget final : public Target {
+public:
+  StringRef name() const override { return "ptx"; }
+  bool isText() const override { return true; }
+  StringRef portableArch() const override { return "sm_61"; }
+
+  std::vector<Capabilities> profiles(StringRef arch) const override {
+    if (!arch.empty()) {
+      const Architecture *known = architectureFor(arch);
+      if (known &&
+          (arch == nameOf(*known) || (known->number >= 90 && arch == nameOf(*known) + "a")))
+        return {profileFor(*known)};
+      return {};
+    }
+    // Each of these adds conversions. Only the driver knows how much shared memory a later GPU has.
+    std::vector<Capabilities> result;
+    for (const StringRef name : {"sm_89", "sm_80", "sm_70", "sm_61"}) {
+      result.push_back(profileFor(*architectureFor(name)));
+      if (name != "sm_61")
+        result.back().limits.sharedBytes = architectureFor("sm_90")->sharedKiB * 1024;
+    }
+    return result;
+  }
+
+  void complete(Capabilities &capabilities) const override {
+    auto &features = capabilities.features;
+    features.insert({"pointers", "fence", "dot4_s.i32", "dot4_u.i32"});
+    SmallVector<StringRef> integers = {"i32"};
+    if (capabilities.has("int64")) {
+      integers.push_back("i64");
+      features.insert({"mul_hi_s.i64", "mul_hi_u.i64"});
+    }
+    addCommonInstructions(capabilities, integers, /*vectors=*/false);
+
+    const Architecture *architecture = architectureFor(capabilities.arch);
+    const unsigned number = architecture ? architecture->number : 0;
+    for (const Approximation &approximation : kApproximations)
+      if (number >= approximation.firstArchitecture)
+        features.insert(("raw." + kc::stringifyMathKind(approximation.kind) + ".f32").str());
+    for (const NativeConversion &native : kNativeConversions) {
+      const bool isHalf = native.from == StringRef("f16") || native.to == StringRef("f16");
+      if (capabilities.has("native-convert") && number >= native.firstArchitecture &&
+          (!isHalf || capabilities.has("f16")))
+        features.insert((Twine("raw.convert.") + native.from + "." + native.to).str());
+    }
+  }
+
+  mlir::FailureOr<GeneratedCode> generate(mlir::ModuleOp module, const Capabilities &capabilities,
+                                          OutputForm form) const override {
+    const Architecture *architecture = architectureFor(capabilities.arch);
+    if (!architecture)
+      return mlir::emitError(module.getLoc())
+             << "PTX needs sm_61 or later, and this is '" << capabilities.arch << "'";
+
+    const Backend backend{.triple = "nvptx64-nvidia-cuda",
+                          .processor = nameOf(*architecture),
+                          .features = "+ptx" + std::to_string(architecture->ptxVersion),
+                          .emitsText = true,
+                          .createTranslator =
+                              [&](Module &output) {
+                                return createPTXTranslator(module, capabilities, *architecture,
+                                                           output);
+                              },
+                          .prepare = accumulateDotProducts};
+    mlir::FailureOr<GeneratedCode> result = compile(module, backend, form);
+    if (failed(result) || form == OutputForm::LLVM)
+      return result;
+
+    LaunchStyle style{.bindings = "the first parameters",
+                      .words = "the parameters after them",
+                      .notes = {"The entry point is " + result->entry + "."}};
+    if (result->sharedBytes > kStaticSharedBytes)
+      style.notes.push_back("Give each group " + std::to_string(result->sharedBytes) +
+                            " bytes of dynamic shared memory.");
+    result->code = launchComment(kernelOf(module), style) + "\n" + tidy(result->code);
+    return result;
+  }
+};
+
+} // namespace
+} // namespace kernelc::codegen
+
+const kernelc::Target &kernelc::ptxTarget() {
+  static const codegen::PTXTarget target;
+  return target;
+}

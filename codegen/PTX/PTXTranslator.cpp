@@ -1,0 +1,277 @@
+// What is particular to NVIDIA in the translation to LLVM IR.
+
+#include "PTX/PTXTranslator.h"
+
+#include "Source/LaunchComment.h"
+
+#include "llvm/IR/InlineAsm.h"
+#include "llvm/IR/IntrinsicsNVPTX.h"
+
+using namespace llvm;
+
+namespace kernelc::codegen {
+namespace {
+
+constexpr unsigned kGlobalSpace = 1;
+constexpr unsigned kSharedSpace = 3;
+constexpr unsigned kAlignment = 16;
+constexpr unsigned kWarpSize = 32;
+
+/// Moves the pure instructions that compute `value` above `point`, which comes earlier in the same
+/// block, if they are few.
+bool hoistAbove(Value *value, Instruction *point) {
+  constexpr size_t kMaxMoved = 48;
+  SmallVector<Instruction *> moved;
+  SmallVector<Value *> pending{value};
+  while (!pending.empty()) {
+    auto *instruction = dyn_cast<Instruction>(pending.pop_back_val());
+    if (!instruction || instruction->getParent() != point->getParent() ||
+        instruction->comesBefore(point) || is_contained(moved, instruction))
+      continue;
+    if (instruction == point || instruction->mayReadOrWriteMemory() ||
+        instruction->mayHaveSideEffects() || moved.size() == kMaxMoved)
+      return false;
+    moved.push_back(instruction);
+    append_range(pending, instruction->operand_values());
+  }
+  sort(moved, [](Instruction *x, Instruction *y) { return x->comesBefore(y); });
+  for (Instruction *instruction : moved)
+    instruction->moveBefore(point->getIterator());
+  return true;
+}
+
+class PTXTranslator final : public Translator {
+public:
+  PTXTranslator(mlir::ModuleOp source, const Capabilities &capabilities,
+                const Architecture &architecture, Module &module)
+      : Translator(source, capabilities, module), architecture(architecture) {}
+
+private:
+  void translateKernel(kc::KernelOp kernel) override {
+    SmallVector<Type *> parameters(kernel.getBody()->getNumArguments(), b.getPtrTy(kGlobalSpace));
+    parameters.append(layout.words.size(), b.getInt32Ty());
+    Function *function = createFunction(FunctionType::get(b.getVoidTy(), parameters, false), entry);
+    function->setCallingConv(CallingConv::PTX_Kernel);
+    function->setConvergent();
+    function->addFnAttr("nvvm.reqntid", std::to_string(layout.threads) + ",1,1");
+
+    const std::vector<std::string> names = wordNames(kernel);
+    for (Argument &argument : function->args()) {
+      argument.addAttr(Attribute::NoUndef);
+      if (argument.getType()->isPointerTy()) {
+        argument.addAttr(Attribute::getWithAlignment(b.getContext(), Align(kAlignment)));
+        bind(kernel.getBody()->getArgument(argument.getArgNo()), &argument);
+      } else {
+        argument.setName(names[words.size()]);
+        words.push_back(&argument);
+      }
+    }
+
+    for (kc::AllocOp op : kernel.getBody()->getOps<kc::AllocOp>())
+      if (op.getType().getSpace() == kc::Space::shared)
+        sharedSize += alignTo(op.getBytes(), kAlignment);
+
+    b.SetInsertPoint(&function->getEntryBlock());
+    translateBlock(*kernel.getBody());
+    b.CreateRetVoid();
+  }
+
+  Value *id(kc::IdOp op) override {
+    static constexpr Intrinsic::ID kGroupIds[] = {Intrinsic::nvvm_read_ptx_sreg_ctaid_x,
+                                                  Intrinsic::nvvm_read_ptx_sreg_ctaid_y,
+                                                  Intrinsic::nvvm_read_ptx_sreg_ctaid_z};
+    if (op.getKind() == kc::IdKind::hw_group)
+      return b.CreateIntrinsic(kGroupIds[op.getDim()], {});
+    CallInst *thread = b.CreateIntrinsic(Intrinsic::nvvm_read_ptx_sreg_tid_x, {});
+    thread->addRangeRetAttr(ConstantRange(APInt(32, 0), APInt(32, layout.threads)));
+    switch (op.getKind()) {
+    case kc::IdKind::hw_thread:
+      return thread;
+    case kc::IdKind::hw_lane:
+      return b.CreateURem(thread, like(thread, kWarpSize));
+    case kc::IdKind::hw_subgroup:
+      return b.CreateUDiv(thread, like(thread, kWarpSize));
+    default:
+      return nullptr;
+    }
+  }
+
+  //===----------------------------------------------------------------------------------------===//
+  // Memory and cooperation
+  //===----------------------------------------------------------------------------------------===//
+
+  GlobalVariable *sharedArray(uint64_t bytes, const Twine &name) {
+    Type *type = ArrayType::get(b.getInt8Ty(), bytes);
+    const bool isDynamic = bytes == 0;
+    auto *array =
+        new GlobalVariable(module, type, /*isConstant=*/false,
+                           isDynamic ? GlobalValue::ExternalLinkage : GlobalValue::InternalLinkage,
+                           isDynamic ? nullptr : UndefValue::get(type), name, nullptr,
+                           GlobalValue::NotThreadLocal, kSharedSpace);
+    array->setAlignment(Align(kAlignment));
+    return array;
+  }
+
+  Value *allocate(kc::AllocOp op) override {
+    if (op.getType().getSpace() != kc::Space::shared)
+      return Translator::allocate(op);
+    const uint64_t bytes = alignTo(op.getBytes(), kAlignment);
+    if (sharedSize <= kStaticSharedBytes)
+      return sharedArray(std::max<uint64_t>(bytes, 1), "shared_" + identifier(nameOf(op)));
+    if (!dynamicShared)
+      dynamicShared = sharedArray(0, entry + "_shared");
+    dynamicSharedUsed += bytes;
+    return b.CreateConstGEP1_64(b.getInt8Ty(), dynamicShared, dynamicSharedUsed - bytes);
+  }
+
+  /// The constant bank would serialise a warp whose threads read different entries.
+  unsigned tableAddressSpace() const override { return kGlobalSpace; }
+
+  SyncScope::ID scopeOf(kc::Space space) override {
+    if (space == kc::Space::local)
+      return SyncScope::SingleThread;
+    return b.getContext().getOrInsertSyncScopeID(space == kc::Space::shared ? "block" : "device");
+  }
+
+  Value *collective(kc::CollectiveOp op) {
+    Value *everyLane = b.getInt32(~0U);
+    Value *input = valueOf(op.getInput());
+    if (op.getKind() == kc::CollectiveKind::ballot)
+      return b.CreateIntrinsic(Intrinsic::nvvm_vote_ballot_sync, {everyLane, input});
+    const bool isXor = op.getKind() == kc::CollectiveKind::shuffle_xor;
+    if ((!isXor && op.getKind() != kc::CollectiveKind::shuffle) || !op.getType().isInteger(32))
+      return nullptr;
+    return b.CreateIntrinsic(isXor ? Intrinsic::nvvm_shfl_sync_bfly_i32
+                                   : Intrinsic::nvvm_shfl_sync_idx_i32,
+                             {everyLane, input, valueOf(op.getLane()), b.getInt32(kWarpSize - 1)});
+  }
+
+  void translateSpecial(mlir::Operation *op) override {
+    if (isa<kc::BarrierOp>(op)) {
+      b.CreateIntrinsic(Intrinsic::nvvm_barrier_cta_sync_aligned_all, {b.getInt32(0)});
+      return;
+    }
+    if (auto exchange = dyn_cast<kc::CollectiveOp>(op);
+        exchange && exchange.getScope() == kc::Scope::subgroup) {
+      if (Value *result = collective(exchange)) {
+        bind(exchange, result);
+        return;
+      }
+    }
+    Translator::translateSpecial(op);
+  }
+
+  //===----------------------------------------------------------------------------------------===//
+  // Arithmetic
+  //===----------------------------------------------------------------------------------------===//
+
+  /// One pure instruction, as it stands. LLVM would rewrite its own intrinsics for some of these
+  /// into operations with other corner cases.
+  CallInst *instruction(StringRef name, Type *result, ArrayRef<Value *> operands) {
+    auto constraint = [](Type *type) {
+      if (type->isFloatTy())
+        return 'f';
+      return type->isIntegerTy(16) ? 'h' : 'r';
+    };
+    std::string text = name.str() + " \t$0";
+    std::string constraints = {'=', constraint(result)};
+    SmallVector<Type *> types;
+    for (Value *operand : operands) {
+      types.push_back(operand->getType());
+      text += ", $" + std::to_string(types.size());
+      constraints += {',', constraint(operand->getType())};
+    }
+    CallInst *call = b.CreateCall(InlineAsm::get(FunctionType::get(result, types, false),
+                                                 text + ";", constraints, /*hasSideEffects=*/false),
+                                  operands);
+    call->setDoesNotAccessMemory();
+    call->setDoesNotThrow();
+    call->addFnAttr(Attribute::WillReturn);
+    return call;
+  }
+
+  Value *math(kc::MathOp op, ArrayRef<Value *> inputs) override {
+    const kc::MathKind kind = op.getKind();
+    Type *type = inputs[0]->getType();
+    if (kind == kc::MathKind::dot4_s || kind == kc::MathKind::dot4_u)
+      return b.CreateIntrinsic(kind == kc::MathKind::dot4_s ? Intrinsic::nvvm_idp4a_s_s
+                                                            : Intrinsic::nvvm_idp4a_u_u,
+                               {inputs[0], inputs[1], b.getInt32(0)});
+    if (type->isFloatTy()) {
+      for (const Approximation &approximation : kApproximations)
+        if (approximation.kind == kind && op.getRaw())
+          return instruction(approximation.instruction, type, inputs);
+      // div.approx gives 0 or NaN for a huge divisor. A constant one becomes a multiplication.
+      if (op.getMode() == kc::Mode::fast && kind == kc::MathKind::div && !isa<Constant>(inputs[1]))
+        return b.CreateIntrinsic(Intrinsic::nvvm_div_full, inputs);
+      if (op.getMode() == kc::Mode::fast && kind == kc::MathKind::sqrt)
+        return instruction("sqrt.approx.f32", type, inputs);
+    }
+    return Translator::math(op, inputs);
+  }
+
+  /// `cvt` clamps, but gives 0 for NaN only from f32 to 32 bits.
+  Value *floatToInteger(Value *input, Type *type, bool isSigned) override {
+    if (input->getType()->isFloatTy() && type->isIntegerTy(32))
+      return instruction(isSigned ? "cvt.rzi.s32.f32" : "cvt.rzi.u32.f32", type, input);
+    return Translator::floatToInteger(input, type, isSigned);
+  }
+
+  Value *convert(kc::ConvertOp op, Value *input) override {
+    const StringRef from = infoOf(scalarOf(op.getInput().getType(), false)).name;
+    const StringRef to = infoOf(scalarOf(op.getType(), false)).name;
+    Type *type = typeOf(op.getType());
+    // Later entries are better.
+    for (const NativeConversion &native : reverse(kNativeConversions)) {
+      if (!op.getRaw() || from != native.from || to != native.to ||
+          architecture.number < native.firstArchitecture)
+        continue;
+      if (native.single)
+        return instruction(native.single, type, input);
+      Value *half = convertInPair(native, input, type);
+      return type->isFloatTy() ? instruction("cvt.f32.f16", type, half) : half;
+    }
+    return Translator::convert(op, input);
+  }
+
+  /// Converts in the free half of an earlier instruction if there is one, else in a new one.
+  Value *convertInPair(const NativeConversion &native, Value *input, Type *type) {
+    const bool encodes = input->getType()->isFloatTy();
+    const unsigned bits = encodes ? type->getScalarSizeInBits() : 16;
+    CallInst *&open = halfUsed[&native];
+
+    if (open && open->getParent() == b.GetInsertBlock() && hoistAbove(input, open)) {
+      CallInst *pair = std::exchange(open, nullptr);
+      if (encodes) {
+        pair->setArgOperand(0, input);
+      } else {
+        const IRBuilderBase::InsertPointGuard guard(b);
+        b.SetInsertPoint(pair);
+        Value *high = b.CreateShl(b.CreateZExt(input, b.getInt16Ty()), 8);
+        pair->setArgOperand(0, b.CreateOr(pair->getArgOperand(0), high));
+      }
+      return b.CreateTrunc(b.CreateLShr(pair, bits), b.getIntNTy(bits));
+    }
+
+    // The first operand goes to the high half.
+    const ValueList operands = encodes ? ValueList{ConstantFP::getZero(input->getType()), input}
+                                       : ValueList{b.CreateZExt(input, b.getInt16Ty())};
+    open = instruction(native.pair, b.getIntNTy(2 * bits), operands);
+    return b.CreateTrunc(open, b.getIntNTy(bits));
+  }
+
+  const Architecture &architecture;
+  GlobalVariable *dynamicShared = nullptr;
+  uint64_t dynamicSharedUsed = 0;
+  DenseMap<const NativeConversion *, CallInst *> halfUsed;
+};
+
+} // namespace
+
+std::unique_ptr<Translator> createPTXTranslator(mlir::ModuleOp source,
+                                                const Capabilities &capabilities,
+                                                const Architecture &architecture, Module &module) {
+  return std::make_unique<PTXTranslator>(source, capabilities, architecture, module);
+}
+
+} // namespace kernelc::codegen
