@@ -1,0 +1,13 @@
+kernelc_add_compiler_library(KernelcInterpreter
+  Arithmetic.cpp
+  Checker.cpp
+  Code.cpp
+  Collectives.cpp
+  Conversions.cpp
+  Machine.cpp
+  Ordering.cpp
+  Places.cpp
+  ReferenceDriver.cpp
+  Translate.cpp
+)
+target_link_libraries(KernelcInterpreter PRIVATE KernelcNumerics)

@@ -1,0 +1,29 @@
+// Runs one launch of a register program.
+
+#pragma once
+
+#include "Checker.h"
+#include "Code.h"
+
+namespace kernelc::interpreter {
+
+struct Argument {
+  /// A value's bytes, or a buffer's binding.
+  uint8_t *data = nullptr;
+  /// From `data` to a buffer's first element, in bits.
+  uint64_t offset = 0;
+  uint32_t length = 0;
+};
+
+struct Launch {
+  std::vector<Argument> arguments;
+  std::array<uint32_t, 3> grid = {};
+  /// The log that docs/internals/abi.md describes, and the messages that go into it.
+  std::span<uint32_t> log;
+  std::span<const Message> messages;
+};
+
+/// `checker` may be null. Throws Error if a group does not reach a barrier together.
+void run(const Code &code, const Launch &launch, Checker *checker);
+
+} // namespace kernelc::interpreter
