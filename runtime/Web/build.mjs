@@ -1,0 +1,46 @@
+// Bundles the TypeScript. tsc checks the types and writes the declarations.
+//
+//   node build.mjs package FOLDER    the npm package's two entry points
+//   node build.mjs share FOLDER      the bridge's host, Dawn and the playground's page
+
+import { constants, copyFileSync, existsSync, renameSync, rmSync } from "node:fs";
+import { join, resolve } from "node:path";
+import process from "node:process";
+
+import { buildSync } from "esbuild";
+
+const root = resolve(import.meta.dirname, "../..");
+const [what, folder] = process.argv.slice(2);
+
+/** Files are replaced, never rewritten, since a running host may have them open. */
+function produce(name, write) {
+  const path = join(folder, name);
+  write(`${path}.new`);
+  renameSync(`${path}.new`, path);
+}
+
+function bundle(source, name, options) {
+  const common = { bundle: true, format: "esm", target: "es2022", absWorkingDir: root };
+  produce(name, (path) =>
+    buildSync({ ...common, entryPoints: [source], outfile: resolve(path), ...options }),
+  );
+}
+
+if (what === "package") {
+  rmSync(folder, { recursive: true, force: true });
+  bundle("runtime/Web/src/index.ts", "kernelc.js", { minify: true });
+  bundle("runtime/Web/src/node.ts", "node.js", { platform: "node", external: ["webgpu"] });
+} else {
+  const page = "tools/kernelc/Playground";
+  bundle(`${page}/main.ts`, "playground/playground.js", { loader: { ".kc": "text" } });
+  for (const name of ["index.html", "playground.css"]) {
+    produce(`playground/${name}`, (path) => copyFileSync(join(root, page, name), path));
+  }
+  const build = `${process.platform}-${process.platform === "darwin" ? "universal" : process.arch}`;
+  const dawn = join(root, "node_modules/webgpu/dist", build, "dawn.node");
+  if (existsSync(dawn)) {
+    produce("dawn.node", (path) => copyFileSync(dawn, path, constants.COPYFILE_FICLONE));
+  }
+  // Last, since the build takes this file to mean that all are there.
+  bundle("runtime/Bridge/host.ts", "host.mjs", { platform: "node" });
+}

@@ -1,0 +1,229 @@
+import { roundUp } from "./backend.js";
+import type { Backend, Recording } from "./backend.js";
+import { bytesFor, checkLength, DeviceBuffer, lengthOf, scalarOf } from "./buffer.js";
+import { readBundle } from "./bundle.js";
+import type { HostData, Instance } from "./bundle.js";
+import { chooseVariant } from "./choose.js";
+import { fail, messageOf } from "./errors.js";
+import { backends } from "./platform.js";
+import { Queue, Shared } from "./queue.js";
+import type { Allocation, Work } from "./queue.js";
+import { parseType } from "./types.js";
+import type { Scalar, ScalarOf } from "./types.js";
+import { WebGPUBackend } from "./webgpu/backend.js";
+
+export type DeviceName = "webgpu" | "wasm";
+
+// The page's own WebGPU objects, described so that users need no WebGPU declarations.
+export interface ExternalGPUDevice {
+  createComputePipeline: unknown;
+}
+export interface ExternalGPUBuffer {
+  readonly size: number;
+  readonly usage: number;
+}
+
+export interface DeviceOptions {
+  /** One device, or several in order of preference. By default, the fastest. */
+  device?: DeviceName | "auto" | readonly DeviceName[];
+  /** Passes over devices that cannot run every kernel of this bundle. */
+  bundle?: HostData;
+  /** The page's own GPUDevice, for `webgpu` to use. Closing leaves it open. */
+  gpuDevice?: ExternalGPUDevice;
+  /** Threads for `wasm`, where there can be several. By default, one for each core. */
+  threads?: number;
+  /** Receives each line that a kernel prints, in place of the console. */
+  onPrint?: (line: string) => void;
+}
+
+export interface PassedOver {
+  readonly name: DeviceName;
+  readonly reason: string;
+}
+
+/** Launches, copies and clears with fixed scalars, grids and views. It reads buffers afresh. */
+export class Graph {
+  private readonly queue: Queue;
+  private readonly work: Work;
+  private readonly recording: Shared<Recording>;
+
+  /** @internal */
+  constructor(queue: Queue, work: Work) {
+    this.queue = queue;
+    this.work = work;
+    this.recording = new Shared(queue.backend.record(work.commands));
+  }
+
+  /** Queues one replay. */
+  launch(): void {
+    this.queue.checkImmediate("launch a graph");
+    if (this.recording.freed) fail("input", "the graph has been freed");
+    this.recording.value.replay();
+    this.queue.readLogs(this.work.logs);
+  }
+
+  /** Lets go of its buffers now, and not when it is collected. */
+  free(): void {
+    this.recording.free();
+    for (const resource of this.work.resources.splice(0)) resource.release();
+  }
+}
+
+/** Memory and one in-order queue. */
+export class Device {
+  readonly name: DeviceName;
+  /** A GPU interface that is implemented on the processor. */
+  readonly software: boolean;
+  /** What kernels may use here, in the compiler's terms, such as "subgroups". */
+  readonly features: readonly string[];
+  /** The preferred devices that `openDevice` did not choose, and why. */
+  readonly passedOver: readonly PassedOver[];
+  /** @internal */
+  readonly queue: Queue;
+  private readonly wrapped = new WeakMap<ExternalGPUBuffer, Allocation>();
+
+  /** @internal */
+  constructor(backend: Backend, passedOver: PassedOver[], print: (line: string) => void) {
+    this.name = backend.info.name as DeviceName;
+    this.software = backend.info.software;
+    this.features = [...backend.info.features];
+    this.passedOver = passedOver;
+    this.queue = new Queue(backend, print);
+  }
+
+  get description(): string {
+    return this.queue.backend.info.description;
+  }
+
+  /** `length` elements of zero bits. */
+  allocate<const T extends Scalar | (string & {})>(type: T, length: number): DeviceBuffer<T> {
+    const element = parseType(type);
+    const bytes = roundUp(checkLength(length) * element.bits || 1, 128) / 8;
+    return new DeviceBuffer(this.queue, element, this.queue.allocate(bytes), 0, length);
+  }
+
+  /** A new buffer with a copy of a typed array. */
+  upload<A extends ArrayBufferView>(data: A): DeviceBuffer<ScalarOf<A>>;
+  /** A new buffer with a copy of any bytes, as elements of `type`. Nothing is converted. */
+  upload<const T extends Scalar | (string & {})>(data: HostData, type: T): DeviceBuffer<T>;
+  upload(data: HostData, type: string | undefined = scalarOf(data)): DeviceBuffer {
+    const element = parseType(
+      type ?? fail("input", "upload takes a TypedArray, or bytes and a type"),
+    );
+    const bytes = bytesFor(element, data);
+    const buffer = this.allocate(element.name, lengthOf(element, bytes.length * 8));
+    // Even while recording: no recorded work can have used the new memory.
+    this.queue.backend.write(buffer.span.allocation.value, 0, bytes);
+    return buffer;
+  }
+
+  /** A view of the page's own GPUBuffer, with no copy. It needs the `gpuDevice` that made it. */
+  wrap<const T extends Scalar | (string & {})>(
+    buffer: ExternalGPUBuffer,
+    type: T,
+  ): DeviceBuffer<T> {
+    const { backend } = this.queue;
+    if (!(backend instanceof WebGPUBackend)) fail("input", `${this.name} cannot use a GPUBuffer`);
+    const element = parseType(type);
+    let allocation = this.wrapped.get(buffer);
+    if (!allocation || allocation.freed) allocation = new Shared(backend.wrap(buffer as GPUBuffer));
+    this.wrapped.set(buffer, allocation);
+    const length = checkLength(Math.floor((buffer.size * 8) / element.bits));
+    return new DeviceBuffer(this.queue, element, allocation, 0, length);
+  }
+
+  /** Records the launches, copies and clears that `steps` makes, and runs none of them. */
+  record(steps: () => void): Graph {
+    const { queue } = this;
+    queue.checkImmediate("record");
+    const work: Work = (queue.recording = { commands: [], resources: [], logs: [] });
+    try {
+      runSynchronously(steps);
+      return new Graph(queue, work);
+    } catch (error) {
+      for (const resource of work.resources) resource.release();
+      throw error;
+    } finally {
+      queue.recording = undefined;
+    }
+  }
+
+  /** The seconds that the device spends on the work that `steps` queues. */
+  async time(steps: () => void): Promise<number> {
+    const { queue } = this;
+    queue.checkImmediate("time work");
+    queue.backend.startTimer();
+    runSynchronously(steps);
+    return queue.wait(queue.backend.stopTimer());
+  }
+
+  /** Waits for everything queued so far, and rejects if any of it failed. */
+  async finish(): Promise<void> {
+    this.queue.checkImmediate("finish");
+    await this.queue.wait(this.queue.backend.finish());
+  }
+
+  /** Stops the device's workers and abandons unfinished work. */
+  close(): void {
+    if (!this.queue.closed) this.queue.backend.close();
+    this.queue.closed = true;
+  }
+}
+
+function runSynchronously(steps: () => unknown): void {
+  if (steps() instanceof Promise) fail("input", "the steps to record or time must not be async");
+}
+
+function whyUnsuited(backend: Backend, instances: Instance[]): string | undefined {
+  const outcomes = instances.map((instance) => chooseVariant(instance, backend.info, false, []));
+  return outcomes.find((outcome) => typeof outcome === "string");
+}
+
+/** Opens the fastest device that there is, or the first that works of those asked for. */
+export async function openDevice(
+  choice: DeviceName | "auto" | DeviceOptions = {},
+): Promise<Device> {
+  const options = typeof choice === "string" ? { device: choice } : choice;
+  const { device = "auto", bundle, threads, onPrint = console.log } = options;
+  const gpuDevice = options.gpuDevice as GPUDevice | undefined;
+  const known = Object.keys(backends) as DeviceName[];
+  const names = device === "auto" ? known : [device].flat();
+  const unknown = names.find((name) => !known.includes(name));
+  if (unknown) fail("input", `there is no device '${unknown}', only ${known.join(" and ")}`);
+  if (threads !== undefined && !(Number.isInteger(threads) && threads >= 1 && threads <= 256)) {
+    fail("input", `threads must be from 1 to 256, not ${threads}`);
+  }
+  const instances = bundle ? readBundle(bundle).flatMap((kernel) => kernel.instances) : [];
+
+  const passedOver: PassedOver[] = [];
+  let lastResort: Backend | undefined;
+  for (const name of names) {
+    let reason: string | undefined;
+    try {
+      const backend = await backends[name]({ gpuDevice, threads });
+      reason = whyUnsuited(backend, instances);
+      if (reason) {
+        backend.close();
+      } else if (backend.info.software && device === "auto" && !gpuDevice && !lastResort) {
+        lastResort = backend;
+        reason = `${backend.info.description} is a software driver, slower than wasm`;
+      } else {
+        lastResort?.close();
+        return new Device(backend, passedOver, onPrint);
+      }
+    } catch (error) {
+      reason = messageOf(error);
+    }
+    passedOver.push({ name, reason });
+  }
+  if (lastResort) {
+    const chosen = lastResort.info.name;
+    return new Device(
+      lastResort,
+      passedOver.filter(({ name }) => name !== chosen),
+      onPrint,
+    );
+  }
+  const reasons = passedOver.map(({ name, reason }) => `\n  ${name}: ${reason}`);
+  return fail("unsupported", `no device will do:${reasons.join("")}`);
+}

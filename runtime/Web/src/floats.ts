@@ -1,0 +1,58 @@
+// The language's casts between numbers and the narrow floats, on the host.
+
+export type NarrowFloat = "f4e2m1" | "f8e8m0" | "f8e4m3" | "f8e5m2" | "f16" | "bf16";
+
+type Format = [
+  exponentBits: number,
+  fractionBits: number,
+  largest: number,
+  overflow: number,
+  nan: number,
+];
+
+/** The last three are codes: the largest finite one, and those that overflow and NaN give. */
+const formats: Record<NarrowFloat, Format> = {
+  f4e2m1: [2, 1, 0x7, 0x7, 0x8],
+  f8e8m0: [8, 0, 0xfe, 0xff, 0xff],
+  f8e4m3: [4, 3, 0x7e, 0x7f, 0x7f],
+  f8e5m2: [5, 2, 0x7b, 0x7c, 0x7e],
+  f16: [5, 10, 0x7bff, 0x7c00, 0x7e00],
+  bf16: [8, 7, 0x7f7f, 0x7f80, 0x7fc0],
+};
+
+const scratch = new DataView(new ArrayBuffer(8));
+
+/** The bits of `value` rounded once to a narrow float, as a cast in a kernel gives them. */
+export function encodeFloat(type: NarrowFloat, value: number): number {
+  const [exponentBits, fractionBits, largest, overflow, nan] = formats[type];
+  if (Number.isNaN(value)) return nan;
+  scratch.setFloat64(0, value);
+  const high = scratch.getUint16(0);
+  const bias = 2 ** (exponentBits - 1) - 1;
+  const trueExponent = ((high >> 4) & 0x7ff) - 1023;
+  if (!fractionBits) {
+    // No sign and no zero, and ties go up.
+    if (value <= 0) return nan;
+    if (value < 2 ** (1 - bias)) return value > 2 ** -bias ? 1 : 0;
+    return Math.min(trueExponent + bias + ((high >> 3) & 1), overflow);
+  }
+  const exponent = Math.max(trueExponent, 1 - bias);
+  const scaled = Math.abs(value) / 2 ** (exponent - fractionBits);
+  const rounded =
+    scaled % 2 === 0.5 ? scaled - 0.5 : Math.floor(scaled) + Number(scaled % 1 >= 0.5);
+  const code = (exponent + bias - 1) * 2 ** fractionBits + rounded;
+  return ((high >> 15) << (exponentBits + fractionBits)) | (code > largest ? overflow : code);
+}
+
+/** The number that the bits of a narrow float stand for. */
+export function decodeFloat(type: NarrowFloat, bits: number): number {
+  const [exponentBits, fractionBits, largest, overflow, nan] = formats[type];
+  const bias = 2 ** (exponentBits - 1) - 1;
+  const signBit = 1 << (exponentBits + fractionBits);
+  const code = bits & (signBit - 1);
+  const sign = bits & signBit ? -1 : 1;
+  if (code > largest) return code === overflow && code !== nan ? sign * Infinity : NaN;
+  if (!fractionBits) return 2 ** (code - bias);
+  const exponent = Math.max(code >> fractionBits, 1);
+  return sign * (code - ((exponent - 1) << fractionBits)) * 2 ** (exponent - bias - fractionBits);
+}

@@ -1,0 +1,85 @@
+// Workers and WebGPU in Node, where the second is Dawn from the npm package `webgpu`.
+
+import { existsSync } from "node:fs";
+import { availableParallelism } from "node:os";
+import { setImmediate } from "node:timers/promises";
+import { Worker } from "node:worker_threads";
+
+import { fail, messageOf } from "./errors.js";
+import type { Platform } from "./platform.js";
+import type { SpawnWorker } from "./wasm/pool.js";
+import { requestAdapter } from "./webgpu/adapter.js";
+
+export interface Dawn {
+  create(flags: string[]): GPU;
+}
+
+const dawnFlags = [
+  // Kernels check their own indices and write shared memory before they read it.
+  "enable-dawn-features=disable_robustness,disable_workgroup_init",
+  // Otherwise timestamps are rounded, against timing attacks by web pages.
+  "disable-dawn-features=timestamp_quantization",
+  ...(process.platform === "linux" ? ["backend=vulkan"] : []),
+];
+
+const swiftShaderManifests = [
+  "/usr/lib/chromium/vk_swiftshader_icd.json",
+  "/usr/lib64/chromium-browser/vk_swiftshader_icd.json",
+  "/opt/google/chrome/vk_swiftshader_icd.json",
+];
+
+/** The Vulkan drivers to try, in order. `undefined` leaves the choice to the loader. */
+function vulkanDrivers(): (string | undefined)[] {
+  const software = swiftShaderManifests.find(existsSync);
+  if (!software || process.env.VK_ICD_FILENAMES || process.env.VK_DRIVER_FILES) return [undefined];
+  // Loading the system's drivers is slow, and in vain on a machine with no GPU.
+  const mayHaveGPU = ["/dev/dri", "/dev/nvidiactl", "/dev/dxg"].some(existsSync);
+  return mayHaveGPU ? [undefined, software] : [software, undefined];
+}
+
+const spawnInNode: SpawnWorker = (source, onMessage, onError) => {
+  const program = `(${source})(require("node:worker_threads").parentPort)`;
+  // Flags such as --input-type would change how the text is read.
+  const worker = new Worker(program, { eval: true, execArgv: [] });
+  worker.on("message", onMessage).on("error", (error) => {
+    onError(messageOf(error));
+  });
+  return {
+    post: (mail) => {
+      worker.postMessage(mail);
+    },
+    keepAlive: (wanted) => {
+      if (wanted) worker.ref();
+      else worker.unref();
+    },
+    terminate: () => void worker.terminate(),
+  };
+};
+
+export function nodePlatform(loadDawn: () => Promise<Dawn>): Platform {
+  // Dawn's objects must not outlive this one, so it is never let go.
+  let instance: GPU | undefined;
+  return {
+    findAdapter: async () => {
+      if (instance) return { gpu: instance, adapter: await requestAdapter(instance) };
+      const dawn = await loadDawn();
+      for (const driver of vulkanDrivers()) {
+        if (driver) process.env.VK_ICD_FILENAMES = driver;
+        try {
+          const gpu = dawn.create(dawnFlags);
+          const adapter = await requestAdapter(gpu);
+          if (adapter) return { gpu: (instance = gpu), adapter };
+        } finally {
+          if (driver) delete process.env.VK_ICD_FILENAMES;
+        }
+      }
+      return fail(
+        "unsupported",
+        "Dawn found no driver that it accepts; without a GPU, install Chromium for its SwiftShader",
+      );
+    },
+    cores: availableParallelism,
+    workers: () => spawnInNode,
+    yieldTurn: () => setImmediate(),
+  };
+}

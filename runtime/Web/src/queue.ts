@@ -1,0 +1,131 @@
+// What a device's buffers, kernels and graphs share: its backend, the lifetime of its memory, and
+// the recording in progress.
+
+import type { Backend, Command, Memory, Program } from "./backend.js";
+import type { Message } from "./bundle.js";
+import { asError, fail } from "./errors.js";
+import type { KernelcError } from "./errors.js";
+import { logBytes, reportMessages } from "./messages.js";
+
+const collector = new FinalizationRegistry<{ free(): void }>((resource) => {
+  resource.free();
+});
+
+/** Something of the backend's, freed when its last holder lets go or it is collected. */
+export class Shared<T extends { free(): void }> {
+  readonly value: T;
+  /** Its owner has freed it, though graphs may still hold it. */
+  freed = false;
+  private holders = 1;
+
+  constructor(value: T) {
+    this.value = value;
+    collector.register(this, value, this);
+  }
+
+  retain(): void {
+    this.holders++;
+  }
+
+  release(): void {
+    if (--this.holders) return;
+    collector.unregister(this);
+    this.value.free();
+  }
+
+  free(): void {
+    if (this.freed) return;
+    this.freed = true;
+    this.release();
+  }
+}
+
+export type Allocation = Shared<Memory>;
+export type Resource = Shared<Memory | Program>;
+
+export interface Log {
+  memory: Memory;
+  messages: Message[];
+}
+
+/** Commands, with what they use and the logs to read after them. */
+export interface Work {
+  commands: Command[];
+  resources: Resource[];
+  logs: Log[];
+}
+
+export class Queue {
+  readonly backend: Backend;
+  recording: Work | undefined;
+  closed = false;
+  private readonly print: (line: string) => void;
+  /** Settles once every log so far has been reported. */
+  private reports: Promise<unknown> | undefined;
+  private error: KernelcError | undefined;
+
+  constructor(backend: Backend, print: (line: string) => void) {
+    this.backend = backend;
+    this.print = print;
+  }
+
+  checkOpen(): void {
+    if (this.closed) fail("input", "the device is closed");
+  }
+
+  /** For the calls that cannot be part of a graph. */
+  checkImmediate(action: string): void {
+    this.checkOpen();
+    if (this.recording) fail("input", `cannot ${action} while a graph is being recorded`);
+  }
+
+  allocate(bytes: number): Allocation {
+    this.checkOpen();
+    return new Shared(this.backend.allocate(bytes));
+  }
+
+  /** Builds work, which may ask for memory that lasts as long as it does, and runs or records it. */
+  run(build: (work: Work, temporary: (bytes: number) => Allocation) => void): void {
+    this.checkOpen();
+    const work: Work = { commands: [], resources: [], logs: [] };
+    const temporaries: Allocation[] = [];
+    try {
+      build(work, (bytes) => {
+        const allocation = this.allocate(bytes);
+        temporaries.push(allocation);
+        work.resources.push(allocation);
+        return allocation;
+      });
+      if (this.recording) {
+        for (const resource of work.resources) resource.retain();
+        for (const command of work.commands) this.recording.commands.push(command);
+        this.recording.resources.push(...work.resources);
+        this.recording.logs.push(...work.logs);
+      } else {
+        for (const command of work.commands) this.backend.submit(command);
+        this.readLogs(work.logs);
+      }
+    } finally {
+      for (const allocation of temporaries) allocation.free();
+    }
+  }
+
+  readLogs(logs: Log[]): void {
+    for (const { memory, messages } of logs) {
+      this.reports = Promise.all([this.backend.read(memory, 0, logBytes), this.reports])
+        .then(([log]) => {
+          reportMessages(messages, new DataView(log.buffer), this.print);
+        })
+        .catch((error: unknown) => (this.error ??= asError(error)));
+    }
+  }
+
+  /** The backend's answer, unless a kernel ahead of it failed an assertion. */
+  async wait<T>(answer: Promise<T>): Promise<T> {
+    const [result] = await Promise.all([answer, this.reports]);
+    const { error } = this;
+    this.error = undefined;
+    if (error) throw error;
+    return result;
+  }
+}
