@@ -75,7 +75,8 @@ KC_API kc_status kc_options_define(kc_options *options, const char *name, const 
  *   "fp"       modules, kernels    "fast", "precise" or "exact", for kernels without @fp
  *   "remarks"  modules, kernels    "1" reports slow paths to the message handler
  *   "include"  modules             adds a folder in which imports are looked for
- *   "cache"    modules             "0" turns the disk cache off
+ *   "imports"  modules             "all", or "std" to keep the source from importing any file
+ *   "cache"    modules             "0" turns the caches of compiled code off
  *   "arch"     compiling, devices  the processor to compile for, such as "sm_90" or "x86-64-v2"
  *   "without"  compiling, devices  adds features to hide, separated by commas
  *   "check"    devices             "1" runs `ref` as a sanitizer; "auto" then means `ref`
@@ -227,8 +228,11 @@ KC_API const char *kc_module_kernel_name(const kc_module *module, size_t index);
  * parameters that neither the name nor the options give are deduced at each launch. */
 KC_API kc_status kc_module_get_kernel(kc_module *module, const char *name,
                                       const kc_options *options, kc_kernel **kernel);
-/* Deduces them now, from one type for each parameter (a buffer's element type), or NULL where it
- * is not known; `types` itself may be NULL. Every type of the result is known. */
+/* The same kernel with more definitions or another mode. */
+KC_API kc_status kc_kernel_configure(kc_kernel *kernel, const kc_options *options,
+                                     kc_kernel **configured);
+/* Deduces generic parameters now, from one type for each parameter (a buffer's element type), or
+ * NULL where it is not known; `types` itself may be NULL. Every type of the result is known. */
 KC_API kc_status kc_kernel_specialize(kc_kernel *kernel, const kc_type *const *types, size_t count,
                                       kc_kernel **instance);
 KC_API void kc_kernel_retain(kc_kernel *kernel);

@@ -1,7 +1,14 @@
 # What the compiler and the runtime share.
 add_library(KernelcCore STATIC
+  Bundle.cpp
+  BundleModule.cpp
   Capabilities.cpp
+  Driver.cpp
+  Expression.cpp
   Json.cpp
+  Support.cpp
+  System.cpp
   Type.cpp)
-target_link_libraries(KernelcCore PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(KernelcCore PRIVATE nlohmann_json::nlohmann_json Threads::Threads
+                                          ${CMAKE_DL_LIBS})
 set_source_files_properties(Json.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)

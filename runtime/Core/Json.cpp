@@ -216,7 +216,7 @@ private:
     }
   }
 
-  void read(const Json &json, DataType &type) const {
+  void read(const Json &json, DataType &type) {
     std::optional<DataType> parsed = DataType::parse(text(json));
     expect(parsed.has_value(), "a type");
     type = std::move(*parsed);

@@ -21,6 +21,8 @@ struct Options {
   std::optional<FloatMode> mode;
   bool remarks = false;
   std::vector<std::string> includeFolders;
+  /// If not, only std/ can be imported.
+  bool fileImports = true;
   bool diskCache = true;
 
   std::string arch;

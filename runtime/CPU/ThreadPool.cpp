@@ -1,0 +1,188 @@
+// The chunks of all tasks are numbered in one sequence, and a thread takes the next number with one
+// atomic add. It may start on its chunk once as many have finished as there are before its task;
+// that wait is the barrier between tasks. No thread has a share of its own, so one that wakes late
+// or never holds nobody up.
+
+#include "ThreadPool.h"
+
+#include "Processor.h"
+
+#include <algorithm>
+#include <chrono>
+#include <system_error>
+
+namespace kernelc {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+/// Less work than this is not worth handing to another core.
+constexpr double kChunkSeconds = 3e-6;
+/// Enough to even out unequal work, with chunks still long enough for the prefetcher.
+constexpr std::uint64_t kMaxChunksPerThread = 16;
+/// How long an idle worker stays awake for the next launch.
+constexpr auto kLinger = 200us;
+
+double secondsSince(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+/// Spins, then lets other threads have the core. Returns false after `patience`.
+template <class Condition>
+bool spinUntil(Condition isMet, Clock::duration patience) {
+  for (int spin = 0; spin < 512; ++spin) {
+    if (isMet())
+      return true;
+    relax();
+  }
+  for (Clock::time_point end = Clock::now() + patience; Clock::now() < end;) {
+    if (isMet())
+      return true;
+    std::this_thread::yield();
+  }
+  return false;
+}
+
+template <class Condition>
+void waitUntil(Condition isMet) {
+  if (!spinUntil(isMet, 2ms))
+    while (!isMet())
+      std::this_thread::sleep_for(20us);
+}
+
+} // namespace
+
+ThreadPool::~ThreadPool() {
+  {
+    std::scoped_lock lock(mutex);
+    isStopping = true;
+  }
+  wakeUp.notify_all();
+  for (std::thread &worker : workers)
+    worker.join();
+}
+
+std::uint64_t ThreadPool::chunksFor(const Task &task) const {
+  std::uint64_t units = task.units - task.firstUnit;
+  std::uint64_t chunks = size == 1 ? 1 : size * kMaxChunksPerThread;
+  double affordable = task.secondsPerUnit * static_cast<double>(units) / kChunkSeconds;
+  if (task.secondsPerUnit > 0 && affordable < static_cast<double>(chunks)) {
+    chunks = std::max<std::uint64_t>(1, static_cast<std::uint64_t>(affordable));
+    // Once every thread has a chunk, more only cost traffic, so they must be worth much more.
+    if (chunks > size)
+      chunks = std::max<std::uint64_t>(chunks / size / 2, 1) * size;
+  }
+  return std::min(chunks, units);
+}
+
+/// Runs a task that was short last time on this thread. Other arguments may have made it long, so
+/// a first part is timed, and the rest left to the pool if that says so.
+bool ThreadPool::tryAlone(Task &task) {
+  if (chunksFor(task) > 1)
+    return false;
+  task.firstUnit = size == 1 ? task.units : (task.units + 15) / 16;
+  Clock::time_point start = Clock::now();
+  task.run(0, task.firstUnit, 0);
+  double seconds = secondsSince(start);
+  if (task.firstUnit < task.units && seconds > kChunkSeconds) {
+    task.secondsPerUnit = seconds / static_cast<double>(task.firstUnit);
+    return false;
+  }
+  if (task.firstUnit < task.units)
+    task.run(task.firstUnit, task.units, 0);
+  task.secondsPerUnit = secondsSince(start) / static_cast<double>(task.units);
+  return true;
+}
+
+void ThreadPool::run(std::span<Task *const> sequence) {
+  DefaultFloatEnvironment environment;
+  for (Task *task : sequence)
+    task->firstUnit = 0;
+  if (sequence.size() == 1 && tryAlone(*sequence[0]))
+    return;
+
+  tasks = sequence;
+  totalChunks = 0;
+  for (Task *task : tasks) {
+    task->firstChunk = totalChunks;
+    task->chunks = chunksFor(*task);
+    totalChunks += task->chunks;
+  }
+  nextChunk.store(0, std::memory_order_relaxed);
+  finishedChunks.store(0, std::memory_order_relaxed);
+  if (totalChunks == tasks.size())
+    return takeChunks(0);
+
+  ++epoch;
+  wakeWorkers();
+  takeChunks(0);
+  // Every chunk is taken, and whoever took one is a visitor until it has finished.
+  ++epoch;
+  waitUntil([&] { return visitors == 0; });
+}
+
+void ThreadPool::wakeWorkers() {
+  try {
+    while (workers.size() + 1 < size)
+      workers.emplace_back(&ThreadPool::serve, this, workers.size() + 1);
+  } catch (const std::exception &) { // NOLINT(bugprone-empty-catch): fewer threads do the work.
+  }
+  if (sleepers) {
+    // A worker holds the mutex from its last look at the epoch until it sleeps.
+    std::scoped_lock lock(mutex);
+    wakeUp.notify_all();
+  }
+}
+
+void ThreadPool::takeChunks(unsigned worker) {
+  for (std::size_t index = 0;;) {
+    std::uint64_t chunk = nextChunk.fetch_add(1, std::memory_order_relaxed);
+    if (chunk >= totalChunks)
+      return;
+    while (chunk >= tasks[index]->firstChunk + tasks[index]->chunks)
+      ++index;
+    Task &task = *tasks[index];
+    chunk -= task.firstChunk;
+    std::uint64_t share = (task.units - task.firstUnit) / task.chunks;
+    std::uint64_t longer = (task.units - task.firstUnit) % task.chunks;
+    std::uint64_t begin = task.firstUnit + chunk * share + std::min(chunk, longer);
+    std::uint64_t count = share + (chunk < longer);
+
+    if (task.firstChunk)
+      waitUntil([&] { return finishedChunks.load(std::memory_order_acquire) >= task.firstChunk; });
+    if (chunk == task.chunks / 2) {
+      Clock::time_point start = Clock::now();
+      task.run(begin, begin + count, worker);
+      task.secondsPerUnit = secondsSince(start) / static_cast<double>(count);
+    } else {
+      task.run(begin, begin + count, worker);
+    }
+    if (index + 1 < tasks.size())
+      finishedChunks.fetch_add(1, std::memory_order_release);
+  }
+}
+
+void ThreadPool::serve(unsigned worker) {
+  DefaultFloatEnvironment environment;
+  std::uint64_t served = 0;
+  auto hasNews = [&] {
+    std::uint64_t now = epoch;
+    return (now % 2 && now != served) || isStopping;
+  };
+  while (!isStopping) {
+    if (!spinUntil(hasNews, kLinger)) {
+      std::unique_lock lock(mutex);
+      ++sleepers;
+      wakeUp.wait(lock, hasNews);
+      --sleepers;
+    }
+    ++visitors;
+    served = epoch;
+    if (served % 2)
+      takeChunks(worker);
+    --visitors;
+  }
+}
+
+} // namespace kernelc

@@ -1,0 +1,409 @@
+// The `cuda` device. It works in the primary context, which the CUDA runtime and so PyTorch use
+// too, and leaves each thread's current context as it found it.
+
+#include "Core/Names.h"
+#include "Core/System.h"
+#include "DriverApi.h"
+#include "kernelc/Core/Driver.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+namespace kernelc {
+namespace {
+
+constexpr unsigned kOldestArch = 61;
+constexpr std::uint32_t kStaticSharedLimit = 48 * 1024;
+
+std::string describeResult(const cuda::Api &api, cuda::Result result) {
+  const char *name = nullptr;
+  const char *text = nullptr;
+  api.cuGetErrorName(result, &name);
+  api.cuGetErrorString(result, &text);
+  return name && text ? format("{} ({})", {text, name}) : format("CUDA error {}", {result});
+}
+
+const cuda::Api &api() {
+  static const cuda::Api loaded = [] {
+    SharedLibrary library({"libcuda.so.1"});
+    cuda::Api api;
+#define KC_LOAD(name, ...) library.require(api.name, #name);
+    KC_CUDA_FUNCTIONS(KC_LOAD)
+#undef KC_LOAD
+    if (cuda::Result result = api.cuInit(0))
+      fail(KC_ERROR_NO_DEVICE, "{}", {describeResult(api, result)});
+    return api;
+  }();
+  return loaded;
+}
+
+void check(cuda::Result result, const char *action) {
+  if (result == cuda::kSuccess) [[likely]]
+    return;
+  kc_status status = result == cuda::kOutOfMemory            ? KC_ERROR_OUT_OF_MEMORY
+                     : result == cuda::kLaunchOutOfResources ? KC_ERROR_UNSUPPORTED
+                                                             : KC_ERROR_DEVICE;
+  fail(status, "cuda failed to {}: {}", {action, describeResult(api(), result)});
+}
+
+class ContextScope {
+public:
+  explicit ContextScope(cuda::Context context) {
+    cuda::Context current = nullptr;
+    api().cuCtxGetCurrent(&current);
+    // If the push fails, so does the call that needed it.
+    isPushed = current != context && api().cuCtxPushCurrent_v2(context) == cuda::kSuccess;
+  }
+  ContextScope(const ContextScope &) = delete;
+  ContextScope &operator=(const ContextScope &) = delete;
+  ~ContextScope() {
+    cuda::Context popped = nullptr;
+    if (isPushed)
+      api().cuCtxPopCurrent_v2(&popped);
+  }
+
+private:
+  bool isPushed;
+};
+
+/// The primary context, and the stream that work goes to.
+struct Queue {
+  explicit Queue(cuda::Ordinal device) : device(device) {
+    check(api().cuDevicePrimaryCtxRetain(&context, device), "open the device");
+  }
+  Queue(const Queue &) = delete;
+  Queue &operator=(const Queue &) = delete;
+  ~Queue() { api().cuDevicePrimaryCtxRelease_v2(device); }
+
+  cuda::Ordinal device;
+  cuda::Context context = nullptr;
+  cuda::Stream stream = nullptr;
+};
+
+/// Destroys a handle once the queue has finished with it.
+template <class Handle, cuda::Result (*cuda::Api::*Destroy)(Handle), bool Waits = true>
+class Owned {
+public:
+  explicit Owned(const Queue &queue) : queue(queue) {}
+  Owned(const Owned &) = delete;
+  Owned &operator=(const Owned &) = delete;
+  ~Owned() {
+    if (!handle)
+      return;
+    ContextScope scope(queue.context);
+    if (Waits)
+      api().cuStreamSynchronize(queue.stream);
+    (api().*Destroy)(handle);
+  }
+
+  Handle handle = {};
+
+private:
+  const Queue &queue;
+};
+
+using OwnedEvent = Owned<cuda::Event, &cuda::Api::cuEventDestroy_v2, false>;
+
+struct DeviceMemory : Memory {
+  explicit DeviceMemory(const Queue &queue) : pointer(queue) {}
+
+  Owned<cuda::Pointer, &cuda::Api::cuMemFree_v2> pointer;
+};
+
+struct LoadedFunction : Executable {
+  explicit LoadedFunction(const Queue &queue) : module(queue) {}
+
+  Owned<cuda::Module, &cuda::Api::cuModuleUnload> module;
+  cuda::Function function = nullptr;
+  std::uint32_t threads = 0;
+  std::uint32_t dynamicSharedBytes = 0;
+  /// The pointers, then the words, each in the low bytes of an entry.
+  std::vector<std::uint64_t> values;
+  std::vector<void *> parameters;
+};
+
+struct InstantiatedGraph : Recording {
+  explicit InstantiatedGraph(const Queue &queue) : graph(queue) {}
+
+  Owned<cuda::GraphExec, &cuda::Api::cuGraphExecDestroy> graph;
+};
+
+cuda::Ordinal deviceAt(unsigned index) {
+  cuda::Ordinal device = 0;
+  check(api().cuDeviceGet(&device, static_cast<int>(index)), "find the device");
+  return device;
+}
+
+unsigned deviceCount() {
+  int count = 0;
+  check(api().cuDeviceGetCount(&count), "count its devices");
+  if (count == 0)
+    fail(KC_ERROR_NO_DEVICE, "the CUDA driver has no devices");
+  return count;
+}
+
+/// `arch` may name an older architecture for the device to stand for.
+DeviceInfo describe(cuda::Ordinal device, std::string_view arch) {
+  auto attribute = [&](int which) {
+    int value = 0;
+    check(api().cuDeviceGetAttribute(&value, which, device), "query the device");
+    return static_cast<std::uint32_t>(value);
+  };
+  char name[256] = {};
+  check(api().cuDeviceGetName(name, sizeof name - 1, device), "query the device");
+  unsigned present = attribute(cuda::kComputeMajor) * 10 + attribute(cuda::kComputeMinor);
+  unsigned asked = computeCapabilityOf(arch);
+  unsigned level = asked ? asked : present;
+  if (level > present)
+    fail(KC_ERROR_UNSUPPORTED, "{} is sm_{}, and cannot stand for {}", {name, present, arch});
+
+  DeviceInfo info{.description = name,
+                  .kind = attribute(cuda::kIntegrated) ? DeviceInfo::Kind::IntegratedGPU
+                                                       : DeviceInfo::Kind::DiscreteGPU};
+  Capabilities &capabilities = info.capabilities;
+  capabilities.target = "ptx";
+  capabilities.arch = asked ? std::string(arch) : format("sm_{}", {level});
+  capabilities.features = {"int8",
+                           "int16",
+                           "int64",
+                           "f16",
+                           "f64",
+                           "native-convert",
+                           "subgroups",
+                           "atomic.i64",
+                           "shared-atomic.i64",
+                           "atomic-add.f32",
+                           "atomic-add.f64",
+                           "ieee",
+                           "fma",
+                           "dot4",
+                           "forward-progress"};
+  if (level >= 80)
+    capabilities.features.insert("matrix");
+  capabilities.limits = {.groupSize = attribute(cuda::kMaxThreadsPerBlock),
+                         .sharedBytes = std::max(attribute(cuda::kMaxSharedPerBlock),
+                                                 attribute(cuda::kMaxSharedPerBlockOptIn)),
+                         .buffers = 256,
+                         .bindingAlignment = 16};
+  for (int d = 0; d < 3; ++d)
+    info.maxGroups[d] = attribute(cuda::kMaxGridDimX + d);
+  return info;
+}
+
+class CUDADriver final : public Driver {
+public:
+  CUDADriver(cuda::Ordinal device, DeviceInfo description) : queue(device) {
+    info = std::move(description);
+    ContextScope scope(queue.context);
+    check(cu.cuEventCreate(&start.handle, 0), "create an event");
+    check(cu.cuEventCreate(&stop.handle, 0), "create an event");
+    check(cu.cuEventCreate(&handOver.handle, cuda::kEventWithoutTiming), "create an event");
+  }
+
+  std::unique_ptr<Memory> allocate(std::uint64_t bytes) override {
+    ContextScope scope(queue.context);
+    auto memory = std::make_unique<DeviceMemory>(queue);
+    cuda::Pointer pointer = 0;
+    check(cu.cuMemAlloc_v2(&pointer, bytes), format("allocate {} bytes", {bytes}).c_str());
+    memory->address = memory->pointer.handle = pointer;
+    fill({memory.get(), 0, bytes, 0});
+    return memory;
+  }
+
+  void write(Memory &memory, std::uint64_t offset, const void *data, std::uint64_t bytes) override {
+    ContextScope scope(queue.context);
+    check(cu.cuMemcpyHtoDAsync_v2(memory.address + offset, data, bytes, queue.stream),
+          "write a buffer");
+    // Pinned memory would still be read after the call.
+    finish();
+  }
+
+  void read(Memory &memory, std::uint64_t offset, void *data, std::uint64_t bytes) override {
+    ContextScope scope(queue.context);
+    check(cu.cuMemcpyDtoHAsync_v2(data, memory.address + offset, bytes, queue.stream),
+          "read a buffer");
+    finish();
+  }
+
+  void copy(const Copy &copy) override {
+    ContextScope scope(queue.context);
+    check(cu.cuMemcpyDtoDAsync_v2(copy.to->address + copy.toOffset,
+                                  copy.from->address + copy.fromOffset, copy.bytes, queue.stream),
+          "copy a buffer");
+  }
+
+  void fill(const Fill &fill) override {
+    ContextScope scope(queue.context);
+    bool isOneByte = fill.pattern == std::rotr(fill.pattern, 8);
+    cuda::Pointer at = fill.memory->address + fill.offset;
+    for (cuda::Pointer end = at + fill.bytes; at < end;) {
+      if (!isOneByte && at % 4 == 0 && end - at >= 4) {
+        check(cu.cuMemsetD32Async(at, fill.pattern, (end - at) / 4, queue.stream), "fill a buffer");
+        at = end - end % 4;
+      } else {
+        std::size_t count = isOneByte ? end - at : 1;
+        check(cu.cuMemsetD8Async(at, fill.pattern >> at % 4 * 8, count, queue.stream),
+              "fill a buffer");
+        at += count;
+      }
+    }
+  }
+
+  std::unique_ptr<Executable> load(const Signature &signature, const Variant &variant) override {
+    ContextScope scope(queue.context);
+    auto loaded = std::make_unique<LoadedFunction>(queue);
+    loaded->module.handle = loadModule(signature, variant.code);
+    check(cu.cuModuleGetFunction(&loaded->function, loaded->module.handle, variant.entry.c_str()),
+          "find a kernel in its module");
+
+    const Layout &layout = variant.layout;
+    int maxThreads = 0;
+    check(cu.cuFuncGetAttribute(&maxThreads, cuda::kFunctionMaxThreads, loaded->function),
+          "query a kernel");
+    if (std::cmp_greater(layout.threads, maxThreads))
+      fail(KC_ERROR_UNSUPPORTED, "'{}' has groups of {}, but its registers limit them to {} on {}",
+           {signature.instance, layout.threads, maxThreads, info.description});
+    loaded->threads = layout.threads;
+    if (layout.sharedBytes > kStaticSharedLimit) {
+      loaded->dynamicSharedBytes = layout.sharedBytes;
+      check(cu.cuFuncSetAttribute(loaded->function, cuda::kFunctionMaxDynamicShared,
+                                  static_cast<int>(layout.sharedBytes)),
+            "reserve shared memory");
+    }
+    loaded->values.resize(layout.bindings.size() + layout.words.size());
+    for (std::uint64_t &value : loaded->values)
+      loaded->parameters.push_back(&value);
+    return loaded;
+  }
+
+  void dispatch(const Dispatch &dispatch) override {
+    auto &loaded = static_cast<LoadedFunction &>(*dispatch.executable);
+    std::uint64_t *value = loaded.values.data();
+    for (const Binding &binding : dispatch.bindings)
+      *value++ = binding.memory->address + binding.offset;
+    std::ranges::copy(dispatch.words, value);
+
+    ContextScope scope(queue.context);
+    auto [x, y, z] = dispatch.groups;
+    check(cu.cuLaunchKernel(loaded.function, x, y, z, loaded.threads, 1, 1,
+                            loaded.dynamicSharedBytes, queue.stream, loaded.parameters.data(),
+                            nullptr),
+          "launch a kernel");
+  }
+
+  void finish() override {
+    ContextScope scope(queue.context);
+    check(cu.cuStreamSynchronize(queue.stream), "finish its work");
+  }
+
+  void startTimer() override {
+    ContextScope scope(queue.context);
+    check(cu.cuEventRecord(start.handle, queue.stream), "start the timer");
+  }
+
+  double stopTimer() override {
+    ContextScope scope(queue.context);
+    float milliseconds = 0;
+    check(cu.cuEventRecord(stop.handle, queue.stream), "stop the timer");
+    check(cu.cuEventSynchronize(stop.handle), "finish its work");
+    check(cu.cuEventElapsedTime(&milliseconds, start.handle, stop.handle), "read the timer");
+    return milliseconds * 1e-3;
+  }
+
+  std::unique_ptr<Recording> record(std::span<const Command> commands) override {
+    ContextScope scope(queue.context);
+    auto result = std::make_unique<InstantiatedGraph>(queue);
+    // The default stream cannot be captured, and the caller's is not ours to capture.
+    Owned<cuda::Stream, &cuda::Api::cuStreamDestroy_v2, false> capture(queue);
+    Owned<cuda::Graph, &cuda::Api::cuGraphDestroy, false> graph(queue);
+    check(cu.cuStreamCreate(&capture.handle, cuda::kStreamNonBlocking), "create a stream");
+    check(cu.cuStreamBeginCapture_v2(capture.handle, cuda::kCaptureRelaxed), "record a graph");
+
+    cuda::Stream usual = std::exchange(queue.stream, capture.handle);
+    auto endCapture = [&] {
+      queue.stream = usual;
+      return cu.cuStreamEndCapture(capture.handle, &graph.handle);
+    };
+    try {
+      Driver::replay(*result, commands);
+    } catch (...) {
+      endCapture();
+      throw;
+    }
+    check(endCapture(), "record a graph");
+    check(cu.cuGraphInstantiateWithFlags(&result->graph.handle, graph.handle, 0), "build a graph");
+    return result;
+  }
+
+  void replay(Recording &recording, std::span<const Command>) override {
+    ContextScope scope(queue.context);
+    check(cu.cuGraphLaunch(static_cast<InstantiatedGraph &>(recording).graph.handle, queue.stream),
+          "launch a graph");
+  }
+
+  bool canBorrow() const override { return true; }
+
+  void setStream(void *handle) override {
+    auto next = static_cast<cuda::Stream>(handle);
+    if (next == queue.stream)
+      return;
+    ContextScope scope(queue.context);
+    // An event cannot cross into or out of a graph that the caller is capturing.
+    if (!isCapturing(next) && !isCapturing(queue.stream)) {
+      check(cu.cuEventRecord(handOver.handle, queue.stream), "leave a stream");
+      check(cu.cuStreamWaitEvent(next, handOver.handle, 0), "use the given stream");
+    }
+    queue.stream = next;
+  }
+
+private:
+  bool isCapturing(cuda::Stream stream) const {
+    int status = 0;
+    return stream && cu.cuStreamIsCapturing(stream, &status) == cuda::kSuccess && status != 0;
+  }
+
+  cuda::Module loadModule(const Signature &signature, const std::string &ptx) const {
+    char log[4096] = {};
+    int options[] = {cuda::kJitErrorLog, cuda::kJitErrorLogBytes};
+    void *values[] = {log, reinterpret_cast<void *>(sizeof log - 1)};
+    cuda::Module module = nullptr;
+    cuda::Result result = cu.cuModuleLoadDataEx(&module, ptx.c_str(), 2, options, values);
+    // Results from 200 to 299 are about the code; others are about the device.
+    if (result / 100 == 2)
+      fail(KC_ERROR_UNSUPPORTED, "cuda refused the code of '{}': {}{}{}",
+           {signature.instance, describeResult(cu, result), *log ? "\n" : "", log});
+    check(result, "load a kernel");
+    return module;
+  }
+
+  const cuda::Api &cu = api();
+  Queue queue;
+  OwnedEvent start{queue};
+  OwnedEvent stop{queue};
+  OwnedEvent handOver{queue};
+};
+
+std::vector<DeviceInfo> list() {
+  std::vector<DeviceInfo> devices;
+  for (unsigned index = 0, count = deviceCount(); index < count; ++index)
+    devices.push_back(describe(deviceAt(index), ""));
+  return devices;
+}
+
+/// The numbers are CUDA's own, so that "cuda:1" is what PyTorch calls so.
+std::unique_ptr<Driver> open(unsigned index, const Options &options) {
+  checkDeviceIndex(index, deviceCount());
+  cuda::Ordinal device = deviceAt(index);
+  DeviceInfo info = describe(device, options.arch);
+  if (computeCapabilityOf(info.capabilities.arch) < kOldestArch)
+    fail(KC_ERROR_UNSUPPORTED, "kernelc needs sm_{} or later, not {}",
+         {kOldestArch, info.capabilities.arch});
+  return std::make_unique<CUDADriver>(device, std::move(info));
+}
+
+} // namespace
+
+const DriverFactory kCUDADriver = {"cuda", list, open};
+
+} // namespace kernelc

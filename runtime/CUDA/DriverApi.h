@@ -1,0 +1,86 @@
+// The part of the CUDA driver API that we use, declared here so that building needs no CUDA
+// toolkit. The names are those that libcuda exports: where cuda.h maps a name to "_v2", the plain
+// one is an older function with 32-bit sizes.
+
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace kernelc::cuda {
+
+using Result = int;
+using Ordinal = int;
+using Pointer = std::uint64_t;
+using Context = struct ContextHandle *;
+using Module = struct ModuleHandle *;
+using Function = struct FunctionHandle *;
+using Stream = struct StreamHandle *;
+using Event = struct EventHandle *;
+using Graph = struct GraphHandle *;
+using GraphExec = struct GraphExecHandle *;
+
+constexpr Result kSuccess = 0, kOutOfMemory = 2, kLaunchOutOfResources = 701;
+
+// CUdevice_attribute
+constexpr int kMaxThreadsPerBlock = 1, kMaxGridDimX = 5, kMaxSharedPerBlock = 8, kIntegrated = 18,
+              kComputeMajor = 75, kComputeMinor = 76, kMaxSharedPerBlockOptIn = 97;
+// CUfunction_attribute
+constexpr int kFunctionMaxThreads = 0, kFunctionMaxDynamicShared = 8;
+// CUjit_option
+constexpr int kJitErrorLog = 5, kJitErrorLogBytes = 6;
+
+constexpr unsigned kStreamNonBlocking = 1, kEventWithoutTiming = 2;
+constexpr int kCaptureRelaxed = 2;
+
+#define KC_CUDA_FUNCTIONS(X)                                                                       \
+  X(cuInit, unsigned)                                                                              \
+  X(cuGetErrorName, Result, const char **)                                                         \
+  X(cuGetErrorString, Result, const char **)                                                       \
+  X(cuDeviceGetCount, int *)                                                                       \
+  X(cuDeviceGet, Ordinal *, int)                                                                   \
+  X(cuDeviceGetName, char *, int, Ordinal)                                                         \
+  X(cuDeviceGetAttribute, int *, int, Ordinal)                                                     \
+  X(cuDevicePrimaryCtxRetain, Context *, Ordinal)                                                  \
+  X(cuDevicePrimaryCtxRelease_v2, Ordinal)                                                         \
+  X(cuCtxGetCurrent, Context *)                                                                    \
+  X(cuCtxPushCurrent_v2, Context)                                                                  \
+  X(cuCtxPopCurrent_v2, Context *)                                                                 \
+  X(cuMemAlloc_v2, Pointer *, std::size_t)                                                         \
+  X(cuMemFree_v2, Pointer)                                                                         \
+  X(cuMemcpyHtoDAsync_v2, Pointer, const void *, std::size_t, Stream)                              \
+  X(cuMemcpyDtoHAsync_v2, void *, Pointer, std::size_t, Stream)                                    \
+  X(cuMemcpyDtoDAsync_v2, Pointer, Pointer, std::size_t, Stream)                                   \
+  X(cuMemsetD8Async, Pointer, unsigned char, std::size_t, Stream)                                  \
+  X(cuMemsetD32Async, Pointer, unsigned, std::size_t, Stream)                                      \
+  X(cuModuleLoadDataEx, Module *, const void *, unsigned, int *, void **)                          \
+  X(cuModuleUnload, Module)                                                                        \
+  X(cuModuleGetFunction, Function *, Module, const char *)                                         \
+  X(cuFuncGetAttribute, int *, int, Function)                                                      \
+  X(cuFuncSetAttribute, Function, int, int)                                                        \
+  X(cuLaunchKernel, Function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,          \
+    unsigned, Stream, void **, void **)                                                            \
+  X(cuStreamCreate, Stream *, unsigned)                                                            \
+  X(cuStreamDestroy_v2, Stream)                                                                    \
+  X(cuStreamSynchronize, Stream)                                                                   \
+  X(cuStreamWaitEvent, Stream, Event, unsigned)                                                    \
+  X(cuStreamIsCapturing, Stream, int *)                                                            \
+  X(cuStreamBeginCapture_v2, Stream, int)                                                          \
+  X(cuStreamEndCapture, Stream, Graph *)                                                           \
+  X(cuEventCreate, Event *, unsigned)                                                              \
+  X(cuEventDestroy_v2, Event)                                                                      \
+  X(cuEventRecord, Event, Stream)                                                                  \
+  X(cuEventSynchronize, Event)                                                                     \
+  X(cuEventElapsedTime, float *, Event, Event)                                                     \
+  X(cuGraphInstantiateWithFlags, GraphExec *, Graph, unsigned long long)                           \
+  X(cuGraphLaunch, GraphExec, Stream)                                                              \
+  X(cuGraphDestroy, Graph)                                                                         \
+  X(cuGraphExecDestroy, GraphExec)
+
+struct Api {
+#define KC_DECLARE(name, ...) Result (*name)(__VA_ARGS__) = nullptr;
+  KC_CUDA_FUNCTIONS(KC_DECLARE)
+#undef KC_DECLARE
+};
+
+} // namespace kernelc::cuda

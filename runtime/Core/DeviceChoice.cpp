@@ -1,0 +1,184 @@
+// Lists devices, opens one by name, and finds the fastest that can run given kernels.
+
+#include "Device.h"
+#include "Kernel.h"
+#include "Support.h"
+
+#include <algorithm>
+#include <charconv>
+
+namespace kernelc {
+namespace {
+
+std::vector<const DriverFactory *> allDrivers() {
+  std::vector<const DriverFactory *> drivers = {&kCUDADriver, &kVulkanDriver, &kOpenCLDriver,
+                                                &kCPUDriver,  &kWebGPUDriver, &kWasmDriver};
+  if (const Compiler *compiler = linkedCompiler(); compiler && compiler->reference)
+    drivers.push_back(compiler->reference);
+  return drivers;
+}
+
+std::string deviceName(const DriverFactory &driver, unsigned index) {
+  return index ? format("{}:{}", {driver.name, index}) : driver.name;
+}
+
+Device *open(const DriverFactory &driver, unsigned index, const Options &options) {
+  std::string name = deviceName(driver, index);
+  try {
+    std::unique_ptr<Driver> opened = driver.open(index, options);
+    return new Device(name, std::move(opened), options);
+  } catch (const Error &error) {
+    if (error.status != KC_ERROR_NO_DEVICE)
+      throw;
+    fail(KC_ERROR_NO_DEVICE, "device '{}' is absent: {}", {name, error.what()});
+  }
+}
+
+bool contains(const DataType &type, Scalar scalar) {
+  if (type.fields.empty())
+    return type.scalar == scalar;
+  return std::ranges::any_of(type.fields,
+                             [&](auto &field) { return contains(field.type, scalar); });
+}
+
+/// Tries devices from the fastest down. Drivers are slow to start, so each is asked only once those
+/// that could beat it have failed.
+class DeviceSearch {
+public:
+  DeviceSearch(std::span<const Kernel *const> kernels, const Options &options)
+      : kernels(kernels), options(options) {}
+
+  Device *run() {
+    for (const DriverFactory *driver : allDrivers()) {
+      if (driver == &kCPUDriver)
+        if (Device *device = tryPostponed(DeviceInfo::Kind::IntegratedGPU))
+          return device;
+      if (Device *device = tryDriver(*driver))
+        return device;
+    }
+    if (Device *device = tryPostponed(DeviceInfo::Kind::Software))
+      return device;
+    fail(KC_ERROR_UNSUPPORTED, "no device can run this:{}", {reasons});
+  }
+
+private:
+  struct Candidate {
+    const DriverFactory *driver;
+    unsigned index;
+    DeviceInfo::Kind kind;
+  };
+
+  /// f64 in software is slower on a GPU than the processor's own.
+  bool emulatesDoubles(const Capabilities &device) const {
+    if (device.has("f64"))
+      return false;
+    for (const Kernel *kernel : kernels)
+      for (const Parameter &parameter : kernel->instance->signature.parameters)
+        if (contains(parameter.type, Scalar::F64))
+          return true;
+    return false;
+  }
+
+  Device *tryDriver(const DriverFactory &driver) {
+    std::vector<DeviceInfo> devices;
+    try {
+      devices = driver.list();
+    } catch (const Error &error) {
+      reasons += format("\n  {}: {}", {driver.name, error.what()});
+    }
+    for (unsigned index = 0; index < devices.size(); ++index) {
+      Candidate candidate{&driver, index, devices[index].kind};
+      if (emulatesDoubles(devices[index].capabilities))
+        candidate.kind = DeviceInfo::Kind::Software;
+      if (candidate.kind == DeviceInfo::Kind::IntegratedGPU ||
+          candidate.kind == DeviceInfo::Kind::Software)
+        postponed.push_back(candidate);
+      else if (Device *device = tryDevice(candidate))
+        return device;
+    }
+    return nullptr;
+  }
+
+  Device *tryPostponed(DeviceInfo::Kind slowest) {
+    for (Candidate &candidate : postponed) {
+      if (!candidate.driver || candidate.kind > slowest)
+        continue;
+      if (Device *device = tryDevice(candidate))
+        return device;
+      candidate.driver = nullptr;
+    }
+    return nullptr;
+  }
+
+  Device *tryDevice(const Candidate &candidate) {
+    try {
+      std::unique_ptr<Device> device(open(*candidate.driver, candidate.index, options));
+      // Fresh buffers are aligned, so this is nearly always the code that the launch needs.
+      for (const Kernel *kernel : kernels)
+        device->codeFor(*kernel, {.aligned = true});
+      return device.release();
+    } catch (const Error &error) {
+      if (error.status < KC_ERROR_NO_DEVICE)
+        throw;
+      reasons +=
+          format("\n  {}: {}", {deviceName(*candidate.driver, candidate.index), error.what()});
+      return nullptr;
+    }
+  }
+
+  std::span<const Kernel *const> kernels;
+  const Options &options;
+  std::vector<Candidate> postponed;
+  std::string reasons;
+};
+
+} // namespace
+
+void listDevices(void (*visit)(const kc_device_info *, void *), void *user) {
+  for (const DriverFactory *driver : allDrivers()) {
+    std::vector<DeviceInfo> devices;
+    try {
+      devices = driver->list();
+    } catch (const Error &error) {
+      kc_device_info absent{driver->name, "", error.what(), "", "", ""};
+      visit(&absent, user);
+    }
+    for (unsigned index = 0; index < devices.size(); ++index) {
+      DeviceDescription description(deviceName(*driver, index), devices[index]);
+      visit(&description.view, user);
+    }
+  }
+}
+
+Device *openDevice(std::string_view name, const Options &options) {
+  if (name == "auto")
+    return openFastestDevice({}, options);
+
+  std::string_view driverName = name.substr(0, name.find(':'));
+  unsigned index = 0;
+  if (driverName != name) {
+    auto [end, error] = std::from_chars(name.begin() + driverName.size() + 1, name.end(), index);
+    if (error != std::errc() || end != name.end())
+      fail(KC_ERROR_USAGE, "in device '{}', a number must follow the colon", {name});
+  }
+  if (options.check && driverName != "ref")
+    fail(KC_ERROR_USAGE, "only device 'ref' can check a kernel, not '{}'", {name});
+
+  std::string known = "auto";
+  for (const DriverFactory *driver : allDrivers()) {
+    if (driver->name == driverName)
+      return open(*driver, index, options);
+    appendItem(known, driver->name);
+  }
+  if (driverName == "ref")
+    fail(KC_ERROR_NO_DEVICE, "device 'ref' is absent: it needs the compiler, libkernelc");
+  if (driverName == "webgl")
+    fail(KC_ERROR_NO_DEVICE, "device 'webgl' is absent: it needs a browser");
+  fail(KC_ERROR_USAGE, "unknown device '{}'; the devices are: {}", {name, known});
+}
+
+Device *openFastestDevice(std::span<const Kernel *const> kernels, const Options &options) {
+  return options.check ? openDevice("ref", options) : DeviceSearch(kernels, options).run();
+}
+
+} // namespace kernelc

@@ -1,0 +1,150 @@
+#include "Expression.h"
+
+#include "Support.h"
+
+#include <algorithm>
+
+namespace kernelc {
+
+// clang-format off
+enum class Expression::Op : std::uint8_t {
+  Const, Param, Len, Aligned, Neg, Not, Complement, Select, And, Or, Min, Max,
+  Add, Sub, Mul, Div, Rem, Shl, Shr, BitAnd, BitOr, BitXor, Eq, Ne, Lt, Le, Gt, Ge,
+};
+
+namespace {
+
+using Op = Expression::Op;
+using Integer = __int128_t;
+
+constexpr struct Spelling {
+  std::string_view name;
+  Op op;
+  unsigned operands;
+} kSpellings[] = {
+    {"const", Op::Const, 0}, {"param", Op::Param, 0}, {"len", Op::Len, 0},
+    {"aligned", Op::Aligned, 1}, {"neg", Op::Neg, 1}, {"!", Op::Not, 1}, {"~", Op::Complement, 1},
+    {"select", Op::Select, 3}, {"&&", Op::And, 2}, {"||", Op::Or, 2},
+    {"min", Op::Min, 2}, {"max", Op::Max, 2},
+    {"+", Op::Add, 2}, {"-", Op::Sub, 2}, {"*", Op::Mul, 2}, {"/", Op::Div, 2}, {"%", Op::Rem, 2},
+    {"<<", Op::Shl, 2}, {">>", Op::Shr, 2},
+    {"&", Op::BitAnd, 2}, {"|", Op::BitOr, 2}, {"^", Op::BitXor, 2},
+    {"==", Op::Eq, 2}, {"!=", Op::Ne, 2}, {"<", Op::Lt, 2}, {"<=", Op::Le, 2},
+    {">", Op::Gt, 2}, {">=", Op::Ge, 2},
+};
+// clang-format on
+
+[[noreturn]] void overflow() {
+  fail(KC_ERROR_ARGUMENT, "a value in @grid or @require is too large to evaluate");
+}
+
+Integer subtract(Integer a, Integer b) {
+  Integer result = 0;
+  if (__builtin_sub_overflow(a, b, &result))
+    overflow();
+  return result;
+}
+
+Integer multiply(Integer a, Integer b) {
+  Integer result = 0;
+  if (__builtin_mul_overflow(a, b, &result))
+    overflow();
+  return result;
+}
+
+/// Division by zero is as in a kernel.
+Integer divide(Integer a, Integer b) {
+  if (b == 0)
+    return a;
+  return b == -1 ? subtract(0, a) : a / b;
+}
+
+Integer shift(Op op, Integer a, Integer count) {
+  if (count < 0)
+    fail(KC_ERROR_ARGUMENT, "a shift in @grid or @require is by {}", {toString(count)});
+  if (op == Op::Shr || a == 0)
+    return a >> std::min<Integer>(count, 127);
+  if (count > 126)
+    overflow();
+  return multiply(a, Integer{1} << count);
+}
+
+Integer applyBinary(Op op, Integer a, Integer b) {
+  // clang-format off
+  switch (op) {
+  case Op::Min: return std::min(a, b);
+  case Op::Max: return std::max(a, b);
+  case Op::Add: return subtract(a, subtract(0, b));
+  case Op::Sub: return subtract(a, b);
+  case Op::Mul: return multiply(a, b);
+  case Op::Div: return divide(a, b);
+  case Op::Rem: return b == 0 || b == -1 ? 0 : a % b;
+  case Op::Shl:
+  case Op::Shr: return shift(op, a, b);
+  case Op::BitAnd: return a & b;
+  case Op::BitOr: return a | b;
+  case Op::BitXor: return a ^ b;
+  case Op::Eq: return a == b;
+  case Op::Ne: return a != b;
+  case Op::Lt: return a < b;
+  case Op::Le: return a <= b;
+  case Op::Gt: return a > b;
+  default: return a >= b;
+  }
+  // clang-format on
+}
+
+bool fitsParameter(Op op, const Parameter &parameter) {
+  if (op != Op::Param)
+    return parameter.isBuffer();
+  return !parameter.isBuffer() && parameter.type.kind == DataType::Kind::Scalar &&
+         !infoOf(parameter.type.scalar).isFloat();
+}
+
+} // namespace
+
+Expression::Expression(const LaunchExpr &source, std::span<const Parameter> parameters)
+    : value(source.value) {
+  const Spelling *spelling = std::ranges::find(kSpellings, source.op, &Spelling::name);
+  if (spelling == std::end(kSpellings) || spelling->operands != source.operands.size())
+    fail(KC_ERROR_BUNDLE, "'{}' with {} operands is not a launch expression",
+         {source.op, source.operands.size()});
+  op = spelling->op;
+  if ((op == Op::Param || op == Op::Len || op == Op::Aligned) &&
+      (static_cast<std::uint64_t>(value) >= parameters.size() ||
+       !fitsParameter(op, parameters[value])))
+    fail(KC_ERROR_BUNDLE, "a launch expression applies '{}' to parameter {}", {source.op, value});
+  for (const LaunchExpr &operand : source.operands)
+    operands.emplace_back(operand, parameters);
+}
+
+Integer Expression::evaluate(const ArgumentFacts *arguments) const {
+  auto operand = [&](unsigned index) { return operands[index].evaluate(arguments); };
+  switch (op) {
+  case Op::Const:
+    return value;
+  case Op::Param:
+  case Op::Len:
+    return arguments[value].value;
+  case Op::Aligned: {
+    Integer bits = multiply(operand(0), 8);
+    return bits > 0 && arguments[value].startBit % bits == 0;
+  }
+  case Op::Neg:
+    return subtract(0, operand(0));
+  case Op::Not:
+    return !operand(0);
+  case Op::Complement:
+    return ~operand(0);
+  case Op::Select:
+    return operand(operand(0) ? 1 : 2);
+  case Op::And:
+    return operand(0) && operand(1);
+  case Op::Or:
+    return operand(0) || operand(1);
+  default:
+    return applyBinary(op, operand(0), operand(1));
+  }
+}
+
+} // namespace kernelc

@@ -1,0 +1,33 @@
+// A LaunchExpr, checked once and then quick to evaluate.
+
+#pragma once
+
+#include "kernelc/Core/Program.h"
+
+namespace kernelc {
+
+/// What an expression can ask about one argument.
+struct ArgumentFacts {
+  /// An integer's value, or a buffer's length.
+  __int128_t value = 0;
+  /// Where a buffer starts, in bits from a well-aligned address.
+  std::uint64_t startBit = 0;
+};
+
+class Expression {
+public:
+  /// Throws KC_ERROR_BUNDLE if `source` is not an expression over `parameters`.
+  Expression(const LaunchExpr &source, std::span<const Parameter> parameters);
+
+  /// Nothing wraps: a step that needs more than 127 bits throws KC_ERROR_ARGUMENT.
+  __int128_t evaluate(const ArgumentFacts *arguments) const;
+
+  enum class Op : std::uint8_t;
+
+private:
+  Op op;
+  std::int64_t value;
+  std::vector<Expression> operands;
+};
+
+} // namespace kernelc

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "Device.h"
+
+namespace kernelc {
+
+enum class LaunchAction : std::uint8_t { Prepare, Run };
+
+/// kc_kernel_launch and kc_kernel_prepare.
+void launch(Kernel &kernel, Device *device, std::span<const kc_argument> arguments,
+            const std::uint32_t *grid, LaunchAction action);
+
+} // namespace kernelc
