@@ -1,0 +1,5 @@
+# The command-line tools.
+add_subdirectory(kernelc)
+if(KERNELC_BUILD_COMPILER AND KERNELC_BUILD_TESTS)
+  add_subdirectory(kernelc-opt)
+endif()

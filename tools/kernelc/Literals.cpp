@@ -1,0 +1,266 @@
+#include "Literals.h"
+
+#include "Api.h"
+
+#include <algorithm>
+#include <bit>
+#include <cfenv>
+#include <charconv>
+#include <cmath>
+#include <cstdlib>
+
+namespace kernelc::cli {
+namespace {
+
+/// Reads the whole of `text` under one rounding mode.
+double readDouble(const std::string &text, int rounding) {
+  char *end = nullptr;
+  std::fesetround(rounding);
+  double value = std::strtod(text.c_str(), &end);
+  std::fesetround(FE_TONEAREST);
+  if (end != text.c_str() + text.size())
+    throw Failure(quote(text) + " is not a number");
+  return value;
+}
+
+/// Of the two doubles around `text`, the one whose last bit is set. That bit stands for the
+/// dropped digits, so rounding the double to a narrower type equals rounding the text just once.
+double readRoundedToOdd(const std::string &text) {
+  double below = readDouble(text, FE_DOWNWARD);
+  return std::bit_cast<std::uint64_t>(below) & 1 ? below : readDouble(text, FE_UPWARD);
+}
+
+std::uint64_t parseFloat(const std::string &text, const kc_type *type) {
+  double odd = readRoundedToOdd(text);
+  std::uint64_t bits = kc_type_bits(type) == 64
+                           ? std::bit_cast<std::uint64_t>(readDouble(text, FE_TONEAREST))
+                           : kc_float_encode(type, odd);
+  if (double held = kc_float_decode(type, bits);
+      std::isnan(held) != std::isnan(odd) || std::isinf(held) != std::isinf(odd))
+    throw Failure(text + " does not fit in " + nameOf(type));
+  return bits;
+}
+
+std::uint64_t parseInteger(const std::string &text, const kc_type *type) {
+  std::string_view digits = text;
+  bool negative = digits.starts_with('-');
+  if (negative || digits.starts_with('+'))
+    digits.remove_prefix(1);
+  bool hex = digits.starts_with("0x") || digits.starts_with("0X");
+  if (hex)
+    digits.remove_prefix(2);
+  std::uint64_t magnitude = 0;
+  const char *last = digits.data() + digits.size();
+  auto [end, error] = std::from_chars(digits.data(), last, magnitude, hex ? 16 : 10);
+  if (error == std::errc::invalid_argument || end != last)
+    throw Failure(quote(text) + " is not an integer, which " + nameOf(type) + " needs");
+
+  bool isSigned = kc_type_kind_of(type) == KC_TYPE_SIGNED;
+  std::uint64_t highest = UINT64_MAX >> (64 - kc_type_bits(type) + isSigned);
+  std::uint64_t lowest = isSigned ? highest + 1 : 0;
+  if (error != std::errc() || magnitude > (negative ? lowest : highest))
+    throw Failure(text + " does not fit in " + nameOf(type) + ", which holds " +
+                  (isSigned ? "-" : "") + std::to_string(lowest) + " to " +
+                  std::to_string(highest));
+  return negative ? 0 - magnitude : magnitude;
+}
+
+std::uint64_t parseScalar(const std::string &text, const kc_type *type) {
+  if (isFloat(type))
+    return parseFloat(text, type);
+  if (kc_type_kind_of(type) != KC_TYPE_BOOL)
+    return parseInteger(text, type);
+  if (text != "true" && text != "false" && text != "1" && text != "0")
+    throw Failure(quote(text) + " is not true or false");
+  return text == "true" || text == "1";
+}
+
+class LiteralParser {
+public:
+  explicit LiteralParser(std::string_view text) : rest(text) {}
+
+  Array parseAll(const kc_type *type) {
+    // Only a list of scalars can be told from an element by its brackets.
+    char close = isScalar(type) ? open() : '\0';
+    std::uint64_t count = 0;
+    while (peek() != close) {
+      bytes.resize(bytesOf(type, count + 1));
+      parseValue(type, count++ * kc_type_bits(type));
+      if (!accept(','))
+        break;
+    }
+    if (close)
+      expect(close);
+    if (peek())
+      throw Failure("expected ',' " + here());
+    return {type, {count}, std::move(bytes)};
+  }
+
+private:
+  static constexpr std::string_view kOpeners = "[({", kClosers = "])}", kSpace = " \t\r\n";
+
+  char peek() {
+    rest.remove_prefix(std::min(rest.find_first_not_of(kSpace), rest.size()));
+    return rest.empty() ? '\0' : rest.front();
+  }
+
+  bool accept(char wanted) {
+    if (peek() != wanted)
+      return false;
+    rest.remove_prefix(1);
+    return true;
+  }
+
+  void expect(char wanted) {
+    if (!accept(wanted))
+      throw Failure("expected " + quote({&wanted, 1}) + " " + here());
+  }
+
+  std::string here() const {
+    return rest.empty() ? "at the end" : "at " + quote(rest.substr(0, 20));
+  }
+
+  /// Takes an opening bracket if there is one, and gives the bracket that closes it.
+  char open() {
+    for (std::size_t i = 0; i < kOpeners.size(); ++i)
+      if (accept(kOpeners[i]))
+        return kClosers[i];
+    return '\0';
+  }
+
+  std::string word() {
+    peek();
+    std::string text(rest.substr(0, rest.find_first_of("[](){},: \t\r\n")));
+    rest.remove_prefix(text.size());
+    return text;
+  }
+
+  void parseValue(const kc_type *type, std::uint64_t base) {
+    if (isScalar(type)) {
+      std::string text = word();
+      if (text.empty())
+        throw Failure("expected a value of type " + nameOf(type) + " " + here());
+      storeBits(bytes, base, type, parseScalar(text, type));
+      return;
+    }
+    char close = open();
+    std::vector<bool> given(kc_type_member_count(type));
+    for (std::uint32_t position = 0; position < given.size(); ++position) {
+      if (position > 0 && !accept(','))
+        throw Failure(nameOf(type) + " has " + std::to_string(given.size()) +
+                      " members; expected ',' and another " + here());
+      std::uint32_t index = parseFieldName(type, position);
+      if (given[index])
+        throw Failure("a field of " + nameOf(type) + " is given twice");
+      given[index] = true;
+      std::uint64_t offset = 0;
+      const kc_type *member = kc_type_member(type, index, nullptr, &offset);
+      parseValue(member, base + offset);
+    }
+    if (close) {
+      accept(',');
+      expect(close);
+    }
+  }
+
+  /// The member that a leading `name:` picks, or without one the member at `position`.
+  std::uint32_t parseFieldName(const kc_type *type, std::uint32_t position) {
+    std::string_view start = rest;
+    std::string wanted = word();
+    if (kc_type_kind_of(type) != KC_TYPE_STRUCT || !accept(':')) {
+      rest = start;
+      return position;
+    }
+    const char *name = nullptr;
+    for (std::uint32_t i = 0; kc_type_member(type, i, &name, nullptr); ++i)
+      if (wanted == name)
+        return i;
+    throw Failure(nameOf(type) + " has no field " + quote(wanted));
+  }
+
+  std::string_view rest;
+  std::string bytes;
+};
+
+std::string formatScalar(std::uint64_t bits, const kc_type *type) {
+  std::uint64_t unused = 64 - kc_type_bits(type);
+  switch (kc_type_kind_of(type)) {
+  case KC_TYPE_BOOL:
+    return bits ? "true" : "false";
+  case KC_TYPE_SIGNED:
+    return std::to_string(static_cast<std::int64_t>(bits << unused) >> unused);
+  case KC_TYPE_UNSIGNED:
+    return std::to_string(bits);
+  default:
+    break;
+  }
+  // A narrow float is shown as its f32: the fewest digits that pick out 448 in f8e4m3 are 450.
+  double value = kc_float_decode(type, bits);
+  char text[32];
+  auto result = unused ? std::to_chars(text, std::end(text), static_cast<float>(value))
+                       : std::to_chars(text, std::end(text), value);
+  return {text, result.ptr};
+}
+
+/// Lists `count` items, or if they are many the first and last `edge`.
+template <typename Format>
+std::string formatList(std::uint64_t count, std::uint64_t edge, Format format) {
+  std::vector<std::string> items;
+  for (std::uint64_t i = 0; i < count; ++i) {
+    if (i == edge && count > 4 * edge) {
+      items.emplace_back("...");
+      i = count - edge;
+    }
+    items.push_back(format(i));
+  }
+  return join(items);
+}
+
+} // namespace
+
+Array parseElements(std::string_view text, const kc_type *type) {
+  return LiteralParser(text).parseAll(type);
+}
+
+bool startsLikeLiteral(std::string_view text) {
+  std::string first(text.substr(0, text.find(',')));
+  if (first.find_first_of("[({") == 0 || first == "true" || first == "false")
+    return true;
+  char *end = nullptr;
+  (void)std::strtod(first.c_str(), &end);
+  return end != first.c_str() && (*end == '\0' || *end == ' ' || *end == ';');
+}
+
+const kc_type *defaultTypeOf(std::string_view literal) {
+  if (literal == "true" || literal == "false")
+    return findType("bool");
+  bool hex = literal.find_first_of("xX") != std::string_view::npos;
+  return findType(literal.find_first_of(hex ? ".pP" : ".eEnN") == literal.npos ? "i32" : "f32");
+}
+
+std::string formatValue(std::string_view bytes, std::uint64_t bitOffset, const kc_type *type) {
+  if (isScalar(type))
+    return formatScalar(loadBits(bytes, bitOffset, type), type);
+  bool isStruct = kc_type_kind_of(type) == KC_TYPE_STRUCT;
+  std::string members = formatList(kc_type_member_count(type), 4, [&](std::uint64_t index) {
+    const char *name = nullptr;
+    std::uint64_t offset = 0;
+    const kc_type *member = kc_type_member(type, index, &name, &offset);
+    return (isStruct ? std::string(name) + ": " : "") +
+           formatValue(bytes, bitOffset + offset, member);
+  });
+  return isStruct ? "{" + members + "}" : "[" + members + "]";
+}
+
+std::string formatAbridged(const Array &array) {
+  std::vector<std::string> sizes;
+  for (std::uint64_t size : array.shape)
+    sizes.push_back(std::to_string(size));
+  std::string elements = formatList(array.length(), isScalar(array.type) ? 8 : 2, [&](auto index) {
+    return formatValue(array.bytes, index * kc_type_bits(array.type), array.type);
+  });
+  std::string type = nameOf(array.type);
+  return type.substr(0, type.find('{')) + "[" + join(sizes, "x") + "] = [" + elements + "]";
+}
+
+} // namespace kernelc::cli

@@ -1,0 +1,23 @@
+// Values as text, both ways: `2.5`, `[1, 2, 3, 4]`, `{scale: 0.5, q: [1, 2]}`.
+
+#pragma once
+
+#include "Array.h"
+
+namespace kernelc::cli {
+
+/// Reads elements of `type` separated by commas. Brackets around an element's members are optional.
+Array parseElements(std::string_view text, const kc_type *type);
+
+/// Whether `text` starts as a literal would, whatever its type.
+bool startsLikeLiteral(std::string_view text);
+
+/// The type that the language gives a literal without context.
+const kc_type *defaultTypeOf(std::string_view literal);
+
+std::string formatValue(std::string_view bytes, std::uint64_t bitOffset, const kc_type *type);
+
+/// "bf16[2x512] = [1, 2, ..., 7]".
+std::string formatAbridged(const Array &array);
+
+} // namespace kernelc::cli

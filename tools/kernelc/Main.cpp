@@ -1,0 +1,166 @@
+// The command line of `kernelc`. docs/cli.md is its manual.
+
+#include "Api.h"
+#include "Commands.h"
+#include "Files.h"
+
+#include <CLI/CLI.hpp>
+
+#include <cstdio>
+
+using namespace kernelc::cli;
+
+namespace {
+
+constexpr const char *kArgumentHelp = R"(Arguments:
+  a=2.5                       a scalar; p={1,[2,3]} a struct, v=1,2,3,4 a vector
+  x=[TYPE:]SOURCE             a buffer. The type is needed if neither kernel nor file gives it.
+Sources:
+  in.npy  in.bin  model.safetensors:TENSOR  1,2,3  zeros:N  random:N[:SEED]  normal:N[:SEED])";
+
+/// Takes one value at a time, so that the flag never swallows the arguments after it.
+CLI::Option *addRepeatable(CLI::App &command, const std::string &flag,
+                           std::vector<std::string> &values, const std::string &valueName,
+                           const std::string &help) {
+  return command.add_option(flag, values, help)->allow_extra_args(false)->type_name(valueName);
+}
+
+CLI::App &addCommand(CLI::App &app, const std::string &name, const std::string &help,
+                     void (*run)(const Invocation &), const Invocation &given) {
+  return *app.add_subcommand(name, help)->callback([run, &given] { run(given); });
+}
+
+void addSourceFlags(CLI::App &command, Invocation &given) {
+  command.add_option("FILE", given.file, "A .kc source, a bundle, or .mlir")->required();
+  command.add_option("--kernel", given.kernel, "The kernel, if the file has several")
+      ->type_name("NAME");
+  addRepeatable(command, "-D", given.defines, "NAME=VALUE", "Give a generic parameter");
+  addRepeatable(command, "-I", given.includes, "DIR", "Look for imports here too");
+  command.add_option("--fp", given.fp, "The mode of kernels without @fp (default: precise)")
+      ->check(CLI::IsMember({"fast", "precise", "exact"}));
+  command.add_option("--arch", given.arch, "The processor, such as sm_90 or x86-64-v3");
+  addRepeatable(
+      command, "--without", given.without, "FEATURE,...",
+      "Hide and so emulate: subgroups int8 int16 int64 f16 f64 native-convert matrix simd")
+      ->delimiter(',');
+  command.add_flag("--remarks", given.remarks, "Say where a slow path is taken, and why");
+}
+
+void addLaunchFlags(CLI::App &command, Invocation &given, const std::string &deviceHelp) {
+  addSourceFlags(command, given);
+  command.add_option("ARG", given.arguments, "NAME=VALUE for each parameter");
+  addRepeatable(command, "--device", given.devices, "NAME[:N]", deviceHelp)->delimiter(',');
+  command.add_option("--grid", given.grid, "Replace the kernel's default grid")
+      ->type_name("X[,Y[,Z]]");
+  command
+      .add_option_function<std::uint32_t>(
+          "--threads", [&given](std::uint32_t count) { given.threads = count; },
+          "Workers on cpu and wasm (default: one for each core)")
+      ->type_name("N");
+  command.footer(kArgumentHelp);
+}
+
+void declareCommands(CLI::App &app, Invocation &given) {
+  CLI::App &compile = addCommand(app, "compile", "Compile to one target's code, or a bundle",
+                                 compileCommand, given);
+  addSourceFlags(compile, given);
+  std::vector<std::string> targets;
+  while (const char *target = kc_target_name(targets.size()))
+    targets.emplace_back(target);
+  addRepeatable(compile, "--target", given.targets, "T,...", join(targets, " "))->delimiter(',');
+  compile.add_option("-o,--output", given.output, "The file to write; NAME.kcb is a bundle")
+      ->type_name("OUT");
+  compile.add_option("--emit", given.emit, "Print an earlier stage, or the code as text")
+      ->check(CLI::IsMember({"ir", "llvm", "asm"}));
+  addRepeatable(compile, "--instance", given.instances, "'NAME<...>'",
+                "An instance of a generic kernel; repeat it to fill a bundle");
+  compile
+      .add_option("--dts", given.declarations, "Also write the bundle's TypeScript declarations")
+      ->type_name("NAME.d.ts");
+
+  CLI::App &run = addCommand(app, "run", "Run a kernel on one device", runCommand, given);
+  addLaunchFlags(run, given, "The device (default: auto, the fastest that can run the kernel)");
+  addRepeatable(run, "--save", given.saves, "NAME=PATH",
+                "Write a buffer as .npy, .bin or .safetensors instead of printing it");
+  run.add_flag("--check", given.check,
+               "Interpret, and report races, bad indices and unwritten shared memory");
+
+  CLI::App &verify = addCommand(
+      app, "verify", "Run on every device and compare with the interpreter", verifyCommand, given);
+  addLaunchFlags(verify, given, "The devices, separated by commas (default: all)");
+  verify
+      .add_option_function<double>(
+          "--tolerance", [&given](double tolerance) { given.tolerance = tolerance; },
+          "The relative error allowed where the mode does not promise equal bits")
+      ->check(CLI::NonNegativeNumber);
+
+  CLI::App &bench = addCommand(app, "bench", "Time a kernel on every device", benchCommand, given);
+  addLaunchFlags(bench, given, "The devices, separated by commas (default: all but ref)");
+  bench.add_flag("--json", given.json, "Print JSON");
+
+  addCommand(app, "devices", "List the devices", devicesCommand, given)
+      .add_flag("--json", given.json, "Print JSON");
+
+  addCommand(app, "playground", "Serve a page that edits and runs kernels", playgroundCommand,
+             given)
+      .add_option("--port", given.port, "The port on 127.0.0.1 (default: any free one)")
+      ->type_name("N");
+}
+
+void report(std::string_view message) {
+  while (message.ends_with('\n'))
+    message.remove_suffix(1);
+  // A diagnostic has its own "file:line:col: error:".
+  bool isLocated = message.substr(0, message.find('\n')).find(": error: ") != message.npos;
+  std::fprintf(stderr, "%s%.*s\n",
+               isLocated ? "" : "kernelc: error: ", static_cast<int>(message.size()),
+               message.data());
+}
+
+int reportUsage(const CLI::App &app, const CLI::ParseError &error, const char *firstArgument) {
+  std::vector<CLI::App *> commands = app.get_subcommands();
+  if (commands.empty() && !firstArgument) {
+    std::fputs(app.help().c_str(), stderr);
+    return kBadUsage;
+  }
+  report(commands.empty() ? "there is no command " + quote(firstArgument) : error.what());
+  std::fprintf(stderr, "Run 'kernelc %s--help' for usage.\n",
+               commands.empty() ? "" : (commands[0]->get_name() + " ").c_str());
+  return kBadUsage;
+}
+
+int runTool(int argc, char **argv) {
+  Invocation given;
+  CLI::App app("Compiles kernels, and runs them with the same results on every device.", "kernelc");
+  app.set_version_flag("--version", std::string("kernelc ") + kc_version());
+  app.require_subcommand(1);
+  declareCommands(app, given);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success &request) {
+    app.exit(request);
+  } catch (const CLI::ParseError &error) {
+    return reportUsage(app, error, argv[1]);
+  }
+  flushStandardOutput();
+  return kSuccess;
+}
+
+} // namespace
+
+int main(int argc, char **argv) {
+  handleSignals();
+  try {
+    return runTool(argc, argv);
+  } catch (const Failure &failure) {
+    std::fflush(stdout);
+    for (const std::string &message : failure.messages)
+      report(message);
+    return failure.status;
+  } catch (const std::bad_alloc &) {
+    report("out of memory");
+  } catch (const std::exception &error) {
+    report(error.what());
+  }
+  return kBadInput;
+}

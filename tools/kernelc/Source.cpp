@@ -1,0 +1,158 @@
+#include "Source.h"
+
+#include "Api.h"
+#include "Files.h"
+#include "Literals.h"
+#include "Npy.h"
+#include "Random.h"
+#include "Safetensors.h"
+
+#include <algorithm>
+#include <charconv>
+
+namespace kernelc::cli {
+namespace {
+
+constexpr std::size_t kNone = std::string_view::npos;
+
+/// Formats whose bytes are surely not the values, so that reading them raw would be a mistake.
+constexpr std::string_view kNotRaw[] = {
+    ".bmp", ".ckpt", ".csv", ".gguf", ".gz",   ".h5",   ".hdf5", ".jpeg",    ".jpg", ".json",
+    ".kc",  ".kcb",  ".mat", ".npz",  ".onnx", ".pkl",  ".png",  ".parquet", ".pt",  ".pth",
+    ".tif", ".tiff", ".tsv", ".txt",  ".wav",  ".xlsx", ".xz",   ".zip",     ".zst",
+};
+
+/// The first colon outside any braces; a struct's type has others inside.
+std::size_t findPrefixEnd(std::string_view text) {
+  int depth = 0;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    depth += (text[i] == '{') - (text[i] == '}');
+    if (text[i] == ':' && depth == 0)
+      return i;
+  }
+  return kNone;
+}
+
+bool isGenerator(std::string_view text) {
+  std::string_view name = text.substr(0, text.find(':'));
+  return name == "zeros" || name == "random" || name == "normal";
+}
+
+std::uint64_t parseNatural(std::string_view text, const std::string &what) {
+  std::uint64_t value = 0;
+  auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  if (error != std::errc() || end != text.end())
+    throw Failure("expected " + what + ", not " + quote(text));
+  return value;
+}
+
+/// "1024", "2^20" or "3x2^10".
+Shape parseShape(std::string_view text) {
+  const std::string what = "a length such as 1000, 2^20 or 30x40";
+  Shape shape;
+  for (std::size_t start = 0, end = 0; end != kNone; start = end + 1) {
+    end = text.find('x', start);
+    std::string_view size = text.substr(start, end - start);
+    if (size.starts_with("2^"))
+      shape.push_back(1ULL << std::min<std::uint64_t>(parseNatural(size.substr(2), what), 63));
+    else
+      shape.push_back(parseNatural(size, what));
+  }
+  if (text.starts_with("0x"))
+    throw Failure("expected " + what + ", not " + quote(text));
+  if (countOf(shape) > UINT32_MAX)
+    throw Failure(std::string(text) + " elements are too many: a buffer holds fewer than 2^32");
+  return shape;
+}
+
+} // namespace
+
+Source::Source(const kc_parameter &parameter, std::string_view text) {
+  if (std::size_t colon = findPrefixEnd(text); colon != kNone) {
+    std::string head(text.substr(0, colon));
+    prefix = findType(head);
+    bool namesStruct = parameter.type && nameOf(parameter.type).starts_with(head + "{");
+    if (prefix || namesStruct)
+      text.remove_prefix(colon + 1);
+    else if (!isGenerator(text) && head.find_first_of("./") == kNone &&
+             !pathExists(std::string(text)))
+      throw Failure(quote(head) + " is not a type, nor one of zeros, random and normal");
+  }
+
+  if (isGenerator(text))
+    data = parseGenerator(text);
+  else if (startsLikeLiteral(text) && !text.ends_with(".npy") && !text.ends_with(".bin"))
+    data = std::string(text);
+  else if (parameter.kind == KC_PARAMETER_VALUE && !pathExists(std::string(text)) &&
+           text.find(':') == kNone)
+    data = std::string(text); // So that the error is about a bad number, not a missing file.
+  else
+    data = readFile(text, parameter.name);
+}
+
+Source::Generator Source::parseGenerator(std::string_view text) {
+  std::size_t first = text.find(':');
+  std::string name(text.substr(0, first));
+  if (first == kNone)
+    throw Failure(quote(name) + " needs a length, as in " + name + ":1024");
+  std::size_t second = name == "zeros" ? kNone : text.find(':', first + 1);
+  return {name, parseShape(text.substr(first + 1, second - first - 1)),
+          second == kNone ? 0 : parseNatural(text.substr(second + 1), "a natural number as seed")};
+}
+
+Source::File Source::readFile(std::string_view text, const std::string &parameterName) {
+  auto [path, tensor] = splitTensorName(std::string(text));
+  try {
+    InputFile file(path);
+    std::string extension = extensionOf(path);
+    if (extension == ".safetensors") {
+      if (tensor.empty()) {
+        std::vector<std::string> names = listTensors(file.bytes());
+        tensor = names.size() == 1 ? names[0] : parameterName;
+      }
+      return {std::string(text), readTensor(file.bytes(), tensor)};
+    }
+    if (extension == ".npy" || isNpy(file.bytes()))
+      return {path, readNpy(file.bytes())};
+    if (std::ranges::count(kNotRaw, extension))
+      throw Failure("cannot read " + extension + " files; use .npy, .safetensors or raw .bin");
+    return {path, {.bytes = std::string(file.bytes())}};
+  } catch (const Failure &failure) {
+    throw Failure(path + ": " + failure.what());
+  }
+}
+
+const kc_type *Source::statedType() const {
+  const File *file = std::get_if<File>(&data);
+  return prefix || !file ? prefix : file->array.scalarType();
+}
+
+const kc_type *Source::fallbackType() const {
+  const auto *literal = std::get_if<std::string>(&data);
+  return literal ? defaultTypeOf(*literal) : nullptr;
+}
+
+Array Source::take(const kc_type *type) {
+  if (prefix && prefix != type && prefix != laneOf(type))
+    throw Failure("the argument says " + nameOf(prefix) + ", but the type must be " + nameOf(type));
+  if (const auto *literal = std::get_if<std::string>(&data))
+    return parseElements(*literal, type);
+
+  if (auto *file = std::get_if<File>(&data)) {
+    try {
+      return interpretAs(std::move(file->array), type);
+    } catch (const Failure &failure) {
+      throw Failure(file->path + ": " + failure.what());
+    }
+  }
+
+  const Generator &generator = std::get<Generator>(data);
+  Array array{type, generator.shape, std::string(bytesOf(type, countOf(generator.shape)), '\0')};
+  if (generator.name == "random")
+    fillRandom(array, generator.seed);
+  else if (generator.name == "normal")
+    fillNormal(array, generator.seed);
+  return array;
+}
+
+} // namespace kernelc::cli
