@@ -16,4 +16,13 @@ mlir::FailureOr<std::vector<std::array<std::uint32_t, 2>>> checkKernel(mlir::Mod
 mlir::LogicalResult lowerKernel(mlir::ModuleOp module, const Capabilities &capabilities,
                                 const Specialization &specialization);
 
+struct NamedPass {
+  /// The name that kernelc-opt gives it, without the dashes.
+  llvm::StringLiteral flag;
+  mlir::LogicalResult (*run)(mlir::ModuleOp);
+};
+
+/// What lowerKernel runs, in order.
+llvm::ArrayRef<NamedPass> pipelinePasses();
+
 } // namespace kernelc

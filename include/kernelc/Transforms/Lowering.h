@@ -1,0 +1,30 @@
+// The passes that map a kernel's launch, work-items and memory onto a target, in pipeline order.
+// Each file in lib/Transforms says more.
+
+#pragma once
+
+#include "kernelc/IR/Dialect.h"
+
+namespace kernelc {
+
+mlir::LogicalResult lowerParameters(mlir::ModuleOp module);
+mlir::LogicalResult lowerBoundsChecks(mlir::ModuleOp module);
+mlir::LogicalResult lowerReports(mlir::ModuleOp module);
+
+mlir::LogicalResult predicateSubgroups(mlir::ModuleOp module);
+mlir::LogicalResult lowerCollectives(mlir::ModuleOp module);
+mlir::LogicalResult proveUniformity(mlir::ModuleOp module);
+
+mlir::LogicalResult mapWorkItems(mlir::ModuleOp module);
+mlir::LogicalResult splitAtBarriers(mlir::ModuleOp module);
+mlir::LogicalResult widenRegions(mlir::ModuleOp module);
+
+mlir::LogicalResult splitLaneAccesses(mlir::ModuleOp module);
+mlir::LogicalResult combineAccesses(mlir::ModuleOp module);
+mlir::LogicalResult expandAtomics(mlir::ModuleOp module);
+mlir::LogicalResult packMemory(mlir::ModuleOp module);
+mlir::LogicalResult indexMemory(mlir::ModuleOp module);
+
+mlir::LogicalResult finishLayout(mlir::ModuleOp module);
+
+} // namespace kernelc

@@ -1,0 +1,33 @@
+kernelc_add_compiler_library(KernelcTransforms
+  ChooseLanes.cpp
+  CombineAccesses.cpp
+  ExpandAtomics.cpp
+  FinishLayout.cpp
+  IndexMemory.cpp
+  LowerBoundsChecks.cpp
+  LowerCollectives.cpp
+  LowerParameters.cpp
+  LowerReports.cpp
+  MapWorkItems.cpp
+  Ownership.cpp
+  PackMemory.cpp
+  Peepholes.cpp
+  Pipeline.cpp
+  PredicateSubgroups.cpp
+  PromoteLocalMemory.cpp
+  ProveUniformity.cpp
+  Regions.cpp
+  RemoveDeadCode.cpp
+  Simplify.cpp
+  SplitAtBarriers.cpp
+  SplitLaneAccesses.cpp
+  UnrollLoops.cpp
+  Widen.cpp
+  WidenAccesses.cpp
+  WidenFunction.cpp
+  WidenRegions.cpp
+  WidenStep.cpp
+  Words.cpp
+)
+target_link_libraries(KernelcTransforms PUBLIC KernelcAnalysis KernelcNumerics)
+add_subdirectory(Numerics)

@@ -1,0 +1,57 @@
+// Keeps only the bindings and words that the code uses, and puts the words in a readable order.
+// Needs: parameters lowered, dead code removed.  Leaves: no kc.length; one argument per binding.
+
+#include "LayoutBuilder.h"
+#include "Regions.h"
+#include "kernelc/Transforms/Lowering.h"
+
+using namespace mlir;
+
+namespace kernelc {
+
+/// Each parameter's words in turn, then the grid's.
+static auto rankOf(const Word &word) {
+  bool isOfGrid = word.source >= Word::Source::Grid;
+  return std::tuple(isOfGrid ? int(word.source) : 0, word.index, word.source, word.part);
+}
+
+LogicalResult finishLayout(ModuleOp module) {
+  kc::KernelOp kernel = kernelOf(module);
+  LayoutBuilder builder(kernel);
+  Layout &layout = builder.layout;
+  for (kc::LengthOp length : collect<kc::LengthOp>(kernel)) {
+    Builder b(length);
+    uint32_t parameter = cast<BlockArgument>(length.getBuffer()).getArgNumber();
+    replace(length, builder.read(b, {Word::Source::Length, parameter}));
+  }
+
+  SmallVector<kc::WordOp> reads = collect<kc::WordOp>(kernel);
+  std::vector<Word> used;
+  for (kc::WordOp read : reads)
+    used.push_back(layout.words[read.getIndex()]);
+  llvm::sort(used, [](const Word &a, const Word &b) { return rankOf(a) < rankOf(b); });
+  used.erase(llvm::unique(used), used.end());
+  for (kc::WordOp read : reads)
+    read.setIndex(llvm::find(used, layout.words[read.getIndex()]) - used.begin());
+  layout.words = used;
+
+  std::vector<Parameter> parameters = signatureOf(kernel).parameters;
+  for (BlockArgument argument : kernel.getBody()->getArguments()) {
+    unsigned index = argument.getArgNumber();
+    if (index < parameters.size())
+      setName(argument, parameters[index].name);
+    if (!argument.use_empty())
+      layout.bindings.push_back(index < parameters.size() ? index : Layout::kLogBinding);
+  }
+  kernel.getBody()->eraseArguments([](BlockArgument argument) { return argument.use_empty(); });
+  kernel->removeAttr("kc.owned");
+  builder.commit();
+
+  uint32_t limit = capabilitiesOf(module).limits.buffers;
+  if (layout.bindings.size() > limit)
+    return emitError(kernel.getLoc(), "this kernel uses ")
+           << layout.bindings.size() << " buffers, but the device's limit is " << limit;
+  return success();
+}
+
+} // namespace kernelc

@@ -1,0 +1,25 @@
+// What the passes on group kernels share.
+
+#pragma once
+
+#include "kernelc/IR/ModuleInfo.h"
+
+namespace kernelc {
+
+constexpr uint32_t kSubgroupSize = 32;
+
+/// Marks a loop over the work-items of a group, whose trips may run in any order or all at once.
+constexpr llvm::StringLiteral kWorkItemsAttr = "kc.work_items";
+
+/// Work-items in a group, or 0 for a free kernel.
+inline uint32_t groupSizeOf(kc::KernelOp kernel) {
+  auto group = signatureOf(kernel).group;
+  return group ? (*group)[0] * (*group)[1] * (*group)[2] : 0;
+}
+
+inline bool usesHardwareSubgroups(mlir::ModuleOp module) {
+  return groupSizeOf(kernelOf(module)) % kSubgroupSize == 0 &&
+         capabilitiesOf(module).has("subgroups");
+}
+
+} // namespace kernelc

@@ -1,0 +1,49 @@
+// Widens each loop over the work-items of a group.
+// Needs: split at barriers; simplified IR.  Leaves: no loop marked `kc.work_items`.
+
+#include "Groups.h"
+#include "Regions.h"
+#include "Widen.h"
+#include "kernelc/Transforms/Lowering.h"
+
+using namespace mlir;
+
+namespace kernelc {
+
+static void widenRegion(scf::ForOp loop, const std::array<uint32_t, 3> &group,
+                        const Capabilities &capabilities) {
+  uint32_t size = group[0] * group[1] * group[2];
+  unsigned lanes = std::min(chooseLanes(loop, capabilities), llvm::bit_floor(size));
+  // Lanes that stay within a row have linear ids, which is worth more than a full register.
+  if (unsigned inRow = llvm::MinAlign(group[0], lanes); size != group[0] && inRow >= 4)
+    lanes = inRow;
+  if (lanes == 1 || !shapesOf(loop, lanes).canWiden())
+    return;
+
+  Builder b(loop);
+  scf::ForOp step;
+  b.forRange(b.i32(0), b.i32(size / lanes), {}, [&](Value number, ValueRange) {
+    Value first = b.mul(number, b.i32(lanes));
+    Value end = b.add(first, b.i32(lanes));
+    step = cast<scf::ForOp>(b.clone(*loop));
+    step.setLowerBound(first);
+    step.setUpperBound(end);
+    return Values();
+  });
+  widenStep(step, lanes, Value());
+  loop.setLowerBound(b.i32(size - size % lanes));
+}
+
+LogicalResult widenRegions(ModuleOp module) {
+  kc::KernelOp kernel = kernelOf(module);
+  auto group = signatureOf(kernel).group;
+  if (!group)
+    return success();
+  Capabilities capabilities = capabilitiesOf(module);
+  for (scf::ForOp loop : collect<scf::ForOp>(kernel))
+    if (loop->removeAttr(kWorkItemsAttr) && capabilities.has("simd"))
+      widenRegion(loop, *group, capabilities);
+  return success();
+}
+
+} // namespace kernelc

@@ -1,0 +1,167 @@
+// Widens one vector's worth of work-items, behind a test that makes the common case simple:
+//
+//   if all lanes exist, and no bounds check or `i < n` changes its answer among them {
+//     the vector code, without those checks and with `i < n` uniform
+//   } else {
+//     the scalar loop
+//   }
+
+#include "Regions.h"
+#include "Widen.h"
+
+using namespace mlir;
+
+namespace kernelc {
+
+static DenseMap<Value, Shape> counterShape(scf::ForOp loop, unsigned lanes) {
+  return {{loop.getInductionVar(), Shape::linear(1, llvm::Log2_32(lanes))}};
+}
+
+LaneShapes shapesOf(scf::ForOp loop, unsigned lanes) {
+  return {*loop.getBody(), lanes, counterShape(loop, lanes)};
+}
+
+namespace {
+
+/// The comparisons that can be settled for all lanes before the vector code starts.
+class EarlyTests {
+public:
+  EarlyTests(Builder &b, scf::ForOp loop, unsigned lanes);
+
+  Value passes;
+  llvm::SetVector<Value> alwaysTrue, uniform;
+
+private:
+  Value hoist(Value value);
+  void findGuards(Value guard);
+  void test(arith::CmpIOp compare);
+
+  Builder &b;
+  scf::ForOp loop;
+  unsigned lanes;
+  LaneShapes shapes;
+  ValueFacts facts;
+  /// Lane 0's value, computed before the loop; null if it cannot be.
+  DenseMap<Value, Value> hoisted;
+  DenseSet<Value> guards;
+};
+
+EarlyTests::EarlyTests(Builder &b, scf::ForOp loop, unsigned lanes)
+    : b(b), loop(loop), lanes(lanes), shapes(shapesOf(loop, lanes)) {
+  hoisted[loop.getInductionVar()] = loop.getLowerBound();
+  for (auto access : loop.getBody()->getOps<kc::AccessOpInterface>())
+    findGuards(access.getGuard());
+  loop.walk([&](arith::CmpIOp compare) { test(compare); });
+}
+
+/// The guard of an access that always happens is almost always true.
+void EarlyTests::findGuards(Value guard) {
+  if (!guard || !guards.insert(guard).second)
+    return;
+  if (auto both = guard.getDefiningOp<arith::AndIOp>())
+    for (Value part : both->getOperands())
+      findGuards(part);
+}
+
+Value EarlyTests::hoist(Value value) {
+  if (loop.isDefinedOutsideOfLoop(value))
+    return value;
+  if (auto found = hoisted.find(value); found != hoisted.end())
+    return found->second;
+  Operation *op = value.getDefiningOp();
+  if (!op || shapes.of(value).isVarying() ||
+      !(canSpeculate(op) || (isReadOnlyLoad(op) && op->getParentOp() == loop)))
+    return {};
+  Values operands = llvm::map_to_vector<4>(op->getOperands(), [&](Value v) { return hoist(v); });
+  if (llvm::is_contained(operands, Value()))
+    return hoisted[value] = Value();
+  Operation *copy = b.clone(*op);
+  copy->setOperands(operands);
+  return hoisted[value] = copy->getResult(0);
+}
+
+void EarlyTests::test(arith::CmpIOp compare) {
+  using enum arith::CmpIPredicate;
+  // Among few work-items, as within a group, a comparison changes its answer too often to be rare.
+  constexpr uint64_t kMinRange = 4096;
+  unsigned side = shapes.of(compare.getLhs()).isUniform() ? 1 : 0;
+  Value moving = compare->getOperand(side);
+  int32_t stride = shapes.of(moving).stride;
+  arith::CmpIPredicate predicate = compare.getPredicate();
+  if (stride <= 0 || stride > 1 << 20 || predicate == eq || predicate == ne ||
+      !shapes.of(compare->getOperand(1 - side)).isUniform())
+    return;
+  bool isGuard = guards.contains(compare) && predicate == ult && side == 0;
+  if (!isGuard && facts.of(moving).max < kMinRange)
+    return;
+  Values first = {hoist(compare.getLhs()), hoist(compare.getRhs())};
+  if (llvm::is_contained(first, Value()))
+    return;
+
+  uint32_t span = stride * (lanes - 1);
+  if (isGuard) {
+    passes = b.both(passes, isSpanBelow(b, first[0], span, first[1]));
+    alwaysTrue.insert(compare);
+    return;
+  }
+  Values last = first;
+  last[side] = b.add(first[side], b.i32(span));
+  Value differs =
+      b.bitXor(b.compare(predicate, first[0], first[1]), b.compare(predicate, last[0], last[1]));
+  passes = b.both(passes, b.bitNot(differs));
+  if (span >> std::min(shapes.of(moving).zeros, 31U) != 0)
+    passes = b.both(passes, b.compare(predicate >= ult ? ult : slt, first[side], last[side]));
+  uniform.insert(compare);
+}
+
+} // namespace
+
+void widenStep(scf::ForOp loop, unsigned lanes, Value isWhole) {
+  Builder b(loop);
+  EarlyTests tests(b, loop, lanes);
+  DenseMap<Value, Shape> given = counterShape(loop, lanes);
+  for (Value settled : llvm::concat<const Value>(tests.alwaysTrue, tests.uniform))
+    given[settled] = Shape::linear(0, 0);
+  LaneShapes shapes(*loop.getBody(), lanes, given);
+
+  auto vectorCode = [&] {
+    Widener widener(b, shapes, lanes);
+    widener.map(loop.getInductionVar(), loop.getLowerBound());
+    for (Value settled : tests.alwaysTrue)
+      widener.map(settled, b.boolean(true));
+    widener.widen(*loop.getBody());
+    return Values();
+  };
+  auto scalarCode = [&] {
+    b.clone(*loop);
+    return Values();
+  };
+  b.ifElse(b.both(isWhole, tests.passes), vectorCode, scalarCode);
+  loop.erase();
+}
+
+void replicate(kc::AllocOp alloc, unsigned count,
+               function_ref<Value(kc::AccessOpInterface)> ownerOf) {
+  auto accesses = llvm::map_to_vector(alloc->getUsers(), llvm::CastTo<kc::AccessOpInterface>);
+  if (accesses.empty())
+    return;
+  // An array of one type is interleaved, so that the lanes' copies of an element are neighbours.
+  int64_t element = bitWidth(accesses.front().getAccessType());
+  bool interleaves = llvm::all_of(accesses, [&](kc::AccessOpInterface access) {
+    return bitWidth(access.getAccessType()) == element && access.getOffset() % element == 0 &&
+           llvm::all_of(access.getStrides(), [&](int64_t stride) { return stride % element == 0; });
+  });
+  uint64_t bytes = interleaves ? alloc.getBytes() : llvm::alignTo(alloc.getBytes(), 16);
+  for (kc::AccessOpInterface access : accesses) {
+    Address address = Address::of(access);
+    if (interleaves) {
+      address.offset *= count;
+      for (int64_t &stride : address.strides)
+        stride *= count;
+    }
+    address.plus(ownerOf(access), interleaves ? element : int64_t(bytes * 8)).assignTo(access);
+  }
+  alloc.setBytes(bytes * count);
+}
+
+} // namespace kernelc
