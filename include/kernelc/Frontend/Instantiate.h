@@ -1,0 +1,62 @@
+// Checks a kernel or a library function for given generic arguments, and generates its IR. Every
+// failure has been reported to the context as a diagnostic; see Diagnostics.h.
+
+#pragma once
+
+#include "kernelc/Frontend/Source.h"
+#include "kernelc/IR/Dialect.h"
+
+#include <map>
+#include <variant>
+
+namespace kernelc {
+
+/// What the user has said about the kernel that they want.
+struct KernelRequest {
+  /// "quantize", or with leading generic arguments, "quantize<f32,bf16>".
+  std::string kernel;
+  /// `-D NAME=VALUE`: a type, constant or function for a generic parameter, or a new value for a
+  /// top-level `const`. Names that are neither are ignored, since they may be another kernel's.
+  std::map<std::string, std::string> definitions;
+  /// By position, the type of each value or of each buffer's elements, where it is known. These
+  /// only deduce what the two fields above leave open; the launch checks them against the
+  /// signature.
+  std::vector<std::optional<DataType>> argumentTypes;
+};
+
+/// The instance that the request means, as Signature::instance spells it. With the same
+/// definitions, that name is a complete request.
+std::optional<std::string> deduceInstance(mlir::MLIRContext &context, const Source &source,
+                                          const KernelRequest &request);
+
+/// The type of each parameter (of its elements, for a buffer), or nothing where that depends on a
+/// generic parameter that the request leaves open and that has no default. With `useDefaults` off,
+/// defaults are left open too.
+std::optional<std::vector<std::optional<DataType>>> parameterTypes(mlir::MLIRContext &context,
+                                                                   const Source &source,
+                                                                   const KernelRequest &request,
+                                                                   bool useDefaults = true);
+
+/// A module with the kernel, its signature and `capabilities`, or null. `mode` applies unless the
+/// kernel has `@fp`. Until that has passed once, this also checks the main file's other
+/// declarations.
+mlir::OwningOpRef<mlir::ModuleOp> instantiateKernel(mlir::MLIRContext &context,
+                                                    const Source &source,
+                                                    const KernelRequest &request, FloatMode mode,
+                                                    const Capabilities &capabilities);
+
+/// Checks the main file's declarations that are not generic.
+bool checkSource(mlir::MLIRContext &context, const Source &source,
+                 const std::map<std::string, std::string> &definitions,
+                 const Capabilities &capabilities);
+
+/// A type, or the value of an integer or bool constant.
+using LibraryArgument = std::variant<Scalar, std::int64_t>;
+
+/// Adds a function of `library` to `module`, with the `@noinline` functions that it calls, or finds
+/// the copy that is already there. Null on failure. `isNoInline` receives whether it is so marked.
+kc::FuncOp instantiateFunction(mlir::ModuleOp module, const Source &library, llvm::StringRef name,
+                               llvm::ArrayRef<LibraryArgument> arguments, kc::Mode mode,
+                               const Capabilities &capabilities, bool *isNoInline = nullptr);
+
+} // namespace kernelc

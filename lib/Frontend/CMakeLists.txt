@@ -1,0 +1,28 @@
+kernelc_add_compiler_library(KernelcFrontend
+  Branches.cpp
+  Builtins.cpp
+  Calls.cpp
+  Conversions.cpp
+  Diagnostics.cpp
+  Expressions.cpp
+  Generator.cpp
+  Generics.cpp
+  GroupBuiltins.cpp
+  Instantiate.cpp
+  Kernels.cpp
+  LaunchExpressions.cpp
+  Lexer.cpp
+  Literals.cpp
+  Loops.cpp
+  MathBuiltins.cpp
+  Names.cpp
+  Operators.cpp
+  ParseExpressions.cpp
+  Parser.cpp
+  Places.cpp
+  Source.cpp
+  Statements.cpp
+  Tidy.cpp
+  Types.cpp
+  VectorBuiltins.cpp
+)

@@ -1,0 +1,172 @@
+// Generates a kernel with its signature, and checks the declarations that it does not use.
+
+#include "Generator.h"
+
+#include "kernelc/IR/ModuleInfo.h"
+
+namespace kernelc::frontend {
+
+using Kind = Operand::Kind;
+
+/// The arguments in "name<a,b<c,d>>", or nothing if the brackets do not match.
+static std::optional<SmallVector<StringRef>> splitArguments(StringRef instance) {
+  SmallVector<StringRef> arguments;
+  StringRef text = instance.trim().drop_until([](char c) { return c == '<'; });
+  if (text.empty())
+    return arguments;
+  if (!text.consume_front("<") || !text.consume_back(">"))
+    return std::nullopt;
+  int depth = 0;
+  size_t begin = 0;
+  for (auto [index, c] : llvm::enumerate(text)) {
+    depth += StringRef("<([{").contains(c) ? 1 : StringRef(">)]}").contains(c) ? -1 : 0;
+    if (c == ',' && depth == 0)
+      arguments.push_back(text.slice(std::exchange(begin, index + 1), index).trim());
+  }
+  if (!text.trim().empty())
+    arguments.push_back(text.substr(begin).trim());
+  return depth == 0 ? std::optional(arguments) : std::nullopt;
+}
+
+Operands Generator::requestedGenerics(const Decl &kernel, const KernelRequest &request) {
+  moveTo(kernel.position);
+  std::optional<SmallVector<StringRef>> written = splitArguments(request.kernel);
+  if (!written)
+    fail({}, "the brackets in '" + request.kernel + "' do not match");
+  if (written->size() > kernel.generics.size())
+    fail(kernel.position, "'" + request.kernel + "' has too many arguments: '" + kernel.name +
+                              "' takes " + countOf(kernel.generics.size(), "generic argument"));
+  Operands generics;
+  for (auto [index, generic] : llvm::enumerate(kernel.generics)) {
+    if (index < written->size() && (*written)[index] != "_")
+      generics.push_back(
+          evaluateText((*written)[index], "'" + request.kernel + "'", generic.position));
+    else
+      generics.push_back(definitionOf(generic.name, generic.position).value_or(Operand()));
+  }
+
+  // Deduction looks only at the arguments' types.
+  Operands arguments;
+  for (auto [given, parameter] : llvm::zip(request.argumentTypes, kernel.parameters)) {
+    Operand &argument = arguments.emplace_back();
+    if (!given || kernel.generics.empty())
+      continue;
+    Expr::Kind pattern = parameter.type->kind;
+    bool isBuffer = pattern == Expr::Kind::BufferType || pattern == Expr::Kind::MutableBufferType;
+    Type type = importType(*given);
+    argument = {.kind = Kind::Place, .type = isBuffer ? types.buffer(type, false) : type};
+  }
+  deduce(kernel, arguments, generics);
+  return generics;
+}
+
+static std::array<std::uint32_t, 3> evaluateGroup(Generator &g, const Decl &kernel) {
+  std::array<std::uint32_t, 3> group = {1, 1, 1};
+  for (auto [size, expr] : llvm::zip(group, kernel.group))
+    size = g.requireInteger(g.evaluateConstant(*expr), "a group's size", 1, kMaxGroupSize);
+  if (std::uint64_t total = std::uint64_t(group[0]) * group[1] * group[2]; total > kMaxGroupSize)
+    g.fail(kernel.group.front()->position, "a group of " + Twine(total) +
+                                               " work-items is larger than the limit of " +
+                                               Twine(kMaxGroupSize));
+  return group;
+}
+
+static void describeLaunch(Generator &g, const Decl &kernel, Signature &signature) {
+  for (const Expr *size : kernel.grid)
+    signature.grid.push_back(translateLaunchExpr(g, *size, /*isCondition=*/false));
+  for (const Expr *condition : kernel.requirements)
+    signature.requirements.push_back(
+        {translateLaunchExpr(g, *condition, /*isCondition=*/true), oneLine(*condition)});
+  auto output = llvm::find_if(signature.parameters, [](const Parameter &parameter) {
+    return parameter.kind == Parameter::Kind::MutableBuffer;
+  });
+  if (kernel.grid.empty() && kernel.group.empty() && output != signature.parameters.end())
+    signature.grid.push_back({"len", output - signature.parameters.begin()});
+}
+
+void Generator::emitKernel() {
+  const Decl &decl = *frame->decl;
+  Signature signature{.name = decl.name.str(), .instance = frame->instanceName()};
+  signature.mode = frame->mode == kc::Mode::fast    ? FloatMode::Fast
+                   : frame->mode == kc::Mode::exact ? FloatMode::Exact
+                                                    : FloatMode::Precise;
+  SmallVector<Type> parameterTypes;
+  bool isValid = true;
+  for (const Binding &parameter : decl.parameters)
+    isValid &= recover([&] { parameterTypes.push_back(evaluateType(*parameter.type)); });
+  if (!isValid)
+    throw Failure();
+
+  moveTo(decl.position);
+  mlir::OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToEnd(module.getBody());
+  auto kernel = builder.make<kc::KernelOp>(decl.name, builder.getDictionaryAttr({}), nullptr);
+  mlir::Block *body = &kernel.getRegion().emplaceBlock();
+  Redirection redirection(
+      *this, decl.group.empty() ? Routine::Kind::FreeKernel : Routine::Kind::GroupKernel, body);
+  for (auto [parameter, type] : llvm::zip(decl.parameters, parameterTypes)) {
+    declareParameter(parameter, type);
+    step(type->isBuffer() ? type->element->nestedFields : type->nestedFields);
+    Parameter::Kind kind = !type->isBuffer() ? Parameter::Kind::Value
+                           : type->isMutable ? Parameter::Kind::MutableBuffer
+                                             : Parameter::Kind::Buffer;
+    signature.parameters.push_back(
+        {parameter.name.str(), kind, (type->isBuffer() ? type->element : type)->toDataType()});
+  }
+  if (!decl.group.empty()) {
+    std::array<std::uint32_t, 3> group = evaluateGroup(*this, decl);
+    signature.group = group;
+    routine.groupSize = group[0] * group[1] * group[2];
+  }
+  isValid = recover([&] { describeLaunch(*this, decl, signature); });
+  emitBody();
+  if (!isValid || isOnlyChecking)
+    return;
+  kernel.setSignatureAttr(toAttribute(builder.getContext(), signature));
+  tidy(*body);
+}
+
+static void checkFunction(Generator &g, const Decl &decl) {
+  if (decl.isNoInline) {
+    g.outline();
+    return;
+  }
+  mlir::OwningOpRef function =
+      Builder(g.builder.getContext(), g.builder.loc).make<kc::FuncOp>(decl.name);
+  Generator::Redirection redirection(g, Routine::Kind::Unknown,
+                                     &function->getRegion().emplaceBlock());
+  g.frame->resultType = decl.type ? g.evaluateType(*decl.type) : nullptr;
+  SmallVector<Type> types;
+  for (const Binding &parameter : decl.parameters)
+    types.push_back(g.evaluateType(*parameter.type));
+  for (auto [parameter, type] : llvm::zip(decl.parameters, types))
+    g.declareParameter(parameter, type);
+  g.emitBody();
+}
+
+void Generator::checkUnusedDeclarations(kc::Mode mode) {
+  llvm::SaveAndRestore onlyChecking(isOnlyChecking, true);
+  llvm::SaveAndRestore elsewhere(module, *scratchModule);
+  // What the user did not ask for has a budget of its own, and may be left unchecked.
+  llvm::SaveAndRestore quiet(reportsLimits, false);
+  steps = 0;
+  outlined.clear();
+  topLevel.mode = mode;
+  for (const Decl *decl : unit.syntax.front().declarations) {
+    if (!decl->generics.empty() || checked.contains(decl))
+      continue;
+    recover([&] {
+      if (decl->kind != Decl::Kind::Kernel && decl->kind != Decl::Kind::Function) {
+        resolve(*decl);
+        return;
+      }
+      Activation activation(*this, *decl, /*isInlined=*/false);
+      if (decl->kind == Decl::Kind::Kernel)
+        emitKernel();
+      else
+        checkFunction(*this, *decl);
+    });
+  }
+}
+
+} // namespace kernelc::frontend

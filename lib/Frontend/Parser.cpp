@@ -1,0 +1,480 @@
+// Parses declarations and statements.
+
+#include "Parser.h"
+
+#include "llvm/ADT/DenseSet.h"
+#include "llvm/ADT/StringSwitch.h"
+#include "llvm/Support/SaveAndRestore.h"
+
+namespace kernelc::frontend {
+
+Parser::Parser(StringRef text, std::uint32_t file, Arena &arena, std::vector<SyntaxError> &errors)
+    : arena(arena), errors(errors) {
+  size_t before = errors.size();
+  tokens = tokenize(text, file, errors);
+  // With tokens missing, the parser's own errors would mislead.
+  if (errors.size() != before)
+    next = tokens.size() - 1;
+}
+
+void Parser::Nesting::deepen() {
+  if (++parser.depth <= kMaxNesting)
+    return;
+  Position position = parser.peek().position;
+  parser.depth = outer;
+  parser.report(position, "nesting is deeper than the limit of " + Twine(kMaxNesting));
+  parser.next = parser.tokens.size() - 1;
+  throw Abandoned();
+}
+
+Token Parser::take() {
+  previous = peek();
+  next += atEnd() ? 0 : 1;
+  return previous;
+}
+
+bool Parser::accept(StringRef text) {
+  if (!at(text))
+    return false;
+  take();
+  return true;
+}
+
+void Parser::expect(StringRef text) {
+  if (accept(text))
+    return;
+  // A forgotten semicolon belongs to the line above the token that reveals it.
+  if (text == ";" && previous.position.line != peek().position.line) {
+    Position position = previous.position;
+    position.column += previous.text.size();
+    report(position, "expected ';'");
+    return;
+  }
+  failExpecting("'" + text + "'");
+}
+
+Token Parser::expectName(StringRef what) {
+  if (peek().kind != Token::Kind::Name)
+    failExpecting(what);
+  return take();
+}
+
+void Parser::report(Position position, const Twine &message) {
+  if (errors.size() < kMaxErrors)
+    errors.push_back({position, message.str()});
+  else
+    next = tokens.size() - 1;
+}
+
+void Parser::fail(Position position, const Twine &message) {
+  report(position, message);
+  throw Abandoned();
+}
+
+void Parser::failExpecting(const Twine &what) {
+  if (atEnd())
+    fail(peek().position, "expected " + what + " before the end of the text");
+  fail(peek().position, "expected " + what + ", found '" + peek().text.take_front(40) + "'");
+}
+
+void Parser::parseList(StringRef closer, llvm::function_ref<void()> parseItem) {
+  auto acceptCloser = [&] { return closer == ">" ? acceptClosingAngle() : accept(closer); };
+  while (!acceptCloser()) {
+    parseItem();
+    if (accept(","))
+      continue;
+    if (!acceptCloser())
+      failExpecting("',' or '" + closer + "'");
+    return;
+  }
+}
+
+void Parser::declareValue(StringRef name) {
+  values.push_back(name);
+  ++valueCounts[name];
+}
+
+void Parser::forgetValues(size_t count) {
+  for (; values.size() > count; values.pop_back())
+    --valueCounts[values.back()];
+}
+
+const Expr *Parser::parseArgument() {
+  try {
+    const Expr *argument = at("[") && peek(2).text == "]" && peek(3).kind != Token::Kind::End
+                               ? parseType()
+                               : parseExpression();
+    if (!atEnd())
+      failExpecting("nothing more");
+    return argument;
+  } catch (const Abandoned &) {
+    return nullptr;
+  }
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Declarations
+//===------------------------------------------------------------------------------------------===//
+
+bool Parser::atTopLevelDeclaration() const {
+  return atDeclaration("kernel") || atDeclaration("fn") || at("struct") || at("import") ||
+         (at("@") && peek().position.column == 1 && peek(1).text != "unroll");
+}
+
+FileSyntax Parser::parseFile(bool isLibrary) {
+  FileSyntax file;
+  while (!atEnd()) {
+    size_t start = next;
+    size_t constants = values.size();
+    try {
+      parseTopLevel(file);
+    } catch (const Abandoned &) {
+      forgetValues(constants);
+      if (next == start)
+        take();
+      auto startsLine = [&] { return peek().position.column == 1 && (at("const") || at("type")); };
+      while (!atEnd() && !atTopLevelDeclaration() && !startsLine())
+        take();
+    }
+  }
+  for (const Decl *decl : file.declarations)
+    if (!isLibrary && decl->name.starts_with("__"))
+      report(decl->position, "names that begin with '__' are reserved");
+  return file;
+}
+
+void Parser::parseTopLevel(FileSyntax &file) {
+  if (accept(";"))
+    return;
+  if (accept("import")) {
+    if (peek().kind != Token::Kind::String)
+      failExpecting("a quoted path");
+    Token path = take();
+    file.imports.push_back({path.position, arena.save(unescape(path.text))});
+    return expect(";");
+  }
+  if (at("static_assert") && peek(1).text == "(") {
+    file.assertions.push_back(parseExpression());
+    return expect(";");
+  }
+
+  Decl decl{};
+  Position attributes = peek().position;
+  bool hasAttributes = at("@");
+  parseAttributes(decl);
+  std::optional<Decl::Kind> kind = llvm::StringSwitch<std::optional<Decl::Kind>>(peek().text)
+                                       .Case("kernel", Decl::Kind::Kernel)
+                                       .Case("fn", Decl::Kind::Function)
+                                       .Case("struct", Decl::Kind::Struct)
+                                       .Case("const", Decl::Kind::Const)
+                                       .Case("type", Decl::Kind::Alias)
+                                       .Default(std::nullopt);
+  if (!kind)
+    failExpecting("'kernel', 'fn', 'struct', 'const', 'type' or 'import'");
+  take();
+  Token name = expectName("a name");
+  decl.kind = *kind;
+  decl.position = name.position;
+  decl.name = name.text;
+
+  bool isForLaunch = !decl.group.empty() || !decl.grid.empty() || !decl.requirements.empty();
+  if (hasAttributes && decl.kind != Decl::Kind::Kernel && decl.kind != Decl::Kind::Function)
+    report(attributes, "only a kernel or a function takes attributes");
+  else if (decl.kind == Decl::Kind::Function && isForLaunch)
+    report(attributes, "@group, @grid and @require apply only to a kernel");
+  else if (decl.kind == Decl::Kind::Kernel && decl.isNoInline)
+    report(attributes, "@noinline applies only to a function");
+
+  switch (decl.kind) {
+  case Decl::Kind::Kernel:
+  case Decl::Kind::Function:
+    parseRoutine(decl);
+    break;
+  case Decl::Kind::Struct:
+    expect("{");
+    decl.parameters = parseBindings("}", "field");
+    if (decl.parameters.empty())
+      report(decl.position, "a struct needs at least one field");
+    break;
+  case Decl::Kind::Const:
+    decl.type = accept(":") ? parseType() : nullptr;
+    expect("=");
+    decl.value = parseExpression();
+    expect(";");
+    declareValue(decl.name);
+    break;
+  case Decl::Kind::Alias:
+    expect("=");
+    decl.type = parseType();
+    expect(";");
+    break;
+  }
+  file.declarations.push_back(arena.make(decl));
+}
+
+void Parser::parseAttributes(Decl &decl) {
+  SmallVector<const Expr *> requirements;
+  llvm::SmallDenseSet<StringRef> seen;
+  while (accept("@")) {
+    Token name = expectName("an attribute");
+    SmallVector<const Expr *> arguments;
+    if (accept("("))
+      parseList(")", [&] { arguments.push_back(parseExpression()); });
+    if (!seen.insert(name.text).second && name.text != "require")
+      report(name.position, "@" + name.text + " is given twice");
+
+    if (name.text == "group" || name.text == "grid") {
+      if (arguments.empty() || arguments.size() > 3)
+        report(name.position, "@" + name.text + " takes one to three sizes");
+      (name.text == "group" ? decl.group : decl.grid) = arena.copy(arguments);
+    } else if (name.text == "require") {
+      if (arguments.empty())
+        report(name.position, "@require takes a condition");
+      requirements.append(arguments);
+    } else if (name.text == "fp") {
+      decl.mode = llvm::StringSwitch<std::optional<FloatMode>>(
+                      arguments.size() == 1 ? arguments[0]->text : "")
+                      .Case("fast", FloatMode::Fast)
+                      .Case("precise", FloatMode::Precise)
+                      .Case("exact", FloatMode::Exact)
+                      .Default(std::nullopt);
+      if (!decl.mode)
+        report(name.position, "@fp takes 'fast', 'precise' or 'exact'");
+    } else if (name.text == "noinline" || name.text == "unchecked") {
+      if (!arguments.empty())
+        report(name.position, "@" + name.text + " takes no arguments");
+      (name.text == "noinline" ? decl.isNoInline : decl.isUnchecked) = true;
+    } else {
+      report(name.position,
+             "unknown attribute @" + name.text +
+                 "; there are @group, @grid, @require, @fp, @unchecked and @noinline");
+    }
+  }
+  decl.requirements = arena.copy(requirements);
+}
+
+ArrayRef<Binding> Parser::parseBindings(StringRef closer, StringRef what) {
+  bool isGeneric = closer == ">";
+  SmallVector<Binding> bindings;
+  llvm::SmallDenseSet<StringRef, 16> seen;
+  parseList(closer, [&] {
+    Token name = expectName(("a " + what).str());
+    if (!seen.insert(name.text).second)
+      report(name.position, what + " '" + name.text + "' is declared twice");
+    Binding binding{name.position, name.text};
+    if (!isGeneric || at(":")) {
+      expect(":");
+      binding.type = parseType();
+    }
+    if (isGeneric && accept("="))
+      binding.defaultValue = parseGenericArgument();
+    bindings.push_back(binding);
+  });
+  return arena.copy(bindings);
+}
+
+void Parser::parseRoutine(Decl &decl) {
+  size_t constants = values.size();
+  if (accept("<"))
+    decl.generics = parseBindings(">", "generic parameter");
+  expect("(");
+  decl.parameters = parseBindings(")", "parameter");
+  if (accept("->"))
+    decl.type = parseType();
+  if (decl.type && decl.kind == Decl::Kind::Kernel)
+    report(decl.type->position, "a kernel returns nothing; write results to a '[]mut' buffer");
+  for (const Binding &binding : llvm::concat<const Binding>(decl.generics, decl.parameters))
+    declareValue(binding.name);
+  decl.body = parseBlock();
+  decl.end = previous.position;
+  forgetValues(constants);
+}
+
+//===------------------------------------------------------------------------------------------===//
+// Statements
+//===------------------------------------------------------------------------------------------===//
+
+Statements Parser::parseBlock() {
+  Nesting nesting(*this);
+  Position opening = peek().position;
+  expect("{");
+  size_t outerValues = values.size();
+  SmallVector<const Stmt *> statements;
+  while (!accept("}")) {
+    if (atEnd() || atTopLevelDeclaration())
+      fail(opening, "this '{' is never closed");
+    size_t start = next;
+    try {
+      if (!accept(";"))
+        statements.push_back(parseStatement());
+    } catch (const Abandoned &) {
+      skipStatement(start);
+      if (atEnd() || atTopLevelDeclaration())
+        throw;
+    }
+  }
+  forgetValues(outerValues);
+  return arena.copy(statements);
+}
+
+/// Moves past the failed statement that began at token `start`, with any blocks that it opens.
+void Parser::skipStatement(size_t start) {
+  if (atEnd() || atTopLevelDeclaration())
+    return;
+  size_t failure = next;
+  int open = 0;
+  for (next = start; !atEnd() && !atTopLevelDeclaration();) {
+    bool isPastFailure = next >= failure;
+    if (at("}") && open == 0)
+      return;
+    StringRef text = take().text;
+    open += text == "{" ? 1 : text == "}" ? -1 : 0;
+    if (isPastFailure && open == 0 && (text == ";" || (text == "}" && !at("else"))))
+      return;
+  }
+}
+
+const Stmt *Parser::parseStatement() {
+  Stmt stmt{};
+  stmt.position = peek().position;
+  if (at("if") || (at("const") && peek(1).text == "if")) {
+    parseIf(stmt);
+  } else if (at("let") || at("var") || at("const") || atDeclaration("shared") ||
+             atDeclaration("type")) {
+    parseLocal(stmt);
+  } else if (at("for") || at("while") || at("@")) {
+    parseLoop(stmt);
+  } else if (at("{")) {
+    stmt.kind = Stmt::Kind::Block;
+    stmt.body = parseBlock();
+  } else if (at("break") || at("continue")) {
+    stmt.kind = take().text == "break" ? Stmt::Kind::Break : Stmt::Kind::Continue;
+    if (loop)
+      loop->hasBreak |= stmt.kind == Stmt::Kind::Break;
+    else
+      report(stmt.position, "'" + previous.text + "' is outside any loop");
+    expect(";");
+  } else if (accept("return")) {
+    stmt.kind = Stmt::Kind::Return;
+    stmt.value = at(";") || at("}") ? nullptr : parseExpression();
+    if (loop)
+      loop->hasReturn = true;
+    expect(";");
+  } else {
+    parseAssignmentOrCall(stmt);
+  }
+  return arena.make(stmt);
+}
+
+void Parser::parseLocal(Stmt &stmt) {
+  stmt.kind = llvm::StringSwitch<Stmt::Kind>(take().text)
+                  .Case("let", Stmt::Kind::Let)
+                  .Case("var", Stmt::Kind::Var)
+                  .Case("const", Stmt::Kind::Const)
+                  .Case("shared", Stmt::Kind::Shared)
+                  .Default(Stmt::Kind::Alias);
+  if (stmt.kind == Stmt::Kind::Let && atDeclaration("mut"))
+    fail(stmt.position, "write 'var' for a variable that can change");
+  Token name = expectName("a name");
+  stmt.name = name.text;
+  stmt.position = name.position;
+  if (stmt.kind == Stmt::Kind::Alias) {
+    expect("=");
+    stmt.type = parseType();
+    return expect(";");
+  }
+  if (stmt.kind == Stmt::Kind::Shared || at(":")) {
+    expect(":");
+    stmt.type = parseType();
+  }
+  if (stmt.kind == Stmt::Kind::Shared) {
+    if (at("="))
+      fail(peek().position, "shared memory has no initial value; assign to it instead");
+  } else if (stmt.kind != Stmt::Kind::Var || !stmt.type || at("=")) {
+    expect("=");
+    stmt.value = parseExpression();
+  }
+  declareValue(stmt.name);
+  expect(";");
+}
+
+void Parser::parseIf(Stmt &stmt) {
+  stmt.kind = accept("const") ? Stmt::Kind::ConstIf : Stmt::Kind::If;
+  expect("if");
+  stmt.value = parseExpression();
+  if (at("="))
+    fail(peek().position, "'=' assigns; to compare, write '=='");
+  stmt.body = parseBlock();
+  if (!accept("else"))
+    return;
+  if (!at("if") && !(at("const") && peek(1).text == "if")) {
+    stmt.otherwise = parseBlock();
+    return;
+  }
+  Nesting nesting(*this);
+  const Stmt *chained = parseStatement();
+  stmt.otherwise = arena.copy(ArrayRef(chained));
+}
+
+void Parser::parseLoop(Stmt &stmt) {
+  if (accept("@")) {
+    expect("unroll");
+    stmt.isUnrolled = true;
+    if (!at("for"))
+      failExpecting("a 'for' loop after @unroll");
+  }
+  stmt.position = peek().position;
+  size_t outerValues = values.size();
+  if (accept("while")) {
+    stmt.kind = Stmt::Kind::While;
+    stmt.value = parseExpression();
+  } else {
+    stmt.kind = Stmt::Kind::For;
+    expect("for");
+    stmt.name = expectName("the loop's counter, as in 'for i in 0..n'").text;
+    expect("in");
+    stmt.value = parseExpression();
+    expect("..");
+    stmt.end = parseExpression();
+    stmt.step = accept("step") ? parseExpression() : nullptr;
+    declareValue(stmt.name);
+  }
+
+  LoopFacts facts;
+  {
+    llvm::SaveAndRestore inner(loop, &facts);
+    stmt.body = parseBlock();
+  }
+  forgetValues(outerValues);
+  stmt.hasBreak = facts.hasBreak;
+  stmt.hasReturn = facts.hasReturn;
+  stmt.assigned = arena.copy(facts.assigned.getArrayRef());
+  if (loop) {
+    loop->hasReturn |= facts.hasReturn;
+    loop->assigned.insert_range(facts.assigned);
+  }
+}
+
+void Parser::parseAssignmentOrCall(Stmt &stmt) {
+  const Expr *first = parseExpression();
+  stmt.op = assignmentOperator(peek().text);
+  if (stmt.op == Operator::None && !at("=")) {
+    if (first->kind != Expr::Kind::Call && (at(";") || at("}")))
+      fail(stmt.position, "this value is not used; assign it, or write 'return'");
+    stmt.kind = Stmt::Kind::Call;
+    stmt.value = first;
+    if (first->kind != Expr::Kind::Call)
+      failExpecting("'='");
+    return expect(";");
+  }
+  stmt.kind = Stmt::Kind::Assign;
+  stmt.position = take().position;
+  stmt.target = first;
+  stmt.value = parseExpression();
+  const Expr *root = first->kind == Expr::Kind::Index ? first->operands[0] : first;
+  if (loop && root->isPlainName())
+    loop->assigned.insert(root->name);
+  expect(";");
+}
+
+} // namespace kernelc::frontend

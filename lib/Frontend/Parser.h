@@ -1,0 +1,107 @@
+// A recursive-descent parser. An error abandons the statement or declaration that it is in, and
+// parsing goes on at the next.
+
+#pragma once
+
+#include "Lexer.h"
+
+#include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/Twine.h"
+
+namespace kernelc::frontend {
+
+class Parser {
+public:
+  Parser(StringRef text, std::uint32_t file, Arena &arena, std::vector<SyntaxError> &errors);
+
+  FileSyntax parseFile(bool isLibrary);
+  /// The whole text as one type or expression, or null.
+  const Expr *parseArgument();
+
+private:
+  /// Unwinds to the nearest point of recovery. The error has been recorded.
+  struct Abandoned {};
+
+  /// Counts levels of nesting for as long as it lives.
+  class Nesting {
+  public:
+    explicit Nesting(Parser &parser) : parser(parser), outer(parser.depth) { deepen(); }
+    Nesting(const Nesting &) = delete;
+    ~Nesting() { parser.depth = outer; }
+    void deepen();
+
+  private:
+    Parser &parser;
+    unsigned outer;
+  };
+
+  /// What the statements parsed so far in the innermost loop do.
+  struct LoopFacts {
+    llvm::SmallSetVector<StringRef, 8> assigned;
+    bool hasBreak = false;
+    bool hasReturn = false;
+  };
+
+  const Token &peek(size_t ahead = 0) const {
+    return tokens[std::min(next + ahead, tokens.size() - 1)];
+  }
+  bool at(StringRef text) const { return peek().text == text; }
+  bool atEnd() const { return peek().kind == Token::Kind::End; }
+  /// Whether `word` is next, and is a keyword here because a name follows it.
+  bool atDeclaration(StringRef word) const { return at(word) && peek(1).kind == Token::Kind::Name; }
+  Token take();
+  bool accept(StringRef text);
+  void expect(StringRef text);
+  Token expectName(StringRef what);
+  void report(Position position, const Twine &message);
+  [[noreturn]] void fail(Position position, const Twine &message);
+  [[noreturn]] void failExpecting(const Twine &what);
+  /// Items separated by commas, up to and including `closer`.
+  void parseList(StringRef closer, llvm::function_ref<void()> parseItem);
+
+  // Parser.cpp
+  bool atTopLevelDeclaration() const;
+  void parseTopLevel(FileSyntax &file);
+  void parseAttributes(Decl &decl);
+  void parseRoutine(Decl &decl);
+  ArrayRef<Binding> parseBindings(StringRef closer, StringRef what);
+  Statements parseBlock();
+  void skipStatement(size_t start);
+  const Stmt *parseStatement();
+  void parseLocal(Stmt &stmt);
+  void parseIf(Stmt &stmt);
+  void parseLoop(Stmt &stmt);
+  void parseAssignmentOrCall(Stmt &stmt);
+  void declareValue(StringRef name);
+  void forgetValues(size_t count);
+
+  // ParseExpressions.cpp
+  const Expr *node(Expr::Kind kind, const Token &first, ArrayRef<const Expr *> operands,
+                   StringRef name = {}, Operator op = Operator::None,
+                   std::optional<Position> position = std::nullopt);
+  const Expr *parseExpression(unsigned minimumPrecedence = 0);
+  const Expr *parseUnary();
+  const Expr *parsePostfix();
+  const Expr *parsePrimary();
+  const Expr *parseName(bool isType);
+  const Expr *parseType();
+  const Expr *parseGenericArgument();
+  bool atGenericArguments() const;
+  bool acceptClosingAngle();
+  static Operator assignmentOperator(StringRef text);
+
+  Arena &arena;
+  std::vector<SyntaxError> &errors;
+  std::vector<Token> tokens;
+  size_t next = 0;
+  /// The last token taken.
+  Token previous{};
+  unsigned depth = 0;
+  LoopFacts *loop = nullptr;
+  bool insideGenericArguments = false;
+  /// The names in scope that are known to be values, after which `<` can only be a comparison.
+  std::vector<StringRef> values;
+  llvm::DenseMap<StringRef, unsigned> valueCounts;
+};
+
+} // namespace kernelc::frontend
