@@ -1,0 +1,266 @@
+#include "CompiledInstance.h"
+
+#include "kernelc/CodeGen/Target.h"
+#include "kernelc/Interpreter/Interpreter.h"
+#include "kernelc/Transforms/Pipeline.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/SourceMgr.h"
+
+#include <mutex>
+
+namespace kernelc::driver {
+namespace {
+
+constexpr std::string_view kReferenceTarget = "ref";
+
+const Target &targetNamed(std::string_view name) {
+  if (const Target *target = findTarget(name))
+    return *target;
+  auto names = llvm::map_range(allTargets(), [](const Target *target) { return target->name(); });
+  throw Error(KC_ERROR_USAGE, llvm::formatv("there is no target '{0}'; the targets are: {1}", name,
+                                            llvm::join(names, ", ")));
+}
+
+[[noreturn]] void refuseArch(const Target &target, llvm::StringRef arch) {
+  std::vector<std::string> examples;
+  for (const Capabilities &profile : target.profiles(""))
+    if (!profile.arch.empty())
+      examples.push_back(profile.arch);
+  throw Error(
+      KC_ERROR_USAGE,
+      llvm::formatv("target '{0}' has no architecture '{1}'{2}{3}", target.name(), arch,
+                    examples.empty() ? "" : "; it has, for example: ", llvm::join(examples, ", ")));
+}
+
+/// The profiles that a bundle is for. `arches` is a list that serves all of the bundle's targets.
+std::vector<Capabilities> bundleProfiles(const Target &target, llvm::StringRef arches) {
+  std::vector<Capabilities> profiles;
+  for (llvm::StringRef arch : llvm::split(arches, ',')) {
+    auto knowsArch = [&](const Target *other) { return !other->profiles(arch).empty(); };
+    if (llvm::none_of(allTargets(), knowsArch))
+      refuseArch(target, arch);
+    llvm::append_range(profiles, target.profiles(arch));
+  }
+  return profiles.empty() ? target.profiles("") : profiles;
+}
+
+Capabilities hide(Capabilities capabilities, const Options &options) {
+  for (const std::string &feature : options.without)
+    capabilities.remove(feature);
+  return capabilities;
+}
+
+/// Whether every launch that `later` fits would get the same from `earlier`.
+bool makesRedundant(const Variant &earlier, const Variant &later) {
+  return earlier.code == later.code && earlier.features == later.features &&
+         earlier.layout.toJson() == later.layout.toJson() &&
+         (later.specialization.aligned || !earlier.specialization.aligned);
+}
+
+class CompiledInstance final : public Instance {
+public:
+  CompiledInstance(Origin source, const Cache &sharedCache, const Options &options)
+      : origin(std::move(source)), cache(sharedCache), messages(options.messages),
+        wantsRemarks(options.remarks) {
+    const Program program = remember(CacheKey(origin.key).add("instance"), [&](Session &session) {
+      Program checked;
+      (void)buildChecked(session, neutralCapabilities(), checked);
+      return checked;
+    });
+    signature = program.signature;
+    inPlace = program.inPlace;
+  }
+
+  Variant variantFor(const Capabilities &device, const Specialization &launch) const override {
+    return compile(device, launch, OutputForm::Code);
+  }
+
+  std::vector<Variant> variantsFor(std::string_view name, const Options &options) const override {
+    std::vector<Variant> variants;
+    std::exception_ptr refusal;
+    for (const Capabilities &profile : bundleProfiles(targetNamed(name), options.arch)) {
+      try {
+        for (const bool aligned : {true, false}) {
+          Variant variant = compile(hide(profile, options), {.aligned = aligned}, OutputForm::Code);
+          if (!variants.empty() && makesRedundant(variant, variants.back()))
+            variants.pop_back();
+          if (llvm::none_of(variants, [&](auto &kept) { return makesRedundant(kept, variant); }))
+            variants.push_back(std::move(variant));
+        }
+      } catch (const Error &error) {
+        // A kernel may be too much for the lesser devices only.
+        if (error.status != KC_ERROR_UNSUPPORTED)
+          throw;
+        refusal = refusal ? refusal : std::current_exception();
+      }
+    }
+    if (variants.empty())
+      std::rethrow_exception(refusal);
+    return variants;
+  }
+
+  std::string emit(std::string_view name, kc_output output, const Options &options) const override {
+    if (output == KC_OUTPUT_IR)
+      return printIR();
+    const Target &target = targetNamed(name);
+    const llvm::StringRef arch = options.arch.empty() ? target.portableArch() : options.arch;
+    const std::vector<Capabilities> profiles = target.profiles(arch);
+    if (profiles.empty())
+      refuseArch(target, arch);
+    OutputForm form = OutputForm::Code;
+    if (output != KC_OUTPUT_CODE)
+      form = output == KC_OUTPUT_LLVM ? OutputForm::LLVM : OutputForm::Assembly;
+    return compile(hide(profiles.front(), options), {.aligned = true}, form).code;
+  }
+
+private:
+  Program remember(const CacheKey &key, llvm::function_ref<Program(Session &)> make) const {
+    // Messages are not stored, so a result that comes with them is made again.
+    if (const std::shared_ptr<const Bundle> found = wantsRemarks ? nullptr : cache.find(key))
+      return found->kernels.at(0).instances.at(0);
+
+    Session session(origin.files);
+    Program program = make(session);
+    report(KC_MESSAGE_WARNING, session.log().warnings());
+    if (wantsRemarks)
+      report(KC_MESSAGE_REMARK, session.log().remarks());
+    if (session.log().warnings().empty())
+      cache.insert(key, {{{describeKernel(program.signature), {program}}}});
+    return program;
+  }
+
+  /// Each variant tends to repeat what the one before it said.
+  void report(kc_message_kind kind, llvm::StringRef text) const {
+    if (text.empty())
+      return;
+    {
+      const std::scoped_lock lock(mutex);
+      if (!reported.insert(text).second)
+        return;
+    }
+    messages(kind, text.rtrim().str());
+  }
+
+  /// Fills in the signature and the in-place pairs of `program`.
+  mlir::OwningOpRef<mlir::ModuleOp> buildChecked(Session &session, const Capabilities &capabilities,
+                                                 Program &program) const {
+    mlir::OwningOpRef<mlir::ModuleOp> module = origin.build(session.context(), capabilities);
+    if (!module)
+      session.fail(KC_ERROR_SOURCE);
+    auto pairs = checkKernel(*module);
+    if (mlir::failed(pairs))
+      session.fail(KC_ERROR_SOURCE);
+    program.signature = signatureOf(kernelOf(*module));
+    program.inPlace = std::move(*pairs);
+    return module;
+  }
+
+  Variant compile(const Capabilities &device, const Specialization &launch, OutputForm form) const {
+    CacheKey key = origin.key;
+    key.add("variant").add(device).add(launch).add(static_cast<uint64_t>(form));
+    return remember(key, [&](Session &session) { return compileIn(session, device, launch, form); })
+        .variants.at(0);
+  }
+
+  Program compileIn(Session &session, Capabilities capabilities, Specialization specialization,
+                    OutputForm form) const {
+    const Target *target =
+        capabilities.target == kReferenceTarget ? nullptr : &targetNamed(capabilities.target);
+    if (target)
+      target->complete(capabilities);
+
+    Program program;
+    const mlir::OwningOpRef<mlir::ModuleOp> module = buildChecked(session, capabilities, program);
+    if (program.signature.toJson() != signature.toJson()) {
+      mlir::emitError(kernelOf(*module).getLoc())
+          << "the parameters and attributes of '" << signature.name
+          << "' depend on has(…), but they must be the same on every device";
+      session.fail(KC_ERROR_SOURCE);
+    }
+    // Under has(…) this device may run other code than the code that was found safe in place.
+    if (!llvm::all_of(specialization.aliases,
+                      [&](auto pair) { return llvm::is_contained(program.inPlace, pair); }))
+      specialization.aliases.clear();
+
+    if (!target) {
+      program.variants = {interpret(session, *module, specialization)};
+      return program;
+    }
+    if (mlir::failed(lowerKernel(*module, capabilities, specialization)))
+      session.fail(KC_ERROR_UNSUPPORTED);
+    mlir::FailureOr<GeneratedCode> generated = target->generate(*module, capabilities, form);
+    if (mlir::failed(generated))
+      session.fail(KC_ERROR_UNSUPPORTED);
+
+    Variant &variant = program.variants.emplace_back(Variant{
+        .target = capabilities.target,
+        .arch = capabilities.arch,
+        .features = std::move(generated->features),
+        .specialization = std::move(specialization),
+        .layout = layoutOf(kernelOf(*module)),
+        .entry = std::move(generated->entry),
+        .code = std::move(generated->code),
+    });
+    variant.layout.sharedBytes = generated->sharedBytes;
+    return program;
+  }
+
+  Variant interpret(Session &session, mlir::ModuleOp module,
+                    const Specialization &specialization) const {
+    llvm::SourceMgr sources;
+    for (const SourceFile &file : origin.files)
+      sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(file.text, file.name), {});
+    mlir::FailureOr<Variant> variant = compileForInterpreter(module, specialization, &sources);
+    if (mlir::failed(variant))
+      session.fail(KC_ERROR_UNSUPPORTED);
+    return std::move(*variant);
+  }
+
+  std::string printIR() const {
+    Session session(origin.files);
+    Program program;
+    mlir::OwningOpRef<mlir::ModuleOp> module =
+        buildChecked(session, neutralCapabilities(), program);
+    // Whoever reads this chooses the device.
+    (*module)->removeAttr("kc.features");
+    (*module)->removeAttr("kc.limits");
+    (*module)->setAttr(kVersionAttribute,
+                       mlir::Builder(&session.context()).getI64IntegerAttr(kIRVersion));
+    std::string text;
+    llvm::raw_string_ostream stream(text);
+    module->print(stream, mlir::OpPrintingFlags().enableDebugInfo().printNameLocAsPrefix());
+    return text;
+  }
+
+  Origin origin;
+  Cache cache;
+  MessageSink messages;
+  bool wantsRemarks;
+  mutable std::mutex mutex;
+  mutable llvm::StringSet<> reported;
+};
+
+} // namespace
+
+const Capabilities &neutralCapabilities() {
+  static const Capabilities capabilities{
+      .features = {"int8", "int16", "int64", "f64", "f16", "subgroups"},
+      .limits = {.groupSize = 1024, .sharedBytes = 1U << 20, .buffers = 1024}};
+  return capabilities;
+}
+
+KernelInfo describeKernel(const Signature &signature) {
+  KernelInfo info{.name = signature.name};
+  for (const Parameter &parameter : signature.parameters)
+    info.parameters.push_back(
+        {parameter.name, parameter.kind, parameter.type.str(), parameter.type});
+  return info;
+}
+
+std::shared_ptr<const Instance> createInstance(Origin origin, const Cache &cache,
+                                               const Options &options) {
+  return std::make_shared<CompiledInstance>(std::move(origin), cache, options);
+}
+
+} // namespace kernelc::driver

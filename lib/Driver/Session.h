@@ -1,0 +1,32 @@
+// One use of MLIR: a context of its own, so that threads share nothing, and what it reported.
+
+#pragma once
+
+#include "kernelc/Core/Error.h"
+#include "kernelc/Frontend/Diagnostics.h"
+#include "kernelc/IR/ModuleInfo.h"
+
+namespace kernelc::driver {
+
+class Session {
+public:
+  /// `files` must outlive the session.
+  explicit Session(std::span<const SourceFile> files)
+      : ownContext(createContext()), diagnostics(*ownContext, files) {}
+
+  mlir::MLIRContext &context() { return *ownContext; }
+  const DiagnosticLog &log() const { return diagnostics; }
+
+  /// Throws the errors reported so far.
+  [[noreturn]] void fail(kc_status status) const {
+    if (diagnostics.errors().empty())
+      throw Error(KC_ERROR_INTERNAL, "the compiler failed without saying why");
+    throw Error(status, llvm::StringRef(diagnostics.errors()).rtrim().str());
+  }
+
+private:
+  std::unique_ptr<mlir::MLIRContext> ownContext;
+  DiagnosticLog diagnostics;
+};
+
+} // namespace kernelc::driver

@@ -1,0 +1,104 @@
+// A module of .kc source.
+
+#include "CompiledInstance.h"
+#include "Modules.h"
+#include "kernelc/Frontend/Instantiate.h"
+
+namespace kernelc {
+
+/// The build makes this from lib/Std.
+std::span<const EmbeddedFile> stdFiles();
+
+namespace driver {
+namespace {
+
+class SourceModule final : public Module {
+public:
+  SourceModule(std::shared_ptr<const Source> parsed, const Options &options)
+      : source(std::move(parsed)), cache(options) {
+    // Names count too: they end up in the messages of `assert`.
+    key.add("source").add(source->files().size());
+    for (const SourceFile &file : source->files())
+      key.add(file.name).add(file.text);
+
+    const CacheKey listKey = CacheKey(key).add("kernels").add(options.definitions);
+    std::shared_ptr<const Bundle> list = cache.find(listKey);
+    if (!list)
+      list = cache.insert(listKey, checkAndList(options));
+    for (const Bundle::Kernel &kernel : list->kernels)
+      kernels.push_back(kernel.info);
+  }
+
+  std::shared_ptr<const Instance>
+  instantiate(const KernelInfo &kernel, const Options &options,
+              std::span<const DataType *const> types) const override {
+    const FloatMode mode = options.mode.value_or(FloatMode::Precise);
+    KernelRequest request{.kernel = kernel.name, .definitions = options.definitions};
+    Origin origin{.files = source->files(), .key = key};
+    origin.key.add(kernel.name).add(options.definitions).add(static_cast<uint64_t>(mode));
+    for (auto [parameter, type] : llvm::zip(kernel.parameters, types)) {
+      const bool deduces = type && !parameter.type;
+      request.argumentTypes.push_back(deduces ? std::optional(*type) : std::nullopt);
+      origin.key.add(deduces ? type->str() : "");
+    }
+    origin.build = [source = source, request, mode](mlir::MLIRContext &context,
+                                                    const Capabilities &capabilities) {
+      return instantiateKernel(context, *source, request, mode, capabilities);
+    };
+    return createInstance(std::move(origin), cache, options);
+  }
+
+private:
+  Bundle checkAndList(const Options &options) const {
+    Session session(source->files());
+    if (!checkSource(session.context(), *source, options.definitions, neutralCapabilities()))
+      session.fail(KC_ERROR_SOURCE);
+
+    // A file with no kernels of its own offers those that it imports.
+    const bool hasOwn = !source->kernels().empty() && !source->kernels().front().isImported;
+    Bundle list;
+    for (const KernelDeclaration &declaration : source->kernels())
+      if (!hasOwn || !declaration.isImported)
+        list.kernels.push_back({.info = describe(session, declaration, options)});
+    return list;
+  }
+
+  KernelInfo describe(Session &session, const KernelDeclaration &declaration,
+                      const Options &options) const {
+    KernelInfo info{.name = declaration.name};
+    KernelRequest request{.kernel = declaration.name, .definitions = options.definitions};
+    for (const KernelDeclaration::Generic &generic : declaration.generics) {
+      info.generics.push_back({generic.name, generic.defaultValue});
+      // A kernel's own options may give it another value.
+      request.definitions.erase(generic.name);
+    }
+    // A fault in a generic kernel is reported when it is instantiated.
+    const auto types = parameterTypes(session.context(), *source, request, /*useDefaults=*/false);
+    for (auto [index, parameter] : llvm::enumerate(declaration.parameters))
+      info.parameters.push_back(
+          {parameter.name, parameter.kind, parameter.type, types ? (*types)[index] : std::nullopt});
+    return info;
+  }
+
+  std::shared_ptr<const Source> source;
+  Cache cache;
+  CacheKey key;
+};
+
+} // namespace
+
+std::shared_ptr<const Module> loadSource(std::string_view text, const std::string &name,
+                                         const Options &options) {
+  Imports imports;
+  imports.standardFiles = stdFiles();
+  imports.folders = options.includeFolders;
+  if (!options.fileImports)
+    imports.read = [](const std::string &) { return std::optional<std::string>(); };
+  std::shared_ptr<const Source> source = Source::parse({name, std::string(text)}, imports);
+  if (!source->errors().empty())
+    throw Error(KC_ERROR_SOURCE, llvm::StringRef(source->errors()).rtrim().str());
+  return std::make_shared<SourceModule>(std::move(source), options);
+}
+
+} // namespace driver
+} // namespace kernelc
