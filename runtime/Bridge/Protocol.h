@@ -1,4 +1,4 @@
-// The messages between a bridge driver and its Node host, host.ts.
+// The messages between a bridge driver and its Node host, whose side is server.ts.
 //
 // Each is two little-endian u32 and a payload: a Request, or from the host a kc_status, and then
 // the payload's size. A failure's payload is its message. The host speaks first, with the lines

@@ -41,6 +41,7 @@ if (what === "package") {
   if (existsSync(dawn)) {
     produce("dawn.node", (path) => copyFileSync(dawn, path, constants.COPYFILE_FICLONE));
   }
+  bundle("runtime/Bridge/page.ts", "page.js");
   // Last, since the build takes this file to mean that all are there.
   bundle("runtime/Bridge/host.ts", "host.mjs", { platform: "node" });
 }

@@ -27,7 +27,27 @@ function formatValue(type: Scalar, log: DataView, at: number): string {
   return String(type.startsWith("i") ? log.getInt32(at, true) : log.getUint32(at, true));
 }
 
-/** Prints each record, and throws if an assertion failed. */
+function sizeOf(type: Scalar): number {
+  return type.endsWith("64") ? 8 : 4;
+}
+
+/** A record starts with the message's number and three words of `global_id`. */
+function recordBytes({ values }: Message): number {
+  return values.reduce((sum, type) => sum + sizeOf(type), 16);
+}
+
+function formatRecord({ format, values }: Message, log: DataView, start: number): string {
+  const remaining = [...values];
+  let at = start + 16;
+  return format.replace(/\{\{|\}\}|\{\}/g, (mark) => {
+    const type = mark === "{}" ? remaining.shift() : undefined;
+    if (!type) return mark.slice(1);
+    at += sizeOf(type);
+    return formatValue(type, log, at - sizeOf(type));
+  });
+}
+
+/** Prints the records in the order of their work-items, and throws if an assertion failed. */
 export function reportMessages(
   messages: Message[],
   log: DataView,
@@ -35,25 +55,30 @@ export function reportMessages(
 ): void {
   const word = (at: number): number => log.getUint32(at, true);
   const claimed = logHeaderBytes + word(0) * 4;
-  const end = Math.min(claimed, logBytes);
-  const sizeOf = (type: Scalar): number => (type.endsWith("64") ? 8 : 4);
-  let failure: string | undefined;
+  // Where a record was dropped, the end of the log holds stale words.
+  const end = claimed > logBytes ? logBytes - Math.max(...messages.map(recordBytes)) : claimed;
+  const records: { message: Message; at: number }[] = [];
   for (let at = logHeaderBytes; at < end;) {
     const message = messages[word(at)];
-    if (!message || message.values.reduce((sum, type) => sum + sizeOf(type), at + 16) > end) break;
+    if (!message) break;
+    records.push({ message, at });
+    at += recordBytes(message);
+  }
+  records.sort(
+    ({ at: a }, { at: b }) =>
+      word(a + 12) - word(b + 12) || word(a + 8) - word(b + 8) || word(a + 4) - word(b + 4),
+  );
+
+  let failure: string | undefined;
+  for (const { message, at } of records) {
+    const text = formatRecord(message, log, at);
     const item = [4, 8, 12].map((field) => word(at + field)).join(", ");
-    at += 16;
-    const values = message.values.map((type) =>
-      formatValue(type, log, (at += sizeOf(type)) - sizeOf(type)),
-    );
-    const text = message.format.replace(/\{\{|\}\}|\{\}/g, (mark) =>
-      mark === "{}" ? (values.shift() ?? "") : mark.slice(1),
-    );
     if (!message.isAssertion) print(text);
     else
       failure ??= `${message.location}: assertion failed in work-item (${item})${text && ": "}${text}`;
   }
-  if (claimed > logBytes) print("kernelc: the log is full, and later messages were dropped");
+  if (claimed > logBytes)
+    print("a launch printed more than its log of 1 MiB holds; the rest is lost");
   if (word(4))
     fail("assertion", failure ?? `${messages[word(4) - 1]?.location ?? "?"}: assertion failed`);
 }

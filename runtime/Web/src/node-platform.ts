@@ -28,13 +28,18 @@ const swiftShaderManifests = [
   "/opt/google/chrome/vk_swiftshader_icd.json",
 ];
 
+export function mayHaveGPU(): boolean {
+  return (
+    process.platform !== "linux" || ["/dev/dri", "/dev/nvidiactl", "/dev/dxg"].some(existsSync)
+  );
+}
+
 /** The Vulkan drivers to try, in order. `undefined` leaves the choice to the loader. */
 function vulkanDrivers(): (string | undefined)[] {
   const software = swiftShaderManifests.find(existsSync);
   if (!software || process.env.VK_ICD_FILENAMES || process.env.VK_DRIVER_FILES) return [undefined];
   // Loading the system's drivers is slow, and in vain on a machine with no GPU.
-  const mayHaveGPU = ["/dev/dri", "/dev/nvidiactl", "/dev/dxg"].some(existsSync);
-  return mayHaveGPU ? [undefined, software] : [software, undefined];
+  return mayHaveGPU() ? [undefined, software] : [software, undefined];
 }
 
 const spawnInNode: SpawnWorker = (source, onMessage, onError) => {
@@ -64,13 +69,16 @@ export function nodePlatform(loadDawn: () => Promise<Dawn>): Platform {
       if (instance) return { gpu: instance, adapter: await requestAdapter(instance) };
       const dawn = await loadDawn();
       for (const driver of vulkanDrivers()) {
-        if (driver) process.env.VK_ICD_FILENAMES = driver;
+        // With one driver, Mesa's device-selection layer would only complain of the missing display.
+        const settings = driver ? { VK_ICD_FILENAMES: driver, NODEVICE_SELECT: "1" } : {};
+        const added = Object.entries(settings).filter(([name]) => !process.env[name]);
+        Object.assign(process.env, Object.fromEntries(added));
         try {
           const gpu = dawn.create(dawnFlags);
           const adapter = await requestAdapter(gpu);
           if (adapter) return { gpu: (instance = gpu), adapter };
         } finally {
-          if (driver) delete process.env.VK_ICD_FILENAMES;
+          for (const [name] of added) Reflect.deleteProperty(process.env, name);
         }
       }
       return fail(

@@ -99,7 +99,9 @@ export class WasmBackend implements Backend<WasmMemory, WasmProgram> {
   allocate(size: number): WasmMemory {
     const address = this.heap.allocate(size);
     const free = (): void => {
-      this.enqueue(() => void this.heap.free(address, size));
+      this.enqueue((): undefined => {
+        this.heap.free(address, size);
+      });
     };
     return { address, size, free };
   }
@@ -120,7 +122,9 @@ export class WasmBackend implements Backend<WasmMemory, WasmProgram> {
 
   write(memory: WasmMemory, offset: number, bytes: Uint8Array): void {
     const source = this.busy ? new Uint8Array(bytes) : bytes;
-    this.enqueue(() => void this.heap.bytes.set(source, memory.address + offset));
+    this.enqueue((): undefined => {
+      this.heap.bytes.set(source, memory.address + offset);
+    });
   }
 
   read(memory: WasmMemory, offset: number, size: number): Promise<Uint8Array<ArrayBuffer>> {

@@ -32,11 +32,11 @@ export function describe(device: GPUDevice, gpu: GPU | undefined): BackendInfo {
   // Older browsers lack some of these.
   const adapter = (device as { adapterInfo?: Partial<GPUAdapterInfo> }).adapterInfo ?? {};
   const language = (gpu as Partial<GPU> | undefined)?.wgslLanguageFeatures;
+  const { vendor = "", architecture = "", device: model = "" } = adapter;
+  // Pages are usually told the architecture only, or a PCI number for the model.
+  const name = model && !model.startsWith("0x") ? model : architecture;
   const description =
-    [adapter.vendor, adapter.device?.startsWith("0x") ? "" : adapter.device]
-      .map((part, index) => part || (index ? adapter.architecture : ""))
-      .join(" ")
-      .trim() || "WebGPU";
+    (name.startsWith(vendor) ? name : `${vendor} ${name}`).replaceAll("-", " ").trim() || "WebGPU";
   const features = {
     "native-convert": true,
     f16: device.features.has("shader-f16"),

@@ -42,7 +42,7 @@ const fillValue = "fn value(i: u32) -> u32 { return range.a; }";
 const copyValue = `@group(0) @binding(1) var<storage> source: array<u32>;
 fn word(i: u32) -> u32 { return source[min(i, arrayLength(&source) - 1)]; }
 fn value(i: u32) -> u32 {
-  return (word(range.a + i) >> range.b) | (word(range.a + i + 1) << 1 << (31 - range.b));
+  return (word(range.a + i) >> range.b) | ((word(range.a + i + 1) << 1) << (31 - range.b));
 }`;
 
 /** The binding that covers some bits, and where in it they start. */
