@@ -121,9 +121,9 @@ void DeadCode::narrow(Operation *op) {
       Operation *terminator = block.getTerminator();
       eraseLast(terminator, isa<scf::ConditionOp>(terminator) ? deadResults : deadCarried);
       sweep(block);
-      block.eraseArguments([&](BlockArgument argument) {
-        return !liveValues.contains(argument) && !scf::getForInductionVarOwner(argument);
-      });
+      Value counter = isa<scf::ForOp>(op) ? block.getArgument(0) : Value();
+      block.eraseArguments(
+          [&](Value argument) { return !liveValues.contains(argument) && argument != counter; });
     }
 
   if (deadResults.any()) {
