@@ -1,0 +1,52 @@
+"""Write a kernel once, and get the same bits on every device. docs/python.md is the guide."""
+
+from kernelc import _library  # noqa: F401 (it must come before the extension)
+
+# isort: split
+from kernelc import _native
+from kernelc._arrays import view
+from kernelc._device import Buffer, Device, DeviceInfo, Graph, devices
+from kernelc._errors import (
+    ArgumentError,
+    BundleError,
+    CheckError,
+    CompileError,
+    DeviceError,
+    Error,
+    NoDeviceError,
+    OutOfMemoryError,
+    UnsupportedError,
+)
+from kernelc._module import Kernel, Module, Parameter, bundle, compile, load
+from kernelc._types import dtype
+
+__version__: str = _native.version()
+
+#: False where only the runtime library is installed, which loads nothing but bundles.
+has_compiler: bool = _native.has_compiler()
+
+__all__ = [
+    "ArgumentError",
+    "Buffer",
+    "BundleError",
+    "CheckError",
+    "CompileError",
+    "Device",
+    "DeviceError",
+    "DeviceInfo",
+    "Error",
+    "Graph",
+    "Kernel",
+    "Module",
+    "NoDeviceError",
+    "OutOfMemoryError",
+    "Parameter",
+    "UnsupportedError",
+    "bundle",
+    "compile",
+    "devices",
+    "dtype",
+    "has_compiler",
+    "load",
+    "view",
+]

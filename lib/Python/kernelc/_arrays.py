@@ -1,0 +1,155 @@
+"""What the extension asks about other libraries' arrays. It keeps the answers where it can."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from kernelc import _native, _types
+from kernelc._device import Buffer, Device
+from kernelc._errors import ArgumentError
+
+_HOST = -1
+# DLPack's numbers for devices, and for types with their bits.
+_DLPACK_HOST, _DLPACK_CUDA = (1, 3), (2, 13)
+_DLPACK_TYPES = {
+    **{(0, bits): f"i{bits}" for bits in (8, 16, 32, 64)},
+    **{(1, bits): f"u{bits}" for bits in (8, 16, 32, 64)},
+    **{(2, bits): f"f{bits}" for bits in (16, 32, 64)},
+    (4, 16): "bf16",
+    (6, 8): "bool",
+    (10, 8): "f8e4m3",
+    (12, 8): "f8e5m2",
+    (14, 8): "f8e8m0",
+    (17, 4): "f4e2m1",
+}
+
+
+class Library(enum.IntEnum):
+    NONE = 0
+    OWN = 1
+    VIEW = 2
+    NUMPY = 3
+    TORCH = 4
+    CUPY = 5
+    JAX = 6
+    DLPACK = 7
+
+
+@dataclasses.dataclass(frozen=True)
+class View:
+    array: Any
+    type: str
+
+
+def view(array: Any, type: _types.TypeLike) -> Buffer | View:
+    """An argument that gives a kernel the bytes of `array` as elements of `type`, with no copy."""
+    if isinstance(array, Buffer):
+        return array.view(type)
+    return View(array.array if isinstance(array, View) else array, _types.resolve(type).name)
+
+
+def library_of(kind: type) -> int:
+    packages = {base.__module__.partition(".")[0] for base in kind.__mro__}
+    if issubclass(kind, Buffer):
+        library = Library.OWN
+    elif issubclass(kind, View):
+        library = Library.VIEW
+    elif issubclass(kind, np.ndarray):
+        library = Library.NUMPY
+    elif not hasattr(kind, "__dlpack__"):
+        library = Library.NONE
+    elif "torch" in packages:
+        library = Library.TORCH
+    elif "cupy" in packages:
+        library = Library.CUPY
+    else:
+        library = Library.JAX if packages & {"jax", "jaxlib"} else Library.DLPACK
+    return library.value
+
+
+def ordinal_of(array: Any) -> int:
+    kind, ordinal = array.__dlpack_device__()
+    if kind not in _DLPACK_HOST + _DLPACK_CUDA:
+        raise ArgumentError(f"the array is neither on the host nor on CUDA, but on {kind!r}")
+    return int(ordinal) if kind in _DLPACK_CUDA else _HOST
+
+
+def torch_stream_getter() -> Callable[[int], int]:
+    torch = sys.modules["torch"]
+
+    def public(ordinal: int) -> int:
+        return int(torch.cuda.current_stream(ordinal).cuda_stream)
+
+    # The public way makes a Stream object, which takes as long as the launch.
+    return getattr(torch._C, "_cuda_getCurrentRawStream", public)
+
+
+def cupy_stream(ordinal: int) -> int:
+    return int(sys.modules["cupy"].cuda.get_current_stream(ordinal).ptr)
+
+
+def export(array: Any, is_cuda: bool, stream: int) -> object:
+    """A DLPack capsule. The protocol calls CUDA's legacy default stream 1."""
+    options = {"stream": stream or 1} if is_cuda else {}
+    try:
+        return array.__dlpack__(max_version=(1, 1), copy=False, **options)
+    except TypeError:
+        return array.__dlpack__(**options)
+
+
+def open_device(ordinal: int, stream: int) -> _native.Device:
+    return (Device("cpu") if ordinal == _HOST else Device(f"cuda:{ordinal}", stream=stream))._handle
+
+
+def element_type(dtype: Any, wanted: str) -> str:
+    """The type of an array's elements for a parameter of type `wanted`, which may be unknown."""
+    if isinstance(dtype, np.dtype) and wanted and (dtype.names or dtype.type is np.void):
+        if dtype != _types.dtype(wanted):
+            raise ArgumentError(f"the array holds {dtype}, but needs {_types.dtype(wanted)}")
+        return wanted
+    if isinstance(dtype, tuple) and dtype not in _DLPACK_TYPES:
+        raise ArgumentError(f"the language has no type for DLPack's code and bits {dtype}")
+    held = _types.resolve(_DLPACK_TYPES[dtype] if isinstance(dtype, tuple) else dtype)
+    if isinstance(dtype, np.dtype) and held.bits == 4:
+        raise ArgumentError(
+            f"NumPy gives each {held.name} a whole byte; pack them with Device.upload(), "
+            "or pass packed bytes in kernelc.view()"
+        )
+    if isinstance(dtype, np.dtype) and dtype != _types.dtype(held.name):
+        raise ArgumentError(f"{dtype} does not have C's layout; make it with align=True")
+    if wanted and held != _types.resolve(wanted).lane:
+        raise ArgumentError(f"the array holds {held.name}, but the type must be {wanted}")
+    return wanted or held.name
+
+
+def encode_value(value: Any, declared: str) -> tuple[str, int | float | bytes]:
+    """A value that is no plain int or float, with its type. `declared` may be generic."""
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value[()]
+    if isinstance(value, (bool, np.bool_)):
+        return "bool", bytes([bool(value)])
+    if isinstance(value, np.generic) and not isinstance(value, np.void):
+        own = _types.resolve(value.dtype)
+        if own.name == declared:
+            return own.name, value.tobytes()
+        scalar: Any = value
+        return own.name, float(scalar) if own.kind == _types.Kind.FLOAT else int(scalar)
+    if isinstance(value, (int, float)):
+        return ("i32", int(value)) if isinstance(value, int) else ("f32", float(value))
+    try:
+        wanted = _types.resolve(declared)
+    except ArgumentError:
+        raise ArgumentError(f"{declared} is generic; give it with specialize()") from None
+    if not wanted.members and not isinstance(value, bytes):
+        raise ArgumentError(f"expected a number, not {type(value).__name__}")
+    return wanted.name, _types.encode(value, wanted)
+
+
+os.register_at_fork(after_in_child=_native.forget_devices)

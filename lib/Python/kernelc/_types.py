@@ -1,0 +1,197 @@
+"""The language's types, and how NumPy's correspond to them."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import numbers
+import operator
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from kernelc import _native
+from kernelc._errors import ArgumentError
+
+#: The language's name for a type ("bf16", "f32x4"), or a NumPy or PyTorch dtype.
+TypeLike = str | DTypeLike
+
+SCALARS: dict[str, np.dtype[Any]] = {
+    "bool": np.dtype(np.bool_),
+    "i4": np.dtype(ml_dtypes.int4),
+    "u4": np.dtype(ml_dtypes.uint4),
+    **{f"{kind}{8 * size}": np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)},
+    "f4e2m1": np.dtype(ml_dtypes.float4_e2m1fn),
+    "f8e8m0": np.dtype(ml_dtypes.float8_e8m0fnu),
+    "f8e4m3": np.dtype(ml_dtypes.float8_e4m3fn),
+    "f8e5m2": np.dtype(ml_dtypes.float8_e5m2),
+    "f16": np.dtype(np.float16),
+    "bf16": np.dtype(ml_dtypes.bfloat16),
+    "f32": np.dtype(np.float32),
+    "f64": np.dtype(np.float64),
+}
+# PyTorch spells its types as NumPy does. A dtype in the other byte order prints as ">f4".
+_BY_NUMPY_NAME = {str(numpy): name for name, numpy in SCALARS.items()}
+_BY_NUMPY_NAME["float4_e2m1fn_x2"] = "f4e2m1"
+
+
+class Kind(enum.IntEnum):
+    BOOL = 0
+    SIGNED = 1
+    UNSIGNED = 2
+    FLOAT = 3
+    VECTOR = 4
+    ARRAY = 5
+    STRUCT = 6
+
+
+class Member(NamedTuple):
+    name: str
+    type: str
+    bit_offset: int
+
+
+class Type(NamedTuple):
+    name: str
+    kind: Kind
+    bits: int
+    members: tuple[Member, ...]
+
+    @property
+    def lane(self) -> Type:
+        """What is left of a vector or an array when all its dimensions are taken off."""
+        is_sequence = self.kind in (Kind.VECTOR, Kind.ARRAY)
+        return _parse(self.members[0].type).lane if is_sequence else self
+
+
+@functools.cache
+def _parse(text: str) -> Type:
+    name, kind, bits, members = _native.type_info(text)
+    return Type(name, Kind(kind), bits, tuple(Member(*member) for member in members))
+
+
+def _spell(numpy: np.dtype[Any]) -> str:
+    if numpy.subdtype:
+        return "".join(f"[{size}]" for size in numpy.shape) + _spell(numpy.base)
+    if numpy.names:
+        return "Record{" + ",".join(f"{name}:{_spell(numpy[name])}" for name in numpy.names) + "}"
+    if str(numpy) not in _BY_NUMPY_NAME:
+        raise ArgumentError(f"the language has no type for {numpy}")
+    return _BY_NUMPY_NAME[str(numpy)]
+
+
+def resolve(given: TypeLike) -> Type:
+    """A string is always the language's name: "i8" has 8 bits, not NumPy's 8 bytes."""
+    if isinstance(given, str):
+        return _parse(given)
+    if (name := str(given).removeprefix("torch.")) in _BY_NUMPY_NAME:
+        return _parse(_BY_NUMPY_NAME[name])
+    if str(given).startswith("torch."):
+        raise ArgumentError(f"the language has no type for {given}")
+    return _parse(_spell(np.dtype(given)))
+
+
+def dtype(type: TypeLike) -> np.dtype[Any]:
+    """The NumPy dtype of one element. A struct's has the same fields at the same offsets."""
+    resolved = resolve(type)
+    if not resolved.members:
+        return SCALARS[resolved.name]
+    if resolved.kind != Kind.STRUCT:
+        element = dtype(resolved.members[0].type)
+        return np.dtype((element.base, (len(resolved.members), *element.shape)))
+    formats = []
+    for member in resolved.members:
+        field = _parse(member.type)
+        if field.bits % 8 or member.bit_offset % 8:
+            return np.dtype((np.void, resolved.bits // 8))
+        # NumPy cannot pack 4-bit values, so such a field is seen as its bytes.
+        packed = np.dtype((np.uint8, (field.bits // 8,)))
+        formats.append(packed if field.lane.bits == 4 else dtype(field.name))
+    return np.dtype(
+        {
+            "names": [member.name for member in resolved.members],
+            "formats": formats,
+            "offsets": [member.bit_offset // 8 for member in resolved.members],
+            "itemsize": resolved.bits // 8,
+        }
+    )
+
+
+def _scalar_bits(value: Any, type: Type) -> int:
+    if type.kind == Kind.FLOAT:
+        return _native.float_encode(type.name, float(value))
+    is_integer = isinstance(value, (np.bool_, ml_dtypes.int4, ml_dtypes.uint4))
+    number = int(value) if is_integer else operator.index(value)
+    lowest = -(1 << type.bits - 1) if type.kind == Kind.SIGNED else 0
+    if not lowest <= number < (2 if type.kind == Kind.BOOL else lowest + (1 << type.bits)):
+        raise ArgumentError(f"{number} does not fit in {type.name}")
+    return number % (1 << type.bits)
+
+
+def _bits(value: Any, type: Type) -> int:
+    if not type.members:
+        return _scalar_bits(value, type)
+    if isinstance(value, Mapping):
+        if set(value) != {member.name for member in type.members}:
+            raise ArgumentError(f"{type.name} does not have just the fields {', '.join(value)}")
+        value = [value[member.name] for member in type.members]
+    elif isinstance(value, numbers.Number) and type.kind != Kind.STRUCT:
+        value = [value] * len(type.members)
+    if len(value) != len(type.members):
+        raise ArgumentError(f"{type.name} has {len(type.members)} members, not {len(value)}")
+    return sum(
+        _bits(item, _parse(member.type)) << member.bit_offset
+        for item, member in zip(value, type.members, strict=True)
+    )
+
+
+def encode(value: Any, type: Type) -> bytes:
+    """One element from a number, a sequence, a mapping of fields, or its bytes."""
+    size = (type.bits + 7) // 8
+    if isinstance(value, np.void) and value.dtype == dtype(type.name):
+        value = value.tobytes()
+    if not isinstance(value, bytes):
+        return _bits(value, type).to_bytes(size, "little")
+    if len(value) != size:
+        raise ArgumentError(f"{type.name} has {size} bytes, not {len(value)}")
+    return value
+
+
+def to_memory(values: Any, type: Type) -> tuple[NDArray[np.uint8], int]:
+    """The bytes and the count of elements, from an array of just that type, a list, or bytes."""
+    if isinstance(values, (list, tuple, range)):
+        elements = b"".join(encode(value, type) for value in values)
+        data, count = np.frombuffer(elements, np.uint8), len(values)
+        return (_pack_nibbles(data) if type.bits == 4 else data), count
+    if isinstance(values, (bytes, bytearray, memoryview)):
+        data = np.frombuffer(values, np.uint8)
+        bits = 8 * data.size
+    else:
+        array, wanted = np.asarray(values), dtype(type.name).base
+        if not array.dtype.isnative:
+            array = array.astype(array.dtype.newbyteorder("="))
+        if array.dtype != wanted:
+            raise ArgumentError(f"the array holds {array.dtype}, but {type.name} needs {wanted}")
+        data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+        bits = data.size * min(type.lane.bits, 8)
+        if type.lane.bits == 4:
+            data = _pack_nibbles(data)
+    if bits % type.bits:
+        raise ArgumentError(f"{bits} bits are no multiple of the {type.bits} in one {type.name}")
+    return data, bits // type.bits
+
+
+def from_memory(data: NDArray[np.uint8], type: Type, length: int) -> NDArray[Any]:
+    element = dtype(type.name)
+    if type.lane.bits == 4:
+        data = np.stack([data & 15, data >> 4], axis=1).reshape(-1)[: length * type.bits // 4]
+    return data.view(element.base).reshape(length, *element.shape)
+
+
+def _pack_nibbles(data: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    packed: NDArray[np.uint8] = data[0::2] & 15
+    packed[: data.size // 2] |= data[1::2] << 4
+    return packed
