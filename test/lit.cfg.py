@@ -1,0 +1,26 @@
+"""Configures lit for the .mlir and .kc tests: `lit test`, or `lit test/Frontend`.
+
+The tools come from the bin folder of $KERNELC_BUILD_DIR, by default the checkout's build.
+"""
+
+import os
+import subprocess
+
+import lit.formats
+
+root = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+build = os.path.abspath(os.environ.get("KERNELC_BUILD_DIR", os.path.join(root, "build")))
+llvm_tools = subprocess.check_output(["llvm-config-22", "--bindir"], text=True).strip()
+
+config.name = "kernelc"
+config.test_format = lit.formats.ShTest(execute_external=False)
+config.suffixes = [".mlir", ".kc"]
+# These hold the inputs of other tests.
+config.excludes = ["Inputs", "kernels", "Run", "CLI", "Python", "Install", "Fuzz", "Web", "Unit"]
+config.test_source_root = os.path.join(root, "test")
+config.test_exec_root = os.path.join(build, "test", "lit")
+config.substitutions.append(("%examples", os.path.join(root, "docs", "examples")))
+config.environment["PATH"] = os.pathsep.join(
+    [os.path.join(build, "bin"), llvm_tools, os.environ["PATH"]]
+)
+config.environment["XDG_CACHE_HOME"] = os.path.join(config.test_exec_root, "cache")
