@@ -30,12 +30,10 @@ target_compile_options(KernelcCommandLine PRIVATE $<$<CONFIG:Release>:-O1>)
 set_source_files_properties(Main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 # The same tool without LLVM: it runs, times and lists, but only bundles.
-if(TARGET kernelc-runtime)
 add_executable(kernelc-run)
 target_link_libraries(kernelc-run PRIVATE KernelcCommandLine kernelc-runtime)
-endif()
 
-if(TARGET kernelc)
+if(KERNELC_BUILD_COMPILER)
   add_executable(kernelc-tool)
   set_target_properties(kernelc-tool PROPERTIES OUTPUT_NAME kernelc)
   target_link_libraries(kernelc-tool PRIVATE KernelcCommandLine kernelc)

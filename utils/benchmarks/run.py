@@ -1,0 +1,77 @@
+"""Measures kernelc beside its peers, and compares each ratio with its target."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+
+from precompiled import ROOT, Kernels
+
+# isort: split
+import elementwise
+import groups
+import kernelc
+import latency
+import math_functions
+import views
+from bench import Bench
+
+SUITES: dict[str, Callable[[Bench], None]] = {
+    "elementwise": elementwise.run,
+    "groups": groups.run,
+    "views": views.run,
+    "math": math_functions.run,
+    "latency": latency.run,
+}
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}")
+    parser.add_argument(
+        "--device",
+        default="cuda,vulkan,opencl,webgpu,cpu,wasm",
+        help="measure only the rows of these devices",
+    )
+    parser.add_argument("--only", default="", help="measure only the rows whose name has this text")
+    parser.add_argument("--json", type=Path, help="also write the rows to this file")
+    parser.add_argument(
+        "--smoke",
+        action="store_true",
+        help="check the benchmark itself: tiny sizes, and software drivers in place of a GPU",
+    )
+    parser.add_argument("--record", type=Path, help="write the GPU rows' bundles to this folder")
+    parser.add_argument("--replay", type=Path, help="use the bundles of this folder")
+    arguments = parser.parse_args()
+    for suite in set(arguments.suites) - set(SUITES):
+        parser.error(f"there is no suite {suite!r}")
+    return arguments
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    replay = arguments.replay or (None if kernelc.has_compiler else ROOT / "recorded")
+    bench = Bench(
+        Kernels(arguments.record, replay, ["wgsl", "ptx"]),
+        devices=["webgpu"] if arguments.record else arguments.device.split(","),
+        only=arguments.only,
+        is_smoke=arguments.smoke or bool(arguments.record),
+        json_path=arguments.json,
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        # No compiler may answer from an earlier run.
+        os.environ.update(TRITON_CACHE_DIR=scratch, CUDA_CACHE_DISABLE="1")
+        for suite in arguments.suites or SUITES:
+            bench.begin(suite)
+            SUITES[suite](bench)
+    return bench.finish()
+
+
+if __name__ == "__main__":
+    sys.exit(main())

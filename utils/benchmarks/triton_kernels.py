@@ -1,0 +1,28 @@
+"""The peers' kernels in Triton, which reads them from this file's source."""
+
+# mypy: ignore-errors
+# Triton gives annotations a meaning of its own, so these cannot have the usual ones.
+
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def convert(x, y, n, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    value = tl.load(x + i, mask=i < n).to(tl.float32)
+    tl.store(y + i, value.to(y.dtype.element_ty), mask=i < n)
+
+
+@triton.jit
+def axpy(x, y, n, a, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    value = a * tl.load(x + i, mask=i < n).to(tl.float32)
+    value += tl.load(y + i, mask=i < n).to(tl.float32)
+    tl.store(y + i, value.to(y.dtype.element_ty), mask=i < n)
+
+
+@triton.jit
+def scale(x, y, n, FACTOR: tl.constexpr, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(y + i, (tl.load(x + i, mask=i < n) * FACTOR).to(tl.bfloat16), mask=i < n)
