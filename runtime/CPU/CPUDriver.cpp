@@ -35,7 +35,8 @@ public:
     entry = reinterpret_cast<NativeCode::Entry *>(code.object.entry);
     words = dispatch.words.data();
     groups = dispatch.groups;
-    units = std::uint64_t{groups[0]} * groups[1] * groups[2];
+    if (__builtin_mul_overflow(std::uint64_t{groups[0]} * groups[1], groups[2], &units))
+      fail(KC_ERROR_UNSUPPORTED, "a launch on cpu must have fewer than 2^64 groups");
     pointers.clear();
     for (const Binding &binding : dispatch.bindings)
       pointers.push_back(reinterpret_cast<void *>(binding.memory->address + binding.offset));
@@ -98,8 +99,6 @@ struct TaskList : Recording {
 DeviceInfo describe(const Options &options, unsigned threads) {
   DeviceInfo info = describeProcessor(options.arch);
   info.description += format(threads == 1 ? ", {} thread" : ", {} threads", {threads});
-  // So that a dispatch's groups can be counted in 64 bits.
-  info.maxGroups = {0xffffffff, 1 << 20, 1 << 12};
   return info;
 }
 

@@ -81,7 +81,7 @@ std::uint64_t ThreadPool::chunksFor(const Task &task) const {
 bool ThreadPool::tryAlone(Task &task) {
   if (chunksFor(task) > 1)
     return false;
-  task.firstUnit = size == 1 ? task.units : (task.units + 15) / 16;
+  task.firstUnit = size == 1 ? task.units : (task.units - 1) / 16 + 1;
   Clock::time_point start = Clock::now();
   task.run(0, task.firstUnit, 0);
   double seconds = secondsSince(start);

@@ -179,8 +179,6 @@ DeviceInfo describe(cuda::Ordinal device, std::string_view arch) {
                            "fma",
                            "dot4",
                            "forward-progress"};
-  if (level >= 80)
-    capabilities.features.insert("matrix");
   capabilities.limits = {.groupSize = attribute(cuda::kMaxThreadsPerBlock),
                          .sharedBytes = std::max(attribute(cuda::kMaxSharedPerBlock),
                                                  attribute(cuda::kMaxSharedPerBlockOptIn)),

@@ -31,7 +31,13 @@ public:
       stageSharedMemory();
     bind();
     fillWords();
-    dispatchAll();
+    try {
+      dispatchAll();
+    } catch (const Error &error) {
+      if (error.status == KC_ERROR_CHECK && log)
+        reportLogAfter(error);
+      throw;
+    }
     for (const Staged &view : staged)
       if (isMutable(view.parameter))
         copyBits(*view.original.allocation, view.original.begin, *view.copy,
@@ -49,6 +55,15 @@ private:
 
   bool isMutable(std::uint32_t parameter) const {
     return kernel.parameters[parameter].kind == KC_PARAMETER_MUTABLE_BUFFER;
+  }
+
+  /// The checker reports once the launch has run, and what that printed may explain the fault.
+  void reportLogAfter(const Error &finding) {
+    try {
+      reportLog(driver, *log, layout, device.options.messages);
+    } catch (const Error &assertion) {
+      fail(KC_ERROR_CHECK, "{}\n{}", {finding.what(), assertion.what()});
+    }
   }
 
   /// Moves an argument into memory of its own.

@@ -1,0 +1,5 @@
+if(KERNELC_SANITIZE MATCHES fuzzer-no-link)
+  find_package(ZLIB REQUIRED)
+  add_executable(kernelc-fuzz-bundle BundleFuzzer.cpp)
+  target_link_libraries(kernelc-fuzz-bundle PRIVATE kernelc-runtime ZLIB::ZLIB -fsanitize=fuzzer)
+endif()

@@ -1,0 +1,90 @@
+"""The shared libraries as a C or C++ user meets them."""
+
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+from harness import BUILD, ROOT
+
+pytestmark = pytest.mark.compiler
+
+MANUAL = ROOT / "docs/c-api.md"
+EXAMPLES = re.findall(
+    r"```(c|cpp)\n(.*?)```\n\n```text\n(.*?)```", MANUAL.read_text() if MANUAL.exists() else "", re.DOTALL
+)
+
+
+def run(*command, **environment):
+    result = subprocess.run(
+        command, env=os.environ | environment, capture_output=True, text=True, check=False
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result
+
+
+def tool(*names):
+    return next(filter(None, map(shutil.which, names)), None) or pytest.skip(f"{names[0]} is not installed")
+
+
+@pytest.fixture(scope="module")
+def bundle(tmp_path_factory):
+    path = tmp_path_factory.mktemp("unit") / "kernels.kcb"
+    run(BUILD / "bin/kernelc-unit-tests", "--write-bundle", path)
+    return path
+
+
+def test_suite_passes_from_a_bundle_without_the_compiler(bundle):
+    output = run(BUILD / "bin/kernelc-unit-runtime", "--gtest_filter=-*Flat*", "--bundle", bundle).stdout
+    assert "[       OK ] Launches.WorkInPlace/cpu" in output
+
+
+def test_vulkan_is_clean_under_the_validation_layers(bundle):
+    result = run(
+        BUILD / "bin/kernelc-unit-runtime",
+        "--gtest_filter=*/vulkan-*Flat*",
+        "--bundle",
+        bundle,
+        VK_INSTANCE_LAYERS="VK_LAYER_KHRONOS_validation",
+        VK_LAYER_ENABLES="VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT",
+        VK_LOADER_DEBUG="layer",
+    )
+    if not re.search(r"Insert\w* instance layer \"?VK_LAYER_KHRONOS_validation", result.stderr):
+        assert os.environ.get("CI") != "true", "the validation layers were not loaded"
+        pytest.skip("Vulkan or its validation layers are not installed")
+    assert not re.findall(r"Validation (?:Error|Warning).*", result.stdout + result.stderr)
+
+
+@pytest.mark.parametrize("library", ["libkernelc.so", "libkernelc-runtime.so"])
+def test_library_exports_exactly_the_header(library):
+    declared = re.findall(r"^KC_API .*?(\w+)\(", (ROOT / "include/kernelc/kernelc.h").read_text(), re.MULTILINE)
+    symbols = run(tool("nm", "llvm-nm-22"), "-D", "--defined-only", BUILD / "lib" / library).stdout
+    assert sorted(line.split()[-1] for line in symbols.splitlines()) == sorted(declared)
+
+
+def test_runtime_is_small_and_links_no_driver():
+    library = BUILD / "lib/libkernelc-runtime.so"
+    assert library.stat().st_size < 2_000_000
+    needed = re.findall(r"NEEDED.*\[(.*?)\.so", run(tool("readelf", "llvm-readelf-22"), "-d", library).stdout)
+    assert "libc" in needed
+    assert set(needed) <= {"libc", "libm", "libstdc++", "libgcc_s", "ld-linux-x86-64"}
+
+
+@pytest.mark.parametrize(("language", "source", "expected"), EXAMPLES, ids=range(len(EXAMPLES)))
+def test_example_in_the_manual(language, source, expected, tmp_path):
+    (tmp_path / f"example.{language}").write_text(source)
+    compiler = [tool("clang-22", "cc"), "-std=c99"]
+    if language == "cpp":
+        compiler = [tool("clang++-22", "c++"), "-std=c++20"]
+    run(
+        *compiler,
+        *("-Wall", "-Wextra", "-pedantic", "-Werror", "-I", ROOT / "include"),
+        *(tmp_path / f"example.{language}", "-o", tmp_path / "example"),
+        *("-L", BUILD / "lib", f"-Wl,-rpath,{BUILD / 'lib'}", "-lkernelc"),
+    )
+    assert run(tmp_path / "example").stdout == expected
+
+
+def test_every_example_in_the_manual_is_run():
+    assert len(EXAMPLES) == MANUAL.read_text().count("int main(") > 0
