@@ -360,9 +360,10 @@ public:
     Capabilities rich = portable;
     rich.features.insert(
         {"f64", "ieee", "fma", "native-convert", "atomic.i64", "shared-atomic.i64"});
+    portable.arch = "portable";
     if (arch.empty())
       return {rich, portable};
-    if (arch == "portable")
+    if (arch == portable.arch)
       return {portable};
     return {};
   }

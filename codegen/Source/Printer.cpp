@@ -111,7 +111,10 @@ private:
                        });
     // Strict arithmetic is marked where it is declared, so it can only be part of more of the same.
     bool isStrict = isStrictArithmetic(op);
-    if (!hasEffect(op) && nameOf(result).empty() && value.text.size() <= kLongestInlined &&
+    // What is only yielded goes straight into its variable, which has the name.
+    bool isYielded = llvm::all_of(op->getUsers(), llvm::IsaPred<scf::YieldOp>);
+    if (!hasEffect(op) &&
+        (isYielded || (nameOf(result).empty() && value.text.size() <= kLongestInlined)) &&
         liveness.canMoveToUse(op, readsMemory) &&
         (!isStrict || !language.marksStrictArithmetic() || isStrictArithmetic(*op->user_begin()))) {
       values[result] = value;
@@ -267,7 +270,7 @@ private:
   }
 
   /// Assigns all at once: no value sees another's assignment.
-  void assign(ArrayRef<std::string> variables, ValueRange sources) {
+  void assign(ArrayRef<std::string> variables, MutableArrayRef<OpOperand> sources) {
     std::vector<Assignment> pending;
     llvm::StringMap<int> readers;
     auto countReads = [&](const Assignment &assignment, int change) {
@@ -277,8 +280,9 @@ private:
       });
     };
     for (auto [variable, source] : llvm::zip_equal(variables, sources))
-      if (const Expr &value = values[source]; value.text != variable)
-        countReads(pending.emplace_back(variable, value, source.getType()), 1);
+      if (const Expr &value = values[source.get()];
+          value.text != variable && !alreadyAssigned.contains(&source))
+        countReads(pending.emplace_back(variable, value, source.get().getType()), 1);
 
     while (!pending.empty()) {
       auto next =
@@ -301,7 +305,19 @@ private:
   /// Prints a block that ends by yielding into `variables`.
   void printBranch(Block &block, ArrayRef<std::string> variables) {
     printOperations(block);
-    assign(variables, block.getTerminator()->getOperands());
+    assign(variables, block.getTerminator()->getOpOperands());
+  }
+
+  /// Where the `else` arm only gives a constant, the variable starts as that and the arm goes.
+  std::string declareResult(scf::IfOp op, OpResult result) {
+    OpOperand &fallback = op.elseYield()->getOpOperand(result.getResultNumber());
+    StringRef wish = nameOf(result);
+    if (wish.empty())
+      wish = nameOf(op.thenYield().getOperand(result.getResultNumber()));
+    if (!isConstant(fallback.get()) || !values.contains(fallback.get()))
+      return unassigned[result] = declare(wish, result.getType(), Declaration::Mutable, nullptr);
+    alreadyAssigned.insert(&fallback);
+    return declare(wish, result.getType(), Declaration::Mutable, &values[fallback.get()]);
   }
 
   /// A variable for each result of an `if`: one that an arm passes on unchanged, or the one that
@@ -323,8 +339,7 @@ private:
           unassigned[result] = variable;
       }
       if (variable.empty())
-        variable = unassigned[result] =
-            declare(nameOf(result), result.getType(), Declaration::Mutable, nullptr);
+        variable = declareResult(op, result);
       variables.push_back(variable);
     }
     return variables;
@@ -434,7 +449,7 @@ private:
       });
       if (isOverwritten)
         condition = bind(condition, test.getCondition().getType(), "again");
-      assign(passed, test.getArgs());
+      assign(passed, test.getArgsMutable());
     });
     if (out.size() == start) {
       out.resize(header);
@@ -485,6 +500,8 @@ private:
   llvm::DenseSet<Value> owners;
   /// For a result of an `if`, its variable if that holds nothing else when the `if` starts.
   llvm::DenseMap<Value, std::string> unassigned;
+  /// Yields of what their variable was declared with.
+  llvm::DenseSet<OpOperand *> alreadyAssigned;
 
   std::string out;
   unsigned depth = 1;

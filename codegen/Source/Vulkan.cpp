@@ -10,9 +10,10 @@ std::vector<Capabilities> vulkanProfiles(llvm::StringRef target, llvm::StringRef
                         .limits = {.groupSize = 1024, .sharedBytes = 49152, .buffers = 32}};
   Capabilities rich = portable;
   rich.features = {"int8", "int16", "int64", "f64", "subgroups", "atomic.i64", "shared-atomic.i64"};
+  portable.arch = "portable";
   if (arch.empty())
     return {rich, portable};
-  if (arch == "portable")
+  if (arch == portable.arch)
     return {portable};
   return {};
 }

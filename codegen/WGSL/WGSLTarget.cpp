@@ -363,17 +363,21 @@ public:
 
   std::vector<Capabilities> profiles(StringRef arch) const override {
     // The default limits, which every WebGPU device has.
-    Capabilities portable{.target = "wgsl"};
+    Capabilities portable{.target = "wgsl", .arch = "portable"};
     Capabilities rich{.target = "wgsl",
                       .arch = "subgroups",
                       .features = {"subgroups", "dot4"},
                       .limits = {.groupSize = 1024, .sharedBytes = 32768, .buffers = 10}};
     if (arch.empty())
-      return {portable, rich};
+      return {rich, portable};
     if (arch == rich.arch)
       return {rich};
+    if (arch == portable.arch)
+      return {portable};
     return {};
   }
+
+  StringRef portableArch() const override { return "portable"; }
 
   void complete(Capabilities &capabilities) const override {
     for (const char *feature : {"int8", "int16", "int64", "f64", "atomic-add.f32", "fma"})
