@@ -82,7 +82,7 @@ public:
         live.insert(&op);
     // Expanding a body adds the functions that it calls.
     for (size_t next = 0; next < live.size(); ++next)
-      if (failed(expand(live[next]->getRegion(0).front())))
+      if (failed(expand(live[next]->getRegion(0), /*depth=*/0)))
         return failure();
     for (Operation &op : llvm::make_early_inc_range(*module.getBody()))
       if (!live.contains(&op))
@@ -91,37 +91,46 @@ public:
   }
 
 private:
+  static constexpr unsigned kMaxDepth = 32;
+
   struct Instance {
     kc::FuncOp function;
     bool isNoInline = false;
   };
 
-  LogicalResult expand(Block &block) {
-    for (auto position = block.begin(); position != block.end();) {
+  LogicalResult expand(Region &region, unsigned depth) {
+    return region.empty() ? success() : expand(region.front().begin(), region.front().end(), depth);
+  }
+
+  /// `depth` counts the expansions that these operations came out of.
+  LogicalResult expand(Block::iterator position, Block::iterator end, unsigned depth) {
+    while (position != end) {
       Operation *op = &*position++;
       if (auto call = dyn_cast<kc::CallOp>(op))
         live.insert(module.lookupSymbol(call.getCalleeAttr()));
       for (Region &region : op->getRegions())
-        for (Block &inner : region)
-          if (failed(expand(inner)))
-            return failure();
-      if (!isa<kc::MathOp, kc::ConvertOp>(op) || !filter(op))
-        continue;
-
-      Operation *previous = op->getPrevNode();
-      FailureOr<Value> value = replacementFor(op);
-      if (failed(value))
+        if (failed(expand(region, depth)))
+          return failure();
+      if (isa<kc::MathOp, kc::ConvertOp>(op) && filter(op) && failed(expand(op, depth)))
         return failure();
-      if (!*value)
-        continue;
-      if (StringRef name = nameOf(op->getResult(0)); !name.empty() && value->use_empty())
-        setName(*value, name);
-      op->getResult(0).replaceAllUsesWith(*value);
-      op->erase();
-      // What took its place may need expanding too.
-      position = previous ? std::next(previous->getIterator()) : block.begin();
     }
     return success();
+  }
+
+  LogicalResult expand(Operation *op, unsigned depth) {
+    if (depth == kMaxDepth)
+      return op->emitError("internal error: the prelude's routine for this operation uses itself");
+    Block *block = op->getBlock();
+    Operation *previous = op->getPrevNode();
+    Block::iterator next = std::next(op->getIterator());
+    FailureOr<Value> value = replacementFor(op);
+    if (failed(value) || !*value)
+      return value;
+    if (StringRef name = nameOf(op->getResult(0)); !name.empty() && value->use_empty())
+      setName(*value, name);
+    op->getResult(0).replaceAllUsesWith(*value);
+    op->erase();
+    return expand(previous ? std::next(previous->getIterator()) : block->begin(), next, depth + 1);
   }
 
   /// Null if `op` can stay.
@@ -143,7 +152,7 @@ private:
   }
 
   FailureOr<Value> apply(const Routine &routine, ValueRange arguments, Builder &builder) {
-    auto [function, isNoInline] = instantiate(routine);
+    auto [function, isNoInline] = instantiate(routine, builder.loc);
     if (!function)
       return failure();
     if (!isNoInline && isStraightLine(function))
@@ -157,7 +166,7 @@ private:
         ->getResult(0);
   }
 
-  Instance instantiate(const Routine &routine) {
+  Instance instantiate(const Routine &routine, Location place) {
     std::vector<LibraryArgument> arguments(routine.arguments.begin(), routine.arguments.end());
     auto [entry, isNew] = instances.try_emplace({routine.name, arguments, routine.mode});
     Instance &instance = entry->second;
@@ -166,6 +175,8 @@ private:
                                               routine.mode, caps, &instance.isNoInline);
       if (instance.function)
         eraseUnusedValues(instance.function);
+      if (!routine.remark.empty() && remarks.insert(routine.remark).second)
+        emitRemark(place, routine.remark);
     }
     return instance;
   }
@@ -174,6 +185,7 @@ private:
   Capabilities caps;
   Filter filter;
   SetVector<Operation *> live;
+  llvm::StringSet<> remarks;
   std::map<std::tuple<std::string, std::vector<LibraryArgument>, kc::Mode>, Instance> instances;
 };
 

@@ -90,13 +90,18 @@ Choice chooseFor(kc::MathOp op, const Capabilities &caps, Builder &builder) {
   if (isMissing(type, caps))
     if (std::optional<Routine> routine = findRoutine("soft", op)) {
       routine->mode = kc::Mode::precise; // All modes share one copy.
+      routine->remark = getElementTypeOrSelf(type).isF64()
+                            ? "f64 arithmetic runs in software: this device lacks 'f64'"
+                            : "64-bit division runs in software: this device lacks 'int64'";
       return *routine;
     }
   if (op.getRaw())
     return {};
   if (op.getMode() == kc::Mode::exact && !isFaithful(type, caps))
-    if (std::optional<Routine> routine = findRoutine("exact", op))
+    if (std::optional<Routine> routine = findRoutine("exact", op)) {
+      routine->remark = "exact arithmetic needs software here: this device may flush or fuse";
       return *routine;
+    }
 
   if (lists(caps, "", kind, type))
     return {};
@@ -106,7 +111,10 @@ Choice chooseFor(kc::MathOp op, const Capabilities &caps, Builder &builder) {
       (lists(caps, "", MathKind::fma, type) || lists(caps, "raw.", MathKind::fma, type)))
     return builder.math(MathKind::fma, op.getInputs(), op.getMode());
   // The front end reports a routine that does not exist.
-  return findRoutine("op", op).value_or(Routine{("op_" + stringifyEnum(kind)).str()});
+  Routine routine = findRoutine("op", op).value_or(Routine{("op_" + stringifyEnum(kind)).str()});
+  if (kind == MathKind::fma)
+    routine.remark = "fma runs in software: this device lacks 'fma'; mul_add is the quick form";
+  return routine;
 }
 
 /// An upper bound on the bits of the magnitude of an i32, read as signed or not.

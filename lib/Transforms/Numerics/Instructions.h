@@ -12,6 +12,8 @@ struct Routine {
   std::string name;
   llvm::SmallVector<LibraryArgument, 2> arguments;
   kc::Mode mode = kc::Mode::precise;
+  /// For the user, if the routine is much slower than the instruction would be.
+  llvm::StringRef remark;
 };
 
 /// The operation is an instruction already; or this value, made with the builder, replaces it; or
