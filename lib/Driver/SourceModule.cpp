@@ -32,6 +32,7 @@ public:
   std::shared_ptr<const Instance>
   instantiate(const KernelInfo &kernel, const Options &options,
               std::span<const DataType *const> types) const override {
+    checkDefinitions(options);
     const FloatMode mode = options.mode.value_or(FloatMode::Precise);
     KernelRequest request{.kernel = kernel.name, .definitions = options.definitions};
     Origin origin{.files = source->files(), .key = key};
@@ -49,6 +50,20 @@ public:
   }
 
 private:
+  /// A definition may be meant for another kernel of the module, but not for none.
+  void checkDefinitions(const Options &options) const {
+    llvm::StringSet<> generics;
+    for (const KernelInfo &kernel : kernels)
+      for (const KernelInfo::Generic &generic : kernel.generics)
+        generics.insert(generic.name);
+    for (const auto &[name, value] : options.definitions)
+      if (!generics.contains(name) && !source->hasConstant(name))
+        throw Error(KC_ERROR_ARGUMENT,
+                    llvm::formatv("cannot define '{0}': '{1}' has no generic parameter or constant "
+                                  "of that name",
+                                  name, source->files().front().name));
+  }
+
   Bundle checkAndList(const Options &options) const {
     Session session(source->files());
     if (!checkSource(session.context(), *source, options.definitions, neutralCapabilities()))

@@ -1,0 +1,62 @@
+"""NVIDIA's assembler accepts the PTX of every example and run test."""
+
+import importlib.util
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from harness import ROOT, kernelc
+
+pytestmark = pytest.mark.compiler
+
+CORPUS = [
+    *sorted((ROOT / "docs/examples").glob("*.kc")),
+    *sorted((ROOT / "test/Run/kernels").glob("*.kc")),
+    ROOT / "test/CodeGen/Inputs/awkward.kc",
+]
+NARROW_FLOATS = ["f16", "bf16", "f8e4m3", "f8e5m2"]
+
+
+@pytest.fixture(scope="module")
+def ptxas():
+    """CUDA 12's, from PyPI, comes first: later ones have dropped sm_61."""
+    package = importlib.util.find_spec("nvidia")
+    folders = (
+        [f"{path}/cuda_nvcc/bin" for path in package.submodule_search_locations] if package else []
+    )
+    found = shutil.which("ptxas", path=os.pathsep.join([*folders, os.environ["PATH"]]))
+    if not found:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("ptxas is not installed")
+    return found
+
+
+def kernels():
+    for path in CORPUS:
+        module = kernelc.load(path)
+        yield from (module[name] for name in module)
+    convert = kernelc.load(ROOT / "docs/examples/convert.kc").convert
+    for narrow in NARROW_FLOATS:
+        yield convert.specialize(S="f32", D=narrow)
+        yield convert.specialize(S=narrow, D="f32")
+    math = kernelc.compile(
+        "kernel all(x: []f32, y: []mut f32) { let v = x[global_id(0)];"
+        " y[global_id(0)] = exp(v) + log(v) + sin(v) / cos(v) + tanh(v) * rsqrt(v) + sqrt(v); }"
+    )
+    yield from (math.all.with_mode(mode) for mode in ("fast", "precise", "exact"))
+
+
+@pytest.mark.parametrize("arch", ["sm_61", "sm_75", "sm_90"])
+def test_ptxas_accepts(ptxas, arch, tmp_path):
+    if arch not in subprocess.check_output([ptxas, "--help"], text=True):
+        pytest.skip(f"{ptxas} does not know {arch}")
+    files = []
+    for index, kernel in enumerate(kernels()):
+        files.append(tmp_path / f"{index}.ptx")
+        files[-1].write_bytes(kernel.compile("ptx", arch=arch))
+    assert len(files) > 60
+    for file in files:
+        command = [ptxas, "-O0", "--warning-as-error", "-arch", arch, file, "-o", tmp_path / "out"]
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
+        assert result.returncode == 0, file.read_text().partition("\n")[0] + "\n" + result.stderr
