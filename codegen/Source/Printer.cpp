@@ -44,6 +44,15 @@ void forEachIdentifier(StringRef text, function_ref<void(StringRef)> visit) {
 
 bool isConstant(Value value) { return value.getDefiningOp<arith::ConstantOp>() != nullptr; }
 
+/// When a pass expands a named operation, the steps towards its result may have the name too.
+bool hasOwnName(Value value) {
+  StringRef name = nameOf(value);
+  auto sharesName = [&](Operation *user) {
+    return user->getNumResults() == 1 && nameOf(user->getResult(0)) == name;
+  };
+  return !name.empty() && !llvm::all_of(value.getUsers(), sharesName);
+}
+
 class FunctionPrinter {
 public:
   FunctionPrinter(Language &language, const Callees &callees, Operation *function)
@@ -113,9 +122,8 @@ private:
     bool isStrict = isStrictArithmetic(op);
     // What is only yielded goes straight into its variable, which has the name.
     bool isYielded = llvm::all_of(op->getUsers(), llvm::IsaPred<scf::YieldOp>);
-    if (!hasEffect(op) &&
-        (isYielded || (nameOf(result).empty() && value.text.size() <= kLongestInlined)) &&
-        liveness.canMoveToUse(op, readsMemory) &&
+    bool isBrief = !hasOwnName(result) && value.text.size() <= kLongestInlined;
+    if (!hasEffect(op) && (isYielded || isBrief) && liveness.canMoveToUse(op, readsMemory) &&
         (!isStrict || !language.marksStrictArithmetic() || isStrictArithmetic(*op->user_begin()))) {
       values[result] = value;
       if (readsMemory)

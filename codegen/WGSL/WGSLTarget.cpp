@@ -249,6 +249,7 @@ private:
   }
 
   /// A pointer to a buffer cannot be a parameter, so each memory gets helpers of its own.
+  /// naga wants each to end in a `return`.
   void defineAtomicHelper(StringRef name, const Memory &memory, kc::AtomicKind kind) {
     // The parameters must not hide the memory.
     Namer locals = globals;
@@ -269,8 +270,10 @@ private:
 fn {0}({1}: u32, {2}: u32, {3}: u32) -> u32 {{
   loop {{
     let {4} = {5};
-    if ({4}.exchanged || {6} != {2}) {{ return {6}; }
+    if ({6} != {2}) {{ return {6}; }
+    if ({4}.exchanged) {{ break; }
   }
+  return {2};
 })",
                                   name, index, expected.text, value.text, result.text,
                                   exchange(value), old.text));
@@ -280,9 +283,10 @@ fn {0}({1}: u32, {3}: u32) -> u32 {{
   var {2} = {7};
   loop {{
     let {4} = {5};
-    if ({4}.exchanged) {{ return {2}; }
+    if ({4}.exchanged) {{ break; }
     {2} = {6};
   }
+  return {2};
 })",
                    name, index, expected.text, value.text, result.text,
                    exchange(call(kind == kc::AtomicKind::min_u ? "min" : "max", {expected, value})),

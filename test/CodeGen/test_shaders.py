@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from harness import ROOT, assert_bits, device_infos, kernelc
 
-pytestmark = pytest.mark.compiler
+pytestmark = [pytest.mark.compiler, pytest.mark.filterwarnings("ignore:.*65,535 trips")]
 
 INPUTS = Path(__file__).parent / "Inputs"
 AWKWARD = (INPUTS / "awkward.kc").read_text()
