@@ -135,16 +135,16 @@ void Generator::moveTo(Position position) {
   builder.loc = locate(position);
 }
 
-void Generator::fail(Position position, const Twine &message, Position notePosition,
-                     const Twine &note) {
+void Generator::fail(Position position, const Twine &message) {
   bool isInRequest = position.file == Position::kNoFile;
   // A function that is called many times has its errors once.
   if (isInRequest || reported.insert(position).second) {
-    mlir::InFlightDiagnostic error = mlir::emitError(locate(position));
-    error << (isInRequest ? requestOrigin : "") << message;
-    if (notePosition.file != Position::kNoFile)
-      error.attachNote(locate(notePosition)) << note;
-    else if (frame->entry && !frame->arguments.empty() && !isInRequest)
+    mlir::InFlightDiagnostic error =
+        mlir::emitError(locate(isInRequest ? definitionUser : position));
+    if (isInRequest && !definitionText.empty())
+      error << "in the definition " << definitionText << ": ";
+    error << message;
+    if (frame->entry && !frame->arguments.empty() && !isInRequest)
       error << " (in '" << frame->instanceName() << "')";
   }
   ++errorCount;

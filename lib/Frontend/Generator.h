@@ -116,8 +116,7 @@ public:
   // Generator.cpp: positions, diagnostics, limits and operands.
   mlir::Location locate(Position position);
   void moveTo(Position position);
-  [[noreturn]] void fail(Position position, const Twine &message, Position notePosition = {},
-                         const Twine &note = {});
+  [[noreturn]] void fail(Position position, const Twine &message);
   [[noreturn]] void failAtLimit(const Twine &message);
   void warn(Position position, const Twine &message);
   /// Counts work towards the limit on a kernel's size.
@@ -153,10 +152,8 @@ public:
   /// A constant integer of any type, which must be in the given range.
   std::int64_t requireInteger(const Operand &operand, const Twine &what, std::int64_t lowest,
                               std::int64_t highest);
-  /// Evaluates text from the request. `origin` begins any error about it.
-  Operand evaluateText(StringRef text, const std::string &origin, Position user);
+  /// The value of a `-D`. Any error in it points at `user`.
   std::optional<Operand> definitionOf(StringRef name, Position user);
-  Type importType(const DataType &type);
 
   // Literals.cpp
   Operand emitNumberLiteral(const Expr &expr);
@@ -260,8 +257,8 @@ public:
   // Kernels.cpp
   /// The generic arguments that `request` gives or implies; Nothing for the rest.
   Operands requestedGenerics(const Decl &kernel, const KernelRequest &request);
-  /// Adds the current frame's kernel, whose generic parameters are bound, to the module.
-  void emitKernel();
+  /// Adds an instance of a kernel to the module.
+  void emitKernel(const Decl &decl, const KernelRequest &request);
   void checkUnusedDeclarations(kc::Mode mode);
 
   const Unit &unit;
@@ -307,7 +304,9 @@ private:
   std::uint64_t steps = 0;
   /// Whether passing a limit is worth an error.
   bool reportsLimits = true;
-  std::string requestOrigin;
+  /// The definition that is being evaluated, and the declaration that it is for.
+  std::string definitionText;
+  Position definitionUser;
   std::set<Position> reported;
   std::vector<mlir::StringAttr> fileNames;
 
@@ -320,7 +319,7 @@ private:
   llvm::StringMap<kc::FuncOp> outlined;
 
   /// What operands point to.
-  Arena requestSyntax;
+  Arena definitionSyntax;
   std::deque<Literal> literals;
   std::deque<List> lists;
   std::deque<Place> places;

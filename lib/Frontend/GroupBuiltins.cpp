@@ -27,11 +27,7 @@ Operand emitId(Generator &g, const BuiltinCall &call) {
     requireSubgroups(g, call);
   else
     g.requireGroup(call.position, call.user());
-  // In a function that is only checked, a parameter may stand for a constant.
-  bool isUnknown = g.routine.kind == Routine::Kind::Unknown;
-  unsigned dimension = 0;
-  if (!call.arguments.empty() && (!isUnknown || call[0].isConstant()))
-    dimension = g.requireInteger(call[0], "a dimension", 0, 2);
+  unsigned dimension = call.arguments.empty() ? 0 : g.requireInteger(call[0], "a dimension", 0, 2);
   return g.number(g.types.u32(), g.builder.id(kind, dimension));
 }
 

@@ -14,36 +14,9 @@ static void requireParsed(Generator &g) {
 
 static const Decl &findKernel(Generator &g, const KernelRequest &request) {
   requireParsed(g);
-  StringRef name = StringRef(request.kernel).split('<').first.trim();
-  if (const Decl *kernel = g.unit.findKernel(name))
+  if (const Decl *kernel = g.unit.findKernel(request.kernel))
     return *kernel;
-  std::string message = "'" + g.unit.files.front().name + "' has no kernel '" + name.str() + "'";
-  for (const KernelDeclaration &kernel : g.unit.kernels)
-    message += (&kernel == g.unit.kernels.data() ? "; it has " : ", ") + kernel.name;
-  g.fail({}, message);
-}
-
-/// Runs `work` in the kernel's frame, with its generic parameters bound.
-static void enterKernel(Generator &g, const KernelRequest &request, kc::Mode mode,
-                        llvm::function_ref<void()> work) {
-  const Decl &kernel = findKernel(g, request);
-  Operands generics = g.requestedGenerics(kernel, request);
-  g.frame->mode = mode;
-  Generator::Activation activation(g, kernel, /*isInlined=*/false);
-  for (auto [parameter, argument] : llvm::zip(kernel.generics, generics))
-    g.bindGeneric(parameter, argument);
-  work();
-}
-
-std::optional<std::string> deduceInstance(mlir::MLIRContext &context, const Source &source,
-                                          const KernelRequest &request) {
-  Generator g(context, source.unit(), /*capabilities=*/nullptr, request.definitions);
-  std::string instance;
-  if (!g.attempt([&] {
-        enterKernel(g, request, kc::Mode::precise, [&] { instance = g.frame->instanceName(); });
-      }))
-    return std::nullopt;
-  return instance;
+  g.fail({}, "there is no kernel '" + request.kernel + "'");
 }
 
 std::optional<std::vector<std::optional<DataType>>> parameterTypes(mlir::MLIRContext &context,
@@ -85,13 +58,17 @@ mlir::OwningOpRef<mlir::ModuleOp> instantiateKernel(mlir::MLIRContext &context,
   Generator g(context, unit, &capabilities, request.definitions);
   g.module = *module;
   bool succeeded = g.attempt([&] {
-    findKernel(g, request);
+    const Decl &kernel = findKernel(g, request);
+    g.recover([&] {
+      g.frame->mode = toMode(mode);
+      g.emitKernel(kernel, request);
+    });
     for (auto [file, syntax] : llvm::enumerate(unit.syntax)) {
       Generator::Activation activation(g, file);
       for (const Expr *assertion : syntax.assertions)
         g.recover([&] { g.emit(*assertion); });
     }
-    g.recover([&] { enterKernel(g, request, toMode(mode), [&] { g.emitKernel(); }); });
+
     if (!unit.isChecked)
       g.checkUnusedDeclarations(toMode(mode));
   });

@@ -8,42 +8,11 @@ namespace kernelc::frontend {
 
 using Kind = Operand::Kind;
 
-/// The arguments in "name<a,b<c,d>>", or nothing if the brackets do not match.
-static std::optional<SmallVector<StringRef>> splitArguments(StringRef instance) {
-  SmallVector<StringRef> arguments;
-  StringRef text = instance.trim().drop_until([](char c) { return c == '<'; });
-  if (text.empty())
-    return arguments;
-  if (!text.consume_front("<") || !text.consume_back(">"))
-    return std::nullopt;
-  int depth = 0;
-  size_t begin = 0;
-  for (auto [index, c] : llvm::enumerate(text)) {
-    depth += StringRef("<([{").contains(c) ? 1 : StringRef(">)]}").contains(c) ? -1 : 0;
-    if (c == ',' && depth == 0)
-      arguments.push_back(text.slice(std::exchange(begin, index + 1), index).trim());
-  }
-  if (!text.trim().empty())
-    arguments.push_back(text.substr(begin).trim());
-  return depth == 0 ? std::optional(arguments) : std::nullopt;
-}
-
 Operands Generator::requestedGenerics(const Decl &kernel, const KernelRequest &request) {
   moveTo(kernel.position);
-  std::optional<SmallVector<StringRef>> written = splitArguments(request.kernel);
-  if (!written)
-    fail({}, "the brackets in '" + request.kernel + "' do not match");
-  if (written->size() > kernel.generics.size())
-    fail(kernel.position, "'" + request.kernel + "' has too many arguments: '" + kernel.name +
-                              "' takes " + countOf(kernel.generics.size(), "generic argument"));
   Operands generics;
-  for (auto [index, generic] : llvm::enumerate(kernel.generics)) {
-    if (index < written->size() && (*written)[index] != "_")
-      generics.push_back(
-          evaluateText((*written)[index], "'" + request.kernel + "'", generic.position));
-    else
-      generics.push_back(definitionOf(generic.name, generic.position).value_or(Operand()));
-  }
+  for (const Binding &generic : kernel.generics)
+    generics.push_back(definitionOf(generic.name, generic.position).value_or(Operand()));
 
   // Deduction looks only at the arguments' types.
   Operands arguments;
@@ -53,7 +22,7 @@ Operands Generator::requestedGenerics(const Decl &kernel, const KernelRequest &r
       continue;
     Expr::Kind pattern = parameter.type->kind;
     bool isBuffer = pattern == Expr::Kind::BufferType || pattern == Expr::Kind::MutableBufferType;
-    Type type = importType(*given);
+    Type type = checkedSize(types.from(*given), parameter.position);
     argument = {.kind = Kind::Place, .type = isBuffer ? types.buffer(type, false) : type};
   }
   deduce(kernel, arguments, generics);
@@ -84,8 +53,14 @@ static void describeLaunch(Generator &g, const Decl &kernel, Signature &signatur
     signature.grid.push_back({"len", output - signature.parameters.begin()});
 }
 
-void Generator::emitKernel() {
-  const Decl &decl = *frame->decl;
+void Generator::emitKernel(const Decl &decl, const KernelRequest &request) {
+  const Capabilities *target = capabilities;
+  llvm::SaveAndRestore<const Capabilities *> forEveryDevice(capabilities, nullptr);
+  Operands generics = requestedGenerics(decl, request);
+  Activation activation(*this, decl, /*isInlined=*/false);
+  for (auto [parameter, argument] : llvm::zip(decl.generics, generics))
+    bindGeneric(parameter, argument);
+
   Signature signature{.name = decl.name.str(), .instance = frame->instanceName()};
   signature.mode = frame->mode == kc::Mode::fast    ? FloatMode::Fast
                    : frame->mode == kc::Mode::exact ? FloatMode::Exact
@@ -119,6 +94,7 @@ void Generator::emitKernel() {
     routine.groupSize = group[0] * group[1] * group[2];
   }
   isValid = recover([&] { describeLaunch(*this, decl, signature); });
+  capabilities = target;
   emitBody();
   if (!isValid || isOnlyChecking)
     return;
@@ -127,6 +103,7 @@ void Generator::emitKernel() {
 }
 
 static void checkFunction(Generator &g, const Decl &decl) {
+  Generator::Activation activation(g, decl, /*isInlined=*/false);
   if (decl.isNoInline) {
     g.outline();
     return;
@@ -156,15 +133,12 @@ void Generator::checkUnusedDeclarations(kc::Mode mode) {
     if (!decl->generics.empty() || checked.contains(decl))
       continue;
     recover([&] {
-      if (decl->kind != Decl::Kind::Kernel && decl->kind != Decl::Kind::Function) {
-        resolve(*decl);
-        return;
-      }
-      Activation activation(*this, *decl, /*isInlined=*/false);
       if (decl->kind == Decl::Kind::Kernel)
-        emitKernel();
-      else
+        emitKernel(*decl, {});
+      else if (decl->kind == Decl::Kind::Function)
         checkFunction(*this, *decl);
+      else
+        resolve(*decl);
     });
   }
 }

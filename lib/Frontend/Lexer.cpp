@@ -84,7 +84,9 @@ private:
   Token::Kind lexWord() {
     StringRef word = text.substr(offset).take_while(isNameCharacter);
     offset += word.size();
-    return llvm::is_contained(kKeywords, word) ? Token::Kind::Keyword : Token::Kind::Name;
+    return llvm::any_of(kKeywords, [&](StringRef keyword) { return isSpelled(word, keyword); })
+               ? Token::Kind::Keyword
+               : Token::Kind::Name;
   }
 
   /// Whether there was a digit.

@@ -15,6 +15,12 @@ struct Token {
   StringRef text;
 };
 
+/// `text == spelling`, for the common case in which the first characters already differ.
+inline bool isSpelled(StringRef text, StringRef spelling) {
+  return text.size() == spelling.size() && text.front() == spelling.front() &&
+         (text.size() == 1 || text == spelling);
+}
+
 /// The tokens of `text`, the last of kind End. What cannot be read is reported and left out.
 std::vector<Token> tokenize(StringRef text, std::uint32_t file, std::vector<SyntaxError> &errors);
 

@@ -97,9 +97,8 @@ Operand Generator::materialize(const Operand &operand, Type type) {
     return convert(materialize(operand, first), type);
   }
   if (scalar->isBool() || (literal.isFloat && !scalar->isFloat()))
-    fail(operand.position,
-         operand.describe() + " cannot become " + quoted(type) + " by itself; " +
-             (scalar->isBool() ? "write 'true' or 'false'" : "convert one side, as in 'f32(x)'"));
+    fail(operand.position, operand.describe() + " cannot become " + quoted(type) + " by itself; " +
+                               (scalar->isBool() ? "write 'true' or 'false'" : "write a cast"));
   if (!fits(literal, scalar)) {
     Literal highest{.lowest = literal.highest, .highest = literal.highest};
     std::string value = toString(fits(highest, scalar) ? literal.lowest : literal.highest);

@@ -20,7 +20,7 @@ static std::string suggestion(const Generator &g, StringRef name) {
     candidates.push_back(g.variables[index].name);
 
   StringRef best;
-  unsigned allowed = name.size() > 40 ? 0 : std::min<size_t>(name.size() / 3, 2);
+  unsigned allowed = name.size() < 3 || name.size() > 40 ? 0 : name.size() < 5 ? 1 : 2;
   for (StringRef candidate : candidates) {
     if (allowed == 0)
       break;
@@ -33,12 +33,13 @@ static std::string suggestion(const Generator &g, StringRef name) {
 }
 
 Operand Generator::emitName(const Expr &expr) {
-  if (std::optional<unsigned> index = variables.find(expr.name, frame->firstVariable)) {
+  // No variable takes generic arguments, so one named `bits` does not hide `bits<T>`.
+  if (std::optional<unsigned> index = variables.find(expr.name, frame->firstVariable);
+      index && expr.operands.empty()) {
     const Variable &variable = variables[*index];
     if (variable.kind == Variable::Kind::Failed)
       throw Failure();
-    if (!expr.operands.empty())
-      fail(expr.position, "'" + expr.name + "' takes no generic arguments");
+
     if (frame->wantsConstant && variable.kind != Variable::Kind::Constant)
       fail(expr.position, "'" + expr.name + "' is not a constant");
     return variable.operand;
@@ -102,6 +103,8 @@ Operand Generator::emitBuiltinName(const Expr &expr, ArrayRef<Operand> generics)
   const Builtin *builtin = findBuiltin(name);
   if (!builtin && unit.isLibrary)
     builtin = findLibraryBuiltin(name);
+  if (!builtin && variables.find(name, frame->firstVariable))
+    fail(expr.position, "'" + name + "' takes no generic arguments");
   if (!builtin) {
     bool isNew = !reported.contains(expr.position);
     fail(expr.position, "unknown name '" + name + "'" + (isNew ? suggestion(*this, name) : ""));
@@ -188,6 +191,9 @@ Type Generator::requireDataType(const Operand &operand) {
 std::int64_t Generator::requireInteger(const Operand &operand, const Twine &what,
                                        std::int64_t lowest, std::int64_t highest) {
   std::optional<__int128> value = settleInteger(operand, what).integer();
+  // Where calls are not inlined, a parameter or a call may stand for a constant.
+  if (!value && isOnlyChecking)
+    return lowest;
   if (!value)
     fail(operand.position, what + " must be a constant");
   if (*value < lowest || *value > highest)
@@ -206,6 +212,7 @@ Operand Generator::resolve(const Decl &decl) {
   if (!isNew)
     fail(here, "'" + decl.name + "' is defined in terms of itself");
 
+  auto nested = nest();
   llvm::scope_exit onFailure([&] { global.state = Global::State::Failed; });
   Activation activation(*this, decl.position.file);
   llvm::SaveAndRestore mode(modeAroundConstant, std::optional<kc::Mode>());
@@ -241,16 +248,21 @@ Operand Generator::redefine(const Operand &original, const Operand &given) {
                         [this, given](Type type) { return ssa(materialize(given, type)); });
 }
 
-Operand Generator::evaluateText(StringRef text, const std::string &origin, Position user) {
-  llvm::SaveAndRestore prefix(requestOrigin, "in " + origin + ": ");
+std::optional<Operand> Generator::definitionOf(StringRef name, Position user) {
+  auto found = definitions.find(name.str());
+  if (found == definitions.end() || found->second == "_")
+    return std::nullopt;
+  StringRef text = found->second;
+  llvm::SaveAndRestore origin(definitionText, (name + "=" + text).str());
+  llvm::SaveAndRestore place(definitionUser, user);
   Activation activation(*this, /*file=*/0);
   Operand operand;
+  // A struct that only the host knows comes with its fields.
   if (std::optional<DataType> type = text.contains('{') ? DataType::parse(text) : std::nullopt) {
-    operand = Operand::ofType(importType(*type));
+    operand = Operand::ofType(checkedSize(types.from(*type), {}));
   } else {
     std::vector<SyntaxError> errors;
-    const Expr *expr =
-        Parser(requestSyntax.save(text), Position::kNoFile, requestSyntax, errors).parseArgument();
+    const Expr *expr = Parser(text, Position::kNoFile, definitionSyntax, errors).parseArgument();
     if (!errors.empty())
       fail({}, errors.front().message);
     operand = evaluateConstant(*expr);
@@ -258,14 +270,5 @@ Operand Generator::evaluateText(StringRef text, const std::string &origin, Posit
   operand.position = user;
   return operand;
 }
-
-std::optional<Operand> Generator::definitionOf(StringRef name, Position user) {
-  auto found = definitions.empty() ? definitions.end() : definitions.find(name.str());
-  if (found == definitions.end())
-    return std::nullopt;
-  return evaluateText(found->second, "the definition " + found->first + "=" + found->second, user);
-}
-
-Type Generator::importType(const DataType &type) { return checkedSize(types.from(type), here); }
 
 } // namespace kernelc::frontend

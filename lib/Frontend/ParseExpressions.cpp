@@ -33,7 +33,7 @@ const OperatorInfo *findOperator(StringRef spelling, bool isPrefix) {
   if (spelling.size() > 2)
     return nullptr;
   for (const OperatorInfo &info : kOperators)
-    if ((info.precedence == 0) == isPrefix && info.spelling == spelling)
+    if ((info.precedence == 0) == isPrefix && isSpelled(spelling, info.spelling))
       return &info;
   return nullptr;
 }
@@ -153,7 +153,8 @@ const Expr *Parser::parsePrimary() {
 const Expr *Parser::parseName(bool isType) {
   Token name = expectName(isType ? "a type" : "a name");
   SmallVector<const Expr *> arguments;
-  if (at("<") && (isType || (valueCounts.lookup(name.text) == 0 && atGenericArguments()))) {
+  auto mayBeGeneric = [&] { return insideGenericArguments || valueCounts.lookup(name.text) == 0; };
+  if (at("<") && (isType || (mayBeGeneric() && atGenericArguments()))) {
     take();
     parseList(">", [&] { arguments.push_back(parseGenericArgument()); });
   }

@@ -323,13 +323,17 @@ void Parser::skipStatement(size_t start) {
     return;
   size_t failure = next;
   int open = 0;
+  int brackets = 0;
   for (next = start; !atEnd() && !atTopLevelDeclaration();) {
     bool isPastFailure = next >= failure;
     if (at("}") && open == 0)
       return;
     StringRef text = take().text;
     open += text == "{" ? 1 : text == "}" ? -1 : 0;
-    if (isPastFailure && open == 0 && (text == ";" || (text == "}" && !at("else"))))
+    brackets += text == "(" || text == "[" ? 1 : text == ")" || text == "]" ? -1 : 0;
+    // In `for (a; b; c)` or `[f32; 4]`, a semicolon ends nothing.
+    bool isInside = brackets > 0 && peek().position.line == previous.position.line;
+    if (isPastFailure && open == 0 && ((text == ";" && !isInside) || (text == "}" && !at("else"))))
       return;
   }
 }

@@ -45,7 +45,7 @@ private:
   const Token &peek(size_t ahead = 0) const {
     return tokens[std::min(next + ahead, tokens.size() - 1)];
   }
-  bool at(StringRef text) const { return peek().text == text; }
+  bool at(StringRef text) const { return isSpelled(peek().text, text); }
   bool atEnd() const { return peek().kind == Token::Kind::End; }
   /// Whether `word` is next, and is a keyword here because a name follows it.
   bool atDeclaration(StringRef word) const { return at(word) && peek(1).kind == Token::Kind::Name; }

@@ -181,10 +181,14 @@ Operand Generator::asView(const Operand &operand, const Twine &user) {
 
 /// Whether an integer is a lane of `vector`, or null if it need not be asked.
 static Value isLaneOf(Generator &g, const Operand &vector, const Operand &index) {
-  if (g.frame->isUnchecked)
+  std::optional<__int128> known = index.integer();
+  if (g.frame->isUnchecked || (known && *known >= 0 && *known < vector.type->count))
     return {};
-  Value value = g.ssa(index);
-  return g.builder.ult(value, g.builder.like(value, vector.type->count));
+  // A constant expression has to fold, and no checker watches it.
+  if (known && g.routine.kind == Routine::Kind::Constant)
+    return g.builder.boolean(false);
+  return g.builder.make<kc::InBoundsOp>(g.builder.getI1Type(), g.ssa(index),
+                                        g.builder.i32(vector.type->count), index.type->isSigned());
 }
 
 Operand Generator::emitIndex(const Operand &unsettled, const Operand &subscript) {
@@ -209,7 +213,7 @@ Operand Generator::emitIndex(const Operand &unsettled, const Operand &subscript)
   bool isOutside = known && (*known < 0 || *known >= length.value_or(UINT32_MAX));
   if (base.is(Kind::List) && isInside)
     return part(base, size_t(*known));
-  if (isOutside && length && !base.is(Kind::View))
+  if (isOutside && subscript.is(Kind::Literal) && !base.is(Kind::View))
     warn(subscript.position, "index " + toString(*known) + " is outside " + quoted(base.type));
 
   base = toPlace(base);

@@ -41,8 +41,8 @@ KernelDeclaration describe(const Decl &kernel) {
     if (generic.type)
       kind = generic.type->kind == Expr::Kind::FunctionType ? Generic::Kind::Function
                                                             : Generic::Kind::Constant;
-    info.generics.push_back({generic.name.str(), kind, generic.defaultValue != nullptr,
-                             generic.defaultValue ? oneLine(*generic.defaultValue) : ""});
+    info.generics.push_back(
+        {generic.name.str(), kind, generic.defaultValue ? oneLine(*generic.defaultValue) : ""});
   }
   for (const Binding &parameter : kernel.parameters) {
     const Expr &type = *parameter.type;
@@ -235,13 +235,6 @@ Source::~Source() = default;
 const std::string &Source::errors() const { return contents->errors; }
 std::span<const SourceFile> Source::files() const { return contents->files; }
 std::span<const KernelDeclaration> Source::kernels() const { return contents->kernels; }
-
-const KernelDeclaration *Source::findKernel(std::string_view name) const {
-  for (const KernelDeclaration &kernel : contents->kernels)
-    if (kernel.name == name)
-      return &kernel;
-  return nullptr;
-}
 
 bool Source::hasFunction(std::string_view name) const {
   return findDeclaration(*contents, name, Decl::Kind::Function) != nullptr;

@@ -13,21 +13,14 @@ namespace kernelc {
 
 /// What the user has said about the kernel that they want.
 struct KernelRequest {
-  /// "quantize", or with leading generic arguments, "quantize<f32,bf16>".
   std::string kernel;
-  /// `-D NAME=VALUE`: a type, constant or function for a generic parameter, or a new value for a
-  /// top-level `const`. Names that are neither are ignored, since they may be another kernel's.
+  /// `-D NAME=VALUE`: an argument for a generic parameter, or a new value for a top-level `const`
+  /// or `type`. The value `_` says nothing. Other names are ignored: they may be another kernel's.
   std::map<std::string, std::string> definitions;
   /// By position, the type of each value or of each buffer's elements, where it is known. These
-  /// only deduce what the two fields above leave open; the launch checks them against the
-  /// signature.
+  /// only deduce what the definitions leave open; the launch checks them against the signature.
   std::vector<std::optional<DataType>> argumentTypes;
 };
-
-/// The instance that the request means, as Signature::instance spells it. With the same
-/// definitions, that name is a complete request.
-std::optional<std::string> deduceInstance(mlir::MLIRContext &context, const Source &source,
-                                          const KernelRequest &request);
 
 /// The type of each parameter (of its elements, for a buffer), or nothing where that depends on a
 /// generic parameter that the request leaves open and that has no default. With `useDefaults` off,

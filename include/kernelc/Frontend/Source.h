@@ -37,8 +37,7 @@ struct KernelDeclaration {
 
     std::string name;
     Kind kind = Kind::Type;
-    bool hasDefault = false;
-    /// As written.
+    /// As written; empty if there is none.
     std::string defaultValue;
   };
   struct Pattern {
@@ -70,7 +69,7 @@ public:
   std::span<const SourceFile> files() const;
   /// The main file's first, in order.
   std::span<const KernelDeclaration> kernels() const;
-  const KernelDeclaration *findKernel(std::string_view name) const;
+
   bool hasFunction(std::string_view name) const;
   /// Whether a top-level `const` or `type` has this name, so that a definition can override it.
   bool hasConstant(std::string_view name) const;

@@ -1,0 +1,29 @@
+"""docs/language.md has examples that compile, and mentions every built-in."""
+
+import re
+
+import pytest
+
+from harness import ROOT, kernelc
+
+pytestmark = pytest.mark.compiler
+
+MANUAL = ROOT / "docs/language.md"
+
+
+def test_examples_compile():
+    examples = re.findall(r"```kc\n(.*?)```", MANUAL.read_text(), re.DOTALL)
+    assert len(examples) >= 10
+    for source in examples:
+        module = kernelc.compile(source)
+        assert list(module) == re.findall(r"^kernel (\w+)", source, re.MULTILINE)
+        for name in module:
+            assert b".entry" in module[name].compile("ptx")
+
+
+def test_every_builtin_is_documented():
+    tables = "".join(path.read_text() for path in (ROOT / "lib/Frontend").glob("*Builtins.cpp"))
+    names = re.findall(r'^ +(?:\{|atomic\()"([a-z]\w*)", (?:emit|\d)', tables, re.MULTILINE)
+    assert len(names) > 100
+    manual = MANUAL.read_text()
+    assert [name for name in names if not re.search(rf"`{name}\b", manual)] == []
