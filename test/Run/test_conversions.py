@@ -17,7 +17,7 @@ def interesting_values(name):
         return f.all_codes(name)
     points = [rng.choice(f.boundaries(narrow), 40) for narrow in f.NARROW_FLOATS]
     points += [np.sort(f.boundaries(narrow))[[0, 1, -3, -2, -1]] for narrow in f.NARROW_FLOATS]
-    points += [np.array(f.limits(integer), "g") + [-1, 1] for integer in f.INTEGERS]
+    points += [np.array(f.limits(integer), "g") + np.array([-1, 1]) for integer in f.INTEGERS]
     # Halfway between neighbours of f16, bf16, f32 and f64, at sizes that integers reach.
     ties = [(2**kept + 1) * 2**shift for kept in (8, 11, 24, 53) for shift in (0, 4, 7, 10, 38)]
     nearby = [sign * tie + step for tie in ties for sign in (1, -1) for step in (-1, 0, 1)]

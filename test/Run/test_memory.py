@@ -109,7 +109,7 @@ def test_other_overlaps_are_refused(runner):
     x = runner.device.allocate("f32", 64)
     with pytest.raises(kernelc.ArgumentError, match="overlap"):
         runner.launch("memory.kc", "add", x[:32], x[:32], x[1:33])
-    with pytest.raises(kernelc.ArgumentError, match="overlap"):
+    with pytest.raises(kernelc.ArgumentError, match="in place"):
         runner.launch("memory.kc", "reverse", x, x)
 
 

@@ -56,17 +56,19 @@ def torch_seconds(work: Work) -> float:
 @once
 def memcpy(bench: Bench) -> Timing:
     """The C library's, on as many threads as the cpu device has."""
-    threads = available_cores()
+    # Several rounds at a time keep the cost of waking Python's threads out of the figure.
+    threads, rounds = available_cores(), 8
     source = np.resize(random_block("f32"), bench.size(1 << 27))
     target = np.empty_like(source)
     parts = list(zip(np.array_split(target, threads), np.array_split(source, threads), strict=True))
 
     def copy(part: tuple[Array, Array]) -> None:
-        ctypes.memmove(part[0].ctypes.data, part[1].ctypes.data, part[1].nbytes)
+        for _ in range(rounds):
+            ctypes.memmove(part[0].ctypes.data, part[1].ctypes.data, part[1].nbytes)
 
     with ThreadPoolExecutor(threads) as pool:
         seconds = median_seconds(wall_time, lambda: list(pool.map(copy, parts)))
-    return Timing(seconds, 2 * source.nbytes)
+    return Timing(seconds / rounds, 2 * source.nbytes)
 
 
 def available_cores() -> int:

@@ -218,6 +218,6 @@ def bundle(
     arch: str | None = None,
     without: str | Iterable[str] = (),
 ) -> bytes:
-    """The bytes of a .kcb file with these kernels, whose generics must be given or have defaults."""
+    """The bytes of a .kcb file. Each generic parameter must be given or have a default."""
     options = _native.options(settings(arch=arch, without=comma_separated(without)), [])
     return _native.bundle_build([k._handle for k in kernels], comma_separated(targets), options)
