@@ -1,7 +1,7 @@
-// The chunks of all tasks are numbered in one sequence, and a thread takes the next number with one
-// atomic add. It may start on its chunk once as many have finished as there are before its task;
-// that wait is the barrier between tasks. No thread has a share of its own, so one that wakes late
-// or never holds nobody up.
+// A thread takes the current task's next chunk with one atomic add. Whoever finishes a task's last
+// chunk makes the next task current, and the others spin until then; that is the barrier between
+// tasks. No thread has a share of its own, and none holds a chunk while it waits, so one that wakes
+// late or loses its core holds nobody up.
 
 #include "ThreadPool.h"
 
@@ -9,7 +9,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <system_error>
 
 namespace kernelc {
 namespace {
@@ -103,15 +102,15 @@ void ThreadPool::run(std::span<Task *const> sequence) {
     return;
 
   tasks = sequence;
-  totalChunks = 0;
+  bool isShared = false;
   for (Task *task : tasks) {
-    task->firstChunk = totalChunks;
     task->chunks = chunksFor(*task);
-    totalChunks += task->chunks;
+    task->nextChunk.store(0, std::memory_order_relaxed);
+    task->finishedChunks.store(0, std::memory_order_relaxed);
+    isShared |= task->chunks > 1;
   }
-  nextChunk.store(0, std::memory_order_relaxed);
-  finishedChunks.store(0, std::memory_order_relaxed);
-  if (totalChunks == tasks.size())
+  currentTask.store(0, std::memory_order_relaxed);
+  if (!isShared)
     return takeChunks(0);
 
   ++epoch;
@@ -135,31 +134,34 @@ void ThreadPool::wakeWorkers() {
   }
 }
 
-void ThreadPool::takeChunks(unsigned worker) {
-  for (std::size_t index = 0;;) {
-    std::uint64_t chunk = nextChunk.fetch_add(1, std::memory_order_relaxed);
-    if (chunk >= totalChunks)
-      return;
-    while (chunk >= tasks[index]->firstChunk + tasks[index]->chunks)
-      ++index;
-    Task &task = *tasks[index];
-    chunk -= task.firstChunk;
-    std::uint64_t share = (task.units - task.firstUnit) / task.chunks;
-    std::uint64_t longer = (task.units - task.firstUnit) % task.chunks;
-    std::uint64_t begin = task.firstUnit + chunk * share + std::min(chunk, longer);
-    std::uint64_t count = share + (chunk < longer);
+void ThreadPool::runChunk(Task &task, std::uint64_t chunk, unsigned worker) {
+  std::uint64_t share = (task.units - task.firstUnit) / task.chunks;
+  std::uint64_t longer = (task.units - task.firstUnit) % task.chunks;
+  std::uint64_t begin = task.firstUnit + chunk * share + std::min(chunk, longer);
+  std::uint64_t count = share + (chunk < longer);
+  if (chunk != task.chunks / 2)
+    return task.run(begin, begin + count, worker);
+  Clock::time_point start = Clock::now();
+  task.run(begin, begin + count, worker);
+  task.secondsPerUnit = secondsSince(start) / static_cast<double>(count);
+}
 
-    if (task.firstChunk)
-      waitUntil([&] { return finishedChunks.load(std::memory_order_acquire) >= task.firstChunk; });
-    if (chunk == task.chunks / 2) {
-      Clock::time_point start = Clock::now();
-      task.run(begin, begin + count, worker);
-      task.secondsPerUnit = secondsSince(start) / static_cast<double>(count);
-    } else {
-      task.run(begin, begin + count, worker);
-    }
-    if (index + 1 < tasks.size())
-      finishedChunks.fetch_add(1, std::memory_order_release);
+void ThreadPool::takeChunks(unsigned worker) {
+  while (true) {
+    std::size_t index = currentTask.load(std::memory_order_acquire);
+    Task &task = *tasks[index];
+    std::uint64_t finished = 0;
+    for (std::uint64_t chunk = 0;
+         (chunk = task.nextChunk.fetch_add(1, std::memory_order_relaxed)) < task.chunks; ++finished)
+      runChunk(task, chunk, worker);
+
+    if (index + 1 == tasks.size())
+      return;
+    if (finished && task.finishedChunks.fetch_add(finished, std::memory_order_acq_rel) + finished ==
+                        task.chunks)
+      currentTask.store(index + 1, std::memory_order_release);
+    else
+      waitUntil([&] { return currentTask.load(std::memory_order_relaxed) != index; });
   }
 }
 

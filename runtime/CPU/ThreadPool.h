@@ -27,9 +27,9 @@ private:
   friend class ThreadPool;
   /// The units before this have been run already.
   std::uint64_t firstUnit = 0;
-  /// Its chunks, in the numbering of the whole sequence.
-  std::uint64_t firstChunk = 0;
   std::uint64_t chunks = 0;
+  alignas(64) std::atomic<std::uint64_t> nextChunk = 0;
+  alignas(64) std::atomic<std::uint64_t> finishedChunks = 0;
 };
 
 class ThreadPool {
@@ -45,6 +45,7 @@ private:
   bool tryAlone(Task &task);
   std::uint64_t chunksFor(const Task &task) const;
   void wakeWorkers();
+  static void runChunk(Task &task, std::uint64_t chunk, unsigned worker);
   void takeChunks(unsigned worker);
   void serve(unsigned worker);
 
@@ -55,15 +56,13 @@ private:
 
   // Each group below has a cache line to itself.
   alignas(64) std::span<Task *const> tasks;
-  std::uint64_t totalChunks = 0;
   /// Odd while a sequence is open to workers.
   std::atomic<std::uint64_t> epoch = 0;
   std::atomic<bool> isStopping = false;
   std::atomic<unsigned> sleepers = 0;
   /// Workers that may be looking at the sequence.
   alignas(64) std::atomic<unsigned> visitors = 0;
-  alignas(64) std::atomic<std::uint64_t> nextChunk = 0;
-  alignas(64) std::atomic<std::uint64_t> finishedChunks = 0;
+  alignas(64) std::atomic<std::size_t> currentTask = 0;
 };
 
 } // namespace kernelc
