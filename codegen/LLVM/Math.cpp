@@ -113,6 +113,10 @@ Value *Translator::math(kc::MathOp op, ArrayRef<Value *> inputs) {
     flags.setAllowReciprocal();
     b.setFastMathFlags(flags);
   }
+  // LLVM takes `x < 0 ? nan : sqrt(x)` to be `sqrt(x)`, whose NaN has other bits.
+  if (kind == MathKind::sqrt && op.getMode() != kc::Mode::fast)
+    return b.CreateArithmeticFence(b.CreateUnaryIntrinsic(Intrinsic::sqrt, inputs[0]),
+                                   inputs[0]->getType());
   if (const Intrinsic::ID intrinsic = intrinsicFor(kind))
     return b.CreateIntrinsic(intrinsic, inputs[0]->getType(), inputs);
   return onFloats ? floatMath(kind, inputs) : integerMath(kind, op.getRaw(), inputs);

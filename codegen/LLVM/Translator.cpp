@@ -117,6 +117,8 @@ Function *Translator::createFunction(FunctionType *type, const Twine &name) {
   function->setDoesNotRecurse();
   function->addFnAttr("no-builtins");
   function->addFnAttr("no-jump-tables", "true");
+  // Refining an estimated reciprocal or root turns zeros and infinities into NaN.
+  function->addFnAttr("reciprocal-estimates", "none");
   BasicBlock::Create(module.getContext(), "entry", function);
   return function;
 }
