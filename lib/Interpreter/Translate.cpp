@@ -278,7 +278,7 @@ private:
   void translate(kc::InBoundsOp op) {
     laneWise(op, {Opcode::InBounds, widthOf(op.getIndex()), op.getIsSigned()}, op->getOperands());
     // A lane of a vector is guarded by a select, not by an access.
-    if (llvm::any_of(op->getUsers(), llvm::IsaPred<arith::SelectOp>)) {
+    if (llvm::any_of(op->getUsers(), llvm::IsaPred<arith::SelectOp, kc::SplatOp>)) {
       emit({.opcode = Opcode::CheckIndex, .c = uint32_t(code.bounds.size())});
       addBounds(op, places.number(op.getLoc()));
     }
