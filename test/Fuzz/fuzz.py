@@ -1,0 +1,56 @@
+#!/usr/bin/env python3
+"""Runs random kernels in exact mode, and compares each device with the interpreter bit for bit."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from kcfuzz.campaign import Campaign
+from kcfuzz.generate import generate
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add(
+        "--device", default="cpu", help="devices, separated by commas; vulkan/int64 hides a feature"
+    )
+    add("--seed", type=int, default=0, help="the first kernel's seed")
+    add("--count", type=int, default=100, help="how many kernels, with consecutive seeds")
+    add("--seconds", type=float, default=float("inf"), help="start no kernel after this long")
+    add("--workers", type=int, default=1, help="processes to run kernels in")
+    add("--shrink-seconds", type=float, default=60, help="for each failure; 0 does not shrink")
+    add("--failures", type=Path, metavar="FOLDER", help="store the failing cases here")
+    add("--target", default="wgsl", help="the targets that --write compiles for")
+    action = parser.add_mutually_exclusive_group().add_argument
+    action("--show", action="store_true", help="print the kernel of --seed")
+    action(
+        "--write", type=Path, metavar="FOLDER", help="store bundles, inputs and expected outputs"
+    )
+    action(
+        "--replay", type=Path, metavar="FOLDER", help="run stored cases; bundles need no compiler"
+    )
+    options = parser.parse_args()
+
+    if options.show:
+        print(generate(options.seed).source, end="")
+        return 0
+    if options.replay and not any(options.replay.glob("*.json")):
+        parser.error(f"there are no cases in {options.replay}")
+    campaign = Campaign(
+        [f"bundle:{options.target}"] if options.write else options.device.split(","),
+        options.workers,
+        options.seconds,
+        options.shrink_seconds,
+        failures_folder=options.failures,
+    )
+    if options.replay:
+        campaign.replay(options.replay)
+    else:
+        campaign.fuzz(range(options.seed, options.seed + options.count), options.write)
+    print(campaign.summary())
+    return 1 if campaign.failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,147 @@
+"""Runs launches in a child process, so that a crash or a hang is a finding like any other."""
+
+import functools
+import multiprocessing
+import os
+import re
+import tempfile
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from pathlib import Path
+from types import TracebackType
+
+import kernelc
+
+from . import launch as launches
+from .launch import Launch
+
+
+@dataclass(frozen=True)
+class Failure:
+    # "invalid" is the generator's fault. "refused" is a device that says it cannot run the kernel.
+    # The rest are "mismatch", "error", "crash" and "hang".
+    kind: str
+    device: str
+    detail: str
+
+    def is_like(self, other: "Failure | None") -> bool:
+        def gist(failure: Failure) -> str:
+            first = failure.detail.partition("\n")[0].rpartition("error: ")[2]
+            return "" if failure.kind == "mismatch" else re.sub(r"\d+", "", first)[:100]
+
+        if other is None:
+            return False
+        return (self.kind, self.device, gist(self)) == (other.kind, other.device, gist(other))
+
+
+@dataclass(frozen=True)
+class Request:
+    launch: Launch
+    # A device to compare with the interpreter, or "bundle:TARGET,…" to store the case in `folder`.
+    device: str
+    folder: Path | None = None
+
+
+class Server:
+    """The child's side."""
+
+    def __init__(self) -> None:
+        self.open_device = functools.cache(launches.open_device)
+        self.latest: tuple[kernelc.Kernel, Launch] | None = None
+
+    def prepare(self, launch: Launch) -> tuple[kernelc.Kernel, Launch]:
+        if self.latest is None or self.latest[1].source != launch.source:
+            kernel = launches.compile_kernel(launch.source, launch.name)
+            self.latest = kernel, launches.with_expected(kernel, launch)
+        return self.latest
+
+    def answer(self, request: Request) -> Failure | None:
+        try:
+            if request.folder is not None and request.launch.expected:
+                bundle = (request.folder / f"{request.launch.name}.kcb").read_bytes()
+                kernel, launch = (
+                    launches.compile_kernel(bundle, request.launch.name),
+                    request.launch,
+                )
+            else:
+                kernel, launch = self.prepare(request.launch)
+        except kernelc.Error as error:
+            return Failure("invalid", "ref", str(error))
+        try:
+            if request.folder is not None and request.device.startswith("bundle:"):
+                bundle = kernelc.bundle([kernel], request.device.removeprefix("bundle:"))
+                launch.save(request.folder)
+                (request.folder / f"{launch.name}.kcb").write_bytes(bundle)
+                return None
+            actual = launches.run(kernel, launch, self.open_device(request.device))
+        except kernelc.UnsupportedError as error:
+            return Failure("refused", request.device, str(error))
+        except kernelc.Error as error:
+            self.open_device.cache_clear()
+            return Failure("error", request.device, str(error))
+        detail = launches.difference(launch, actual)
+        return Failure("mismatch", request.device, detail) if detail else None
+
+
+def serve(connection: Connection, log: str) -> None:
+    os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), 2)
+    server = Server()
+    try:
+        while True:
+            connection.send(server.answer(connection.recv()))
+    except (EOFError, KeyboardInterrupt):
+        return
+
+
+class Worker:
+    """The parent's side. It starts a new child whenever the last has died."""
+
+    def __init__(self, timeout: float) -> None:
+        self.timeout = timeout
+        self.folder = tempfile.TemporaryDirectory(prefix="kernelc-fuzz-")
+        self.log = Path(self.folder.name) / "stderr"
+        self.child: tuple[multiprocessing.process.BaseProcess, Connection] | None = None
+
+    def __enter__(self) -> "Worker":
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        self.stop(grace=5)
+        self.folder.cleanup()
+
+    def stop(self, grace: float) -> int | None:
+        if self.child is None:
+            return None
+        (process, connection), self.child = self.child, None
+        connection.close()
+        process.join(grace)
+        process.kill()
+        process.join()
+        return process.exitcode
+
+    def ask(self, request: Request) -> Failure | None:
+        self.log.write_text("")
+        if self.child is None:
+            context = multiprocessing.get_context("spawn")
+            ours, theirs = context.Pipe()
+            process = context.Process(target=serve, args=(theirs, str(self.log)), daemon=True)
+            process.start()
+            theirs.close()
+            self.child = process, ours
+        connection = self.child[1]
+        try:
+            connection.send(request)
+            if connection.poll(self.timeout):
+                answer: Failure | None = connection.recv()
+                return answer
+        except (EOFError, ConnectionError):
+            status = self.stop(grace=5)
+            said = self.log.read_text(errors="replace").strip()
+            return Failure("crash", request.device, f"{said[-2000:]}\nexit status {status}".strip())
+        self.stop(grace=0)
+        return Failure("hang", request.device, f"no answer in {self.timeout:g} s")

@@ -1,0 +1,93 @@
+"""A seeded run of the fuzzer on each device, and the cases that it has found before."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from Fuzz.kcfuzz import launch as launches
+from Fuzz.kcfuzz.campaign import Campaign
+from Fuzz.kcfuzz.generate import generate
+from Fuzz.kcfuzz.shrink import shrink
+from Fuzz.kcfuzz.worker import Request, Worker
+from harness import kernelc
+
+pytestmark = pytest.mark.compiler
+
+REGRESSIONS = sorted(Path(__file__).with_name("regressions").glob("*.json"))
+# Drivers that compile slowly get fewer kernels. Each device starts at a seed of its own.
+SEEDS = {
+    "ref": range(100),
+    "cpu": range(1000, 1060),
+    "wasm": range(2000, 2040),
+    "opencl": range(3000, 3006),
+    "vulkan": range(4000, 4010),
+    "webgpu": range(5000, 5006),
+    "cuda": range(6000, 6040),
+}
+
+
+def test_generated_kernels_agree_with_the_interpreter(runner):
+    seeds = SEEDS[runner.name]
+    if runner.without:
+        seeds = range(seeds.stop, seeds.stop + len(seeds) // 2)
+    device = "/".join([runner.device.info.name, *runner.without])
+    campaign = Campaign([device], shrink_seconds=20)
+    campaign.fuzz(seeds)
+    assert not campaign.failures
+    assert campaign.agreed[device] == len(seeds)
+
+
+@pytest.mark.parametrize("path", REGRESSIONS, ids=lambda path: path.stem)
+def test_regression(runner, path):
+    launch = launches.load(path)
+    kernel = launches.compile_kernel(launch.source, launch.name)
+    launch = launches.with_expected(kernel, launch)
+    assert launches.difference(launch, launches.run(kernel, launch, runner.device)) is None
+
+
+def test_a_seed_always_gives_the_same_case():
+    assert launches.from_case(generate(7)) == launches.from_case(generate(7))
+    assert generate(7).source != generate(8).source
+
+
+def test_stored_cases_replay_and_a_wrong_result_is_caught(tmp_path):
+    Campaign(["bundle:cpu"]).fuzz(range(2), tmp_path)
+    launch = launches.load(tmp_path / "fuzz1.json")
+    digests = launch.expected["digests"]
+    wrong = f"{int(digests[0], 16) ^ 1:x}{digests[1:]}"
+    replace(launch, expected=launch.expected | {"digests": wrong}).save(tmp_path)
+
+    campaign = Campaign(["cpu"])
+    campaign.replay(tmp_path)
+    assert campaign.agreed["cpu"] == 1
+    assert [failure.kind for failure in campaign.failures] == ["mismatch"]
+
+
+def test_a_race_makes_a_case_invalid_and_a_hang_is_survived():
+    y = launches.Argument("y", "u32", "00" * 8, (0, 2), is_mutable=True)
+
+    def ask(worker, body):
+        source = f"kernel k(y: []mut u32) {{ {body} }}"
+        return worker.ask(Request(launches.Launch("k", source, [y]), "ref"))
+
+    with Worker(timeout=0.5) as worker:
+        assert ask(worker, "while y[1] == 0 {}").kind == "hang"
+        worker.timeout = 120
+        assert ask(worker, "y[0] = 1;").kind == "invalid"
+        assert ask(worker, "y[global_id(0)] = 1;") is None
+
+
+def test_shrinking_leaves_a_few_lines():
+    """Stands for a compiler that gets `ctz` wrong."""
+
+    def fails(case):
+        try:
+            return "ctz(" in case.source and bool(launches.compile_kernel(case.source, "k").name)
+        except kernelc.CompileError:
+            return False
+
+    case = next(c for c in map(generate, range(1000)) if fails(c) and c.source.count("\n") > 60)
+    shrink(case, fails)
+    assert fails(case)
+    assert case.source.count(";") <= 4, case.source
