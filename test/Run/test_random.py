@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+
 from harness import Out, assert_bits, bits_of
 from harness import formats as f
 
+FILLS = 'import "std/random.kc";'
 SOURCE = """
 import "std/random.kc";
 
@@ -58,7 +60,7 @@ def stream(width, length):
 
 
 def fill(runner, kernel, name, length):
-    return runner.run(SOURCE, f"random_{kernel}", Out(name, length), SEED, OFFSET)
+    return runner.run(FILLS, f"random_{kernel}", Out(name, length), SEED, OFFSET)
 
 
 def test_published_vectors(runner, test_data):
@@ -81,7 +83,7 @@ def test_masked_at_any_length(runner, name):
 
 def test_a_fill_touches_only_its_view(runner):
     whole = runner.device.upload(np.zeros(80, np.uint8))
-    runner.launch(SOURCE, "random_masked", whole[3:72], SEED, OFFSET)
+    runner.launch(FILLS, "random_masked", whole[3:72], SEED, OFFSET)
     assert_bits(whole.download(), np.pad(stream(8, 69), (3, 8)))
 
 
@@ -132,6 +134,12 @@ def test_normal(runner):
     np.testing.assert_allclose(single, box_muller((stream(32, 10000) >> 8) / 2**24), atol=3e-6)
     assert abs(single.mean()) < 0.04
     assert abs(single.std() - 1) < 0.03
+
+
+@pytest.mark.plain
+@pytest.mark.full
+def test_narrow_normal_values_are_rounded_ones(runner):
+    single = fill(runner, "normal", "f32", 9999)
     assert_bits(fill(runner, "normal", "bf16", 9999), f.cast(single, "bf16"))
 
 

@@ -72,6 +72,7 @@ test("what is missing is named", () => {
   for (const [variable, device, pattern] of [
     ["KERNELC_NODE", "wasm", /cannot run '.*missing'/],
     ["KERNELC_BRIDGE", "wasm", /no host.mjs in .*missing/],
+    ["KERNELC_BROWSER", "wasm", /'.*missing' exited with status 127/],
     ["KERNELC_DAWN", "webgpu", /Dawn is not at .*missing/],
   ]) {
     const words = ["run", source, "--kernel", "set", "--device", device, "x=zeros:1"];
@@ -89,5 +90,20 @@ test("code that a device rejects is an error, not zeros", { skip: support.needsC
       status: 3,
       stderr: /rejected the code of 'set'/,
     });
+  }
+});
+
+test("both devices also run in a browser", { skip: support.needsChromium }, () => {
+  for (const [device, isolated] of [
+    ["wasm", "1"],
+    ["webgpu", "0"],
+  ]) {
+    const words = ["run", source, "--kernel", "set", "--device", device, "x=zeros:3"];
+    const env = {
+      ...process.env,
+      KERNELC_BROWSER: support.chromium,
+      KERNELC_BROWSER_ISOLATED: isolated,
+    };
+    assert.match(support.run(support.tool, words, { env }), /\[7, 7, 7\]/);
   }
 });

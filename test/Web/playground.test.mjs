@@ -13,7 +13,6 @@ import * as support from "./support.mjs";
 
 const server = spawn(support.tool, ["playground"], {
   cwd: support.scratch,
-  stdio: ["ignore", "pipe", "inherit"],
 });
 after(() => server.kill());
 const [greeting] = await Promise.race([once(server.stdout, "data"), once(server, "exit")]);

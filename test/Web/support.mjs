@@ -12,7 +12,7 @@ export const tool = resolve(process.env.KERNELC ?? join(root, "build/bin/kernelc
 export const scratch = mkdtempSync(join(tmpdir(), "kernelc-web-"));
 process.on("exit", () => rmSync(scratch, { recursive: true, force: true }));
 
-const chromium = process.env.KERNELC_CHROMIUM ?? "/usr/bin/chromium";
+export const chromium = process.env.KERNELC_CHROMIUM ?? "/usr/bin/chromium";
 
 /** The `skip` of a test that needs Chromium or its SwiftShader. Under CI, its absence fails. */
 export const needsChromium = !existsSync(chromium) && !process.env.CI && `there is no ${chromium}`;

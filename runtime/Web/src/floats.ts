@@ -33,8 +33,7 @@ export function encodeFloat(type: NarrowFloat, value: number): number {
   if (!fractionBits) {
     // No sign and no zero, and ties go up.
     if (value <= 0) return nan;
-    if (value < 2 ** (1 - bias)) return value > 2 ** -bias ? 1 : 0;
-    return Math.min(trueExponent + bias + ((high >> 3) & 1), overflow);
+    return Math.max(Math.min(trueExponent + bias + ((high >> 3) & 1), overflow), 0);
   }
   const exponent = Math.max(trueExponent, 1 - bias);
   const scaled = Math.abs(value) / 2 ** (exponent - fractionBits);

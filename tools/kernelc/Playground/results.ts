@@ -78,13 +78,13 @@ function formatSeconds(seconds: number): string {
   return seconds >= 1e-3 ? `${(seconds * 1e3).toFixed(1)} ms` : `${(seconds * 1e6).toFixed(0)} µs`;
 }
 
-/** u8x4 is RGBA. Other lanes run from black at 0 to white at 1, or at 255 if they are integers. */
+/** u32 is RGBA. Other lanes run from black at 0 to white at 1, or at 255 if they are integers. */
 function drawImage(contents: Contents, width: number): HTMLCanvasElement {
   const canvas = make("canvas", "");
   canvas.width = width;
   canvas.height = Math.min(Math.ceil(contents.length / width), 8192) || 1;
   const image = new ImageData(canvas.width, canvas.height);
-  const { count, at } = lanesOf(contents);
+  const { count, at } = lanesOf(contents.type === "u32" ? { ...contents, type: "u8x4" } : contents);
   const scale = parseType(contents.type).lane?.includes("f") ? 255 : 1;
   for (let pixel = 0; pixel < Math.min(contents.length, width * canvas.height); pixel++) {
     for (let channel = 0; channel < 4; channel++) {

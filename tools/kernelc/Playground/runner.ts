@@ -79,15 +79,27 @@ function uploadList(device: Device, text: string, type: string): DeviceBuffer {
   return device.upload(array, type);
 }
 
+/** Fills a buffer by a kernel of std/random.kc. That gives the same bytes anywhere, so wasm runs it. */
+async function fillRandomly(buffer: DeviceBuffer, name: string, seed: bigint): Promise<void> {
+  const lane = parseType(buffer.type).lane ?? "u8";
+  const device = await openDevice({ device: "wasm", threads: 1 });
+  try {
+    const text = 'import "std/random.kc";';
+    const fill = await loadKernel(device, { text, kernel: `${name}<${lane}>`, fp: "" });
+    const values = device.allocate(buffer.type, buffer.length).view(lane);
+    fill(values, seed, 0);
+    buffer.write(await values.download());
+  } finally {
+    device.close();
+  }
+}
+
 async function makeBuffer(device: Device, text: string, type: string): Promise<DeviceBuffer> {
   const [, kind, length, seed = "0"] = /^(zeros|random|normal):(\d+)(?::(\d+))?$/.exec(text) ?? [];
   if (!kind) return uploadList(device, text, type);
   const buffer = device.allocate(type, Number(length));
-  if (kind === "zeros") return buffer;
-  const lane = parseType(type).lane ?? "u8";
-  const kernel = `random_${kind === "random" ? "masked" : kind}<${lane}>`;
-  const fill = await loadKernel(device, { text: 'import "std/random.kc";', kernel, fp: "" });
-  fill(buffer.view(lane), BigInt(seed), 0);
+  const kernel = kind === "random" ? "random_masked" : "random_normal";
+  if (kind !== "zeros") await fillRandomly(buffer, kernel, BigInt(seed));
   return buffer;
 }
 

@@ -266,37 +266,51 @@ export class WasmBackend implements Backend<WasmMemory, WasmProgram> {
     let slot = table / 4;
     for (const { memory, offset } of bindings) heapWords[slot++] = memory.address + offset;
     heapWords.set(words, slot);
-    const job: Job = [program.id, table, slot * 4, groups[0], groups[1], count, 0, scratch, stride];
+    const job: Job = [
+      program.id,
+      table,
+      slot * 4,
+      groups[0],
+      groups[1],
+      count,
+      0,
+      scratch,
+      stride,
+      0,
+    ];
 
-    const short = program.millisecondsPerGroup * count < inlineMilliseconds;
-    const alone = !program.compiled?.threadSafe || (this.options.dedicated && count === 1);
     const explain = (error: unknown): never => {
       if (error instanceof KernelcError) throw error;
       fail("device", `kernel '${program.code.name}' failed on wasm: ${messageOf(error)}`);
     };
     try {
-      const step = short || alone ? this.runHere(program, job, 0) : this.runInPool(program, job);
-      return step?.catch(explain);
+      return this.run(program, job)?.catch(explain);
     } catch (error) {
       return explain(error);
     }
   }
 
-  /** Runs on the calling thread, in slices that leave a page responsive. */
-  private runHere(program: WasmProgram, job: Job, begin: number): Step {
-    const run = this.runners.get(program.id) ?? fail("device", "the kernel was unloaded");
+  /**
+   * Runs on the calling thread, in slices that leave a page responsive, unless or until the rest
+   * looks long enough for the pool. The estimate may be from a launch with other data, so the first
+   * slices are small.
+   */
+  private run(program: WasmProgram, job: Job): Step {
+    const runner = this.runners.get(program.id) ?? fail("device", "the kernel was unloaded");
     const { dedicated, yieldTurn } = this.options;
-    const count = job[5];
-    // The last launch may have had other data, so a slice also grows by at most a factor.
-    for (let limit = 1024; begin < count && !this.closed; limit *= 8) {
+    const canSpread = this.pool !== "none" && program.compiled?.threadSafe;
+    for (let limit = 1; job[9] < job[5] && !this.closed; limit *= 8) {
+      const remaining = job[5] - job[9];
+      const isLong = program.millisecondsPerGroup * remaining > inlineMilliseconds;
+      if (canSpread && isLong && (remaining > 1 || !dedicated)) return this.runInPool(program, job);
       if (this.workedThisTurn > turnMilliseconds) {
         this.workedThisTurn = 0;
-        return yieldTurn().then(() => this.runHere(program, job, begin));
+        return yieldTurn().then(() => this.run(program, job));
       }
       const affordable = Math.ceil(turnMilliseconds / 2 / program.millisecondsPerGroup) || 1;
-      const slice = Math.min(count - begin, dedicated ? Infinity : Math.min(affordable, limit));
+      const slice = Math.min(remaining, affordable, limit);
       const start = performance.now();
-      run(job, 0, begin, (begin += slice));
+      runner(job, 0, job[9], (job[9] += slice));
       const elapsed = performance.now() - start;
       program.millisecondsPerGroup = elapsed / slice;
       if (!dedicated) this.workedThisTurn += elapsed;
@@ -306,7 +320,7 @@ export class WasmBackend implements Backend<WasmMemory, WasmProgram> {
 
   private runInPool(program: WasmProgram, job: Job): Step {
     const { pool } = this;
-    if (pool === "none") return this.runHere(program, job, 0);
+    if (pool === "none") return this.run(program, job);
     if (pool === "unstarted") return this.startPool().then(() => this.runInPool(program, job));
     if (!program.inWorkers) {
       program.inWorkers = true;
@@ -315,7 +329,7 @@ export class WasmBackend implements Backend<WasmMemory, WasmProgram> {
         .then(() => this.runInPool(program, job));
     }
     const note = (worked: number): undefined =>
-      void (program.millisecondsPerGroup = worked / job[5]);
+      void (program.millisecondsPerGroup = worked / (job[5] - job[9]));
     const worked = pool.run(job, this.options.dedicated ? this.runners : undefined);
     if (typeof worked !== "number") return worked.then(note);
     note(worked);

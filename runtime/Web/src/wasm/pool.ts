@@ -21,9 +21,10 @@ export type SpawnWorker = (
 
 /** Chunks per thread: enough to even out divergent kernels, few enough to keep streams long. */
 const chunksPerThread = 16;
+const spinsBeforeSleep = 20000;
 
 export class Pool {
-  private readonly control = new Int32Array(new SharedArrayBuffer(slots.job * 4 + 9 * 8));
+  private readonly control = new Int32Array(new SharedArrayBuffer(slots.job * 4 + 10 * 8));
   private readonly job = new Float64Array(this.control.buffer, slots.job * 4);
   private readonly workers: WorkerHandle[] = [];
   private unanswered = 0;
@@ -61,22 +62,23 @@ export class Pool {
   }
 
   /**
-   * Runs a job, with the main thread's help if it gives its `runners`. The result is the
-   * milliseconds that all threads worked, and is a promise only if some are still working.
+   * Runs the rest of a job, and gives the milliseconds that all threads worked. A caller that gives
+   * its `runners` has nothing else to do: it takes part, and may sleep until the end.
    */
   run(job: Job, runners: Map<number, Runner> | undefined): number | Promise<number> {
     const { control } = this;
     if (this.broken) throw this.broken;
-    job[6] = Math.ceil(job[5] / ((this.workers.length + 1) * chunksPerThread));
+    job[6] = Math.ceil((job[5] - job[9]) / ((this.workers.length + 1) * chunksPerThread));
     this.job.set(job);
     control[slots.nextChunk] = control[slots.busyMicroseconds] = control[slots.trapped] = 0;
     Atomics.store(control, slots.state, slots.open);
     this.wake(job[5]);
     if (runners) {
       takePart(control, slots, 0, runners);
-      // The others are in their last chunks, which often end sooner than a message would arrive.
-      const deadline = performance.now() + 0.2;
-      while (Atomics.load(control, slots.state) && performance.now() < deadline);
+      // The others are in their last chunks, which often end sooner than a sleeper would wake.
+      for (let spins = 0, state; (state = Atomics.load(control, slots.state)); spins++) {
+        if (spins > spinsBeforeSleep) Atomics.wait(control, slots.state, state);
+      }
     }
     if (Atomics.or(control, slots.state, slots.awaited) === 0) return this.outcome();
     return this.wait().then(() => this.outcome());

@@ -22,6 +22,7 @@ export type Job = [
   groupsPerChunk: number,
   scratch: number,
   scratchStride: number,
+  groupsDone: number,
 ];
 
 /** Runs the groups from `begin` to `end`, counted x first, as thread number `thread`. */
@@ -93,14 +94,14 @@ export function takePart(
     if (!(state & at.open)) return false;
     if (Atomics.compareExchange(control, at.state, state, state + 1) === state) break;
   }
-  const job = new Float64Array(control.buffer, at.job * 4, 9) as unknown as Job;
+  const job = new Float64Array(control.buffer, at.job * 4) as unknown as Job;
   // A worker that has yet to receive the module leaves the job open, and comes back.
   const run = runners.get(job[0]);
   if (run) {
     const start = performance.now();
     try {
       for (;;) {
-        const begin = Atomics.add(control, at.nextChunk, 1) * job[6];
+        const begin = job[9] + Atomics.add(control, at.nextChunk, 1) * job[6];
         if (begin >= job[5]) break;
         run(job, thread, begin, Math.min(begin + job[6], job[5]));
       }
@@ -110,7 +111,9 @@ export function takePart(
     Atomics.add(control, at.busyMicroseconds, Math.min((performance.now() - start) * 1e3, 1e6));
     Atomics.and(control, at.state, ~at.open);
   }
-  return Atomics.sub(control, at.state, 1) === at.awaited + 1;
+  const before = Atomics.sub(control, at.state, 1);
+  if (before === 1) Atomics.notify(control, at.state);
+  return before === at.awaited + 1;
 }
 
 export type Mail =
