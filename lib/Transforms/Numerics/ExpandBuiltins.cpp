@@ -63,6 +63,30 @@ static void eraseUnusedValues(kc::FuncOp function) {
       op.erase();
 }
 
+/// Makes the sums and products in `function` and its callees the hardware's own, each rounded as
+/// written, where mode `exact` would otherwise check them one by one.
+static void useBareArithmetic(kc::FuncOp function, const Capabilities &caps) {
+  function.walk([&](kc::CallOp call) {
+    useBareArithmetic(SymbolTable::lookupNearestSymbolFrom<kc::FuncOp>(call, call.getCalleeAttr()),
+                      caps);
+  });
+  function.walk([&](kc::MathOp op) {
+    using enum kc::MathKind;
+    if (op.getRaw() || !llvm::is_contained({add, sub, mul, mul_add}, op.getKind()))
+      return;
+    Builder builder(op);
+    auto bare = [&](kc::MathKind kind, ValueRange inputs) {
+      Value result = builder.raw(kind, inputs, op.getMode());
+      return caps.has("contracts") ? builder.math(opaque, result, op.getMode()) : result;
+    };
+    ValueRange inputs = op.getInputs();
+    op.replaceAllUsesWith(op.getKind() == mul_add
+                              ? bare(add, {bare(mul, inputs.drop_back()), inputs.back()})
+                              : bare(op.getKind(), inputs));
+    op.erase();
+  });
+}
+
 namespace {
 
 class Expander {
@@ -173,8 +197,11 @@ private:
     if (isNew) {
       instance.function = instantiateFunction(module, prelude(), routine.name, arguments,
                                               routine.mode, caps, &instance.isNoInline);
-      if (instance.function)
-        eraseUnusedValues(instance.function);
+      if (!instance.function)
+        return instance;
+      eraseUnusedValues(instance.function);
+      if (routine.toleratesFlushing)
+        useBareArithmetic(instance.function, caps);
       if (!routine.remark.empty() && remarks.insert(routine.remark).second)
         emitRemark(place, routine.remark);
     }
@@ -194,13 +221,6 @@ private:
 LogicalResult expandBuiltins(ModuleOp module) {
   mergeConversions(module);
   return Expander(module, capabilitiesOf(module), [](Operation *) { return true; }).run();
-}
-
-static bool isMathFunction(Operation *op) {
-  using enum kc::MathKind;
-  auto math = dyn_cast<kc::MathOp>(op);
-  return math && llvm::is_contained({rsqrt, ldexp, exp, exp2, log, log2, pow, sin, cos, tanh, erf},
-                                    math.getKind());
 }
 
 LogicalResult expandMathFunctions(ModuleOp module) {

@@ -76,6 +76,13 @@ static bool acceptsRaw(kc::MathOp op) {
          llvm::is_contained({min, max, floor, ceil, trunc, round}, op.getKind());
 }
 
+bool isMathFunction(Operation *op) {
+  using enum kc::MathKind;
+  auto math = dyn_cast<kc::MathOp>(op);
+  return math && llvm::is_contained({rsqrt, ldexp, exp, exp2, log, log2, pow, sin, cos, tanh, erf},
+                                    math.getKind());
+}
+
 Choice chooseFor(kc::MathOp op, const Capabilities &caps, Builder &builder) {
   MathKind kind = op.getKind();
   Type type = op.getInputs().front().getType();
@@ -97,7 +104,8 @@ Choice chooseFor(kc::MathOp op, const Capabilities &caps, Builder &builder) {
     }
   if (op.getRaw())
     return {};
-  if (op.getMode() == kc::Mode::exact && !isFaithful(type, caps))
+  bool needsChecks = op.getMode() == kc::Mode::exact && !isFaithful(type, caps);
+  if (needsChecks)
     if (std::optional<Routine> routine = findRoutine("exact", op)) {
       routine->remark = "exact arithmetic needs software here: this device may flush or fuse";
       return *routine;
@@ -114,6 +122,7 @@ Choice chooseFor(kc::MathOp op, const Capabilities &caps, Builder &builder) {
   Routine routine = findRoutine("op", op).value_or(Routine{("op_" + stringifyEnum(kind)).str()});
   if (kind == MathKind::fma)
     routine.remark = "fma runs in software: this device lacks 'fma'; mul_add is the quick form";
+  routine.toleratesFlushing = needsChecks && isMathFunction(op) && !isMissing(type, caps);
   return routine;
 }
 

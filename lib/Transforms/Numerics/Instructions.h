@@ -14,11 +14,16 @@ struct Routine {
   kc::Mode mode = kc::Mode::precise;
   /// For the user, if the routine is much slower than the instruction would be.
   llvm::StringRef remark;
+  /// Flushing cannot change the routine's result, so its own arithmetic needs no checks.
+  bool toleratesFlushing = false;
 };
 
 /// The operation is an instruction already; or this value, made with the builder, replaces it; or
 /// this routine does.
 using Choice = std::variant<std::monostate, mlir::Value, Routine>;
+
+/// Whether lib/Prelude/Math defines `op`.
+bool isMathFunction(mlir::Operation *op);
 
 Choice chooseFor(kc::MathOp op, const Capabilities &caps, Builder &builder);
 Choice chooseFor(kc::ConvertOp op, const Capabilities &caps, Builder &builder);
