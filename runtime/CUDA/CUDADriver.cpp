@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 #include <utility>
 
 namespace kernelc {
@@ -105,10 +106,64 @@ private:
 
 using OwnedEvent = Owned<cuda::Event, &cuda::Api::cuEventDestroy_v2, false>;
 
-struct DeviceMemory : Memory {
-  explicit DeviceMemory(const Queue &queue) : pointer(queue) {}
+using OwnedPointer = Owned<cuda::Pointer, &cuda::Api::cuMemFree_v2>;
 
-  Owned<cuda::Pointer, &cuda::Api::cuMemFree_v2> pointer;
+/// Freeing waits for the device, so small allocations are kept for reuse instead, in sizes that
+/// are powers of two. The queue is in order, so one can be reused at once.
+class MemoryPool {
+public:
+  explicit MemoryPool(const Queue &queue) : queue(queue) {}
+
+  std::unique_ptr<OwnedPointer> take(std::uint64_t bytes) {
+    bytes = sizeFor(bytes);
+    if (auto found = spare.find(bytes); found != spare.end()) {
+      spareBytes -= bytes;
+      return std::move(spare.extract(found).mapped());
+    }
+    auto pointer = std::make_unique<OwnedPointer>(queue);
+    cuda::Pointer address = 0;
+    cuda::Result result = api().cuMemAlloc_v2(&address, bytes);
+    if (result == cuda::kOutOfMemory) {
+      spare.clear();
+      spareBytes = 0;
+      result = api().cuMemAlloc_v2(&address, bytes);
+    }
+    check(result, format("allocate {} bytes", {bytes}).c_str());
+    pointer->handle = address;
+    return pointer;
+  }
+
+  void giveBack(std::unique_ptr<OwnedPointer> pointer, std::uint64_t bytes) {
+    bytes = sizeFor(bytes);
+    if (bytes > kLargestSpare || spareBytes + bytes > kMaxSpareBytes)
+      return;
+    spare.emplace(bytes, std::move(pointer));
+    spareBytes += bytes;
+  }
+
+private:
+  static constexpr std::uint64_t kLargestSpare = 1 << 20;
+  static constexpr std::uint64_t kMaxSpareBytes = 32 << 20;
+
+  static std::uint64_t sizeFor(std::uint64_t bytes) {
+    return bytes > kLargestSpare ? bytes : std::bit_ceil(std::max<std::uint64_t>(bytes, 256));
+  }
+
+  const Queue &queue;
+  std::multimap<std::uint64_t, std::unique_ptr<OwnedPointer>> spare;
+  std::uint64_t spareBytes = 0;
+};
+
+struct DeviceMemory : Memory {
+  DeviceMemory(MemoryPool &pool, std::uint64_t bytes)
+      : pool(pool), bytes(bytes), pointer(pool.take(bytes)) {
+    address = pointer->handle;
+  }
+  ~DeviceMemory() override { pool.giveBack(std::move(pointer), bytes); }
+
+  MemoryPool &pool;
+  std::uint64_t bytes;
+  std::unique_ptr<OwnedPointer> pointer;
 };
 
 struct LoadedFunction : Executable {
@@ -201,10 +256,7 @@ public:
 
   std::unique_ptr<Memory> allocate(std::uint64_t bytes) override {
     ContextScope scope(queue.context);
-    auto memory = std::make_unique<DeviceMemory>(queue);
-    cuda::Pointer pointer = 0;
-    check(cu.cuMemAlloc_v2(&pointer, bytes), format("allocate {} bytes", {bytes}).c_str());
-    memory->address = memory->pointer.handle = pointer;
+    auto memory = std::make_unique<DeviceMemory>(pool, bytes);
     fill({memory.get(), 0, bytes, 0});
     return memory;
   }
@@ -377,6 +429,7 @@ private:
 
   const cuda::Api &cu = api();
   Queue queue;
+  MemoryPool pool{queue};
   OwnedEvent start{queue};
   OwnedEvent stop{queue};
   OwnedEvent handOver{queue};

@@ -50,7 +50,7 @@ public:
 
   Device *run() {
     for (const DriverFactory *driver : allDrivers()) {
-      if (driver == &kCPUDriver)
+      if (driver == &kCPUDriver || driver == &kWasmDriver)
         if (Device *device = tryPostponed(DeviceInfo::Kind::IntegratedGPU))
           return device;
       if (Device *device = tryDriver(*driver))

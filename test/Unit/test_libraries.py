@@ -6,26 +6,36 @@ import shutil
 import subprocess
 
 import pytest
+
 from harness import BUILD, ROOT
 
 pytestmark = pytest.mark.compiler
 
 MANUAL = ROOT / "docs/c-api.md"
 EXAMPLES = re.findall(
-    r"```(c|cpp)\n(.*?)```\n\n```text\n(.*?)```", MANUAL.read_text() if MANUAL.exists() else "", re.DOTALL
+    r"```(c|cpp)\n(.*?)```\n\n```text\n(.*?)```",
+    MANUAL.read_text() if MANUAL.exists() else "",
+    re.DOTALL,
 )
 
 
 def run(*command, **environment):
     result = subprocess.run(
-        command, env=os.environ | environment, capture_output=True, text=True, check=False
+        command,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        check=False,
+        timeout=600,
     )
     assert result.returncode == 0, result.stdout + result.stderr
     return result
 
 
 def tool(*names):
-    return next(filter(None, map(shutil.which, names)), None) or pytest.skip(f"{names[0]} is not installed")
+    return next(filter(None, map(shutil.which, names)), None) or pytest.skip(
+        f"{names[0]} is not installed"
+    )
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +46,12 @@ def bundle(tmp_path_factory):
 
 
 def test_suite_passes_from_a_bundle_without_the_compiler(bundle):
-    output = run(BUILD / "bin/kernelc-unit-runtime", "--gtest_filter=-*Flat*", "--bundle", bundle).stdout
+    # Vulkan has its turn below. On opencl, only the driver's slow compiles would be repeated.
+    wanted = "--gtest_filter=-*Flat*:*/vulkan:*/opencl"
+    output = run(BUILD / "bin/kernelc-unit-runtime", wanted, "--bundle", bundle).stdout
+    output += run(
+        BUILD / "bin/kernelc-unit-runtime", "--gtest_filter=*Deduce*", "--bundle", bundle
+    ).stdout
     assert "[       OK ] Launches.WorkInPlace/cpu" in output
 
 
@@ -58,7 +73,9 @@ def test_vulkan_is_clean_under_the_validation_layers(bundle):
 
 @pytest.mark.parametrize("library", ["libkernelc.so", "libkernelc-runtime.so"])
 def test_library_exports_exactly_the_header(library):
-    declared = re.findall(r"^KC_API .*?(\w+)\(", (ROOT / "include/kernelc/kernelc.h").read_text(), re.MULTILINE)
+    declared = re.findall(
+        r"^KC_API .*?(\w+)\(", (ROOT / "include/kernelc/kernelc.h").read_text(), re.MULTILINE
+    )
     symbols = run(tool("nm", "llvm-nm-22"), "-D", "--defined-only", BUILD / "lib" / library).stdout
     assert sorted(line.split()[-1] for line in symbols.splitlines()) == sorted(declared)
 
@@ -66,7 +83,9 @@ def test_library_exports_exactly_the_header(library):
 def test_runtime_is_small_and_links_no_driver():
     library = BUILD / "lib/libkernelc-runtime.so"
     assert library.stat().st_size < 2_000_000
-    needed = re.findall(r"NEEDED.*\[(.*?)\.so", run(tool("readelf", "llvm-readelf-22"), "-d", library).stdout)
+    needed = re.findall(
+        r"NEEDED.*\[(.*?)\.so", run(tool("readelf", "llvm-readelf-22"), "-d", library).stdout
+    )
     assert "libc" in needed
     assert set(needed) <= {"libc", "libm", "libstdc++", "libgcc_s", "ld-linux-x86-64"}
 

@@ -4,6 +4,6 @@
 set(KERNELC_SANITIZE "" CACHE STRING "For -fsanitize=, such as address,undefined or thread")
 if(KERNELC_SANITIZE)
   add_compile_options(-fsanitize=${KERNELC_SANITIZE} -fno-sanitize-recover=all
-                      -fno-omit-frame-pointer -g1 -O1)
+                      -fno-omit-frame-pointer -g1)
   add_link_options(-fsanitize=${KERNELC_SANITIZE})
 endif()
