@@ -75,6 +75,9 @@ public:
     call([&] {
       kc_status status = function(kernel, device, arguments.data(), arguments.size(),
                                   grid ? grid->data() : nullptr);
+      for (const ArrayArgument &argument : arrays)
+        if (kc_buffer *copy = argument.buffer.get(); status == KC_OK && argument.mustCopyBack)
+          status = kc_buffer_read(copy, argument.array.address, kc_buffer_bytes(copy));
       return status == KC_OK && mustWait ? kc_device_finish(device) : status;
     });
   }
@@ -84,6 +87,7 @@ private:
     std::size_t index;
     Array array;
     Handle<kc_buffer> buffer;
+    bool mustCopyBack = false;
   };
 
   /// Runs `step`, and names the parameter in what goes wrong with its argument.
@@ -183,9 +187,18 @@ private:
     if (array.isReadOnly && parameter.kind == KC_PARAMETER_MUTABLE_BUFFER)
       throw Failure{KC_ERROR_ARGUMENT, "the kernel writes it, but the array is read-only"};
     kc_buffer *buffer = nullptr;
-    check(kc_buffer_borrow(device, array.type, array.length, array.address, nullptr, nullptr,
-                           &buffer));
+    kc_status status = kc_buffer_borrow(device, array.type, array.length, array.address, nullptr,
+                                        nullptr, &buffer);
     argument.buffer.owned.reset(buffer);
+    if (status == KC_ERROR_ARGUMENT && array.ordinal() == Place::kHost) {
+      // It is misaligned, as arrays that came over a network or out of a file often are.
+      argument.buffer = create<kc_buffer>(kc_buffer_allocate, device, array.type, array.length);
+      argument.mustCopyBack = parameter.kind == KC_PARAMETER_MUTABLE_BUFFER;
+      buffer = argument.buffer.get();
+      call([&] { return kc_buffer_write(buffer, array.address, kc_buffer_bytes(buffer)); });
+    } else {
+      check(status);
+    }
     arguments[argument.index] = {KC_ARGUMENT_BUFFER, nullptr, {.buffer = buffer}};
   }
 

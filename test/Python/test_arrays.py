@@ -3,10 +3,11 @@
 import gc
 import weakref
 
-import kernelc
 import ml_dtypes
 import numpy as np
 import pytest
+
+import kernelc
 from harness import assert_bits, device_infos, module_of
 from harness import formats as f
 
@@ -52,6 +53,13 @@ def test_read_only_and_empty_arrays():
     assert_bits(y, [1, 2])
 
 
+def test_misaligned_arrays():
+    x, y = np.zeros(33, np.uint8)[1:].view(np.float32), np.zeros(65, np.uint8)[1:].view("f8")
+    x[:] = range(8)
+    convert(x, y)
+    assert_bits(y, range(8))
+
+
 X = np.zeros(8, np.float32)
 
 
@@ -65,7 +73,6 @@ X = np.zeros(8, np.float32)
         ((X.reshape(2, 4).T, X.copy()), "'x'.*not contiguous"),
         ((X, np.frombuffer(bytes(32), np.float32)), "'y'.*read-only"),
         (([1.0], X.copy()), "'x'.*not list"),
-        ((np.zeros(33, np.uint8)[1:].view(np.float32), X.copy()), "'x'.*(align|multiple)"),
         ((X.astype(ml_dtypes.int4), X.copy()), "'x'.*whole byte"),
         ((X,), "takes 2 arguments, not 1"),
         ((X, X), "in place"),

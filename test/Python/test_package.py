@@ -6,9 +6,10 @@ import subprocess
 import sys
 import threading
 
-import kernelc
 import numpy as np
 import pytest
+
+import kernelc
 from harness import BUILD, ROOT, assert_bits, module_of
 
 pytestmark = pytest.mark.compiler
@@ -80,7 +81,8 @@ def test_buffers_take_arrays_lists_and_bytes():
 
 
 def test_bundles_run_with_the_runtime_alone(tmp_path):
-    kernels = [kernelc.compile(FILL).fill.specialize(T=type, N=9) for type in ("u8", "f16")]
+    fill = kernelc.compile(FILL).fill
+    kernels = [fill.specialize(T=type, N=9) for type in ("u8", "f16")]
     (tmp_path / "fill.kcb").write_bytes(kernelc.bundle(kernels, ["cpu", "spirv"]))
     script = f"""
 import kernelc, numpy

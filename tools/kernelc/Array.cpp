@@ -90,8 +90,11 @@ Array interpretAs(StoredArray stored, const kc_type *type) {
     return {type, groupItems(stored.shape, bits / stored.itemBits, "values", type),
             std::move(stored.bytes)};
 
-  std::string held = stored.scalarType() ? nameOf(stored.scalarType()) : stored.typeText;
-  throw Failure("the file holds " + held + ", but the type must be " + nameOf(type) +
+  if (isPlain && !stored.scalarType())
+    throw Failure("the file's items (" + stored.typeText + ") cannot be " + nameOf(type) +
+                  "; if the kernel is generic, write their type before the path, as in bf16:");
+  throw Failure("the file holds " + (isPlain ? nameOf(stored.scalarType()) : stored.typeText) +
+                ", but the type must be " + nameOf(type) +
                 "; convert the data, or give its bytes in a raw .bin file");
 }
 

@@ -111,7 +111,7 @@ Handle<kc_kernel> specialize(kc_kernel *kernel, std::span<const Slot> slots,
   if (status == KC_OK)
     return Handle<kc_kernel>(instance);
   advice.insert(advice.begin(), kc_last_error());
-  if (advice.front().find("deduce") == std::string::npos)
+  if (advice.front().find("generic parameter") == std::string::npos)
     advice.resize(1);
   throw Failure(advice, static_cast<ExitStatus>(status / 100));
 }

@@ -3,14 +3,14 @@
 include(CMakePackageConfigHelpers)
 
 set(libraries kernelc-runtime)
-set(programs kernelc-run)
 if(KERNELC_BUILD_COMPILER)
   list(APPEND libraries kernelc)
-  list(APPEND programs kernelc-tool)
+  set_target_properties(kernelc-tool PROPERTIES EXPORT_NAME compiler)
+  install(TARGETS kernelc-tool EXPORT kernelc)
 endif()
 
 install(TARGETS ${libraries} EXPORT kernelc)
-install(TARGETS ${programs})
+install(TARGETS kernelc-run)
 file(GLOB headers CONFIGURE_DEPENDS include/kernelc/*.h include/kernelc/*.hpp)
 install(FILES ${headers} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/kernelc)
 

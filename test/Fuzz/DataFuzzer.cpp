@@ -1,0 +1,58 @@
+// Feeds any bytes to the command line's .npy and .safetensors readers. They must refuse them with
+// a message, or give an array that can be written and read back unchanged.
+
+#include "Api.h"
+#include "Npy.h"
+#include "Safetensors.h"
+
+#include <cstdlib>
+
+using namespace kernelc::cli;
+
+namespace {
+
+template <typename Step>
+void allowFailure(Step step) {
+  try {
+    step();
+  } catch (const Failure &failure) {
+    if (!*failure.what())
+      std::abort();
+  }
+}
+
+void useAs(const StoredArray &stored, const kc_type *type) {
+  std::optional<Array> array;
+  allowFailure([&] { array = interpretAs(stored, type); });
+  if (!array)
+    return;
+  if (array->bytes.size() != bytesOf(type, array->length()) ||
+      interpretAs(readNpy(writeNpy(*array)), type).bytes != array->bytes) {
+    // An odd number of 4-bit values leaves half a byte that is no part of the array.
+    if (array->length() * kc_type_bits(type) % 8 == 0)
+      std::abort();
+  }
+}
+
+void use(const StoredArray &stored) {
+  for (const char *name : {"bf16", "i4", "f32x4", "Block{scale:f16,q:[4]i8}"})
+    useAs(stored, findType(name));
+  if (stored.scalarType())
+    useAs(stored, stored.scalarType());
+}
+
+} // namespace
+
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.
+extern "C" int LLVMFuzzerTestOneInput(const char *data, std::size_t size) {
+  std::string_view file(data, size);
+  std::vector<StoredArray> arrays;
+  allowFailure([&] { arrays.push_back(readNpy(file)); });
+  allowFailure([&] {
+    for (const std::string &name : listTensors(file))
+      arrays.push_back(readTensor(file, name));
+  });
+  for (const StoredArray &array : arrays)
+    use(array);
+  return 0;
+}

@@ -1,0 +1,102 @@
+"""Other people's projects, built against what is installed and run away from the checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+
+import pytest
+
+from harness import BUILD, ROOT
+
+EXAMPLES = ROOT / "docs/examples"
+PYTHON_PROGRAM = """
+import kernelc, numpy
+y = numpy.zeros(2, numpy.uint32)
+kernelc.compile('import "std/random.kc";').random_masked(y, 0, 0)
+print(*map(hex, y), kernelc.__file__)
+"""
+# Philox4x32-10's published result for a counter and a key of zero.
+PHILOX = ["6627e8d5", "e169c58d"]
+
+pytestmark = pytest.mark.skipif(
+    not (BUILD / "cmake_install.cmake").exists(), reason="this is a package, not a build tree"
+)
+
+
+def run(*command, cwd="/", **environment):
+    inherited = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    result = subprocess.run(
+        command, cwd=cwd, env=inherited | environment, capture_output=True, text=True, check=False
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    """Installed in one place, and then moved."""
+    folder = tmp_path_factory.mktemp("install")
+    run("cmake", "--install", BUILD, "--prefix", folder / "first")
+    yield (folder / "first").rename(folder / "moved")
+    shutil.rmtree(folder)
+
+
+def build_with_cmake(name, prefix, folder):
+    run("cmake", "-S", EXAMPLES / name, "-B", folder, "-GNinja", f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", folder)
+    return folder / "app"
+
+
+def test_c_with_pkg_config(prefix, tmp_path):
+    search = str(prefix / "lib/pkgconfig")
+    flags = run("pkg-config", "--cflags", "--libs", "kernelc", PKG_CONFIG_PATH=search).split()
+    run("clang-22", "-std=c99", EXAMPLES / "c/main.c", *flags, "-o", tmp_path / "app")
+    assert run(tmp_path / "app", LD_LIBRARY_PATH=str(prefix / "lib")) == "1 4 9\n"
+
+
+def test_cpp_with_find_package(prefix, tmp_path):
+    assert run(build_with_cmake("cpp", prefix, tmp_path)).split() == PHILOX
+
+
+def test_application_with_only_the_runtime(prefix, tmp_path):
+    app = build_with_cmake("runtime-only", prefix, tmp_path)
+    assert run(app, cwd=tmp_path).split() == ["1", "256", "260"]
+    libraries = run("ldd", app)
+    assert "libkernelc-runtime.so" in libraries
+    assert "libkernelc.so" not in libraries
+
+
+def check_python_package(folder):
+    *words, path = run(sys.executable, "-c", PYTHON_PROGRAM, PYTHONPATH=str(folder)).split()
+    assert words == [f"0x{word}" for word in PHILOX]
+    assert path.startswith(str(folder))
+    devices = run(sys.executable, "-m", "kernelc", "devices", PYTHONPATH=str(folder))
+    assert devices == run(BUILD / "bin/kernelc", "devices")
+
+
+def test_installed_python_package(prefix):
+    check_python_package(prefix / "lib")
+
+
+@pytest.mark.parametrize("how", ["prebuilt", pytest.param("afresh", marks=pytest.mark.full)])
+def test_wheel_from_a_git_url(tmp_path, how):
+    """The committed sources are built. "prebuilt" takes libkernelc from this build."""
+    if not (ROOT / ".git").exists():
+        pytest.skip("this is not a Git checkout")
+    pip = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
+    tools = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+    run(
+        *(*pip, "wheel", "--no-deps", "--no-build-isolation", "-w", tmp_path, f"git+file://{ROOT}"),
+        KERNELC_PREBUILT=str(BUILD) if how == "prebuilt" else "",
+        PATH=tools,
+    )
+    (wheel,) = tmp_path.glob("kernelc-*.whl")
+    run(*pip, "install", "--no-deps", "--no-index", "--target", tmp_path / "site", wheel)
+    check_python_package(tmp_path / "site")
+    assert (tmp_path / "site/kernelc/py.typed").exists()
+    assert "kernelc" in run(
+        tmp_path / "site/bin/kernelc", "--version", PYTHONPATH=str(tmp_path / "site")
+    )
+    shutil.rmtree(tmp_path / "site")

@@ -1,0 +1,57 @@
+"""The archives of utils/package, unpacked elsewhere, and the benchmarks that they carry."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from harness import BUILD, ROOT
+
+pytestmark = pytest.mark.skipif(
+    not (ROOT / "utils/package").exists(), reason="this is a package, not a checkout"
+)
+
+
+def shell(script, *arguments):
+    command = ["bash", "-euc", f"unset KERNELC_BUILD_DIR PYTHONPATH; {script}", "-", *arguments]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def unpack(folder, *options):
+    """Gives the commands that enter the package."""
+    make = 'KERNELC_BUILD_DIR=$1 "$2/utils/package" -o "$3" "${@:4}"'
+    shell(f'tar -C "$3" -xf "$({make})"', BUILD, ROOT, folder, *options)
+    return f'source {folder}/kernelc-*/activate; cd "$KERNELC_HOME/share/kernelc"'
+
+
+# Without --quick, utils/package itself fails on an archive of more than 40 MiB.
+@pytest.mark.parametrize("options", [["--quick"], pytest.param([], marks=pytest.mark.full)])
+def test_package_runs_its_own_tests(tmp_path, options):
+    enter = unpack(tmp_path, *options)
+    assert shell(f"{enter}; command -v kernelc").startswith(str(tmp_path))
+    tests = "test/Run/test_algorithms.py -k 'scan or saturates' --device cpu --matrix plain"
+    assert "2 passed" in shell(f'{enter}; "$1" -m pytest -q {tests}', sys.executable)
+
+
+@pytest.mark.full
+def test_runtime_package_replays_on_webgpu(tmp_path):
+    enter = unpack(tmp_path, "--runtime", "--quick")
+    assert not list(tmp_path.glob("*/lib/libkernelc.so*"))
+    shell(f'{enter}; "$1" -m pytest -q test/Run/test_algorithms.py --device webgpu', sys.executable)
+
+
+def test_benchmarks_check_their_results_and_replay(tmp_path):
+    def rows(*options, library="libkernelc.so.0"):
+        script = f'KERNELC_BUILD_DIR=$1 KERNELC_LIBRARY=$1/lib/{library} "${{@:2}}"'
+        command = [sys.executable, ROOT / "utils/benchmarks/run.py", "--json", tmp_path / "rows"]
+        shell(script, BUILD, *command, *options)
+        return json.loads((tmp_path / "rows").read_text())["rows"]
+
+    assert all("kernelc" in row for row in rows("--smoke", "--device", "cpu"))
+    rows("groups", "--record", tmp_path)
+    replay = ["groups", "--smoke", "--device", "webgpu", "--replay", tmp_path]
+    for row in rows(*replay, library="libkernelc-runtime.so.0"):
+        assert "kernelc" in row or "webgpu" in row["reason"]
