@@ -1,6 +1,8 @@
 // Native code for x86-64, through LLVM's X86 back end.
 
+#include "CPU/Streams.h"
 #include "Targets.h"
+#include "kernelc/IR/ModuleInfo.h"
 #include "LLVM/Backend.h"
 #include "LLVM/SerialTranslator.h"
 #include "LLVM/WidenMasks.h"
@@ -65,6 +67,21 @@ private:
     if (capabilities.has("x86.avx512bw"))
       return laneBits >= 32 || !scattered;
     return capabilities.has("x86.avx2") && laneBits >= 32 && !scattered;
+  }
+
+  Value *load(kc::LoadOp op) override {
+    Value *result = SerialTranslator::load(op);
+    if (isStream(op))
+      prefetchAhead(b, cast<LoadInst>(result)->getPointerOperand(), bitsOf(result) / 8);
+    return result;
+  }
+
+  void store(kc::StoreOp op) override {
+    SerialTranslator::store(op);
+    if (canBypassCache(op))
+      b.GetInsertBlock()->back().setMetadata(
+          LLVMContext::MD_nontemporal,
+          MDNode::get(b.getContext(), ConstantAsMetadata::get(b.getInt32(1))));
   }
 
   Value *math(kc::MathOp op, ArrayRef<Value *> inputs) override {
@@ -177,6 +194,7 @@ public:
     backend.prepare = [&](Function &function) {
       if (!capabilities.has("x86.avx512bw"))
         widenMasks(function, {registerBitsOf(capabilities), /*selectsBits=*/false});
+      bypassCacheIfLarge(function, layoutOf(kernelOf(module)));
     };
     mlir::FailureOr<GeneratedCode> result = compile(module, backend, form);
     if (failed(result))

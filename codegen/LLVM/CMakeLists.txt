@@ -17,10 +17,12 @@ add_library(KernelcLLVMTargets STATIC
   Vectors.cpp
   WidenMasks.cpp
   ../CPU/CPUTarget.cpp
+  ../CPU/Streams.cpp
   ../PTX/PTXTarget.cpp
   ../PTX/PTXTranslator.cpp
   ../Wasm/Binaryen.cpp
   ../Wasm/Link.cpp
+  ../Wasm/PinConstants.cpp
   ../Wasm/ShapeVectors.cpp
   ../Wasm/WasmTarget.cpp
   ../Wasm/WasmTranslator.cpp

@@ -79,7 +79,10 @@ AllocaInst *Translator::stackSlot(uint64_t bytes, const Twine &name) {
 }
 
 Value *Translator::allocate(kc::AllocOp op) {
-  return op.getType().getSpace() == kc::Space::local ? stackSlot(op.getBytes(), "") : nullptr;
+  if (op.getType().getSpace() != kc::Space::local)
+    return nullptr;
+  // A narrow value at the end may be accessed through the whole word that holds it.
+  return stackSlot(alignTo(op.getBytes(), 16), "");
 }
 
 Value *Translator::table(kc::TableOp op) {

@@ -70,24 +70,26 @@ void SerialTranslator::translateKernel(kc::KernelOp kernel) {
     argument.setName(name);
     argument.addAttr(Attribute::NoUndef);
   }
-  function->addParamAttr(6, Attribute::getWithAlignment(b.getContext(), Align(kScratchAlignment)));
+  function->addParamAttr(Scratch,
+                         Attribute::getWithAlignment(b.getContext(), Align(kScratchAlignment)));
 
   b.SetInsertPoint(&function->getEntryBlock());
-  auto read = [&](Type *type, unsigned array, unsigned index) {
+  auto read = [&](Type *type, EntryArgument array, unsigned index) {
     LoadInst *value =
         b.CreateLoad(type, b.CreateConstInBoundsGEP1_32(type, function->getArg(array), index));
     value->setMetadata(LLVMContext::MD_noundef, MDNode::get(b.getContext(), {}));
     return value;
   };
   for (mlir::BlockArgument binding : kernel.getBody()->getArguments())
-    bind(binding, read(pointer, 0, binding.getArgNumber()));
+    bind(binding, read(pointer, Bindings, binding.getArgNumber()));
   for (unsigned index = 0; index < layout.words.size(); ++index)
-    words.push_back(read(word, 1, index));
+    words.push_back(read(word, Words, index));
 
-  countedLoop(function->getArg(2), function->getArg(3), {}, [&](Value *x, ArrayRef<Value *>) {
-    groupId = {x, function->getArg(4), function->getArg(5)};
-    return translateBlock(*kernel.getBody());
-  });
+  countedLoop(function->getArg(BeginX), function->getArg(EndX), {},
+              [&](Value *x, ArrayRef<Value *>) {
+                groupId = {x, function->getArg(GroupY), function->getArg(GroupZ)};
+                return translateBlock(*kernel.getBody());
+              });
   b.CreateRetVoid();
 }
 

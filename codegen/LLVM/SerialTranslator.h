@@ -7,6 +7,9 @@
 
 namespace kernelc::codegen {
 
+/// The entry point's arguments, as in docs/internals/abi.md.
+enum EntryArgument : uint8_t { Bindings, Words, BeginX, EndX, GroupY, GroupZ, Scratch };
+
 /// Adds the traits and instructions of every target that SerialTranslator serves.
 void completeSerial(Capabilities &capabilities);
 

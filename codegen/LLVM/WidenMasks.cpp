@@ -77,11 +77,13 @@ private:
         if (const unsigned bits = laneBitsOf(data); bits >= 8 && bits <= 64 && isPowerOf2_32(bits))
           ++tally[Log2_32(bits / 8)];
       };
+      // A mask that stands alone keeps the width that it is made with.
       if (isa<CmpInst, TruncInst>(mask))
         vote(cast<Instruction>(mask)->getOperand(0));
-      for (const User *user : mask->users())
-        if (isa<SelectInst, SExtInst, ZExtInst>(user))
-          vote(user);
+      if (isMaskLogic(mask) || !isa<CmpInst>(mask))
+        for (const User *user : mask->users())
+          if (isa<SelectInst, SExtInst, ZExtInst>(user))
+            vote(user);
     }
   }
 
@@ -190,22 +192,25 @@ private:
       rewriteBits(bits, lanes);
       return;
     }
-    // The back end does best with a comparison beside its use: it may be a minimum, say.
-    if (auto *made = dyn_cast<Instruction>(mask); made && !isMaskLogic(mask) &&
-                                                  !getSplatValue(mask) &&
-                                                  made->getParent() == user->getParent())
+    // The back end does best with a comparison beside its use: it may be a minimum, say. But Wasm's
+    // changes the width of a mask poorly.
+    const bool sameWidth = laneBitsOf(user) == laneBitsOf(lanes);
+    if (auto *made = dyn_cast<Instruction>(mask);
+        made && !isMaskLogic(mask) && !getSplatValue(mask) &&
+        made->getParent() == user->getParent() &&
+        (!style.selectsBits || !isa<CmpInst>(made) ||
+         laneBitsOf(made->getOperand(0)) == laneBitsOf(user)))
       return;
 
     b.SetInsertPoint(user);
-    const bool sameWidth = laneBitsOf(user) == laneBitsOf(lanes);
+    auto isZero = [](Value *value) { return PatternMatch::match(value, PatternMatch::m_Zero()); };
     if (isa<SExtInst>(user)) {
       user->replaceAllUsesWith(b.CreateSExtOrTrunc(lanes, user->getType()));
     } else if (isa<ZExtInst>(user)) {
       user->replaceAllUsesWith(b.CreateNeg(b.CreateSExtOrTrunc(lanes, user->getType())));
-    } else if (isa<SelectInst>(user) && sameWidth &&
-               (style.selectsBits || any_of(user->operand_values(), [](Value *operand) {
-                  return PatternMatch::match(operand, PatternMatch::m_Zero());
-                }))) {
+    } else if (isa<SelectInst>(user) && !user->getType()->isPtrOrPtrVectorTy() &&
+               (style.selectsBits || (sameWidth && any_of(user->operand_values(), isZero)))) {
+      lanes = b.CreateSExtOrTrunc(lanes, lanes->getType()->getWithNewBitWidth(laneBitsOf(user)));
       Value *ifSet = b.CreateBitCast(user->getOperand(1), lanes->getType());
       Value *ifClear = b.CreateBitCast(user->getOperand(2), lanes->getType());
       user->replaceAllUsesWith(b.CreateBitCast(blend(lanes, ifSet, ifClear), user->getType()));

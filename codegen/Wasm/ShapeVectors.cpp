@@ -42,6 +42,12 @@ public:
 
     switch (instruction.getOpcode()) {
     case Instruction::Shl:
+      if (Value *low = nullptr; match(x, m_ZExtOrSExt(m_Value(low))) &&
+                                bitsOf(low) >= kWasmRegisterBits &&
+                                2 * laneBitsOf(low) == laneBitsOf(x) &&
+                                match(instruction.getOperand(1), m_SpecificInt(laneBitsOf(low))))
+        return toHighHalves(low);
+      [[fallthrough]];
     case Instruction::LShr:
     case Instruction::AShr:
       return getSplatValue(instruction.getOperand(1))
@@ -141,6 +147,9 @@ private:
   Value *rewriteCompare(CmpInst &compare) {
     Value *x = compare.getOperand(0);
     Value *y = compare.getOperand(1);
+    // Engines on x86 have only signed comparisons, and make the others of several instructions.
+    if (compare.isUnsigned() && isKnownNonNegative(x, layout) && isKnownNonNegative(y, layout))
+      return b.CreateICmp(ICmpInst::getSignedPredicate(compare.getPredicate()), x, y);
     if (compare.isUnsigned() && laneBitsOf(x) == 64)
       return compareUnsigned(compare.getPredicate(), x, y);
     // Operands in the order in which they are made can stay on Wasm's stack.
@@ -293,6 +302,19 @@ private:
     return x;
   }
 
+  /// Doubles the lane width, with zeros below.
+  Value *toHighHalves(Value *x) {
+    return byRegisters(x, [&](ArrayRef<Value *> piece) {
+      const SmallVector<int, 16> picks = createInterleaveMask(lanesOf(piece[0]), 2);
+      auto half = [&](ArrayRef<int> part) {
+        return asLanes(b, b.CreateShuffleVector(like(piece[0], 0), piece[0], part),
+                       2 * laneBitsOf(x));
+      };
+      Value *low = half(ArrayRef(picks).take_front(picks.size() / 2));
+      return concatenate(b, {low, half(ArrayRef(picks).drop_front(picks.size() / 2))});
+    });
+  }
+
   /// Halves the lanes of each two registers, saturating them as signed numbers.
   Value *narrow(Value *x, bool toSigned) {
     const unsigned lanes = kWasmRegisterBits / laneBitsOf(x);
@@ -326,9 +348,11 @@ private:
       return x;
 
     Value *inner = nullptr;
-    const bool toSigned = isClamp(x, minIntN(bits), maxIntN(bits), inner);
+    bool toSigned = isClamp(x, minIntN(bits), maxIntN(bits), inner);
     if (toSigned || isClamp(x, 0, static_cast<int64_t>(maxUIntN(bits)), inner))
       x = inner;
+    else if (ComputeMaxSignificantBits(x, layout) <= bits)
+      toSigned = true;
     else if (computeKnownBits(x, layout).countMaxActiveBits() > bits)
       x = b.CreateAnd(x, maxUIntN(bits));
     if (laneBitsOf(x) > 2 * bits)

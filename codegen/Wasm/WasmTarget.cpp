@@ -3,6 +3,7 @@
 #include "Targets.h"
 #include "Wasm/Binaryen.h"
 #include "Wasm/Link.h"
+#include "Wasm/PinConstants.h"
 #include "Wasm/ShapeVectors.h"
 #include "Wasm/WasmTranslator.h"
 #include "LLVM/Backend.h"
@@ -60,12 +61,16 @@ public:
       backend.prepare = [](Function &function) {
         widenMasks(function, {kWasmRegisterBits, /*selectsBits=*/true});
         shapeVectors(function);
+        if (function.hasExternalLinkage())
+          pinConstants(function, function.getArg(EntryArgument::Scratch));
       };
 
     mlir::FailureOr<GeneratedCode> result =
         compile(module, backend, form == OutputForm::LLVM ? form : OutputForm::Code);
     if (failed(result) || form == OutputForm::LLVM)
       return result;
+    if (options.simd)
+      result->sharedBytes = std::max(result->sharedBytes, kWasmRegisterBits / 8);
     for (const char *feature : {"simd", "threads"})
       if (capabilities.has(feature))
         result->features.emplace_back(feature);

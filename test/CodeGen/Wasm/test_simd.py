@@ -1,4 +1,4 @@
-"""Every SIMD128 instruction can be written in a kernel, is emitted, and gives the spec's results."""
+"""Every SIMD128 instruction can be written, is emitted, and gives the results of the spec."""
 
 import collections
 import functools
