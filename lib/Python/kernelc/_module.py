@@ -129,13 +129,13 @@ class Kernel:
         self, *arguments: Any, grid: int | Sequence[int] | None = None, device: Device | None = None
     ) -> None:
         """Launches the kernel where its buffers or arrays are. Only host arrays are waited for."""
-        _native.launch(self._handle, arguments, grid, device and device._handle, False)
+        _native.launch(self._handle, arguments, grid, device._handle if device else None, False)
 
     def prepare(
         self, *arguments: Any, grid: int | Sequence[int] | None = None, device: Device | None = None
     ) -> None:
         """Checks and compiles as that call would, and runs nothing."""
-        _native.launch(self._handle, arguments, grid, device and device._handle, True)
+        _native.launch(self._handle, arguments, grid, device._handle if device else None, True)
 
     def specialize(self, /, *types: _types.TypeLike | None, **generics: Any) -> Kernel:
         """Gives generic parameters by name, or deduces them from a type for each parameter."""

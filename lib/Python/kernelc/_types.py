@@ -192,6 +192,6 @@ def from_memory(data: NDArray[np.uint8], type: Type, length: int) -> NDArray[Any
 
 
 def _pack_nibbles(data: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    packed: NDArray[np.uint8] = data[0::2] & 15
+    packed: NDArray[Any] = data[0::2] & 15
     packed[: data.size // 2] |= data[1::2] << 4
     return packed
