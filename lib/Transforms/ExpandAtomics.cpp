@@ -92,11 +92,24 @@ static Value expandToLoop(Builder &b, kc::AtomicOp op) {
   return extractField(b, old, word.shift, type);
 }
 
+/// Memory that has only one type can be floats only if no atomic on it needs an integer.
+static bool canHoldFloats(Value memory, const Capabilities &capabilities) {
+  if (capabilities.has("pointers") ||
+      (isa<BlockArgument>(memory) && capabilities.has("aliased-buffers")))
+    return true;
+  return llvm::all_of(memory.getUsers(), [](Operation *user) {
+    auto atomic = dyn_cast<kc::AtomicOp>(user);
+    return !atomic || (atomic.getKind() == Kind::addf && atomic.getMode() != kc::Mode::exact &&
+                       laneBits(atomic.getType()) >= 32);
+  });
+}
+
 static Value expandFloatAdd(Builder &b, kc::AtomicOp op, const Capabilities &capabilities) {
   Type type = op.getType();
   // Hardware makes NaNs of its own, which exact mode could not put right afterwards.
   if (op.getMode() == kc::Mode::exact || laneBits(type) < 32 ||
-      !capabilities.has(type.isF32() ? "atomic-add.f32" : "atomic-add.f64"))
+      !capabilities.has(type.isF32() ? "atomic-add.f32" : "atomic-add.f64") ||
+      !canHoldFloats(op.getMemory(), capabilities))
     return expandToLoop(b, op);
   auto native = [&] { return Values(b.clone(*op)->getResults()); };
   if (type.isF64() || op.getMode() == kc::Mode::fast || !capabilities.has("ieee"))
