@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness import Out, assert_bits, bits_of
+from harness import Out, assert_bits, bits_of, kernelc, module_of
 from harness import formats as f
 
 FILLS = 'import "std/random.kc";'
@@ -173,3 +173,13 @@ def test_stochastic_rounding(runner, rng, name):
     words = np.pad(words, (0, 3)).astype(np.uint32)
     actual = runner.run(SOURCE, "stochastic", x, words, Out(name, len(x)))
     assert_bits(actual, f.cast(np.concatenate([rounded, specials]), name), x, words)
+
+
+@pytest.mark.compiler
+@pytest.mark.parametrize("kernel", ["masked", "finite", "uniform", "normal"])
+def test_the_checker_is_silent(kernel):
+    device = kernelc.Device("ref", check=True)
+    for name in ["f4e2m1", "f8e4m3", "f32", "f64"]:
+        out = device.allocate(name, 71)
+        module_of(FILLS)[f"random_{kernel}"](out, SEED, OFFSET)
+        assert bits_of(out.download()).any()

@@ -53,8 +53,13 @@ const sources = {
   },
 };
 
+const skips = {
+  "a git URL":
+    !process.env.KERNELC_TEST_FULL && "it installs the build tools again; set KERNELC_TEST_FULL=1",
+};
+
 for (const [name, makeSource] of Object.entries(sources)) {
-  test(`from ${name}`, async (context) => {
+  test(`from ${name}`, { skip: skips[name] }, async (context) => {
     const project = join(scratch, name.replaceAll(" ", "-"));
     const write = (path, text) => writeFileSync(join(project, path), text);
     mkdirSync(join(project, "public"), { recursive: true });

@@ -1,12 +1,15 @@
 // The cost of launching from JavaScript: a wasm launch against the size of its buffer, and a WebGPU
 // graph against the same dispatches written by hand.
 //
-//   node utils/benchmarks/web.mjs [--json]      after `npm run prepare`; KERNELC is the tool
+//   node utils/benchmarks/web.mjs [--json] [--bundle web.kcb]
+//
+// Run `npm run prepare` first. Without --bundle, the tool that KERNELC names compiles web.kc.
 
 import { execFileSync } from "node:child_process";
 import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { parseArgs } from "node:util";
 
 import { loadBundle, openDevice } from "kernelc";
 
@@ -64,7 +67,7 @@ async function wasmLaunch(bundle) {
 function recordByHand(gpuDevice, buffer) {
   const code = `@group(0) @binding(0) var<storage, read_write> x: array<u32>;
     @group(0) @binding(1) var<uniform> amount: u32;
-    @compute @workgroup_size(256) fn main(@builtin(global_invocation_id) id: vec3u) {
+    @compute @workgroup_size(64) fn main(@builtin(global_invocation_id) id: vec3u) {
       if id.x < arrayLength(&x) { x[id.x] += amount; }
     }`;
   const module = gpuDevice.createShaderModule({ code });
@@ -83,7 +86,7 @@ function recordByHand(gpuDevice, buffer) {
     pass.setPipeline(pipeline);
     for (const group of groups) {
       pass.setBindGroup(0, group);
-      pass.dispatchWorkgroups(buffer.size / 4 / 256);
+      pass.dispatchWorkgroups(buffer.size / 4 / 64);
     }
     pass.end();
     gpuDevice.queue.submit([encoder.finish()]);
@@ -101,8 +104,8 @@ async function webgpuGraph(bundle) {
   const { advance } = await loadBundle(device, bundle);
 
   const usage = GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST;
-  const theirs = gpuDevice.createBuffer({ size: 4096, usage });
-  const ours = device.allocate("u32", 1024);
+  const theirs = gpuDevice.createBuffer({ size: 256, usage });
+  const ours = device.allocate("u32", 64);
   const graph = device.record(() => {
     for (let launch = 0; launch < launches; launch++) advance(ours, launch);
   });
@@ -122,9 +125,12 @@ async function webgpuGraph(bundle) {
   }));
 }
 
-const bundle = compile();
+const { values: flags } = parseArgs({
+  options: { json: { type: "boolean" }, bundle: { type: "string" } },
+});
+const bundle = flags.bundle ? readFileSync(flags.bundle) : compile();
 const rows = [...(await wasmLaunch(bundle)), ...(await webgpuGraph(bundle))];
-if (process.argv.includes("--json")) {
+if (flags.json) {
   console.log(JSON.stringify(rows, null, 2));
 } else {
   console.log("| Work | Device | Median, µs | Ratio |\n|---|---|---|---|");
