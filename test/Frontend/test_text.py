@@ -122,8 +122,8 @@ def test_argument_types_deduce_generics():
     module = kernelc.compile("""
         kernel k<T, N: u32, S = f16>(a: []vec<T, N>, b: []mut T, c: []S) {}""")
     ir = module.k.specialize("u8x4", None, None).compile("ptx", emit="ir")
-    assert 'instance = "k<u8,4,f16>"' in ir
+    assert b'instance = "k<u8,4,f16>"' in ir
     ir = module.k.specialize("u8x2", None, "Host{a:u8,b:f32}").compile("ptx", emit="ir")
-    assert 'instance = "k<u8,2,Host{a:u8,b:f32}>"' in ir
+    assert b'instance = "k<u8,2,Host{a:u8,b:f32}>"' in ir
     with pytest.raises(kernelc.CompileError, match="'T' is 'u8' for 'a' but 'f32' for 'b'"):
         module.k.specialize("u8x4", "f32", None).compile("ptx", emit="ir")
