@@ -14,7 +14,7 @@ llvm_tools = subprocess.check_output(["llvm-config-22", "--bindir"], text=True).
 
 config.name = "kernelc"
 config.test_format = lit.formats.ShTest(execute_external=False)
-config.suffixes = [".mlir", ".kc"]
+config.suffixes = [".mlir", ".kc", ".test"]
 # These hold the inputs of other tests.
 config.excludes = ["Inputs", "kernels", "Run", "CLI", "Python", "Install", "Fuzz", "Web", "Unit"]
 config.test_source_root = os.path.join(root, "test")
@@ -24,3 +24,7 @@ config.environment["PATH"] = os.pathsep.join(
     [os.path.join(build, "bin"), llvm_tools, os.environ["PATH"]]
 )
 config.environment["XDG_CACHE_HOME"] = os.path.join(config.test_exec_root, "cache")
+# `%ir KERNEL | %lower --features=… --lower-through=PASS` shows what a pass makes of a kernel.
+config.substitutions.append(("%ir", "kernelc compile %s --emit ir --kernel"))
+config.substitutions.append(("%lower", "kernelc-opt --lower-kernel"))
+config.recursiveExpansionLimit = 2

@@ -17,9 +17,11 @@ kernelc_add_compiler_library(KernelcTransforms
   PromoteLocalMemory.cpp
   ProveUniformity.cpp
   Regions.cpp
+  RelaxBarriers.cpp
   RemoveDeadCode.cpp
   Simplify.cpp
   SplitAtBarriers.cpp
+  SplitIncidentalVectors.cpp
   SplitLaneAccesses.cpp
   UnrollLoops.cpp
   Widen.cpp

@@ -56,6 +56,8 @@ bool WorkItemMapping::uses(IdKind kind, unsigned dim) const {
 void WorkItemMapping::replaceIds(function_ref<Value(kc::IdOp)> valueOf) {
   for (kc::IdOp id : ids) {
     Value value = valueOf(id);
+    if (value == id)
+      continue;
     if (nameOf(value).empty() && !constantOf(value))
       setName(value, nameOf(id));
     id.replaceAllUsesWith(value);

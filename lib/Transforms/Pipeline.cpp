@@ -28,6 +28,8 @@ static constexpr NamedPass kPipeline[] = {
     // Unrolling makes the indices of local arrays constant.
     {"unroll-loops", unrollLoops},
     {"promote-local-memory", promoteLocalMemory},
+    {"split-incidental-vectors", splitIncidentalVectors},
+    {"relax-barriers", relaxBarriers},
 
     // Emulated collectives bring barriers, which the two passes after them must see.
     {"predicate-subgroups", predicateSubgroups},

@@ -35,6 +35,7 @@ private:
   bool canRecompute(Value value, unsigned &budget) const;
   Value inRegion(Value value, Operation *position);
   Value outside(Value value, Operation *position);
+  bool saveWhereMade(Value value, Value slot, Operation *user);
   void pass(Operation *user, ValueRange targets);
   void splitControlFlow(Operation *op);
 
@@ -45,6 +46,7 @@ private:
   DenseMap<Value, Value> imported;
   /// The local memory that holds each work-item's value.
   DenseMap<Value, Value> slots;
+  DenseMap<Value, scf::ForOp> lastReader;
   DenseMap<Value, Value> published;
 };
 
@@ -150,6 +152,7 @@ Value Splitter::inRegion(Value value, Operation *position) {
       save(home, value, slotOf(value));
     }
     result = restore(b, value.getType(), slots[value]);
+    lastReader[slots[value]] = region;
   }
   return imported[value] = result;
 }
@@ -182,6 +185,22 @@ void Splitter::moveIntoRegion(Operation *op) {
   op->moveBefore(b.getInsertionBlock()->getTerminator());
 }
 
+/// Writes a value that `user` passes on straight from the region that made it, which saves a copy.
+/// That is possible if nothing after that region wants what the slot held.
+bool Splitter::saveWhereMade(Value value, Value slot, Operation *user) {
+  scf::ForOp home = regionOf(value);
+  if (!home || home == region || home->getBlock() != user->getBlock() ||
+      llvm::any_of(user->getOperands(), [&](Value other) { return slots.lookup(other) == slot; }))
+    return false;
+  scf::ForOp reader = lastReader.lookup(slot);
+  Operation *reading = reader ? user->getBlock()->findAncestorOpInBlock(*reader) : nullptr;
+  if (reading && home->isBeforeInBlock(reading))
+    return false;
+  Builder b(home.getBody()->getTerminator());
+  save(b, value, slot);
+  return true;
+}
+
 /// Hands the last operands of `user` to `targets`, and ends the region. A target with a slot gets
 /// its value there, and the operand becomes a zero that nothing reads.
 void Splitter::pass(Operation *user, ValueRange targets) {
@@ -195,7 +214,7 @@ void Splitter::pass(Operation *user, ValueRange targets) {
       operand.set(outside(operand.get(), user));
       continue;
     }
-    if (slots.lookup(operand.get()) != slot)
+    if (slots.lookup(operand.get()) != slot && !saveWhereMade(operand.get(), slot, user))
       writes.emplace_back(inRegion(operand.get(), user), slot);
     operand.set(Builder(user).zero(operand.get().getType()));
   }

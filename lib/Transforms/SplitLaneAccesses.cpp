@@ -11,7 +11,7 @@ using namespace mlir;
 
 namespace kernelc {
 
-static void split(kc::AccessOpInterface access) {
+void splitIntoLanes(kc::AccessOpInterface access) {
   Builder b(access);
   Address address = Address::of(access);
   Type type = access.getAccessType();
@@ -39,7 +39,7 @@ LogicalResult splitLaneAccesses(ModuleOp module) {
     if (isLaneWise(Address::of(access)) &&
         !(hasLaneAccesses && isBytes(laneBits(access.getAccessType())) &&
           isBytes(access.getOffset()) && llvm::all_of(access.getStrides(), isBytes)))
-      split(access);
+      splitIntoLanes(access);
   return success();
 }
 

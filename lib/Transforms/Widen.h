@@ -7,6 +7,8 @@
 
 namespace kernelc {
 
+constexpr unsigned kMaxLanes = 32;
+
 /// Marks a vector access whose alignment is unknown, but worth testing when the kernel runs.
 constexpr llvm::StringLiteral kLikelyAlignedAttr = "kc.likely_aligned";
 
@@ -14,7 +16,8 @@ constexpr llvm::StringLiteral kLikelyAlignedAttr = "kc.likely_aligned";
 LaneShapes shapesOf(mlir::scf::ForOp loop, unsigned lanes);
 
 /// How many trips of a loop over work-items should run as one: a power of two.
-unsigned chooseLanes(mlir::scf::ForOp loop, const Capabilities &capabilities);
+unsigned chooseLanes(mlir::scf::ForOp loop, const Capabilities &capabilities,
+                     unsigned limit = kMaxLanes);
 
 /// Widens a loop over at most `lanes` work-items, starting at a multiple of `lanes`. The loop stays
 /// as the slow path: for when `isWhole` is false, and for vectors that straddle the end of a

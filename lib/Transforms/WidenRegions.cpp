@@ -13,11 +13,12 @@ namespace kernelc {
 static void widenRegion(scf::ForOp loop, const std::array<uint32_t, 3> &group,
                         const Capabilities &capabilities) {
   uint32_t size = group[0] * group[1] * group[2];
-  unsigned lanes = std::min(chooseLanes(loop, capabilities), llvm::bit_floor(size));
+  unsigned limit = std::min(kMaxLanes, llvm::bit_floor(size));
   // Lanes that stay within a row have linear ids, which is worth more than a full register.
-  if (unsigned inRow = llvm::MinAlign(group[0], lanes); size != group[0] && inRow >= 4)
-    lanes = inRow;
-  if (lanes == 1 || !shapesOf(loop, lanes).canWiden())
+  if (unsigned inRow = llvm::MinAlign(group[0], limit); size != group[0] && inRow >= 4)
+    limit = inRow;
+  unsigned lanes = chooseLanes(loop, capabilities, limit);
+  if (lanes == 1)
     return;
 
   Builder b(loop);

@@ -15,6 +15,9 @@ inline bool accessesAnyBytes(const Capabilities &capabilities) {
 /// Whether the guard or an index is a vector.
 bool isLaneWise(const Address &address);
 
+/// Replaces a load or store of a vector with one for each lane.
+void splitIntoLanes(kc::AccessOpInterface access);
+
 /// Moves an access with a scalar guard into a branch; a result is zero otherwise.
 void branchOnGuard(kc::AccessOpInterface access);
 

@@ -1,9 +1,11 @@
 // kernelc-opt runs passes one at a time on the IR's text, for tests and for work on the compiler.
-// The module's attributes stand in for a target:
+// Its options, or the module's attributes, stand in for a target:
+//   kernelc-opt --features='pointers int8' --aligned --lower-through=pack-memory --lower-kernel
 //   module attributes {kc.features = "pointers int8", kc.limits = {simdBytes = 16}, kc.aligned}
 
 #include "kernelc/IR/ModuleInfo.h"
 #include "kernelc/Transforms/Numerics.h"
+#include "kernelc/Transforms/Passes.h"
 #include "kernelc/Transforms/Pipeline.h"
 
 #include "mlir/Pass/Pass.h"
@@ -14,6 +16,25 @@ using namespace mlir;
 using namespace kernelc;
 
 namespace {
+
+// NOLINTBEGIN(bugprone-throwing-static-initialization): this is how LLVM declares options.
+llvm::cl::opt<std::string> features("features", llvm::cl::desc("The target's features"));
+llvm::cl::opt<unsigned> simdBytes("simd-bytes", llvm::cl::desc("The width of its SIMD registers"));
+llvm::cl::opt<bool> aligned("aligned", llvm::cl::desc("Assume that buffers are aligned"));
+llvm::cl::opt<std::string> lastPass("lower-through",
+                                    llvm::cl::desc("Stop --lower-kernel after this pass"));
+// NOLINTEND(bugprone-throwing-static-initialization)
+
+void applyOptions(ModuleOp module) {
+  if (features.getNumOccurrences() == 0)
+    return;
+  module->setAttr("kc.features", StringAttr::get(module.getContext(), features));
+  Capabilities capabilities = capabilitiesOf(module);
+  capabilities.limits.simdBytes = simdBytes;
+  capabilities.limits.bindingAlignment = capabilities.has("pointers") ? 16 : 256;
+  setCapabilities(module, capabilities);
+  setSpecialization(module, {.aligned = aligned});
+}
 
 /// One of our pass functions, as MLIR's pass manager wants it.
 class FunctionPass : public OperationPass<ModuleOp> {
@@ -26,6 +47,7 @@ public:
     return std::make_unique<FunctionPass>(pass, id);
   }
   void runOnOperation() override {
+    applyOptions(getOperation());
     if (failed(pass.run(getOperation())))
       signalPassFailure();
   }
@@ -47,7 +69,13 @@ LogicalResult check(ModuleOp module) {
 }
 
 LogicalResult lower(ModuleOp module) {
-  return lowerKernel(module, capabilitiesOf(module), specializationOf(module));
+  for (const NamedPass &pass : pipelinePasses()) {
+    if (failed(pass.run(module)))
+      return failure();
+    if (pass.flag == lastPass)
+      return simplify(module);
+  }
+  return success();
 }
 
 } // namespace

@@ -17,6 +17,8 @@ mlir::LogicalResult canonicalizeNaNs(mlir::ModuleOp module);
 
 /// Without `serial`, turns each vector operation into one scalar operation per lane.
 mlir::LogicalResult scalarizeVectors(mlir::ModuleOp module);
+/// The same, on any target.
+void splitAllVectors(mlir::ModuleOp module);
 
 /// Replaces each kc.math and kc.convert that the target lacks with its routine from the prelude.
 mlir::LogicalResult expandBuiltins(mlir::ModuleOp module);

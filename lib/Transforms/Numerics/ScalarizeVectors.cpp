@@ -165,9 +165,11 @@ private:
 
 } // namespace
 
+void splitAllVectors(ModuleOp module) { Scalarizer(module).run(); }
+
 LogicalResult scalarizeVectors(ModuleOp module) {
   if (!capabilitiesOf(module).has("serial"))
-    Scalarizer(module).run();
+    splitAllVectors(module);
   return success();
 }
 
