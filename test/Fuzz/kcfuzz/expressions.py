@@ -6,7 +6,7 @@ from enum import IntEnum
 from random import Random
 
 from .tree import Node, node
-from .values import BOOL, I32, INTEGERS, NUMBERS, U32, Struct, Type, literal
+from .values import BOOL, BY_NAME, F32, I32, INTEGERS, NUMBERS, U32, Struct, Type, literal
 
 
 class Level(IntEnum):
@@ -124,6 +124,7 @@ class Expressions:
             (inner._call, 2),
             (inner._from_vector, 2),
             (inner._vector, 4),
+            (inner._lane_widths, 2),
         ]
         while True:
             (rule,) = self.random.choices([r for r, _ in rules], [weight for _, weight in rules])
@@ -217,7 +218,11 @@ class Expressions:
         forms = FLOAT_FORMS if type_.is_float else INTEGER_FORMS
         forms = forms + SIGNED_FORMS * type_.is_signed
         forms += INTEGER_VECTOR_FORMS * (type_.is_integer and type_.lanes > 1)
+        forms += ["($ % $)"] * (type_ == F32 and self.palette.has_math)
         template = random.choice(forms)
+        if ("<<" in template or ">>" in template) and random.random() < 0.5:
+            count = random.choice([U32, *self._where(lambda t: t.is_integer)])
+            return node(type_, template, self.make(type_), self.make(count))
         operand = type_
         # An operator promotes its narrow operands.
         if template.startswith("(") and type_.is_float | (type_.lanes == 1):
@@ -318,3 +323,23 @@ class Expressions:
         if lanes < 16:
             return self._form(type_, random.choice(["low($)", "high($)"]), type_.times(2 * lanes))
         return None
+
+    def _lane_widths(self, type_: Type) -> Node | None:
+        """The operations that join narrow lanes into wide ones, or the reverse."""
+        if type_.lanes == 1 or not type_.is_integer or type_.bits < 8:
+            return None
+        sign, bits, lanes = type_.lane[0], type_.bits, type_.lanes
+        forms = [("q15_mul($, $)", "i16", lanes)] * (type_.lane == "i16")
+        if bits > 8:
+            half = f"{sign}{bits // 2}"
+            forms += [("widen_low($)", half, 2 * lanes), ("widen_high($)", half, 2 * lanes)]
+            forms += [("add_pairs($)", half, 2 * lanes)] * (bits < 64)
+        if bits < 64:
+            forms += [
+                (f"narrow_sat<{type_.lane}>($, $)", f"{s}{2 * bits}", lanes // 2) for s in "iu"
+            ]
+        if type_.lane == "i32":
+            forms += [("dot2($, $)", "i16", 2 * lanes)]
+            forms += [("dot4($, $)", lane, 4 * lanes) for lane in ["i8", "u8"]]
+        template, lane, count = self.random.choice(forms)
+        return self._form(type_, template, BY_NAME[lane].times(count)) if 2 <= count <= 16 else None

@@ -8,7 +8,7 @@ from random import Random
 from .expressions import Array, Function, Level, Palette, Scope, Variable
 from .statements import Counter, Kernel, Output, Statements
 from .tree import Block, Case, Node, Parameter, node
-from .values import BOOL, BY_NAME, F32, I32, NUMBERS, U32, Struct, Type, random_bytes
+from .values import BOOL, BY_NAME, F32, I32, NUMBERS, U32, Struct, Type, literal, random_bytes
 
 GRIDS = [(1,), (7,), (37,), (64,), (67,), (131,), (260,), (19, 3), (32, 2), (5, 3, 4)]
 GROUPS = [
@@ -89,6 +89,12 @@ class Generator:
         )
         self.scope.functions.append(Function(name, types, result))
 
+    def add_table(self) -> None:
+        type_, length = self.palette.pick(self.random), self.random.choice([2, 6, 18])
+        values = ", ".join(literal(self.random, type_) for _ in range(length))
+        self.declarations["TABLE"] = node(None, f"const TABLE: [{length}]{type_} = [{values}];")
+        self.scope.arrays.append(Array("TABLE", type_, length, Level.GROUP))
+
     def add_inputs(self, items: int) -> None:
         random = self.random
         for i in range(random.randint(1, 3)):
@@ -160,6 +166,8 @@ class Generator:
         items = math.prod(grid) * (self.kernel.group_size or 1)
         for _ in range(random.choice([0, 0, 1, 2])):
             self.add_function()
+        if random.random() < 0.15:
+            self.add_table()
         self.add_inputs(items)
         self.add_outputs(items)
 

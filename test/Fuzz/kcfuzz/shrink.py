@@ -47,10 +47,11 @@ def shrink(case: Case, still_fails: Callable[[Case], bool]) -> None:
     """Changes the case in place."""
     original = case.source
     tried = {original}
+    roots: list[Node | Block] = [case.body, *case.declarations.values()]
 
     def cost() -> tuple[int, int]:
         source = case.source
-        nodes = sum(1 for root in [case.body, *case.declarations.values()] for _ in walk(root))
+        nodes = sum(1 for root in roots for _ in walk(root))
         return source.count(";") + nodes, len(source)
 
     def attempt(target: list[Any], contents: list[Any]) -> bool:
@@ -76,7 +77,6 @@ def shrink(case: Case, still_fails: Callable[[Case], bool]) -> None:
         return progress
 
     def sweep(*, expressions: bool) -> bool:
-        roots: list[Node | Block] = [case.body, *case.declarations.values()]
         return sum(visit(root, expressions=expressions) for root in roots) > 0
 
     while sweep(expressions=False) or sweep(expressions=True):

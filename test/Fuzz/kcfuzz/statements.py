@@ -10,7 +10,7 @@ from random import Random
 
 from .expressions import Array, Expressions, Level, Palette, Scope, Variable
 from .tree import Block, Node, node
-from .values import BOOL, I32, U32, Type
+from .values import BOOL, BY_NAME, F32, I32, U32, Struct, Type
 
 
 @dataclass(frozen=True)
@@ -89,6 +89,7 @@ class Statements:
             (self._assignment, 8),
             (self._swap, 1),
             (self._local_array, 1),
+            (self._struct_copy, 2),
             (self._store, 7),
             (self._array_store, 4),
             (self._branch, 5),
@@ -198,6 +199,17 @@ class Statements:
         self.scope.arrays.append(replace(array, is_mutable=True))
         return [node(None, f"var {array.name}: [{array.length}]{array.type};")]
 
+    def _struct_copy(self) -> list[Node]:
+        sources = [array for array in self.scope.arrays if isinstance(array.type, Struct)]
+        if not sources:
+            return []
+        source, name = self.kernel.random.choice(sources), self._name("t")
+        expressions = self._expressions()
+        indices = expressions.index(2), expressions.index(source.length)
+        self.scope.arrays.append(Array(name, source.type, 2, is_mutable=True))
+        template = f"var {name}: [2]{source.type}; {name}[$] = {source.name}[$];"
+        return [node(None, template, *indices)]
+
     def _own_slot(self, output: Output) -> Node:
         if output.slots == 1 or self.kernel.random.random() < 0.6:
             return node(
@@ -238,7 +250,7 @@ class Statements:
         expressions = self._expressions(self._uniformity(level), depth=1)
         inner = replace(self._nested(level), breaks=level)
         choice = random.random()
-        counter = I32 if 0.5 <= choice < 0.65 else U32
+        counter = random.choice([I32, I32, BY_NAME["i64"]]) if 0.5 <= choice < 0.65 else U32
         inner.scope.variables.append(Variable(name, counter, level))
         body = self._block(inner)
         if choice < 0.25:
@@ -341,8 +353,13 @@ class Statements:
         slot = random.choice(["l", f"{size - 1} - l", f"(l + 3) % {size}"])
         template = f"barrier(); {tile.name}[{slot}] = $; barrier();\n"
         children = [self._value(tile.type)]
-        if tile.type in (I32, U32) and random.random() < 0.5:
-            operation = random.choice(["add", "min", "max", "or", "xor"])
+        operations = ["add"] * (
+            tile.type.is_integer and tile.type.size == tile.type.bits in (8, 16)
+        )
+        operations += ["add", "min", "max", "or", "xor"] * (tile.type in (I32, U32))
+        operations += ["min", "max"] * (tile.type == F32)
+        if operations and random.random() < 0.5:
+            operation = random.choice(operations)
             template += f"atomic_{operation}({tile.name}[$ % 5], $); barrier();\n"
             children += [self._value(U32), self._value(tile.type)]
         self.scope.variables.append(Variable(name, tile.type, level))
