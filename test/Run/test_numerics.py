@@ -35,7 +35,7 @@ def edges(name):
 
 
 def random_floats(rng, name, count, exponents):
-    """With these exponent fields. Half have long runs of zeros or ones, which make ties and carries."""
+    """With these exponent fields. Half end in runs of zeros or ones, for ties and carries."""
     info, width = np.finfo(f.TYPES[name]), f.width(name)
     low = (np.uint64(1) << rng.integers(0, info.nmant + 1, count, np.uint64)) - np.uint64(1)
     codes = rng.integers(0, 1 << width, count, np.uint64)
@@ -159,10 +159,11 @@ def test_exact_nans(runner):
     assert_bits(out, np.concatenate([*expected, 0x3F800000 * ones, copied_or_made]).astype("u4"))
 
 
+@pytest.mark.plain
 @pytest.mark.compiler
 @pytest.mark.parametrize("count", [QUICK, pytest.param(1 << 21, marks=pytest.mark.sweep)])
 def test_flushing_changes_no_exact_function(runner, rng, count):
-    """Mostly where an intermediate result is subnormal: near 0, near 1, and where exp underflows."""
+    """Mostly where some step is subnormal: near 0, near 1, and where exp underflows."""
     fields = rng.integers(0, rng.choice([5, 90, 140, 256], (2, count)))
     x, y = (random_floats(rng, "f32", count, row) for row in fields)
     x[::8] = f.from_codes(0x3F800000 + rng.integers(-20, 20, count), "f32")[::8]
@@ -206,7 +207,9 @@ def folded(name, expressions):
     """The values of constant expressions, which the front end must fold to accept them."""
     lines = [f"const V{k} = {text}; out[{k}] = V{k};" for k, text in enumerate(expressions)]
     text = f"@grid(1) kernel k(out: []mut {name}) {{\n" + "\n".join(lines) + "\n}"
-    return Runner(kernelc.Device("ref"), (), Kernels(None, None, [])).run(text, "k", Out(name, len(lines)))
+    return Runner(kernelc.Device("ref"), (), Kernels(None, None, [])).run(
+        text, "k", Out(name, len(lines))
+    )
 
 
 def literal(array, index):

@@ -2,8 +2,8 @@
 // lanes already.
 //   arith.addi %a, %b : vector<4xi8>            =>   four arith.addi : i8
 //   kc.bitcast %w : i32 to vector<2xbf16>       =>   shifts and truncations
-// Needs: memory lowered.  Leaves: vectors only beside accesses, and beside bitcasts to and from 64
-// bits.
+// Needs: memory lowered.
+// Leaves: vectors only beside accesses, and beside bitcasts to and from 64 bits.
 
 #include "ValueRewriter.h"
 #include "kernelc/IR/Constants.h"
