@@ -15,8 +15,8 @@ if(NOT node OR NOT npm)
 endif()
 execute_process(COMMAND ${node} -p process.versions.node OUTPUT_VARIABLE version
                 OUTPUT_STRIP_TRAILING_WHITESPACE)
-if(version VERSION_LESS 20.11)
-  skip("they need Node 20.11, and this is '${version}'")
+if(version VERSION_LESS 18.14)
+  skip("they need Node 18.14, and this is '${version}'")
 endif()
 
 file(SHA256 ${ROOT}/package-lock.json lock)

@@ -55,7 +55,7 @@ fs::path findScript() {
       return (folder / "host.mjs").lexically_normal();
   throw Error(KC_ERROR_NO_DEVICE, "there is no host.mjs in " +
                                       folders.front().lexically_normal().string() +
-                                      "; it is built when Node 20 and npm's registry are at hand");
+                                      "; it is built when Node and npm's registry are at hand");
 }
 
 std::string findNode(const fs::path &script) {
@@ -142,7 +142,7 @@ HostProcess::HostProcess(const std::vector<std::string> &arguments) : owner(getp
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0)
-    throwSystemError("cannot run '" + words[0] + "' (install Node 20, or set KERNELC_NODE)", error);
+    throwSystemError("cannot run '" + words[0] + "' (install Node, or set KERNELC_NODE)", error);
 
   // An idle host exits when the socket closes, but one inside a long kernel would not notice. So
   // the system is asked to kill it when the pipe closes, however this process ends. Unlike

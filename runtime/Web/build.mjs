@@ -6,10 +6,11 @@
 import { constants, copyFileSync, existsSync, renameSync, rmSync } from "node:fs";
 import { join, resolve } from "node:path";
 import process from "node:process";
+import { fileURLToPath } from "node:url";
 
 import { buildSync } from "esbuild";
 
-const root = resolve(import.meta.dirname, "../..");
+const root = fileURLToPath(new URL("../..", import.meta.url));
 const [what, folder] = process.argv.slice(2);
 
 /** Files are replaced, never rewritten, since a running host may have them open. */

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness import Out, assert_bits, bits_of, kernelc, module_of
+from harness import ROOT, Out, assert_bits, bits_of, kernelc, module_of
 from harness import formats as f
 
 FILLS = 'import "std/random.kc";'
@@ -183,3 +183,15 @@ def test_the_checker_is_silent(kernel):
         out = device.allocate(name, 71)
         module_of(FILLS)[f"random_{kernel}"](out, SEED, OFFSET)
         assert bits_of(out.download()).any()
+
+
+@pytest.mark.compiler
+def test_the_manuals_example():
+    source = (ROOT / "docs/random.md").read_text().split("```kc")[1].split("```")[0]
+    device = kernelc.Device("cpu")
+    weights = device.upload(np.ones(4096, f.TYPES["bf16"]))
+    # An eighth of a step, which rounding to nearest would lose every time.
+    change = device.upload(np.full(4096, 2**-10, np.float32))
+    for round_number in range(64):
+        module_of(source)["update"](weights, change, SEED, round_number)
+    assert weights.download().astype(np.float64).mean() == pytest.approx(1 + 2**-4, abs=2e-3)

@@ -104,6 +104,8 @@ for (const [name, makeSource] of Object.entries(sources)) {
         page.goto(server.url),
       ]);
       assert.equal(message.text(), "wasm 0.5,1,1.5");
+      // The workers' code has survived being bundled again.
+      assert.equal(page.workers().length > 0, await page.evaluate(() => navigator.hardwareConcurrency > 1));
     });
   });
 }

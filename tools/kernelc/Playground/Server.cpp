@@ -71,7 +71,7 @@ std::map<std::string, Response> readAssets() {
       "share/kernelc/playground";
   if (!pathExists(folder / "index.html"))
     throw Failure("the playground's page is not in " + quote(folder.string()) +
-                      "; it is built when Node 20 and npm's registry are at hand",
+                      "; it is built when Node and npm's registry are at hand",
                   kNoDevice);
   auto asset = [&](const char *name, const char *type) {
     return Response{HTTP_OK, std::string(InputFile(folder / name).bytes()), type};
