@@ -149,7 +149,10 @@ private:
       hasFailed = true;
       return;
     }
-    if (operands.empty())
+    // A lane of a loaded vector is as good as a name.
+    bool isLane = isa<kc::ExtractOp>(op) && op->getOperand(0).getDefiningOp<kc::LoadOp>() &&
+                  value->isAtom();
+    if (operands.empty() || isLane)
       values[op->getResult(0)] = *value;
     else
       define(op, *value);

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
 from harness import ROOT, assert_bits, device_infos, kernelc
 
 pytestmark = [pytest.mark.compiler, pytest.mark.filterwarnings("ignore:.*65,535 trips")]
@@ -71,8 +72,8 @@ def shaders(target, arches):
                 code[f"{stem}.{name}.{arch}"] = module[name].compile(target, arch=arch)
             except kernelc.UnsupportedError as error:
                 # WebGPU has no 64-bit atomics. Nothing else may be refused.
-                assert target == "wgsl"
-                assert "64-bit" in str(error)
+                if target != "wgsl" or "64-bit" not in str(error):
+                    raise
     return code
 
 
@@ -115,7 +116,7 @@ def test_tint_accepts_wgsl(tmp_path):
 
 def test_naga_accepts_wgsl():
     try:
-        import wgpu  # noqa: PLC0415
+        import wgpu
     except ImportError:
         missing("the Python package wgpu")
     adapter = wgpu.gpu.request_adapter_sync()
