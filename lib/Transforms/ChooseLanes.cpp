@@ -40,44 +40,85 @@ static unsigned lanesForSimd(scf::ForOp loop, const LaneShapes &shapes, unsigned
   return registers * registerBits / 32;
 }
 
-/// Without: enough for 16-byte accesses in code that only streams, and for whole words where the
-/// target cannot store less. Anything else runs best with a thread for each work-item.
-static unsigned lanesForMemory(scf::ForOp loop, const LaneShapes &shapes,
-                               const Capabilities &capabilities) {
-  unsigned forWords = 1;
+namespace {
+
+/// The bits from one work-item's access to the next one's, in code that moves through memory.
+struct Traffic {
+  uint64_t narrowest = 128, widestLoad = 1, widestStore = 1, loaded = 0;
+  /// The lanes that make whole words of stores which the target cannot do.
+  unsigned lanesForWords = 1;
+  /// Whether memory is what the code waits for.
+  bool onlyStreams = true;
+};
+
+} // namespace
+
+/// Such arithmetic takes far longer than memory does, and a copy for each lane only slows drivers.
+static bool becomesSoftware(Operation *op, const Capabilities &capabilities) {
+  auto math = dyn_cast<kc::MathOp>(op);
+  if (!math || !isa<FloatType>(getElementTypeOrSelf(math.getType())))
+    return false;
+  return (laneBits(math.getType()) == 64 && !capabilities.has("f64")) ||
+         (math.getMode() == kc::Mode::exact && capabilities.has("loose-floats"));
+}
+
+static Traffic trafficOf(scf::ForOp loop, const LaneShapes &shapes,
+                         const Capabilities &capabilities) {
+  // With more, a thread has enough in flight as it is.
+  constexpr unsigned kMaxStores = 8;
+  Traffic traffic;
   unsigned stores = 0;
-  uint64_t narrowest = 128;
-  uint64_t widest = 1;
-  bool onlyStreams = !capabilities.has("serial");
   loop.getBody()->walk([&](Operation *op) {
-    onlyStreams &= !isa<scf::ForOp, scf::WhileOp, kc::AtomicOp, kc::CallOp>(op);
     auto access = dyn_cast<kc::AccessOpInterface>(op);
-    if (!access)
+    bool isLocal = access && access.getMemory().getType().getSpace() == kc::Space::local;
+    if (isLocal || isa<scf::ForOp, scf::WhileOp, kc::AtomicOp, kc::CallOp>(op) ||
+        becomesSoftware(op, capabilities))
+      traffic.onlyStreams = false;
+    uint64_t stride = access && !isLocal ? shapes.strideOf(Address::of(access)).value_or(0) : 0;
+    if (stride == 0)
       return;
-    Address address = Address::of(access);
-    onlyStreams &= address.space() != kc::Space::local;
-    uint64_t stride = shapes.strideOf(address).value_or(0);
-    if (stride == 0 || address.space() == kc::Space::local)
-      return;
-    stores += isa<kc::StoreOp>(op) ? 1 : 0;
-    unsigned bits = laneBits(access.getAccessType());
-    bool canStore = bits >= 32 || (bits >= 8 && capabilities.has(bits == 8 ? "int8" : "int16"));
-    if (isa<kc::StoreOp>(op) && !canStore)
-      forWords = std::max<unsigned>(forWords, 32 / llvm::MinAlign(stride, 32));
-    narrowest = std::min(narrowest, llvm::PowerOf2Ceil(stride));
+    traffic.narrowest = std::min(traffic.narrowest, llvm::PowerOf2Ceil(stride));
+    uint64_t &widest = isa<kc::LoadOp>(op) ? traffic.widestLoad : traffic.widestStore;
     widest = std::max(widest, llvm::PowerOf2Ceil(stride));
+    if (isa<kc::LoadOp>(op)) {
+      traffic.loaded += bitWidth(access.getAccessType());
+      return;
+    }
+    ++stores;
+    unsigned bits = laneBits(access.getAccessType());
+    if (bits < 8 || (bits < 32 && !capabilities.has(bits == 8 ? "int8" : "int16")))
+      traffic.lanesForWords =
+          std::max<unsigned>(traffic.lanesForWords, 32 / llvm::MinAlign(stride, 32));
   });
-  // With many stores a thread has enough in flight, and a copy of each per lane only slows drivers.
-  onlyStreams &= stores <= 8;
-  // Past 32 bytes for each thread, one access of neighbouring threads spans too many cache lines.
-  uint64_t forStreams = onlyStreams ? std::min(128 / narrowest, 256 / widest) : 1;
-  return std::max<unsigned>(forWords, forStreams);
+  traffic.onlyStreams &= stores <= kMaxStores && !capabilities.has("serial");
+  return traffic;
+}
+
+/// Without SIMD: enough for 16-byte accesses in code that only streams, and for whole words where
+/// the target cannot store less. Anything else runs best with a thread for each work-item.
+static unsigned lanesForMemory(const Traffic &traffic) {
+  if (!traffic.onlyStreams)
+    return traffic.lanesForWords;
+  // A second 16-byte load finds its line in the cache, but a second store would leave the first
+  // one's sectors half written.
+  return std::max<unsigned>(
+      traffic.lanesForWords,
+      std::min({128 / traffic.narrowest, 256 / traffic.widestLoad, 128 / traffic.widestStore}));
+}
+
+unsigned chooseSteps(scf::ForOp loop, unsigned lanes, const Capabilities &capabilities) {
+  constexpr unsigned kMaxItems = 16;
+  Traffic traffic = trafficOf(loop, shapesOf(loop, lanes), capabilities);
+  if (!traffic.onlyStreams || traffic.loaded == 0)
+    return 1;
+  return llvm::bit_floor(
+      std::max<unsigned>(1, std::min<unsigned>(128 / traffic.loaded, kMaxItems) / lanes));
 }
 
 unsigned chooseLanes(scf::ForOp loop, const Capabilities &capabilities, unsigned limit) {
   LaneShapes shapes = shapesOf(loop, limit);
   unsigned registerBits = capabilities.has("simd") ? capabilities.limits.simdBytes * 8 : 0;
-  unsigned lanes = lanesForMemory(loop, shapes, capabilities);
+  unsigned lanes = lanesForMemory(trafficOf(loop, shapes, capabilities));
   if (registerBits != 0)
     lanes = std::max(lanes, lanesForSimd(loop, shapes, registerBits));
   lanes = std::min(lanes, limit);

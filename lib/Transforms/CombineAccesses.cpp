@@ -55,19 +55,6 @@ bool Combiner::isCandidate(Access access) const {
   return cast<kc::StoreOp>(*access).getValue().getDefiningOp<kc::ExtractOp>() != nullptr;
 }
 
-/// Moves what computes `value` up to just before `position`, if it can.
-bool makeAvailable(Value value, Operation *position) {
-  Operation *op = value ? value.getDefiningOp() : nullptr;
-  if (!op || op->getBlock() != position->getBlock() || op->isBeforeInBlock(position))
-    return true;
-  if (!canSpeculate(op) || !llvm::all_of(op->getOperands(), [&](Value operand) {
-        return makeAvailable(operand, position);
-      }))
-    return false;
-  op->moveBefore(position);
-  return true;
-}
-
 /// Of `i + 1 < n` and `i + 2 < n`, only the second is tested, provided that it cannot wrap.
 Value Combiner::allGuards(Builder &b, ArrayRef<Access> accesses) {
   llvm::SmallMapVector<std::pair<Value, Value>, std::pair<uint64_t, Value>, 4> strongest;

@@ -148,8 +148,8 @@ void WorkItemMapping::mapFreeKernel() {
   uint32_t columns = hasRows ? std::min(32U, threads) : threads;
   uint32_t rows = threads / columns;
   Value thread = isSerial ? b.i32(0) : b.id(IdKind::hw_thread);
-  Value column =
-      b.add(b.mul(groupId(0), b.i32(columns)), rows > 1 ? b.rem(thread, columns) : thread);
+  Value group = groupId(0);
+  Value column = rows > 1 ? b.rem(thread, columns) : thread;
   Value row = rows > 1 ? b.add(b.mul(groupId(1), b.i32(rows)), b.div(thread, columns)) : groupId(1);
   replaceIds([&](kc::IdOp id) {
     if (id.getKind() != IdKind::global_id)
@@ -161,10 +161,11 @@ void WorkItemMapping::mapFreeKernel() {
   unsigned lanes = chooseLanes(loop, capabilities);
   recordOwnership(kernel, loop, lanes, !uses(IdKind::global_id, 1) && !uses(IdKind::global_id, 2));
   words.layout.threads = threads;
-  words.layout.itemsPerGroup = {columns * lanes, rows, 1};
+  unsigned steps = lanes > 1 ? chooseSteps(loop, lanes, capabilities) : 1;
+  words.layout.itemsPerGroup = {columns * lanes * steps, rows, 1};
 
   b.setInsertionPoint(loop);
-  Value first = b.mul(column, b.i32(lanes));
+  Value first = b.mul(b.add(b.mul(group, b.i32(columns * steps)), column), b.i32(lanes));
   Value size = grid(0);
   // A row that is not there has no work-items.
   if (rows > 1)
@@ -178,14 +179,11 @@ void WorkItemMapping::mapFreeKernel() {
     return;
   }
 
-  // `first + lanes` could wrap, so the last lane is compared instead.
-  Value isWhole = isSpanBelow(b, first, lanes - 1, size);
-  loop.setLowerBound(first);
-  loop.setUpperBound(b.select(isWhole, b.add(first, b.i32(lanes)), size));
   Value lane = Builder::atStartOf(loop.getBody()).rem(loop.getInductionVar(), lanes);
   for (kc::AllocOp alloc : kernel.getBody()->getOps<kc::AllocOp>())
     replicate(alloc, lanes, [&](kc::AccessOpInterface) { return lane; });
-  widenStep(loop, lanes, isWhole);
+  widenSteps(b, loop, {first, lanes, steps, columns * lanes, size});
+  loop.erase();
 }
 
 } // namespace

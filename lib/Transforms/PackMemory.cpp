@@ -30,7 +30,9 @@ private:
   Address inBytes(const Address &address);
   Value loadStraddling(Type type, const Address &address);
   Value load(Type type, const Address &address);
+  void updateWord(const Address &word, unsigned bits, function_ref<Value(Value)> update);
   void storeField(Value field, const Address &address);
+  void storeStraddling(Value value, const Address &address);
   void store(Value value, const Address &address);
   Values rewrite(kc::AccessOpInterface access, const Address &address);
 
@@ -99,24 +101,50 @@ Value Packer::load(Type type, const Address &address) {
   return joinBits(b, parts, type);
 }
 
-void Packer::storeField(Value field, const Address &address) {
-  UnitAddress word = roundDown(b, address, 32, facts);
-  auto insert = [&](Value old) { return insertField(b, old, word.shift, field); };
-  if (ownedBitsOf(address.memory, capabilities.has("serial")) >= 32) {
-    b.store(insert(b.load(b.getI32Type(), word.unit)), word.unit);
+/// Changes `bits` of a word, and disturbs no other thread's store to the rest.
+void Packer::updateWord(const Address &word, unsigned bits, function_ref<Value(Value)> update) {
+  if (ownedBitsOf(word.memory, capabilities.has("serial")) >= 32) {
+    b.store(update(b.load(b.getI32Type(), word)), word);
     return;
   }
   if (remarked.insert(b.loc).second)
     emitRemark(b.loc, "store to '")
-        << nameOf(address.memory) << "' needs an atomic: this device cannot store "
-        << bitWidth(field.getType()) << " bits, and another thread may write the same word";
-  updateAtomically(b, b.getI32Type(), word.unit, insert);
+        << nameOf(word.memory) << "' needs an atomic: this device cannot store " << bits
+        << " bits, and another thread may write the same word";
+  updateAtomically(b, b.getI32Type(), word, update);
+}
+
+void Packer::storeField(Value field, const Address &address) {
+  UnitAddress word = roundDown(b, address, 32, facts);
+  updateWord(word.unit, bitWidth(field.getType()),
+             [&](Value old) { return insertField(b, old, word.shift, field); });
+}
+
+/// Whole words at an address within a word: only the two at the ends are shared with neighbours.
+void Packer::storeStraddling(Value value, const Address &address) {
+  UnitAddress first = roundDown(b, address, 32, facts);
+  Values words = splitBits(b, value, 32);
+  Value opposite = b.bitXor(first.shift, b.i32(31));
+  auto spilled = [&](Value word) { return b.shr(b.shr(word, 1), opposite); };
+  Value upper = b.shl(b.i32(UINT32_MAX), first.shift);
+  updateWord(first.unit, address.align, [&](Value old) {
+    return b.bitOr(b.bitAnd(old, b.bitNot(upper)), b.shl(words.front(), first.shift));
+  });
+  for (unsigned index = 1; index < words.size(); ++index)
+    b.store(b.bitOr(spilled(words[index - 1]), b.shl(words[index], first.shift)),
+            first.unit.plus(index * 32));
+  b.ifThen(b.ne(first.shift, b.i32(0)), [&] {
+    updateWord(first.unit.plus(words.size() * 32), address.align,
+               [&](Value old) { return b.bitOr(b.bitAnd(old, upper), spilled(words.back())); });
+  });
 }
 
 void Packer::store(Value value, const Address &address) {
   unsigned bits = bitWidth(value.getType());
   unsigned piece = std::min(address.align, bits);
   bool isDirect = hasUnit(address, piece);
+  if (!isDirect && bits >= 32)
+    return storeStraddling(value, address);
   Address start = isDirect ? inBytes(address) : address;
   Values parts = piece == bits ? Values() : splitBits(b, value, std::min(piece, 32U));
   unsigned perPiece = llvm::divideCeil(piece, 32);

@@ -69,6 +69,18 @@ bool canSpeculate(Operation *op) {
   return op->getNumRegions() == 0 && !op->hasTrait<OpTrait::IsTerminator>() && isPure(op);
 }
 
+bool makeAvailable(Value value, Operation *position) {
+  Operation *op = value ? value.getDefiningOp() : nullptr;
+  if (!op || op->getBlock() != position->getBlock() || op->isBeforeInBlock(position))
+    return true;
+  if (!canSpeculate(op) || !llvm::all_of(op->getOperands(), [&](Value operand) {
+        return makeAvailable(operand, position);
+      }))
+    return false;
+  op->moveBefore(position);
+  return true;
+}
+
 bool isReadOnlyLoad(Operation *op) {
   auto load = dyn_cast<kc::LoadOp>(op);
   return load && llvm::is_contained({kc::Space::input, kc::Space::table, kc::Space::argument},

@@ -24,6 +24,8 @@ Values spliceBefore(mlir::Operation *position, mlir::Block &block, mlir::ValueRa
 
 /// Whether `op` can run where it was not asked to: it is one instruction, with no effect.
 bool canSpeculate(mlir::Operation *op);
+/// Moves what computes `value` up to just before `position`, if it can.
+bool makeAvailable(mlir::Value value, mlir::Operation *position);
 /// A load from memory that nothing writes.
 bool isReadOnlyLoad(mlir::Operation *op);
 

@@ -19,10 +19,23 @@ LaneShapes shapesOf(mlir::scf::ForOp loop, unsigned lanes);
 unsigned chooseLanes(mlir::scf::ForOp loop, const Capabilities &capabilities,
                      unsigned limit = kMaxLanes);
 
-/// Widens a loop over at most `lanes` work-items, starting at a multiple of `lanes`. The loop stays
-/// as the slow path: for when `isWhole` is false, and for vectors that straddle the end of a
-/// buffer.
-void widenStep(mlir::scf::ForOp loop, unsigned lanes, mlir::Value isWhole);
+/// How many vectors of `lanes` one thread should run, to have 16 bytes of loads in flight.
+unsigned chooseSteps(mlir::scf::ForOp loop, unsigned lanes, const Capabilities &capabilities);
+
+/// The work-items of one thread: `count` vectors of `lanes`, each `distance` after the one before.
+struct Steps {
+  /// A multiple of `lanes`, as `distance` is.
+  mlir::Value first;
+  unsigned lanes = 1;
+  unsigned count = 1;
+  unsigned distance = 0;
+  /// Work-items from this one on do not exist. Null if they all do.
+  mlir::Value end;
+};
+
+/// Writes code that runs the body of `loop` for those work-items: as vectors, or one at a time near
+/// the end of the grid or of a buffer.
+void widenSteps(Builder &b, mlir::scf::ForOp loop, const Steps &steps);
 
 /// Gives local memory a copy for each of `count` work-items; `ownerOf` says whose an access is.
 void replicate(kc::AllocOp alloc, unsigned count,

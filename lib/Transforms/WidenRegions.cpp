@@ -22,16 +22,10 @@ static void widenRegion(scf::ForOp loop, const std::array<uint32_t, 3> &group,
     return;
 
   Builder b(loop);
-  scf::ForOp step;
   b.forRange(b.i32(0), b.i32(size / lanes), {}, [&](Value number, ValueRange) {
-    Value first = b.mul(number, b.i32(lanes));
-    Value end = b.add(first, b.i32(lanes));
-    step = cast<scf::ForOp>(b.clone(*loop));
-    step.setLowerBound(first);
-    step.setUpperBound(end);
+    widenSteps(b, loop, {.first = b.mul(number, b.i32(lanes)), .lanes = lanes});
     return Values();
   });
-  widenStep(step, lanes, Value());
   loop.setLowerBound(b.i32(size - size % lanes));
 }
 

@@ -9,6 +9,8 @@
 #include "Regions.h"
 #include "Widen.h"
 
+#include <deque>
+
 using namespace mlir;
 
 namespace kernelc {
@@ -26,7 +28,7 @@ namespace {
 /// The comparisons that can be settled for all lanes before the vector code starts.
 class EarlyTests {
 public:
-  EarlyTests(Builder &b, scf::ForOp loop, unsigned lanes);
+  EarlyTests(Builder &b, scf::ForOp loop, unsigned lanes, Value first);
 
   Value passes;
   llvm::SetVector<Value> alwaysTrue, uniform;
@@ -46,9 +48,9 @@ private:
   DenseSet<Value> guards;
 };
 
-EarlyTests::EarlyTests(Builder &b, scf::ForOp loop, unsigned lanes)
+EarlyTests::EarlyTests(Builder &b, scf::ForOp loop, unsigned lanes, Value first)
     : b(b), loop(loop), lanes(lanes), shapes(shapesOf(loop, lanes)) {
-  hoisted[loop.getInductionVar()] = loop.getLowerBound();
+  hoisted[loop.getInductionVar()] = first;
   for (auto access : loop.getBody()->getOps<kc::AccessOpInterface>())
     findGuards(access.getGuard());
   loop.walk([&](arith::CmpIOp compare) { test(compare); });
@@ -84,15 +86,17 @@ void EarlyTests::test(arith::CmpIOp compare) {
   using enum arith::CmpIPredicate;
   // Among few work-items, as within a group, a comparison changes its answer too often to be rare.
   constexpr uint64_t kMinRange = 4096;
-  unsigned side = shapes.of(compare.getLhs()).isUniform() ? 1 : 0;
+  unsigned side = shapes.of(compare.getRhs()).isUniform() ? 0 : 1;
   Value moving = compare->getOperand(side);
   int32_t stride = shapes.of(moving).stride;
   arith::CmpIPredicate predicate = compare.getPredicate();
-  if (stride <= 0 || stride > 1 << 20 || predicate == eq || predicate == ne ||
+  if (stride < 0 || stride > 1 << 20 || predicate == eq || predicate == ne ||
       !shapes.of(compare->getOperand(1 - side)).isUniform())
     return;
   bool isGuard = guards.contains(compare) && predicate == ult && side == 0;
-  if (!isGuard && facts.of(moving).max < kMinRange)
+  // A check that is the same for the whole grid or group could fail every time.
+  if (loop.isDefinedOutsideOfLoop(moving) ||
+      (!isGuard && (stride == 0 || facts.of(moving).max < kMinRange)))
     return;
   Values first = {hoist(compare.getLhs()), hoist(compare.getRhs())};
   if (llvm::is_contained(first, Value()))
@@ -116,28 +120,67 @@ void EarlyTests::test(arith::CmpIOp compare) {
 
 } // namespace
 
-void widenStep(scf::ForOp loop, unsigned lanes, Value isWhole) {
-  Builder b(loop);
-  EarlyTests tests(b, loop, lanes);
+static void writeVectorCode(Builder &b, scf::ForOp loop, unsigned lanes, Value first,
+                            const EarlyTests &tests) {
   DenseMap<Value, Shape> given = counterShape(loop, lanes);
   for (Value settled : llvm::concat<const Value>(tests.alwaysTrue, tests.uniform))
     given[settled] = Shape::linear(0, 0);
   LaneShapes shapes(*loop.getBody(), lanes, given);
+  Widener widener(b, shapes, lanes);
+  widener.map(loop.getInductionVar(), first);
+  for (Value settled : tests.alwaysTrue)
+    widener.map(settled, b.boolean(true));
+  widener.widen(*loop.getBody());
+}
 
+static void writeScalarCode(Builder &b, scf::ForOp loop, const Steps &steps) {
+  b.forRange(b.i32(0), b.i32(steps.count), {}, [&](Value step, ValueRange) {
+    Value first = b.add(steps.first, b.mul(step, b.i32(steps.distance)));
+    Value end = b.add(first, b.i32(steps.lanes));
+    // That sum may have wrapped, so the last lane is compared instead.
+    if (steps.end)
+      end = b.select(isSpanBelow(b, first, steps.lanes - 1, steps.end), end, steps.end);
+    auto copy = cast<scf::ForOp>(b.clone(*loop));
+    copy.setLowerBound(first);
+    copy.setUpperBound(end);
+    return Values();
+  });
+}
+
+/// Drivers seldom move a load above a store, and so would wait for one step's before the next's.
+static void loadEarly(Block &block) {
+  auto stores = block.getOps<kc::StoreOp>();
+  if (stores.empty())
+    return;
+  Operation *firstStore = *stores.begin();
+  for (kc::LoadOp load : llvm::to_vector(block.getOps<kc::LoadOp>()))
+    if (isReadOnlyLoad(load) && firstStore->isBeforeInBlock(load) &&
+        llvm::all_of(load->getOperands(), [&](Value v) { return makeAvailable(v, firstStore); }))
+      load->moveBefore(firstStore);
+}
+
+void widenSteps(Builder &b, scf::ForOp loop, const Steps &steps) {
+  Value passes;
+  if (steps.end)
+    passes = isSpanBelow(b, steps.first, (steps.count - 1) * steps.distance + steps.lanes - 1,
+                         steps.end);
+  std::deque<EarlyTests> tests;
+  Values firsts;
+  for (unsigned step = 0; step < steps.count; ++step) {
+    firsts.push_back(b.add(steps.first, b.i32(step * steps.distance)));
+    passes = b.both(passes, tests.emplace_back(b, loop, steps.lanes, firsts.back()).passes);
+  }
   auto vectorCode = [&] {
-    Widener widener(b, shapes, lanes);
-    widener.map(loop.getInductionVar(), loop.getLowerBound());
-    for (Value settled : tests.alwaysTrue)
-      widener.map(settled, b.boolean(true));
-    widener.widen(*loop.getBody());
+    for (auto [first, settled] : llvm::zip(firsts, tests))
+      writeVectorCode(b, loop, steps.lanes, first, settled);
+    if (steps.count > 1)
+      loadEarly(*b.getInsertionBlock());
     return Values();
   };
-  auto scalarCode = [&] {
-    b.clone(*loop);
+  b.ifElse(passes, vectorCode, [&] {
+    writeScalarCode(b, loop, steps);
     return Values();
-  };
-  b.ifElse(b.both(isWhole, tests.passes), vectorCode, scalarCode);
-  loop.erase();
+  });
 }
 
 void replicate(kc::AllocOp alloc, unsigned count,
