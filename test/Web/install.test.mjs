@@ -105,7 +105,10 @@ for (const [name, makeSource] of Object.entries(sources)) {
       ]);
       assert.equal(message.text(), "wasm 0.5,1,1.5");
       // The workers' code has survived being bundled again.
-      assert.equal(page.workers().length > 0, await page.evaluate(() => navigator.hardwareConcurrency > 1));
+      assert.equal(
+        page.workers().length > 0,
+        await page.evaluate(() => navigator.hardwareConcurrency > 1),
+      );
     });
   });
 }

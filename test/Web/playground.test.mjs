@@ -79,10 +79,10 @@ test("the page edits and runs kernels", { skip: support.needsChromium }, async (
     for (let index = 0; index < (await page.locator("#example option").count()); index++) {
       if (index) await page.selectOption("#example", { index });
       await finished();
-      assert.match(
-        await page.innerText("#results"),
-        /wasm.*threads.*reference[^]*webgpu.*(same bits|differ)/,
-      );
+      const results = await page.innerText("#results");
+      assert.match(results, /wasm.*threads.*reference[^]*webgpu.*(same bits|differ)/);
+      if (/^@fp\(exact\)/m.test(await page.inputValue("#source")))
+        assert.match(results, /same bits/);
       if (index === 0 && process.env.SCREENSHOT)
         await page.screenshot({ path: process.env.SCREENSHOT });
     }

@@ -69,7 +69,7 @@ function describeAgreement(outcome: Outcome, reference: Outcome, referenceName: 
     total += contents.length;
   });
   return differing
-    ? make("span", "bad", `${differing} of ${total} differ from ${referenceName}`)
+    ? make("span", "bad", `${differing} of ${total} differ`)
     : make("span", "good", `same bits as ${referenceName}`);
 }
 
