@@ -1,10 +1,18 @@
 #include "Arrays.h"
 
-#include <nanobind/ndarray.h>
-
 #include <unordered_map>
 
 namespace kernelc::python {
+
+/// DLPack 1.3's DLPackExchangeAPI, which reaches a tensor without running any Python. A function
+/// that returns nonzero has set an exception.
+struct ExchangeTable {
+  std::uint32_t major, minor;
+  void *previous, *allocate, *exportOwned, *importOwned;
+  int (*describe)(void *object, nb::dlpack::dltensor *tensor);
+  int (*currentStream)(std::int32_t deviceType, std::int32_t ordinal, void **stream);
+};
+
 namespace {
 
 /// What a DLPack 1.x capsule points to. One from before has only the tensor at its start.
@@ -16,13 +24,12 @@ struct VersionedTensor {
 };
 constexpr std::uint64_t kReadOnlyFlag = 1;
 
-/// Attribute names, made once: looking them up is most of what a launch from Python costs.
+/// Attribute names, made once.
 struct Names {
   static nb::handle intern(const char *text) { return PyUnicode_InternFromString(text); }
 
   nb::handle dataPtr = intern("data_ptr"), dtype = intern("dtype"), nbytes = intern("nbytes"),
-             isContiguous = intern("is_contiguous"), isNeg = intern("is_neg"),
-             isCuda = intern("is_cuda"), isCpu = intern("is_cpu"), getDevice = intern("get_device");
+             isContiguous = intern("is_contiguous");
 };
 
 const Names &names() {
@@ -49,20 +56,35 @@ const kc_type *elementType(nb::handle dtype, const kc_type *wanted) {
   return type;
 }
 
+struct TypeFacts {
+  Library library = Library::None;
+  const ExchangeTable *exchange = nullptr;
+};
+
+const TypeFacts &factsOf(nb::handle object) {
+  static auto &known = *new std::unordered_map<PyObject *, TypeFacts>;
+  nb::handle type = object.type();
+  if (auto found = known.find(type.ptr()); found != known.end())
+    return found->second;
+  TypeFacts facts{static_cast<Library>(nb::cast<int>(arraysHelper("library_of")(type)))};
+  // The interface cannot say that a tensor is read-only, which PyTorch's never are.
+  nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
+  if (facts.library == Library::Torch && PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api")) {
+    auto *table =
+        static_cast<ExchangeTable *>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
+    if (table->major == 1 && table->describe && table->currentStream)
+      facts.exchange = table;
+  }
+  return known[type.inc_ref().ptr()] = facts;
+}
+
 } // namespace
 
 nb::object arraysHelper(const char *name) {
   return nb::module_::import_("kernelc._arrays").attr(name);
 }
 
-Library libraryOf(nb::handle object) {
-  static auto &known = *new std::unordered_map<PyObject *, Library>;
-  nb::handle type = object.type();
-  if (auto found = known.find(type.ptr()); found != known.end())
-    return found->second;
-  auto library = static_cast<Library>(nb::cast<int>(arraysHelper("library_of")(type)));
-  return known[type.inc_ref().ptr()] = library;
-}
+Library libraryOf(nb::handle object) { return factsOf(object).library; }
 
 Array::Array(nb::handle given, Library givenLibrary)
     : object(nb::borrow(given)), library(givenLibrary) {
@@ -75,33 +97,34 @@ Array::Array(nb::handle given, Library givenLibrary)
     refuse(std::string("expected an array or a Buffer, not ") + Py_TYPE(object.ptr())->tp_name);
   if (library == Library::NumPy)
     return;
-  if (library == Library::Torch && object.attr(names().isCuda).is(Py_True))
-    cudaOrdinal = nb::cast<int>(object.attr(names().getDevice)());
-  else if (library != Library::Torch || !object.attr(names().isCpu).is(Py_True))
+  exchange = factsOf(object).exchange;
+  if (exchange && exchange->describe(object.ptr(), &exchanged) != 0)
+    throw nb::python_error();
+  if (exchange && exchanged.device.device_type == nb::device::cuda::value)
+    cudaOrdinal = exchanged.device.device_id;
+  else if (!exchange || exchanged.device.device_type != nb::device::cpu::value)
     cudaOrdinal = nb::cast<int>(arraysHelper("ordinal_of")(object));
 }
 
 std::uintptr_t Array::currentStream() const {
-  if (library == Library::CuPy)
-    return nb::cast<std::uintptr_t>(arraysHelper("cupy_stream")(cudaOrdinal));
-  // Not a guarded static: its initialiser would run Python, which can hand the GIL to a thread
-  // that then waits for the guard.
-  static PyObject *torchStream = nullptr;
-  if (!torchStream)
-    torchStream = arraysHelper("torch_stream_getter")().release().ptr();
-  return nb::cast<std::uintptr_t>(nb::handle(torchStream)(cudaOrdinal));
+  if (!exchange)
+    return nb::cast<std::uintptr_t>(
+        arraysHelper("current_stream")(library == Library::Torch, cudaOrdinal));
+  void *stream = nullptr;
+  if (exchange->currentStream(nb::device::cuda::value, cudaOrdinal, &stream) != 0)
+    throw nb::python_error();
+  return reinterpret_cast<std::uintptr_t>(stream);
 }
 
-/// Tensor.__dlpack__ is written in Python and costs more than a whole launch may, so this asks the
-/// tensor directly.
+/// Without the C interface, Tensor.__dlpack__ refuses parameters and may refuse fp8.
 void Array::openTorch() {
+  owner = object;
+  if (exchange)
+    return readLayout(exchanged);
   requireContiguous(object.attr(names().isContiguous)().is(Py_True));
-  if (object.attr(names().isNeg)().is(Py_True))
-    refuse("the tensor is a negated view; call resolve_neg() first");
   address = reinterpret_cast<void *>(nb::cast<std::uintptr_t>(object.attr(names().dataPtr)()));
   bytes = nb::cast<std::uint64_t>(object.attr(names().nbytes));
   dtype = object.attr(names().dtype);
-  owner = object;
 }
 
 void Array::openNumPy() {
@@ -131,19 +154,22 @@ void Array::openDLPack(std::uintptr_t stream) {
       throw nb::python_error();
   }
   isReadOnly |= library == Library::Jax;
+  readLayout(*tensor);
+}
 
+void Array::readLayout(const nb::dlpack::dltensor &tensor) {
   std::int64_t count = 1;
   bool isContiguous = true;
-  for (std::int32_t axis = tensor->ndim; axis-- > 0; count *= tensor->shape[axis])
-    isContiguous &= !tensor->strides || tensor->shape[axis] == 1 || tensor->strides[axis] == count;
+  for (std::int32_t axis = tensor.ndim; axis-- > 0; count *= tensor.shape[axis])
+    isContiguous &= !tensor.strides || tensor.shape[axis] == 1 || tensor.strides[axis] == count;
   requireContiguous(isContiguous || count == 0);
-  std::uint64_t itemBits = std::uint64_t(tensor->dtype.bits) * tensor->dtype.lanes;
+  std::uint64_t itemBits = std::uint64_t(tensor.dtype.bits) * tensor.dtype.lanes;
   if (itemBits % 8 != 0)
     refuse(
         "libraries differ on how 4-bit arrays are laid out; pass packed bytes in kernelc.view()");
-  address = static_cast<char *>(tensor->data) + tensor->byte_offset;
+  address = static_cast<char *>(tensor.data) + tensor.byte_offset;
   bytes = count * itemBits / 8;
-  dtype = nb::make_tuple(tensor->dtype.code, tensor->dtype.bits);
+  dtype = nb::int_(tensor.dtype.bits << 8 | tensor.dtype.code);
 }
 
 void Array::open(const kc_type *wanted, std::uintptr_t stream) {

@@ -4,6 +4,8 @@
 
 #include "Support.h"
 
+#include <nanobind/ndarray.h>
+
 #include <cstdint>
 
 namespace kernelc::python {
@@ -24,6 +26,8 @@ struct Place {
 
   auto operator<=>(const Place &) const = default;
 };
+
+struct ExchangeTable;
 
 class Array {
 public:
@@ -52,12 +56,17 @@ private:
   void openTorch();
   void openNumPy();
   void openDLPack(std::uintptr_t stream);
+  void readLayout(const nb::dlpack::dltensor &tensor);
 
   nb::object object;
   Library library;
   int cudaOrdinal = Place::kHost;
   /// From kernelc.view(), which overrules the array's own type.
   const kc_type *viewedAs = nullptr;
+  /// For a library that has DLPack's C interface, with the tensor that it gave.
+  const ExchangeTable *exchange = nullptr;
+  nb::dlpack::dltensor exchanged;
+  /// The library's own object, or an integer made of DLPack's code and bits.
   nb::object dtype;
   std::uint64_t bytes = 0;
 };

@@ -20,7 +20,7 @@ if(NOT nanobind_FOUND)
 endif()
 
 set(package ${PROJECT_BINARY_DIR}/lib/kernelc)
-nanobind_add_module(KernelcPython NB_SUPPRESS_WARNINGS NB_DOMAIN kernelc
+nanobind_add_module(KernelcPython NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN kernelc
                     Arrays.cpp Bindings.cpp Launch.cpp)
 set_target_properties(KernelcPython PROPERTIES OUTPUT_NAME _native
                                                LIBRARY_OUTPUT_DIRECTORY ${package})
@@ -33,6 +33,6 @@ foreach(name IN LISTS sources)
   target_sources(KernelcPython PRIVATE ${package}/${name})
 endforeach()
 
-set(KERNELC_PYTHON_DIR ${CMAKE_INSTALL_LIBDIR}/kernelc CACHE STRING "The package's own folder")
-install(TARGETS KernelcPython DESTINATION ${KERNELC_PYTHON_DIR})
-install(DIRECTORY kernelc/ DESTINATION ${KERNELC_PYTHON_DIR} PATTERN __pycache__ EXCLUDE)
+set(KERNELC_PYTHON_INSTALL_DIR ${CMAKE_INSTALL_LIBDIR}/kernelc CACHE STRING "The package's own folder")
+install(TARGETS KernelcPython DESTINATION ${KERNELC_PYTHON_INSTALL_DIR})
+install(DIRECTORY kernelc/ DESTINATION ${KERNELC_PYTHON_INSTALL_DIR} PATTERN __pycache__ EXCLUDE)

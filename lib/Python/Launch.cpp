@@ -190,7 +190,7 @@ private:
     kc_status status = kc_buffer_borrow(device, array.type, array.length, array.address, nullptr,
                                         nullptr, &buffer);
     argument.buffer.owned.reset(buffer);
-    if (status == KC_ERROR_ARGUMENT && array.ordinal() == Place::kHost) {
+    if (status == KC_ERROR_ARGUMENT && array.address && array.ordinal() == Place::kHost) {
       // It is misaligned, as arrays that came over a network or out of a file often are.
       argument.buffer = create<kc_buffer>(kc_buffer_allocate, device, array.type, array.length);
       argument.mustCopyBack = parameter.kind == KC_PARAMETER_MUTABLE_BUFFER;

@@ -6,7 +6,6 @@ import dataclasses
 import enum
 import os
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -81,17 +80,9 @@ def ordinal_of(array: Any) -> int:
     return int(ordinal) if kind in _DLPACK_CUDA else _HOST
 
 
-def torch_stream_getter() -> Callable[[int], int]:
-    torch = sys.modules["torch"]
-
-    def public(ordinal: int) -> int:
-        return int(torch.cuda.current_stream(ordinal).cuda_stream)
-
-    # The public way makes a Stream object, which takes as long as the launch.
-    return getattr(torch._C, "_cuda_getCurrentRawStream", public)
-
-
-def cupy_stream(ordinal: int) -> int:
+def current_stream(is_torch: bool, ordinal: int) -> int:
+    if is_torch:
+        return int(sys.modules["torch"].cuda.current_stream(ordinal).cuda_stream)
     return int(sys.modules["cupy"].cuda.get_current_stream(ordinal).ptr)
 
 
@@ -114,9 +105,12 @@ def element_type(dtype: Any, wanted: str) -> str:
         if dtype != _types.dtype(wanted):
             raise ArgumentError(f"the array holds {dtype}, but needs {_types.dtype(wanted)}")
         return wanted
-    if isinstance(dtype, tuple) and dtype not in _DLPACK_TYPES:
-        raise ArgumentError(f"the language has no type for DLPack's code and bits {dtype}")
-    held = _types.resolve(_DLPACK_TYPES[dtype] if isinstance(dtype, tuple) else dtype)
+    if isinstance(dtype, int):
+        bits, code = divmod(dtype, 256)
+        if (code, bits) not in _DLPACK_TYPES:
+            raise ArgumentError(f"the language has no type for DLPack's type {code} of {bits} bits")
+        dtype = _DLPACK_TYPES[code, bits]
+    held = _types.resolve(dtype)
     if isinstance(dtype, np.dtype) and held.bits == 4:
         raise ArgumentError(
             f"NumPy gives each {held.name} a whole byte; pack them with Device.upload(), "

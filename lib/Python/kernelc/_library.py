@@ -17,4 +17,7 @@ def _find() -> str:
     raise ImportError(f"neither libkernelc nor libkernelc-runtime is in or beside {package}")
 
 
+# A process gets one C++ library. The interpreter's search finds conda's newer one, which PyTorch
+# there needs; ours would find the system's.
+ctypes.CDLL("libstdc++.so.6")
 ctypes.CDLL(_find(), mode=ctypes.RTLD_GLOBAL)
