@@ -20,6 +20,18 @@ die() {
 # Prints the comment at the top of the calling script.
 usage() { sed -n '2,/^[^#]/s/^# \{0,1\}//p' "$0"; }
 
+# The web tests and linters need a newer Node than Debian 12's, which is enough to run kernels.
+web_tools_are_missing() {
+  [[ -z ${CI:-} ]] || return 1
+  if [[ ! -d $root/node_modules ]]; then
+    echo "Skipped: npm's packages are not installed."
+  elif ! printf '%s\n' v20.19 "$(node --version)" | sort -CV; then
+    echo "Skipped: this needs Node 20.19 or later."
+  else
+    return 1
+  fi
+}
+
 # set_up_and_build build|test [TARGET...]
 set_up_and_build() {
   [[ -z ${KERNELC_BUILD_DIR:-} ]] || return 0

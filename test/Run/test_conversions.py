@@ -56,16 +56,7 @@ def test_decodes_every_code(runner, name):
 @functools.cache
 def encoding_cases(name):
     x = np.concatenate([f.around(f.boundaries(name), "f32"), f.specials("f32")])
-    return x, encode_with_ml_dtypes(x, name)
-
-
-def encode_with_ml_dtypes(x, name):
-    with np.errstate(all="ignore"):
-        expected = x.astype(f.TYPES[name])
-    if name == "f16":  # NumPy keeps a NaN's payload, and the language does not.
-        is_nan = np.isnan(x)
-        bits_of(expected)[is_nan] = (bits_of(x)[is_nan] >> 16) & 0x8000 | f.QUIET_NAN[name]
-    return expected
+    return x, f.from_f32(x, name)
 
 
 @pytest.mark.parametrize("name", f.NARROW_FLOATS)
@@ -93,7 +84,7 @@ def reference_for_runs(name):
     """
     starts = np.arange(0, 1 << 32, RUN).astype(np.uint32)
     first, second, last = (
-        bits_of(encode_with_ml_dtypes((starts + k).view(np.float32), name)) for k in (0, 1, RUN - 1)
+        bits_of(f.from_f32((starts + k).view(np.float32), name)) for k in (0, 1, RUN - 1)
     )
     assert np.array_equal(second, last)
     return np.stack([first, second], axis=1).astype(np.uint32)

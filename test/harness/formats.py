@@ -88,6 +88,18 @@ def _round_to_odd(exact):
     return ((codes - (np.abs(nearest) > np.abs(exact))) | is_inexact).view(np.float32)
 
 
+def from_f32(x, name):
+    """A narrow float from f32, as ml_dtypes and NumPy give it, but for two known departures."""
+    with np.errstate(all="ignore"):
+        result = x.astype(TYPES[name])
+    codes, bits = result.view(unsigned(name)), x.view(np.uint32)
+    if name == "f16":  # NumPy keeps a NaN's payload, and the language does not.
+        codes[np.isnan(x)] = (bits[np.isnan(x)] >> 16) & 0x8000 | QUIET_NAN[name]
+    if name == "f8e8m0":  # Older ml_dtypes round these up to 2^-126, though 2^-127 is nearer.
+        codes[(bits > 0x400000) & (bits < 0x600000)] = 0
+    return result
+
+
 def _to_integer(array, name, saturate):
     lowest, highest = limits(name)
     if NAMES[array.dtype] in INTEGERS:
@@ -112,7 +124,8 @@ def cast(array, name, saturate=False):
         if saturate:
             highest = np.longdouble(float(ml_dtypes.finfo(TYPES[name]).max))
             exact = np.where(np.isfinite(exact), np.clip(exact, -highest, highest), exact)
-        result = (_round_to_odd(exact) if name in NARROW_FLOATS else exact).astype(TYPES[name])
+        is_narrow = name in NARROW_FLOATS
+        result = from_f32(_round_to_odd(exact), name) if is_narrow else exact.astype(TYPES[name])
     if name in QUIET_NAN:
         sign = np.signbit(exact).astype(np.uint64) << np.uint64(width(name) - 1)
         quiet = (sign | np.uint64(QUIET_NAN[name])).astype(unsigned(name))
