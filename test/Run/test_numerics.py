@@ -149,6 +149,17 @@ def test_wide_integers(runner, rng):
     check_wide_integers(runner, rng, QUICK)
 
 
+@pytest.mark.parametrize("fp", ["precise", "exact"])
+@pytest.mark.parametrize("name", ["bf16", "f16"])
+def test_narrows_computed_values(runner, name, fp):
+    """These take a shorter routine, which counts on their NaNs being quiet."""
+    x = np.concatenate([f.around(f.boundaries(name)[::37], "f32"), f.specials("f32")])
+    x = x[~(np.abs(x) < np.finfo("f4").tiny)]  # A product may flush.
+    out = runner.run("numerics.kc", "narrowed_product", x, 1.0, Out(name, len(x)), fp=fp)
+    free_sign = np.isnan(x).astype(np.uint16) << 15 if fp == "precise" else np.uint16(0)
+    assert_bits(bits_of(out) & ~free_sign, bits_of(f.cast(canonical(x), name)), x)
+
+
 def test_exact_nans(runner):
     codes = np.repeat(np.array([0xFFC12345, 0x7F800001, 0xFFFFFFFF], np.uint32), 3)
     trips = np.tile(np.array([0, 1, 5], np.uint32), 3)

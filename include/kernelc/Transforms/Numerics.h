@@ -36,6 +36,9 @@ mlir::LogicalResult promoteNarrowIntegers(mlir::ModuleOp module);
 /// Without `int64`, holds each 64-bit integer as two words.
 mlir::LogicalResult splitWideIntegers(mlir::ModuleOp module);
 
+/// Turns each chain of constant shifts and masks of an `i32` into one shift and one mask.
+mlir::LogicalResult mergeShifts(mlir::ModuleOp module);
+
 struct NumericsPass {
   /// The name that kernelc-opt gives it, without the dashes.
   llvm::StringLiteral flag;

@@ -4,6 +4,7 @@ kernelc_add_compiler_library(KernelcNumerics
   ExpandBuiltins.cpp
   Instructions.cpp
   LowerNumbers.cpp
+  MergeShifts.cpp
   PromoteNarrowIntegers.cpp
   ScalarizeVectors.cpp
   SplitWideIntegers.cpp

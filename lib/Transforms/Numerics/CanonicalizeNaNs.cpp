@@ -31,6 +31,8 @@ bool ignoresNaNBits(Operation *user) {
   return isa<kc::ConvertOp>(user) && isa<IntegerType>(getElementTypeOrSelf(user->getResult(0)));
 }
 
+bool hidesNaNBits(Value value) { return llvm::all_of(value.getUsers(), ignoresNaNBits); }
+
 namespace {
 
 /// A select, or a result or argument of control flow, is a merge: it is one of several values.
@@ -93,13 +95,20 @@ static bool isCanonicalConstant(Value value) {
   });
 }
 
-/// Whether `op` is `isnan(x) ? constant : x`, which lets no NaN of x through.
-static bool replacesNaN(Operation *op) {
+static bool isCanonicalNaN(Value value) {
+  Attribute constant;
+  return matchPattern(value, m_Constant(&constant)) &&
+         llvm::all_of(lanesOf(constant),
+                      [&](const APInt &bits) { return bits == canonicalNaN(value.getType()); });
+}
+
+Value withoutNaNReplaced(Operation *op) {
   auto select = dyn_cast_if_present<arith::SelectOp>(op);
   auto test = select ? select.getCondition().getDefiningOp<kc::MathOp>() : nullptr;
-  return test && test.getKind() == MathKind::isnan &&
-         test.getInputs().front() == select.getFalseValue() &&
-         isCanonicalConstant(select.getTrueValue());
+  bool matches = test && test.getKind() == MathKind::isnan &&
+                 test.getInputs().front() == select.getFalseValue() &&
+                 isCanonicalNaN(select.getTrueValue());
+  return matches ? select.getFalseValue() : Value();
 }
 
 /// The values that may hold a NaN of the hardware's choosing. That includes a merge only if every
@@ -107,7 +116,7 @@ static bool replacesNaN(Operation *op) {
 static SetVector<Value> findUnsettled(ModuleOp module, const Merges &merges) {
   DenseSet<Value> eligible;
   for (const auto &[merge, sources] : merges.sources)
-    if (!replacesNaN(merge.getDefiningOp()))
+    if (!withoutNaNReplaced(merge.getDefiningOp()))
       eligible.insert(merge);
   auto isForeign = [&](OpOperand *source) {
     Value value = source->get();
@@ -142,7 +151,7 @@ LogicalResult canonicalizeNaNs(ModuleOp module) {
       Values targets = merges.targets.lookup(&use);
       bool deferred = !targets.empty() &&
                       llvm::all_of(targets, [&](Value merge) { return unsettled.contains(merge); });
-      if (!deferred && !ignoresNaNBits(use.getOwner()) && !replacesNaN(use.getOwner()))
+      if (!deferred && !ignoresNaNBits(use.getOwner()) && !withoutNaNReplaced(use.getOwner()))
         visible.push_back(&use);
     }
     for (OpOperand *use : visible) {

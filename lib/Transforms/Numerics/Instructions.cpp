@@ -113,6 +113,10 @@ Choice chooseFor(kc::MathOp op, const Capabilities &caps, Builder &builder) {
 
   if (lists(caps, "", kind, type))
     return {};
+  // Some hardware gives one fixed NaN for these, which does no harm where nothing looks at it.
+  if ((kind == MathKind::neg || kind == MathKind::abs) && !caps.has("loose-floats") &&
+      hidesNaNBits(op))
+    return builder.raw(kind, op.getInputs(), op.getMode());
   if (acceptsRaw(op) && lists(caps, "raw.", kind, type))
     return builder.raw(kind, op.getInputs(), op.getMode());
   if (kind == MathKind::mul_add && acceptsRaw(op) &&
@@ -166,6 +170,36 @@ static bool saturationMatters(kc::ConvertOp op) {
   return op.getSaturate() && !to.isF64() && (!to.isF32() || from.isF64());
 }
 
+/// Whether a NaN in `value` is fresh from the hardware's arithmetic: quiet, and of unspecified
+/// sign. An operation that might be simplified to its operand, as x * 1 is, does not count.
+static bool isComputed(Value value) {
+  using enum MathKind;
+  auto op = value.getDefiningOp<kc::MathOp>();
+  auto mayBeConstant = [](Value operand) {
+    Operation *source = operand.getDefiningOp();
+    return !source || source->getNumRegions() != 0 ||
+           isa<arith::ConstantOp, arith::SelectOp>(source);
+  };
+  return op && llvm::is_contained({add, sub, mul, div, fma}, op.getKind()) &&
+         llvm::none_of(op.getInputs(), mayBeConstant);
+}
+
+/// Most values that are narrowed were just computed, and their NaNs need less care.
+static std::optional<Routine> findRoutineForComputed(kc::ConvertOp op, Scalar to, bool hasRaw) {
+  if (op.getSaturate() || laneBits(op.getType()) != 16 ||
+      !getElementTypeOrSelf(op.getInput()).isF32())
+    return std::nullopt;
+  Value original = withoutNaNReplaced(op.getInput().getDefiningOp());
+  if (!original && !isComputed(op.getInput()))
+    return std::nullopt;
+  if (!hasRaw)
+    return to == Scalar::BF16 ? std::optional(Routine{"encode_computed_bf16"}) : std::nullopt;
+  // This routine makes NaNs canonical by itself.
+  if (original)
+    op.getInputMutable().assign(original);
+  return Routine{"native_encode_computed", {to}};
+}
+
 Choice chooseFor(kc::ConvertOp op, const Capabilities &caps, Builder &builder) {
   Type source = getElementTypeOrSelf(op.getInput());
   Type result = getElementTypeOrSelf(op.getType());
@@ -195,8 +229,10 @@ Choice chooseFor(kc::ConvertOp op, const Capabilities &caps, Builder &builder) {
   bool hasRaw = !caps.has("loose-floats") && caps.has("raw.convert" + pair);
   bool widensExactly =
       (hasRaw && result.isF32()) || (source.isF32() && result.isF64() && isFaithful(source, caps));
-  if (widensExactly && llvm::all_of(op->getUsers(), ignoresNaNBits))
+  if (widensExactly && hidesNaNBits(op))
     return remade(/*raw=*/true);
+  if (std::optional<Routine> routine = findRoutineForComputed(op, to, hasRaw))
+    return *routine;
   return Routine{(hasRaw ? "native_" : "op_") + verb, {from, to}};
 }
 

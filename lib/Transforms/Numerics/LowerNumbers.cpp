@@ -1,5 +1,6 @@
 #include "kernelc/IR/ModuleInfo.h"
 #include "kernelc/Transforms/Numerics.h"
+#include "kernelc/Transforms/Passes.h"
 
 using namespace mlir;
 
@@ -20,7 +21,10 @@ LogicalResult lowerNumbers(ModuleOp module) {
     if (failed(pass(module)))
       return failure();
   // A split product needs the high half of a 32-bit one.
-  return capabilitiesOf(module).has("int64") ? success() : expandBuiltins(module);
+  if (!capabilitiesOf(module).has("int64") && failed(expandBuiltins(module)))
+    return failure();
+  // Dead and repeated operations would make a chain look as if its steps were needed.
+  return failed(simplify(module)) ? failure() : mergeShifts(module);
 }
 
 ArrayRef<NumericsPass> numericsPasses() {
@@ -33,6 +37,7 @@ ArrayRef<NumericsPass> numericsPasses() {
       {"carry-floats-as-bits", carryFloatsAsBits},
       {"promote-narrow-integers", promoteNarrowIntegers},
       {"split-wide-integers", splitWideIntegers},
+      {"merge-shifts", mergeShifts},
   };
   return kPasses;
 }
