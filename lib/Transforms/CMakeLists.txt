@@ -9,6 +9,7 @@ kernelc_add_compiler_library(KernelcTransforms
   LowerParameters.cpp
   LowerReports.cpp
   MapWorkItems.cpp
+  MergeBranches.cpp
   Ownership.cpp
   PackMemory.cpp
   Peepholes.cpp

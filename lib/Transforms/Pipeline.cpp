@@ -28,6 +28,7 @@ static constexpr NamedPass kPipeline[] = {
     // Unrolling makes the indices of local arrays constant.
     {"unroll-loops", unrollLoops},
     {"promote-local-memory", promoteLocalMemory},
+    {"merge-branches", mergeBranches},
     {"split-incidental-vectors", splitIncidentalVectors},
     {"relax-barriers", relaxBarriers},
 
