@@ -141,6 +141,9 @@ export const cases = {
     };
     kernels.unpack.with({ grid: 1 })(out, settings, 77n << 32n, 259);
     equal(await out.download(), [1, -3, 5, -6, 250, 77, 260]);
+    const lanes = Int32Array.of(8, 9).buffer;
+    kernels.unpack.with({ grid: 1 })(out, { ...settings, flag: false, lanes }, 2 ** 33, -1);
+    equal(await out.download(), [0, -3, 5, 9, 250, 2, -1]);
     await fails(
       () => kernels.unpack(out, { ...settings, small: 128 }, 0, 0),
       "input",

@@ -43,13 +43,23 @@ function programFor(queue: Queue, instance: Instance, variant: Variant): Shared<
   return program;
 }
 
+let slab = new ArrayBuffer(0);
+let slabUsed = 0;
+
+/** An ArrayBuffer for each scalar would cost more than all the rest of a launch. */
+function zeroedBytes(size: number): DataView {
+  if (slabUsed + size > slab.byteLength) [slab, slabUsed] = [new ArrayBuffer(size + 8192), 0];
+  slabUsed += size;
+  return new DataView(slab, slabUsed - size, size);
+}
+
 function readOperands({ instance, parameters }: Instance, values: readonly unknown[]): Operand[] {
   return parameters.map(({ name, kind, type }, index) => {
     if (kind !== "value") {
       const { span, length } = values[index] as DeviceBuffer;
       return { name, isWritten: kind === "mutablebuffer", span, length };
     }
-    const bytes = new DataView(new ArrayBuffer(roundUp(type.bits, 64) / 8));
+    const bytes = zeroedBytes(roundUp(type.bits, 64) / 8);
     encodeValue(type, values[index], bytes, 0, `${instance}: '${name}'`);
     return { name, isWritten: false, length: 0, bytes };
   });
@@ -114,7 +124,7 @@ function stage(
   temporary: (bytes: number) => Allocation,
 ): Command[] {
   const after: Command[] = [];
-  const bound = variant.bindings.flatMap((index) => operands[index] ?? []);
+  const bound = variant.bindings.map((index) => operands[index]).filter((each) => !!each);
   for (const operand of bound) {
     const { span } = operand;
     if (!span) continue;

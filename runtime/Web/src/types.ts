@@ -217,7 +217,7 @@ export function encodeValue(
   const { element, fields, name } = type;
   if (value instanceof ArrayBuffer && bit % 8 === 0) {
     if (value.byteLength !== Math.ceil(type.bits / 8)) refuse(`${Math.ceil(type.bits / 8)} bytes`);
-    new Uint8Array(to.buffer).set(new Uint8Array(value), at);
+    new Uint8Array(to.buffer).set(new Uint8Array(value), to.byteOffset + at);
   } else if (element) {
     const count = type.bits / element.bits;
     const items = value as ArrayLike<unknown> | null;
