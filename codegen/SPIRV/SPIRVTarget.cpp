@@ -1,5 +1,5 @@
-// SPIR-V 1.3 for Vulkan. Every module is validated, because a driver's answer to a bad one is
-// undefined.
+// SPIR-V 1.3 for Vulkan. Every module but a huge one is validated, because a driver's answer to a
+// bad one is undefined.
 
 #include "Arithmetic.h"
 #include "Emitter.h"
@@ -40,7 +40,12 @@ public:
     spvtools::SpirvTools tools(SPV_ENV_VULKAN_1_1);
     tools.SetMessageConsumer([&](spv_message_level_t, const char *, const spv_position_t &,
                                  const char *message) { complaint += message; });
-    if (!tools.Validate(*words))
+    // The validator takes quadratic time, in making up names and in dominance.
+    constexpr size_t kMaxValidatedWords = 1 << 16;
+    spvtools::ValidatorOptions options;
+    options.SetFriendlyNames(false);
+    if (words->size() <= kMaxValidatedWords &&
+        !tools.Validate(words->data(), words->size(), options))
       return resources.kernel.emitError("the SPIR-V for this kernel is not valid: ") << complaint;
 
     GeneratedCode result{.entry = "main",
