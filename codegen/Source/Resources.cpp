@@ -134,7 +134,7 @@ bool isStrictArithmetic(Operation *op) {
   using enum kc::MathKind;
   auto math = dyn_cast<kc::MathOp>(op);
   return math && math.getMode() != kc::Mode::fast &&
-         llvm::is_contained({add, sub, mul, div}, math.getKind());
+         llvm::is_contained({add, sub, mul, div, mul_add, fma}, math.getKind());
 }
 
 } // namespace kernelc::shader
