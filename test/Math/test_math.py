@@ -23,6 +23,11 @@ def sample(dtype):
 
 
 def run(runner, dtype, mode):
+    is_software_driver = (
+        runner.name in ("vulkan", "opencl", "webgpu") and not runner.device.info.is_gpu
+    )
+    if dtype == np.float64 and "f64" not in runner.features and is_software_driver:
+        pytest.skip("a software driver inlines every emulated f64 operation, which takes minutes")
     inputs, _ = sample(dtype)
     out = Out(dtype, len(NAMES) * len(inputs[0]))
     return runner.run(SOURCE, "functions", *inputs, out, fp=mode).reshape(len(NAMES), -1)
