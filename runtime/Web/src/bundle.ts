@@ -36,8 +36,15 @@ export interface Message {
 /** A read-only parameter, and the mutable one that is the very same view. @internal */
 export type Alias = [number, number];
 
+/** The launches that stand in for a recipe's code. @internal */
+export interface Plan {
+  scratch: { name: string; type: DataType; length: Expression }[];
+  steps: { part: Instance; condition: Expression; arguments: Expression[] }[];
+}
+
 /** @internal */
 export interface Variant {
+  plan: Plan | undefined;
   target: string;
   features: string[];
   aligned: boolean;
@@ -78,7 +85,13 @@ const version = 1;
 const headerBytes = 32;
 
 // The index as it is stored, where a key with its default value may be left out.
+interface StoredPlan {
+  scratch?: { name: string; type: string; length: Expression }[];
+  steps?: { part: string; condition?: Expression; arguments?: Expression[] }[];
+}
+
 interface StoredVariant extends Pick<Variant, "target" | "entry"> {
+  plan?: StoredPlan;
   features?: string[];
   specialization?: Partial<Variant>;
   layout: Partial<Omit<Variant, "words" | "messages">> & {
@@ -94,6 +107,7 @@ interface StoredInstance {
   };
   inPlace?: Alias[];
   variants: StoredVariant[];
+  parts?: StoredInstance[];
 }
 
 interface StoredIndex {
@@ -118,9 +132,27 @@ function crc32(bytes: Uint8Array): number {
   return ~crc >>> 0;
 }
 
-function readVariant(stored: StoredVariant, parameters: Parameter[], area: Uint8Array): Variant {
+function readPlan({ scratch = [], steps = [] }: StoredPlan, parts: Instance[]): Plan {
+  return {
+    scratch: scratch.map((buffer) => ({ ...buffer, type: parseType(buffer.type) })),
+    steps: steps.map(({ part: name, condition = 1, arguments: values = [] }) => {
+      const part = parts.find(({ instance }) => instance === name);
+      if (part?.parameters.length !== values.length)
+        throw new Error(`no part fits the step '${name}'`);
+      return { part, condition, arguments: values };
+    }),
+  };
+}
+
+function readVariant(
+  stored: StoredVariant,
+  parameters: Parameter[],
+  parts: Instance[],
+  area: Uint8Array,
+): Variant {
   const { target, entry, features = [], specialization, layout, code } = stored;
   const variant: Variant = {
+    plan: stored.plan && readPlan(stored.plan, parts),
     target,
     features,
     aligned: specialization?.aligned ?? false,
@@ -160,7 +192,8 @@ function readInstance(name: string, stored: StoredInstance, area: Uint8Array): I
     kind,
     type: parseType(type),
   }));
-  const variants = stored.variants.map((variant) => readVariant(variant, parameters, area));
+  const parts = (stored.parts ?? []).map((part) => readInstance(name, part, area));
+  const variants = stored.variants.map((variant) => readVariant(variant, parameters, parts, area));
   return {
     instance,
     mode,

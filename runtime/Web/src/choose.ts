@@ -76,7 +76,8 @@ export function chooseInstance(
   );
 }
 
-function whyNot(variant: Variant, { features, limits }: BackendInfo): string | undefined {
+function whyNot(variant: Variant, device: BackendInfo): string | undefined {
+  const { features, limits } = device;
   const missing = variant.features.find((feature) => !features.includes(feature));
   if (missing) return `it needs '${missing}', which the device lacks`;
   if (variant.bindings.length > limits.buffers) {
@@ -89,7 +90,8 @@ function whyNot(variant: Variant, { features, limits }: BackendInfo): string | u
   if (!limits.simdBytes && variant.sharedBytes > limits.sharedBytes) {
     return `it needs ${variant.sharedBytes} bytes of shared memory, and the limit is ${limits.sharedBytes}`;
   }
-  return undefined;
+  const parts = variant.plan?.steps.map(({ part }) => chooseVariant(part, device, false, []));
+  return parts?.find((outcome) => typeof outcome === "string");
 }
 
 /** A variant with exactly these aliases, else one with none. Failing both, the reason. */

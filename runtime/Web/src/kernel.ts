@@ -6,6 +6,7 @@ import { chooseInstance } from "./choose.js";
 import type { Device } from "./device.js";
 import { fail } from "./errors.js";
 import { launch } from "./launch.js";
+import { readOperand } from "./operands.js";
 import type { Queue } from "./queue.js";
 import { describeValue } from "./types.js";
 import type { Value } from "./types.js";
@@ -99,7 +100,12 @@ function makeKernel(queue: Queue, entry: KernelEntry, options: KernelOptions): K
     const key = types.join(" ");
     const instance = chosen.get(key) ?? chooseInstance(entry, types, generics, mode);
     chosen.set(key, instance);
-    launch(queue, instance, values, grid);
+    const operands = instance.parameters.map((parameter, index) =>
+      readOperand(instance, parameter, values[index]),
+    );
+    queue.run((work, temporary) => {
+      launch(queue, instance, operands, grid, work, temporary);
+    });
   };
   return Object.assign(call, {
     with: (more: KernelOptions) =>

@@ -63,6 +63,7 @@ export class Queue {
   /** Settles once every log so far has been reported. */
   private reports: Promise<unknown> | undefined;
   private error: KernelcError | undefined;
+  private readonly scratchSlots: Allocation[] = [];
 
   constructor(backend: Backend, print: (line: string) => void) {
     this.backend = backend;
@@ -82,6 +83,14 @@ export class Queue {
   allocate(bytes: number): Allocation {
     this.checkOpen();
     return new Shared(this.backend.allocate(bytes));
+  }
+
+  /** Memory with unspecified contents. The queue is in order, so all recipes share it. */
+  scratch(slot: number, bytes: number): Allocation {
+    const old = this.scratchSlots[slot];
+    if (old && !old.freed && old.value.size >= bytes) return old;
+    old?.free();
+    return (this.scratchSlots[slot] = this.allocate(bytes));
   }
 
   /** Builds work, which may ask for memory that lasts as long as it does, and runs or records it. */
