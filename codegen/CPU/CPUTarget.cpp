@@ -5,9 +5,13 @@
 #include "kernelc/IR/ModuleInfo.h"
 #include "LLVM/Backend.h"
 #include "LLVM/SerialTranslator.h"
+#include "LLVM/TuneLanes.h"
 #include "LLVM/WidenMasks.h"
 
+#include "llvm/Analysis/VectorUtils.h"
+#include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicsX86.h"
+#include "llvm/IR/PatternMatch.h"
 #include "llvm/TargetParser/X86TargetParser.h"
 
 using namespace llvm;
@@ -34,6 +38,24 @@ unsigned registerBitsOf(const Capabilities &capabilities) {
   if (capabilities.has("x86.avx512bw"))
     return 512;
   return capabilities.has("x86.avx2") ? 256 : 128;
+}
+
+/// LLVM 22 takes `trunc(a * b >> n)` for a 16-bit high multiply and a shift, even where the product
+/// has 64 bits and its sign should fill the result. It does not see a shuffle that way.
+void truncateProductsByShuffle(Function &function) {
+  using namespace PatternMatch;
+  for (Instruction &instruction : instructions(function)) {
+    Value *shifted = nullptr;
+    if (!match(&instruction,
+               m_Trunc(m_Value(shifted, m_Shr(m_Mul(m_Value(), m_Value()), m_Constant())))) ||
+        lanesOf(shifted) == 1 || laneBitsOf(shifted) != 64 ||
+        !is_contained({8U, 16U}, laneBitsOf(&instruction)))
+      continue;
+    IRBuilder<> b(&instruction);
+    const unsigned bits = laneBitsOf(&instruction);
+    instruction.replaceAllUsesWith(b.CreateShuffleVector(
+        asLanes(b, shifted, bits), createStrideMask(0, 64 / bits, lanesOf(shifted))));
+  }
 }
 
 class CPUTranslator final : public SerialTranslator {
@@ -192,8 +214,10 @@ public:
       return std::make_unique<CPUTranslator>(module, capabilities, output);
     };
     backend.prepare = [&](Function &function) {
+      tuneLanes(function);
       if (!capabilities.has("x86.avx512bw"))
         widenMasks(function, {registerBitsOf(capabilities), /*selectsBits=*/false});
+      truncateProductsByShuffle(function);
       bypassCacheIfLarge(function, layoutOf(kernelOf(module)));
     };
     mlir::FailureOr<GeneratedCode> result = compile(module, backend, form);

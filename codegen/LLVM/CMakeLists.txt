@@ -14,6 +14,7 @@ add_library(KernelcLLVMTargets STATIC
   Memory.cpp
   SerialTranslator.cpp
   Translator.cpp
+  TuneLanes.cpp
   Vectors.cpp
   WidenMasks.cpp
   ../CPU/CPUTarget.cpp

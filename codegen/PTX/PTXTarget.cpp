@@ -60,6 +60,28 @@ void accumulateDotProducts(Function &function) {
   }
 }
 
+/// PTX's `neg` and `abs` may return any NaN, but ours change only the sign bit. So they stay only
+/// where arithmetic is all that reads them. LLVM would turn plain bit operations back into them.
+void keepNaNBits(Function &function) {
+  using namespace PatternMatch;
+  auto ignoresNaNBits = [](const User *user) {
+    return isa<BinaryOperator, FCmpInst>(user) || match(user, m_Intrinsic<Intrinsic::fma>());
+  };
+  for (Instruction &instruction : instructions(function)) {
+    Value *input = nullptr;
+    const bool negates = match(&instruction, m_UnOp(m_Value(input)));
+    if ((!negates && !match(&instruction, m_FAbs(m_Value(input)))) ||
+        all_of(instruction.users(), ignoresNaNBits))
+      continue;
+    IRBuilder<> b(&instruction);
+    const unsigned bits = laneBitsOf(input);
+    const APInt mask = negates ? APInt::getSignMask(bits) : APInt::getSignedMaxValue(bits);
+    const std::string name = (negates ? "xor.b" : "and.b") + std::to_string(bits);
+    Value *exact = createInstruction(b, name, input->getType(), {input, b.getInt(mask)});
+    instruction.replaceUsesWithIf(exact, [&](Use &use) { return !ignoresNaNBits(use.getUser()); });
+  }
+}
+
 /// Drops LLVM's comments and runs of empty lines.
 std::string tidy(StringRef ptx) {
   std::string result;
@@ -134,7 +156,11 @@ public:
                                 return createPTXTranslator(module, capabilities, *architecture,
                                                            output);
                               },
-                          .prepare = accumulateDotProducts};
+                          .prepare =
+                              [](Function &function) {
+                                accumulateDotProducts(function);
+                                keepNaNBits(function);
+                              }};
     mlir::FailureOr<GeneratedCode> result = compile(module, backend, form);
     if (failed(result) || form == OutputForm::LLVM)
       return result;

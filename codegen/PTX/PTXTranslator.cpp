@@ -165,29 +165,10 @@ private:
   // Arithmetic
   //===----------------------------------------------------------------------------------------===//
 
-  /// One pure instruction, as it stands. LLVM would rewrite its own intrinsics for some of these
-  /// into operations with other corner cases.
+  /// LLVM would rewrite its own intrinsics for some of these into operations with other corner
+  /// cases.
   CallInst *instruction(StringRef name, Type *result, ArrayRef<Value *> operands) {
-    auto constraint = [](Type *type) {
-      if (type->isFloatTy())
-        return 'f';
-      return type->isIntegerTy(16) ? 'h' : 'r';
-    };
-    std::string text = name.str() + " \t$0";
-    std::string constraints = {'=', constraint(result)};
-    SmallVector<Type *> types;
-    for (Value *operand : operands) {
-      types.push_back(operand->getType());
-      text += ", $" + std::to_string(types.size());
-      constraints += {',', constraint(operand->getType())};
-    }
-    CallInst *call = b.CreateCall(InlineAsm::get(FunctionType::get(result, types, false),
-                                                 text + ";", constraints, /*hasSideEffects=*/false),
-                                  operands);
-    call->setDoesNotAccessMemory();
-    call->setDoesNotThrow();
-    call->addFnAttr(Attribute::WillReturn);
-    return call;
+    return createInstruction(b, name, result, operands);
   }
 
   Value *math(kc::MathOp op, ArrayRef<Value *> inputs) override {
@@ -267,6 +248,32 @@ private:
 };
 
 } // namespace
+
+CallInst *createInstruction(IRBuilderBase &b, StringRef name, Type *result,
+                            ArrayRef<Value *> operands) {
+  auto constraint = [](Type *type) {
+    if (type->isFloatingPointTy())
+      return type->isFloatTy() ? 'f' : 'd';
+    if (type->isIntegerTy(64))
+      return 'l';
+    return type->isIntegerTy(16) ? 'h' : 'r';
+  };
+  std::string text = name.str() + " \t$0";
+  std::string constraints = {'=', constraint(result)};
+  SmallVector<Type *> types;
+  for (Value *operand : operands) {
+    types.push_back(operand->getType());
+    text += ", $" + std::to_string(types.size());
+    constraints += {',', constraint(operand->getType())};
+  }
+  CallInst *call = b.CreateCall(InlineAsm::get(FunctionType::get(result, types, false), text + ";",
+                                               constraints, /*hasSideEffects=*/false),
+                                operands);
+  call->setDoesNotAccessMemory();
+  call->setDoesNotThrow();
+  call->addFnAttr(Attribute::WillReturn);
+  return call;
+}
 
 std::unique_ptr<Translator> createPTXTranslator(mlir::ModuleOp source,
                                                 const Capabilities &capabilities,

@@ -5,6 +5,10 @@
 
 namespace kernelc::codegen {
 
+/// One pure PTX instruction, which LLVM leaves as it stands.
+llvm::CallInst *createInstruction(llvm::IRBuilderBase &b, llvm::StringRef name, llvm::Type *result,
+                                  llvm::ArrayRef<llvm::Value *> operands);
+
 std::unique_ptr<Translator> createPTXTranslator(mlir::ModuleOp source,
                                                 const Capabilities &capabilities,
                                                 const Architecture &architecture,

@@ -147,9 +147,6 @@ private:
   Value *rewriteCompare(CmpInst &compare) {
     Value *x = compare.getOperand(0);
     Value *y = compare.getOperand(1);
-    // Engines on x86 have only signed comparisons, and make the others of several instructions.
-    if (compare.isUnsigned() && isKnownNonNegative(x, layout) && isKnownNonNegative(y, layout))
-      return b.CreateICmp(ICmpInst::getSignedPredicate(compare.getPredicate()), x, y);
     if (compare.isUnsigned() && laneBitsOf(x) == 64)
       return compareUnsigned(compare.getPredicate(), x, y);
     // Operands in the order in which they are made can stay on Wasm's stack.

@@ -7,6 +7,7 @@
 #include "Wasm/ShapeVectors.h"
 #include "Wasm/WasmTranslator.h"
 #include "LLVM/Backend.h"
+#include "LLVM/TuneLanes.h"
 #include "LLVM/WidenMasks.h"
 
 using namespace llvm;
@@ -59,6 +60,7 @@ public:
     };
     if (options.simd)
       backend.prepare = [](Function &function) {
+        tuneLanes(function);
         widenMasks(function, {kWasmRegisterBits, /*selectsBits=*/true});
         shapeVectors(function);
         if (function.hasExternalLinkage())

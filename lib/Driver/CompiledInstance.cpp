@@ -172,12 +172,6 @@ private:
 
     Program program;
     const mlir::OwningOpRef<mlir::ModuleOp> module = buildChecked(session, capabilities, program);
-    if (program.signature.toJson() != signature.toJson()) {
-      mlir::emitError(kernelOf(*module).getLoc())
-          << "the parameters and attributes of '" << signature.name
-          << "' depend on has(…), but they must be the same on every device";
-      session.fail(KC_ERROR_SOURCE);
-    }
     // Under has(…) this device may run other code than the code that was found safe in place.
     if (!llvm::all_of(specialization.aliases,
                       [&](auto pair) { return llvm::is_contained(program.inPlace, pair); }))

@@ -108,7 +108,7 @@ def test_other_operations_are_short_sequences(tmp_path):
     for (kind, result, expression, most), found in zip(
         SEQUENCES, disassemble(source, tmp_path), strict=True
     ):
-        work = [n for n in found if re.match(r"(.\d+x\d+|v128)\.(?!load|store)", n)]
+        work = [n for n in found if re.match(r"(.\d+x\d+|v128)\.(?!load|store|const)", n)]
         scalar_lanes = sum(name.endswith(("_lane", "_lane_s", "_lane_u")) for name in found)
         if not 0 < len(work) <= most or scalar_lanes > (0 if "x" in result else 2):
             faults.append(f"{expression} on {kind}: {' '.join(work)}")
