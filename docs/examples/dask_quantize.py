@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any
 
 import dask.array as da
-import kernelc
 import ml_dtypes
 import numpy as np
 from distributed import Client
 from numpy.typing import NDArray
+
+import kernelc
 
 
 def quantize_block(block: NDArray[np.float32], kernel: kernelc.Kernel) -> NDArray[Any]:

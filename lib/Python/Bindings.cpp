@@ -249,20 +249,17 @@ void runDeferredWork() {
 
 } // namespace kernelc::python
 
-// NOLINTNEXTLINE(performance-unnecessary-value-param): nanobind's macro.
 NB_MODULE(_native, m) {
   using namespace kernelc::python;
   // The devices that arrays run on are kept for the life of the process.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(raiseFailure);
-  // NOLINTBEGIN(bugprone-unused-raii): each registers a class.
   nb::class_<Buffer>(m, "Buffer");
   nb::class_<Device>(m, "Device");
   nb::class_<Graph>(m, "Graph");
   nb::class_<Kernel>(m, "Kernel");
   nb::class_<Module>(m, "Module");
   nb::class_<Options>(m, "Options");
-  // NOLINTEND(bugprone-unused-raii)
   m.def("version", kc_version);
   m.def("has_compiler", [] { return kc_has_compiler() != 0; });
   m.def("options", makeOptions);

@@ -43,7 +43,6 @@ void use(const StoredArray &stored) {
 
 } // namespace
 
-// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.
 extern "C" int LLVMFuzzerTestOneInput(const char *data, std::size_t size) {
   std::string_view file(data, size);
   std::vector<StoredArray> arrays;

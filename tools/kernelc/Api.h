@@ -12,7 +12,6 @@
 
 namespace kernelc::cli {
 
-// NOLINTNEXTLINE(performance-enum-size): these are what main() returns.
 enum ExitStatus : int { kSuccess = 0, kBadInput = 1, kBadUsage = 2, kNoDevice = 3 };
 
 /// Ends the command with one or more messages.
