@@ -110,7 +110,7 @@ function fillWords(
   return words;
 }
 
-/** Adds a launch to `work`. */
+/** Adds a launch to `work`. The recipes that it is a step of hold the first `scratchInUse` slots. */
 export function launch(
   queue: Queue,
   instance: Instance,
@@ -118,6 +118,7 @@ export function launch(
   givenGrid: Triple | undefined,
   work: Work,
   temporary: (bytes: number) => Allocation,
+  scratchInUse = 0,
 ): void {
   const device = queue.backend.info;
   const facts = factsOf(operands);
@@ -129,8 +130,9 @@ export function launch(
   if (typeof variant === "string") fail("unsupported", variant);
   if (variant.plan) {
     if (givenGrid) fail("input", `${instance.instance} runs in several passes, and takes no grid`);
-    expandRecipe(queue, variant.plan, operands, (part, passed) => {
-      launch(queue, part, passed, undefined, work, temporary);
+    const nowInUse = scratchInUse + variant.plan.scratch.length;
+    expandRecipe(queue, variant.plan, operands, scratchInUse, (part, passed) => {
+      launch(queue, part, passed, undefined, work, temporary, nowInUse);
     });
     return;
   }

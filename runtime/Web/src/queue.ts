@@ -63,6 +63,8 @@ export class Queue {
   /** Settles once every log so far has been reported. */
   private reports: Promise<unknown> | undefined;
   private error: KernelcError | undefined;
+  /** Freed once the work being built is queued. */
+  private readonly temporaries: Allocation[] = [];
   private readonly scratchSlots: Allocation[] = [];
 
   constructor(backend: Backend, print: (line: string) => void) {
@@ -88,20 +90,21 @@ export class Queue {
   /** Memory with unspecified contents. The queue is in order, so all recipes share it. */
   scratch(slot: number, bytes: number): Allocation {
     const old = this.scratchSlots[slot];
-    if (old && !old.freed && old.value.size >= bytes) return old;
-    old?.free();
-    return (this.scratchSlots[slot] = this.allocate(bytes));
+    if (old && old.value.size >= bytes) return old;
+    const larger = this.allocate(bytes);
+    // The work being built may still use it.
+    if (old) this.temporaries.push(old);
+    return (this.scratchSlots[slot] = larger);
   }
 
   /** Builds work, which may ask for memory that lasts as long as it does, and runs or records it. */
   run(build: (work: Work, temporary: (bytes: number) => Allocation) => void): void {
     this.checkOpen();
     const work: Work = { commands: [], resources: [], logs: [] };
-    const temporaries: Allocation[] = [];
     try {
       build(work, (bytes) => {
         const allocation = this.allocate(bytes);
-        temporaries.push(allocation);
+        this.temporaries.push(allocation);
         work.resources.push(allocation);
         return allocation;
       });
@@ -115,7 +118,7 @@ export class Queue {
         this.readLogs(work.logs);
       }
     } finally {
-      for (const allocation of temporaries) allocation.free();
+      while (this.temporaries.length) this.temporaries.pop()?.free();
     }
   }
 

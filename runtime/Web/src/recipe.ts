@@ -13,6 +13,7 @@ export function expandRecipe(
   queue: Queue,
   plan: Plan,
   given: Operand[],
+  firstSlot: number,
   launch: (part: Instance, operands: Operand[]) => void,
 ): void {
   // Scratch buffers are numbered on from the parameters.
@@ -21,7 +22,7 @@ export function expandRecipe(
   plan.scratch.forEach(({ name, type, length: expression }, slot) => {
     const length = checkLength(Number(evaluate(expression, facts)));
     const bits = length * type.bits;
-    const allocation = queue.scratch(slot, roundUp(bits || 1, 128) / 8);
+    const allocation = queue.scratch(firstSlot + slot, roundUp(bits || 1, 128) / 8);
     operands.push({ name, type, isWritten: true, length, span: { allocation, bit: 0, bits } });
   });
 
