@@ -18,7 +18,9 @@ import elementwise
 import groups
 import kernelc
 import latency
+import llm
 import math_functions
+import standard
 import views
 from bench import Bench
 
@@ -27,7 +29,9 @@ SUITES: dict[str, Callable[[Bench], None]] = {
     "groups": groups.run,
     "views": views.run,
     "math": math_functions.run,
+    "std": standard.run,
     "latency": latency.run,
+    "llm": llm.run,
 }
 
 

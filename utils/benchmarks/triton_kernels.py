@@ -26,3 +26,20 @@ def axpy(x, y, n, a, BLOCK: tl.constexpr):
 def scale(x, y, n, FACTOR: tl.constexpr, BLOCK: tl.constexpr):
     i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     tl.store(y + i, (tl.load(x + i, mask=i < n) * FACTOR).to(tl.bfloat16), mask=i < n)
+
+
+@triton.jit
+def softmax(x, y, COLUMNS: tl.constexpr):
+    i = tl.program_id(0) * COLUMNS + tl.arange(0, COLUMNS)
+    row = tl.load(x + i).to(tl.float32)
+    weights = tl.exp(row - tl.max(row))
+    tl.store(y + i, (weights / tl.sum(weights)).to(y.dtype.element_ty))
+
+
+@triton.jit
+def rms_norm(x, gain, y, epsilon, COLUMNS: tl.constexpr):
+    i = tl.program_id(0) * COLUMNS + tl.arange(0, COLUMNS)
+    row = tl.load(x + i).to(tl.float32)
+    row *= tl.rsqrt(tl.sum(row * row) / COLUMNS + epsilon)
+    row *= tl.load(gain + tl.arange(0, COLUMNS)).to(tl.float32)
+    tl.store(y + i, row.to(y.dtype.element_ty))

@@ -7,6 +7,7 @@ if(KERNELC_BUILD_COMPILER)
   list(APPEND libraries kernelc)
   set_target_properties(kernelc-tool PROPERTIES EXPORT_NAME compiler)
   install(TARGETS kernelc-tool EXPORT kernelc)
+  install(TARGETS kernelc-llm)
 endif()
 
 install(TARGETS ${libraries} EXPORT kernelc)

@@ -1,0 +1,156 @@
+"""The kernels of std/ for language models, against the gguf package and numpy."""
+
+import numpy as np
+import pytest
+
+from harness import Out, kernelc
+from harness import models as reference
+from harness.models import BLOCKS, gguf, random_tensor
+
+pytestmark = pytest.mark.plain
+
+QUANTS, MATVEC, NN, ATTENTION = (
+    f'import "std/{name}.kc";' for name in ("quants", "matvec", "nn", "attention")
+)
+GATHERED = {"Q8_0x8": "Q8_0x8{q:[16]u32x4,d:[8]f16}", "Q4_0x8": "Q4_0x8{q:[8]u32x4,d:[8]f16}"}
+FLOATS = ("f32", "f16", "bf16", "f8e4m3")
+ACTIVATIONS = {
+    "ActI8": "ActI8{q:[2]u32x4,scale:f32,squares:f32,sums:f32x2}",
+    "ActI16": "ActI16{q:[2]i16x16,scale:f32,squares:f32,sums:f32x2}",
+}
+
+
+@pytest.fixture
+def is_thorough(runner, request):
+    """Software drivers compile slowly, so a quick run gives them a sample of the instances."""
+    return runner.device.info.is_gpu or request.config.option.matrix == "full"
+
+
+def gather(stored, format):
+    blocks = stored.reshape(-1, 8, gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[format]][1])
+    runs = blocks[..., 2:].reshape(len(blocks), 8, -1, 16).swapaxes(1, 2)
+    return np.hstack([part.reshape(len(blocks), -1) for part in (runs, blocks[..., :2])])
+
+
+def matrix(runner, rng, format, rows, columns):
+    if format in FLOATS:
+        values = rng.normal(0, columns**-0.5, (rows, columns)).astype(kernelc.dtype(format))
+        return runner.device.upload(values), values.astype(np.float32)
+    stored, values = random_tensor(rng, format.removesuffix("x8"), rows, columns)
+    if format in GATHERED:
+        stored = gather(stored, format.removesuffix("x8"))
+    return runner.device.upload(stored.tobytes(), (BLOCKS | GATHERED)[format]), values
+
+
+def assert_close(actual, expected, tolerance, what=""):
+    expected = np.reshape(expected, -1)
+    bound = tolerance * np.abs(expected).max()
+    np.testing.assert_allclose(actual.astype(float), expected, 0, bound, err_msg=what)
+
+
+def test_every_block_format_unpacks_as_gguf_does(runner, rng):
+    formats, room, units = [*BLOCKS, *GATHERED], 4096, 64
+    cases = "".join(
+        f"store_values(y, 32, {i * units} + i, 0, "
+        f"unit_values(view<{format}>(bytes[{i * room}..]), 32, i, 0));"
+        for i, format in enumerate(formats)
+    )
+    source = f"""{QUANTS} @grid({units})
+        kernel unpack(bytes: []u8, y: []mut f32) {{ let i = global_id(0); {cases} }}"""
+    data, expected = np.zeros((len(formats), room), np.uint8), []
+    for row, format in zip(data, formats, strict=True):
+        buffer, values = matrix(runner, rng, format, 1, 32 * units)
+        row[: buffer.nbytes] = buffer.view("u8").download()
+        expected.append(values)
+    actual = runner.run(source, "unpack", data, Out("f32", 32 * units * len(formats)))
+    np.testing.assert_array_equal(actual.reshape(len(formats), -1), np.vstack(expected))
+
+
+def test_mxfp4_at_every_scale(runner, rng):
+    blocks = rng.integers(0, 256, (256, 17), np.uint8)
+    blocks[:, 0] = np.arange(256)
+    with np.errstate(over="ignore"):
+        expected = gguf.dequantize(blocks, gguf.GGMLQuantizationType.MXFP4).reshape(-1)
+    w = runner.device.upload(blocks.tobytes(), BLOCKS["MXFP4"])
+    actual = runner.run(QUANTS, "dequantize", w, Out("f32", 32 * 256), fp="exact")
+    np.testing.assert_array_equal(actual, expected)
+
+
+def test_embedding_rows_of_any_length(runner, rng):
+    table, values = matrix(runner, rng, "f16", 9, 45)
+    ids = np.array([8, 0, 8, 3], np.uint32)
+    actual = runner.run(QUANTS, "embed", table, ids, Out("f32", 4 * 45), 45)
+    np.testing.assert_array_equal(actual, values[ids].reshape(-1))
+
+
+def test_matvec(runner, rng, is_thorough):
+    formats = [*BLOCKS, *GATHERED, *FLOATS]
+    for format in formats if is_thorough or runner.name == "ref" else ["f8e4m3"]:
+        columns = 172 if format in FLOATS else 1280
+        w, values = matrix(runner, rng, format, 35, columns)
+        x = rng.standard_normal(columns, np.float32)
+        actual = runner.run(MATVEC, "matvec", w, x, Out("f32", 35), columns)
+        assert_close(actual, values.astype(float) @ x, 1e-5, format)
+
+
+@pytest.mark.parametrize(("type", "tolerance"), [("ActI8", 2e-2), ("ActI16", 1e-4)])
+def test_matmul_in_integers(runner, rng, is_thorough, type, tolerance):
+    if type == "ActI16" and not is_thorough and runner.name not in ("ref", "cpu", "wasm"):
+        pytest.skip("ActI16 is for processors; --matrix full runs it everywhere")
+    x = rng.standard_normal((3, 256), np.float32)
+    x[1, 32:64] = 0
+    activations = runner.device.allocate(ACTIVATIONS[type], 3 * 8)
+    runner.launch(MATVEC, "quantize_activations", runner.buffer(x), activations, 256)
+    shape = {"LANES": 4, "TOKENS": 2} if type == "ActI8" else {"LANES": 1, "TOKENS": 2}
+    for format in [*BLOCKS, *GATHERED, "bf16"] if is_thorough or runner.name == "ref" else ["Q6_K"]:
+        w, values = matrix(runner, rng, format, 35, 256)
+        actual = runner.run(MATVEC, "matmul", w, activations, Out("f32", 3 * 35), 256, 3, **shape)
+        assert_close(actual, x @ values.astype(float).T, tolerance, format)
+
+
+def test_row_kernels(runner, rng):
+    # One run of 8 values for each work-item is held in registers, and 13 values are left over.
+    columns, shape = 269, {"COLUMNS": 269, "GROUP": 32}
+    x, gain = (rng.normal(0, 3, (rows, columns)).astype(np.float32) for rows in (3, 1))
+    actual = runner.run(NN, "rms_norm", x, gain, Out("f32", x.size), reference.EPSILON, **shape)
+    assert_close(actual, reference.rms_norm(x.astype(float), gain), 1e-5)
+
+    x[0] += 1000
+    x[1, 5:] = -np.inf
+    actual = runner.run(NN, "softmax", x, Out("f32", x.size), **shape)
+    assert_close(actual, reference.softmax(x.astype(float)), 1e-3)
+
+    x[0, [200, 268]], x[0, 7], x[2] = 2000, np.nan, -np.inf
+    actual = runner.run(NN, "argmax", x, Out("u32", 3), GROUP=32)
+    assert list(actual) == [200, x[1].argmax(), 0]
+
+
+def test_elementwise_kernels(runner, rng):
+    a, b = rng.normal(0, 4, (2, 101)).astype(kernelc.dtype("bf16"))
+    x, y = a.astype(float), b.astype(float)
+    for name, inputs, expected in [
+        ("silu", [a], reference.silu(x)),
+        ("gated_silu", [a, b], reference.silu(x) * y),
+        ("add", [a, b], x + y),
+        ("mul", [a, b], x * y),
+    ]:
+        actual = runner.run(NN, name, *inputs, Out("bf16", 101))
+        np.testing.assert_allclose(actual.astype(float), expected, 2**-7, err_msg=name)
+
+
+@pytest.mark.parametrize("neox", [False, True])
+def test_rope(runner, rng, neox):
+    x, angles = rng.standard_normal((3, 2, 12), np.float32), rng.uniform(0, 7, (3, 6))
+    turns = np.stack([np.cos(angles), np.sin(angles)], -1).astype(np.float32)
+    actual = runner.run(NN, "rope", x, runner.buffer(turns).view("f32x2"), 2, 12, NEOX=neox)
+    assert_close(actual, reference.rope(x, angles, neox), 1e-6)
+
+
+def test_attention(runner, rng):
+    k, v = rng.standard_normal((2, 21, 2, 48)).astype(np.float16)
+    for first in (0, 18):
+        q = rng.normal(0, 3, (3, 4, 48)).astype(np.float32)
+        actual = runner.run(
+            ATTENTION, "attention", q, k, v, Out("f32", q.size), 4, 2, first, SIZE=48, LANES=2
+        )
+        assert_close(actual, reference.attention(q, k[: first + 3], v[: first + 3]), 1e-5)

@@ -1,0 +1,151 @@
+"""kernelc-llm, as its users run it."""
+
+import functools
+import re
+import struct
+
+import numpy as np
+import pytest
+
+from harness.models import Model, softmax
+
+pytestmark = [pytest.mark.compiler, pytest.mark.plain]
+
+TEXT = "The quick brown fox jumps over a lazy dog"
+# With the largest error allowed, as a share of the largest logit. Floats lose only what the f16
+# cache does; a GPU rounds the activations of quantised models to 8 bits.
+MODELS = {
+    "llama": (Model(formats=("Q8_0",), has_rope_factors=True, is_tied=True), 0.03),
+    "qwen2": (Model("qwen2", ("F16", "BF16"), width=48, hidden=70, size=24, kv_heads=2), 0.002),
+    "qwen3": (Model("qwen3", ("Q4_0",), heads=4, kv_heads=2, size=64), 0.03),
+    "mixed": (
+        Model(
+            "llama", ("Q4_K", "Q5_0", "Q4_1", "MXFP4", "F16", "Q8_0", "Q6_K"), 256, 256, 4, 2, 64
+        ),
+        0.03,
+    ),
+}
+
+
+@pytest.fixture
+def llm(cli):
+    return functools.partial(cli, tool="kernelc-llm")
+
+
+@pytest.fixture
+def small(tmp_path):
+    return Model().write(tmp_path / "small.gguf")
+
+
+@pytest.fixture
+def device(runner):
+    if runner.name == "ref":
+        pytest.skip("the interpreter is too slow for a whole model")
+    return runner.device.info
+
+
+def logits_of(llm, tmp_path, model, *options):
+    path = model.write(tmp_path / "model.gguf")
+    llm(path, "--prompt", TEXT, "--logits", "logits", *options)
+    return np.fromfile(tmp_path / "logits", np.float32).reshape(len(TEXT) + 1, -1)
+
+
+def assert_logits(actual, expected, tolerance):
+    np.testing.assert_allclose(actual, expected, 0, tolerance * np.abs(expected).max())
+
+
+def test_a_real_model_tells_its_story(llm, device, test_data):
+    model = test_data / "models/stories260K.gguf"
+    result = llm(model, "--prompt", "", "--temp", 0, "-n", 200, "--device", device.name)
+    assert result.stdout.rstrip() == model.with_suffix(".greedy200.txt").read_text().rstrip()
+    assert "decoding: 200 tokens" in result.stderr
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_forward_pass(llm, device, tmp_path, request, name):
+    is_quick = not device.is_gpu and request.config.option.matrix != "full"
+    if is_quick and name != "llama" and (device.name != "cpu" or name == "mixed"):
+        pytest.skip("software drivers compile slowly; --matrix full runs every model")
+    # A batch of 41 tokens, which fills no whole number of tiles, and then one step.
+    model, tolerance = MODELS[name]
+    actual = logits_of(llm, tmp_path, model, "--batch", 41, "--device", device.name)
+    assert_logits(actual, model.logits(TEXT), tolerance)
+
+
+def test_the_constants_and_layout_of_a_gpu(llm, tmp_path):
+    model, tolerance = MODELS["qwen3"]
+    options = ("--batch", 1, "--device", "cpu", "--tune", "like=gpu,advance.TEAMS=32")
+    assert_logits(logits_of(llm, tmp_path, model, *options), model.logits(TEXT), tolerance)
+
+
+def test_perplexity_scores_the_second_half_of_each_context(llm, small):
+    result = llm(small, "--prompt", TEXT, "--perplexity", "--context", 16, "--device", "cpu")
+    losses = []
+    for text in (TEXT[:15], TEXT[16:31]):
+        chances = softmax(Model().logits(text))[np.arange(8, 15), Model.tokens(text)[9:]]
+        losses.append(-np.log(chances))
+    assert float(result.stdout) == pytest.approx(np.exp(np.mean(losses)), 1e-3)
+
+
+def test_sampling(llm, test_data):
+    def story(*options):
+        model = test_data / "models/stories260K.gguf"
+        return llm(model, "-p", "Once upon a", "-n", 40, "--device", "cpu", *options).stdout
+
+    greedy, sampled = story("--temp", 0), story("--seed", 1)
+    assert greedy.startswith(" time, there was a little girl")
+    assert story("--top-k", 1) == story("--top-k", 0, "--top-p", 1e-6) == greedy
+    assert story("--seed", 1) == sampled
+    assert len({greedy, sampled, story("--seed", 2)}) == 3
+
+
+@pytest.mark.parametrize("name", ["gpt-2", "llama-spm"])
+def test_tokenizer(llm, test_data, tmp_path, name):
+    path = test_data / f"tokenizers/ggml-vocab-{name}.gguf"
+    texts = path.with_suffix(".gguf.inp").read_bytes().split(b"\n__ggml_vocab_test__\n")[:-1]
+    lines = path.with_suffix(".gguf.out").read_text().splitlines()
+    assert len(texts) == len(lines) == 46
+    begin = ["1"] if name == "llama-spm" else []
+    for text, line in zip(texts, lines, strict=True):
+        (tmp_path / "text").write_bytes(text)
+        assert llm(path, "--tokenize", "-f", "text").stdout.split() == begin + line.split(), text
+
+
+def test_special_tokens_and_stray_bytes(llm, small, test_data, tmp_path):
+    assert llm(small, "--tokenize", "-p", "<s>a</s>").stdout == "1 100 2\n"
+    (tmp_path / "text").write_bytes(b"a\xffb<|endoftext|>")
+    vocabulary = test_data / "tokenizers/ggml-vocab-gpt-2.gguf"
+    assert llm(vocabulary, "--tokenize", "-f", "text").stdout == "64 187 65 50256\n"
+
+
+def test_a_full_context_stops_the_text(llm, small):
+    result = llm(small, "-n", 100, "--ignore-end", "--device", "cpu")
+    assert "the context of 64 tokens is full" in result.stderr
+    assert "decoding: 64 tokens" in result.stderr
+
+
+def test_files_that_cannot_be_run(llm, small, tmp_path):
+    def refusal(data):
+        (tmp_path / "bad.gguf").write_bytes(data)
+        return llm("bad.gguf", status=1).stderr
+
+    good = small.read_bytes()
+    assert "bad.gguf: this is not a GGUF file" in refusal(b"")
+    assert "version 9 is not supported" in refusal(b"GGUF\x09" + good[5:])
+    assert "truncated: it ends inside its header" in refusal(good[:1000])
+    assert re.search("truncated: tensor 'blk.1.*' lies past its end", refusal(good[:-100]))
+    assert "architecture 'mamba' is not supported" in refusal(good.replace(b"llama", b"mamba", 1))
+    assert "no tensor 'blk.1.ffn_up.weight'" in refusal(good.replace(b"1.ffn_up", b"9.ffn_up"))
+    entry = b"output.weight" + struct.pack("<IQQ", 2, 64, 259)
+    assert "unsupported format Q5_K" in refusal(good.replace(entry + b"\0", entry + b"\x0d"))
+    narrow = b"output.weight" + struct.pack("<IQQ", 2, 32, 259)
+    assert "is 259 by 32, but the model needs 259 by 64" in refusal(good.replace(entry, narrow))
+
+
+def test_requests_that_cannot_be_met(llm, small):
+    long = llm(small, "-p", "x" * 64, status=1)
+    assert "the prompt has 65 tokens, but the context holds 64" in long.stderr
+    huge = llm(small, "--context", 4 * 10**9, "-n", 4 * 10**9, "--device", "cpu", status=1)
+    assert "the model is too big for cpu" in huge.stderr
+    assert "--temp must be 0 or more" in llm(small, "--temp", -1, status=2).stderr
+    assert "step.ROWS cannot be '3'" in llm(small, "--tune", "step.ROWS=3", status=1).stderr

@@ -1,0 +1,289 @@
+// kernelc-llm: runs a language model on any device, through the public API alone.
+
+#include "Arguments.h"
+#include "Tokenizer.h"
+#include "Transformer.h"
+
+#include <cerrno>
+#include <chrono>
+#include <cmath>
+#include <cstdio>
+#include <cstring>
+#include <fstream>
+#include <unistd.h>
+
+namespace kernelc::llm {
+namespace {
+
+class Stopwatch {
+public:
+  double seconds() const { return std::chrono::duration<double>(Clock::now() - start).count(); }
+
+private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start = Clock::now();
+};
+
+double mebibytes(std::uint64_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
+
+using File = std::unique_ptr<std::FILE, int (*)(std::FILE *)>;
+
+File openFile(const std::string &path, const char *mode) {
+  File file(std::fopen(path.c_str(), mode), std::fclose);
+  if (!file)
+    throw Failure(path + ": " + std::strerror(errno));
+  return file;
+}
+
+void write(std::FILE *file, const std::string &name, const void *data, std::size_t bytes) {
+  if (std::fwrite(data, 1, bytes, file) != bytes || std::fflush(file) != 0)
+    throw Failure(name + ": " + std::strerror(errno));
+}
+
+void print(std::string_view text) { write(stdout, "standard output", text.data(), text.size()); }
+
+std::string readText(const std::string &path) {
+  File file = openFile(path, "rb");
+  std::string text;
+  for (int c = std::getc(file.get()); c != EOF; c = std::getc(file.get()))
+    text += static_cast<char>(c);
+  if (std::ferror(file.get()))
+    throw Failure(path + ": " + std::strerror(errno));
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  return text.substr(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
+}
+
+void reportPeakMemory() {
+  // Unlike getrusage, this does not count the process that started this one.
+  std::ifstream status("/proc/self/status");
+  for (std::string line; std::getline(status, line);)
+    if (line.starts_with("VmHWM:"))
+      std::fprintf(stderr, "peak host memory: %.1f MiB\n", std::stod(line.substr(6)) / 1024);
+}
+
+class Session {
+public:
+  explicit Session(const Arguments &arguments) : arguments(arguments) {}
+
+  void run() {
+    readModel();
+    readPrompt();
+    if (arguments.tokenizes)
+      return printTokens();
+    if (arguments.measuresPerplexity)
+      printPerplexity();
+    else if (!arguments.logitsFile.empty())
+      writeLogits();
+    else
+      generate();
+    if (arguments.profiles)
+      for (std::size_t stage = 0; stage < std::size(kStageNames); ++stage)
+        std::fprintf(stderr, "stage %s: %.1f us\n", kStageNames[stage],
+                     1e6 * transformer->time(static_cast<Stage>(stage)));
+    reportPeakMemory();
+  }
+
+private:
+  void readModel() {
+    if (arguments.randomFormat) {
+      model = Model::random(arguments.randomShape, *arguments.randomFormat);
+      return;
+    }
+    try {
+      mapping = std::make_unique<MappedFile>(arguments.model);
+      Gguf file(mapping->bytes());
+      if (!arguments.tokenizes)
+        model = Model::read(file);
+      tokenizer = std::make_unique<Tokenizer>(file);
+    } catch (const Failure &failure) {
+      throw Failure(arguments.model + ": " + failure.what());
+    }
+  }
+
+  void readPrompt() {
+    if (!tokenizer) {
+      for (std::uint32_t i = 0; i < arguments.randomPrompt; ++i)
+        prompt.push_back(i % model.shape.vocabulary);
+      return;
+    }
+    prompt = tokenizer->encode(arguments.promptFile.empty() ? arguments.prompt
+                                                            : readText(arguments.promptFile));
+    // A model needs some token to start from, and a chat's prompt may spell that one out.
+    std::optional<Token> begin = tokenizer->begin;
+    if (begin && (prompt.empty() ? tokenizer->addsBegin || !arguments.tokenizes
+                                 : tokenizer->addsBegin && prompt[0] != *begin))
+      prompt.insert(prompt.begin(), *begin);
+  }
+
+  void printTokens() const {
+    std::string line;
+    for (Token token : prompt)
+      line += (line.empty() ? "" : " ") + std::to_string(token);
+    print(line + "\n");
+  }
+
+  /// The context, which the prompt must fit.
+  std::uint32_t checkedContext() const {
+    std::uint32_t context = arguments.context ? arguments.context : model.shape.context;
+    if (prompt.empty())
+      throw Failure("the prompt is empty, and the model has no token that begins a text");
+    if (prompt.size() > context)
+      throw Failure("the prompt has " + std::to_string(prompt.size()) +
+                    " tokens, but the context holds " + std::to_string(context) +
+                    "; --context changes that");
+    return context;
+  }
+
+  /// Also prepares to run `batched` tokens in batches.
+  void load(std::uint32_t context, std::uint32_t batched, bool hasBatchLogits) {
+    Stopwatch stopwatch;
+    device = Device::open(arguments.device, {{"threads", std::to_string(arguments.threads)}});
+    std::fprintf(stderr, "device: %s (%s)\n", device.info().name, device.info().description);
+    int shown = 0;
+    auto onProgress = [&, isTerminal = isatty(STDERR_FILENO)](double fraction) {
+      int percent = static_cast<int>(100 * fraction);
+      if (percent < shown + (isTerminal ? 1 : 25))
+        return;
+      shown = isTerminal ? percent : percent - percent % 25;
+      std::fprintf(stderr, "loading: %d%%%c", shown, isTerminal ? '\r' : '\n');
+    };
+    batch = std::clamp(batched, 1U, arguments.batch);
+    transformer = std::make_unique<Transformer>(
+        model, device, Tuning(device.info(), arguments.tuning),
+        Transformer::Limits{context, batch, hasBatchLogits}, onProgress);
+    transformer->prepare(batch);
+    if (batched % batch != 0)
+      transformer->prepare(batched % batch);
+    // One step pages the weights in and lets the driver finish its own compiling.
+    if (!hasBatchLogits) {
+      transformer->run(std::span(prompt).first(1), 0);
+      transformer->likeliest();
+    }
+    std::fprintf(stderr, "loaded in %.2f s: %.1f MiB of %sweights a step, %.1f MiB of KV cache\n",
+                 stopwatch.seconds(), mebibytes(transformer->weightBytesPerStep()),
+                 tokenizer ? "" : "random ", mebibytes(transformer->cacheBytes()));
+  }
+
+  /// Runs `tokens` from position 0, and calls `afterBatch(first, count)` after each batch.
+  template <class Callback>
+  void runBatches(std::span<const Token> tokens, Callback afterBatch) {
+    for (std::uint32_t first = 0; first < tokens.size(); first += batch) {
+      std::uint32_t count = std::min<std::size_t>(batch, tokens.size() - first);
+      transformer->run(tokens.subspan(first, count), first);
+      afterBatch(first, count);
+    }
+  }
+
+  void generate() {
+    // The prompt's last token is the input of the first step.
+    const std::uint32_t context = checkedContext(), start = prompt.size() - 1;
+    const std::uint32_t most = std::min(arguments.tokens, context - start);
+    load(start + std::max(most, 1U), start, false);
+
+    Stopwatch reading;
+    runBatches(std::span(prompt).first(start), [](std::uint32_t, std::uint32_t) {});
+    device.finish();
+    const double promptSeconds = reading.seconds();
+
+    std::mt19937_64 random(arguments.seed ? *arguments.seed : std::random_device()());
+    Stopwatch writing;
+    Token token = prompt.back();
+    std::uint32_t steps = 0;
+    bool hasEnded = false;
+    while (steps < most && !hasEnded) {
+      transformer->run({&token, 1}, start + steps++);
+      token = arguments.sampling.temperature == 0
+                  ? transformer->likeliest()
+                  : sample(transformer->logits(1), arguments.sampling, random);
+      hasEnded = tokenizer && !arguments.ignoresEnd && tokenizer->endsText(token);
+      if (!hasEnded)
+        print(spell(token, start + steps == 1));
+    }
+    const double seconds = writing.seconds();
+    print("\n");
+
+    if (!hasEnded && most < arguments.tokens)
+      std::fprintf(stderr, "stopped: the context of %u tokens is full\n", context);
+    if (start)
+      std::fprintf(stderr, "prompt: %u tokens, %.2f tokens/s\n", start, start / promptSeconds);
+    if (steps)
+      std::fprintf(stderr, "decoding: %u tokens, %.2f tokens/s\n", steps, steps / seconds);
+  }
+
+  std::string spell(Token token, bool startsText) const {
+    if (!tokenizer)
+      return std::to_string(token) + " ";
+    std::string text = tokenizer->decode(token);
+    bool hasAddedSpace = startsText && tokenizer->addsSpace && prompt[0] == tokenizer->begin;
+    return text.substr(hasAddedSpace && text.starts_with(' ') ? 1 : 0);
+  }
+
+  void writeLogits() {
+    checkedContext();
+    load(prompt.size(), prompt.size(), true);
+    File file = openFile(arguments.logitsFile, "wb");
+    runBatches(prompt, [&](std::uint32_t, std::uint32_t count) {
+      std::vector<float> logits = transformer->logits(count);
+      write(file.get(), arguments.logitsFile, logits.data(), logits.size() * sizeof(float));
+    });
+  }
+
+  // As llama-perplexity has it: the text is cut into whole contexts, and only the second half of
+  // each is scored.
+  void printPerplexity() {
+    const std::uint32_t context = arguments.context ? std::max(arguments.context, 4U) : 512;
+    if (prompt.size() < context)
+      throw Failure("perplexity needs a whole context of " + std::to_string(context) +
+                    " tokens, but the text has " + std::to_string(prompt.size()));
+    load(context, context, true);
+    double loss = 0, scored = 0;
+    for (std::size_t start = 0; start + context <= prompt.size(); start += context) {
+      std::span chunk = std::span(prompt).subspan(start, context);
+      if (tokenizer->addsBegin)
+        chunk[0] = prompt[0];
+      if (std::ranges::max(chunk) >= model.shape.vocabulary)
+        throw Failure("the tokenizer has more tokens than the model");
+      runBatches(chunk, [&](std::uint32_t first, std::uint32_t count) {
+        std::vector<float> logits = transformer->logits(count);
+        for (std::size_t i = std::max(first, context / 2); i < std::min(first + count, context - 1);
+             ++i, ++scored) {
+          auto row = std::span(logits).subspan((i - first) * model.shape.vocabulary,
+                                               model.shape.vocabulary);
+          double top = std::ranges::max(row), total = 0;
+          for (float logit : row)
+            total += std::exp(logit - top);
+          loss += std::log(total) + top - row[chunk[i + 1]];
+        }
+      });
+    }
+    print(std::to_string(std::exp(loss / scored)) + "\n");
+  }
+
+  const Arguments &arguments;
+  std::unique_ptr<MappedFile> mapping;
+  std::unique_ptr<Tokenizer> tokenizer;
+  Model model;
+  std::vector<Token> prompt;
+  Device device;
+  std::unique_ptr<Transformer> transformer;
+  std::uint32_t batch = 1;
+};
+
+} // namespace
+} // namespace kernelc::llm
+
+int main(int argc, char **argv) {
+  using namespace kernelc::llm;
+  try {
+    if (std::optional<Arguments> arguments = parseArguments(argc, argv))
+      Session(*arguments).run();
+    return 0;
+  } catch (const UsageError &error) {
+    std::fprintf(stderr, "kernelc-llm: error: %s\nRun with --help for the options.\n",
+                 error.what());
+    return 2;
+  } catch (const std::exception &error) {
+    std::fprintf(stderr, "kernelc-llm: error: %s\n", error.what());
+    return 1;
+  }
+}

@@ -1,0 +1,223 @@
+#include "Transformer.h"
+
+#include "Failure.h"
+#include "Sources.h"
+
+#include <cmath>
+#include <cstdio>
+
+namespace kernelc::llm {
+namespace {
+
+using HalfUnit = Vec<float, 16>;
+
+std::uint64_t unitsIn(std::uint64_t columns) { return (columns + 31) / 32; }
+
+AnyBuffer uploadGain(const Device &device, std::vector<float> gain) {
+  gain.resize(unitsIn(gain.size()) * 32);
+  return device.upload(gain).view<HalfUnit>();
+}
+
+/// Made on the host in double, since a float loses the angle at late positions.
+AnyBuffer uploadTurns(const Device &device, const std::vector<double> &frequencies,
+                      std::uint32_t positions) {
+  std::vector<float> turns;
+  for (std::uint32_t position = 0; position < positions; ++position)
+    for (double frequency : frequencies)
+      turns.insert(turns.end(), {static_cast<float>(std::cos(position * frequency)),
+                                 static_cast<float>(std::sin(position * frequency))});
+  return device.upload(turns).view<Vec<float, 2>>();
+}
+
+Module compileFor(const Model &model) {
+  std::array<char, 32> epsilon{};
+  std::snprintf(epsilon.data(), epsilon.size(), "%.9e", model.epsilon);
+  Options options;
+  options.define("EPSILON", epsilon.data())
+      .define("HEADS", std::to_string(model.shape.heads))
+      .define("KV_HEADS", std::to_string(model.shape.kvHeads))
+      .define("SIZE", std::to_string(model.shape.headSize))
+      .define("NEOX", model.isNeox ? "true" : "false");
+  return Module::fromSource(kTransformerSource, options, "transformer.kc");
+}
+
+} // namespace
+
+Transformer::Transformer(const Model &model, const Device &device, Tuning tuning, Limits limits,
+                         const std::function<void(double)> &onProgress)
+    : device(device), tuning(std::move(tuning)), limits(limits), shape(model.shape),
+      module(compileFor(model)) {
+  for (const Tensor *matrix : model.matrices()) {
+    isQuantized |= matrix->format->isQuantized();
+    stepBytes += matrix->bytes();
+  }
+  std::uint64_t total = stepBytes + (model.isTied ? 0 : model.embedding.bytes());
+  Failure tooBig("the model is too big for " + std::string(device.info().name) + ": it needs " +
+                 std::to_string(total >> 20) + " MiB for weights, and " +
+                 std::to_string(cacheBytes() >> 20) + " MiB for a context of " +
+                 std::to_string(limits.context) + " tokens");
+  if (cacheBytes() / shape.layers >
+      std::min<std::uint64_t>(device.info().max_view_bytes, 1LL << 32))
+    throw Failure(tooBig);
+  Uploader uploader(device, this->tuning.gathersBlocks(), [&](std::uint64_t done) {
+    onProgress(static_cast<double>(done) / static_cast<double>(total));
+  });
+  try {
+    load(model, uploader);
+    allocateScratch();
+    device.finish();
+  } catch (const Error &error) {
+    if (error.status() != KC_ERROR_OUT_OF_MEMORY)
+      throw;
+    throw Failure(tooBig);
+  }
+}
+
+std::uint64_t Transformer::cacheBytes() const {
+  return std::uint64_t{shape.layers} * shape.kvHeads * limits.context * 2 * shape.headSize *
+         sizeof(f16);
+}
+
+void Transformer::load(const Model &model, Uploader &uploader) {
+  embedding = uploader.upload(model.embedding);
+  output = model.isTied ? embedding : uploader.upload(model.output);
+  outputGain = uploadGain(device, model.outputGain);
+  for (const Model::Layer &source : model.layers) {
+    Layer &layer = layers.emplace_back();
+    layer.qkv = uploader.uploadRows({source.query, source.key, source.value});
+    layer.out = uploader.upload(source.out);
+    layer.gate = uploader.upload(source.gate);
+    layer.up = uploader.upload(source.up);
+    layer.down = uploader.upload(source.down);
+    layer.attentionGain = uploadGain(device, source.attentionGain);
+    layer.feedForwardGain = uploadGain(device, source.feedForwardGain);
+    if (!source.bias.empty())
+      layer.bias = device.upload(source.bias);
+    if (!source.headGains.empty())
+      layer.headGains = device.upload(source.headGains);
+    layer.cache = device.allocate<Vec<f16, 8>>(cacheBytes() / shape.layers / sizeof(Vec<f16, 8>));
+  }
+  turns = uploadTurns(device, model.frequencies, limits.context);
+}
+
+void Transformer::allocateScratch() {
+  const std::uint64_t batch = limits.batch, queries = std::uint64_t{shape.heads} * shape.headSize;
+  const kc_type *activations = parseType(tuning.activationType(isQuantized));
+  nothing = device.allocate<float>(1);
+  state = device.allocate<std::uint32_t>(1 + batch);
+  stream = device.allocate<HalfUnit>(batch * unitsIn(shape.width) * 2);
+  normed = device.allocate(activations, batch * unitsIn(shape.width));
+  qkv = device.allocate<float>(batch * (shape.heads + 2 * shape.kvHeads) * shape.headSize);
+  // A head can be stored as activations only if it is whole units.
+  attended = shape.headSize % 32 == 0 ? device.allocate(activations, batch * unitsIn(queries))
+                                      : AnyBuffer(device.allocate<float>(batch * queries));
+  hidden = device.allocate(activations, batch * unitsIn(shape.hidden));
+  logitRows = device.allocate<float>((limits.hasBatchLogits ? batch : 1) * shape.vocabulary);
+}
+
+Kernel Transformer::kernel(const std::string &name, const Constants &constants) {
+  Kernel &cached = kernels[{name, constants}];
+  if (!cached) {
+    Options options;
+    for (const auto &[constant, value] : constants)
+      options.define(constant, value);
+    cached = module.kernel(name).with(options);
+  }
+  return cached;
+}
+
+Kernel Transformer::product(const std::string &name, Stage stage, const Matrix &matrix,
+                            std::uint32_t tokens) {
+  Constants constants = tuning.product(stage, matrix.columns, isQuantized, tokens > 1);
+  constants["COLUMNS"] = std::to_string(matrix.columns);
+  constants["OUTPUTS"] = std::to_string(matrix.rows);
+  return kernel(name, constants);
+}
+
+void Transformer::enqueueLayer(std::size_t index, std::uint32_t tokens, std::optional<Stage> only) {
+  const Layer &layer = layers[index];
+  auto runs = [&](Stage stage) { return only.value_or(stage) == stage; };
+  if (runs(Stage::Qkv)) {
+    std::uint32_t first = 0, stride = (shape.heads + 2 * shape.kvHeads) * shape.headSize;
+    for (const Matrix &part : layer.qkv) {
+      product(layer.bias ? "project<true>" : "project<false>", Stage::Qkv, part, tokens)(
+          part.buffer, normed, layer.bias ? layer.bias : nothing, qkv, first, stride, tokens);
+      first += part.rows;
+    }
+  }
+  if (runs(Stage::Attention)) {
+    Constants constants = tuning.attention(shape.headSize);
+    constants["HEAD_NORM"] = layer.headGains ? "true" : "false";
+    const AnyBuffer &gains = layer.headGains ? layer.headGains : nothing;
+    if (tokens > 1)
+      kernel("cache_heads", constants)(qkv, gains, turns, state, layer.cache, tokens);
+    kernel("attend_heads", constants)(qkv, gains, turns, state, layer.cache, attended, tokens);
+  }
+  if (runs(Stage::Out))
+    product("project_residual", Stage::Out, layer.out,
+            tokens)(layer.out.buffer, attended, stream, layer.feedForwardGain, normed, tokens);
+  if (runs(Stage::Gate))
+    product("project_gated", Stage::Gate, layer.gate, tokens)(layer.gate.buffer, layer.up.buffer,
+                                                              normed, hidden, tokens);
+  const AnyBuffer &nextGain =
+      index + 1 < layers.size() ? layers[index + 1].attentionGain : outputGain;
+  if (runs(Stage::Down))
+    product("project_residual", Stage::Down, layer.down, tokens)(layer.down.buffer, hidden, stream,
+                                                                 nextGain, normed, tokens);
+}
+
+void Transformer::enqueue(std::uint32_t tokens, std::optional<Stage> only) {
+  auto runs = [&](Stage stage) { return only.value_or(stage) == stage; };
+  if (runs(Stage::Embed))
+    kernel("embed_tokens", {{"COLUMNS", std::to_string(shape.width)}})(
+        embedding.buffer, state, stream, layers[0].attentionGain, normed, tokens);
+  for (std::size_t index = 0; index < layers.size(); ++index)
+    enqueueLayer(index, tokens, only);
+  if (runs(Stage::Logits) && (tokens == 1 || limits.hasBatchLogits))
+    product("project<false>", Stage::Logits, output,
+            tokens)(output.buffer, normed, nothing, logitRows, 0, shape.vocabulary, tokens);
+  if (runs(Stage::Advance) && tokens == 1)
+    kernel("advance", tuning.advance())(logitRows.slice(0, shape.vocabulary), state);
+}
+
+const Graph &Transformer::prepare(std::uint32_t count) {
+  Graph &graph = graphs[count];
+  if (!graph)
+    graph = device.record([&] { enqueue(count); });
+  return graph;
+}
+
+void Transformer::run(std::span<const std::uint32_t> tokens, std::uint32_t position) {
+  if (tokens.size() > limits.batch || position + tokens.size() > limits.context)
+    throw std::logic_error("a batch does not fit its buffers");
+  if (std::ranges::max(tokens) >= shape.vocabulary)
+    throw Failure("the tokenizer has more tokens than the model");
+  std::vector<std::uint32_t> wanted = {position};
+  wanted.insert(wanted.end(), tokens.begin(), tokens.end());
+  // A greedy step finds its input where the last one left it.
+  if (wanted != std::exchange(knownState, {}))
+    state.slice(0, wanted.size()).write(wanted);
+  prepare(tokens.size()).launch();
+}
+
+std::uint32_t Transformer::likeliest() {
+  knownState = state.slice(0, 2).download();
+  return knownState[1];
+}
+
+std::vector<float> Transformer::logits(std::uint32_t count) const {
+  return logitRows.slice(0, std::uint64_t{count} * shape.vocabulary).download();
+}
+
+double Transformer::time(Stage stage) {
+  Graph graph = device.record([&] { enqueue(1, stage); });
+  knownState.clear();
+  double least = HUGE_VAL;
+  for (int sample = 0; sample < 5; ++sample) {
+    state.slice(0, 2).write(std::array{limits.context / 2, 0U});
+    least = std::min(least, device.time([&] { graph.launch(); }));
+  }
+  return least;
+}
+
+} // namespace kernelc::llm

@@ -1,0 +1,80 @@
+// A model on a device, with its KV cache.
+
+#ifndef KERNELC_LLM_TRANSFORMER_H
+#define KERNELC_LLM_TRANSFORMER_H
+
+#include "Model.h"
+#include "Tuning.h"
+#include "Weights.h"
+
+namespace kernelc::llm {
+
+class Transformer {
+public:
+  struct Limits {
+    /// The positions in the cache, and the most tokens that run at once.
+    std::uint32_t context, batch;
+    /// Whether a batch gives logits too. A lone token always does.
+    bool hasBatchLogits;
+  };
+
+  /// On cpu, the model's tensors stay in use. `onProgress` is given the fraction that is loaded.
+  Transformer(const Model &model, const Device &device, Tuning tuning, Limits limits,
+              const std::function<void(double)> &onProgress);
+
+  /// Compiles and records what running that many tokens needs.
+  const Graph &prepare(std::uint32_t count);
+  /// Queues a batch of tokens, the first of which is at `position`.
+  void run(std::span<const std::uint32_t> tokens, std::uint32_t position);
+  /// After a lone token: the likeliest next one.
+  std::uint32_t likeliest();
+  /// Of the last run's `count` tokens, one row after another.
+  std::vector<float> logits(std::uint32_t count) const;
+
+  /// The seconds that one stage takes in a step, over all layers. It spoils the cache.
+  double time(Stage stage);
+
+  std::uint64_t weightBytesPerStep() const { return stepBytes; }
+  std::uint64_t cacheBytes() const;
+
+private:
+  struct Layer {
+    std::vector<Matrix> qkv;
+    Matrix out, gate, up, down;
+    AnyBuffer attentionGain, feedForwardGain, bias, headGains, cache;
+  };
+
+  void load(const Model &model, Uploader &uploader);
+  void allocateScratch();
+  Kernel kernel(const std::string &name, const Constants &constants);
+  Kernel product(const std::string &name, Stage stage, const Matrix &matrix, std::uint32_t tokens);
+  void enqueueLayer(std::size_t index, std::uint32_t tokens, std::optional<Stage> only);
+  void enqueue(std::uint32_t tokens, std::optional<Stage> only = {});
+
+  Device device;
+  Tuning tuning;
+  Limits limits;
+  Shape shape;
+  Module module;
+  bool isQuantized = false;
+  std::uint64_t stepBytes = 0;
+
+  Matrix embedding, output;
+  AnyBuffer outputGain, turns;
+  /// Stands for a parameter that a kernel does not use.
+  AnyBuffer nothing;
+  std::vector<Layer> layers;
+
+  Buffer<std::uint32_t> state;
+  /// The position and lone token that `state` is known to hold.
+  std::vector<std::uint32_t> knownState;
+  Buffer<float> qkv, logitRows;
+  AnyBuffer stream, normed, attended, hidden;
+
+  std::map<std::pair<std::string, Constants>, Kernel> kernels;
+  std::map<std::uint32_t, Graph> graphs;
+};
+
+} // namespace kernelc::llm
+
+#endif

@@ -1,0 +1,111 @@
+#include "Tuning.h"
+
+#include "Failure.h"
+
+#include <algorithm>
+#include <bit>
+#include <charconv>
+
+namespace kernelc::llm {
+namespace {
+
+constexpr std::uint32_t kSubgroup = 32;
+
+std::string nameOf(Stage stage) { return kStageNames[static_cast<int>(stage)]; }
+
+// The kernels check no bounds, so they must not be given constants that they were not written for.
+void checkOverride(const std::string &key, const std::string &value) {
+  if (key == "like" && (value == "gpu" || value == "cpu"))
+    return;
+  std::size_t dot = key.find('.');
+  std::string scope = key.substr(0, dot), name = key.substr(dot + 1);
+  if (!(scope == "step" || scope == "batch" || std::ranges::count(kStageNames, scope)) ||
+      !(name == "LANES" || name == "TEAMS" || name == "ROWS" || name == "TOKENS" ||
+        name == "UNROLL"))
+    throw Failure("--tune: there is no setting " + quote(key + "=" + value));
+  std::uint32_t number = 0, most = name == "TEAMS" ? 1024 : kSubgroup;
+  const char *end = value.data() + value.size();
+  if (std::from_chars(value.data(), end, number).ptr != end || number == 0 || number > most ||
+      (name != "UNROLL" && !std::has_single_bit(number)))
+    throw Failure("--tune: " + key + " cannot be " + quote(value));
+}
+
+} // namespace
+
+Tuning::Tuning(const kc_device_info &device, Constants overrides)
+    : kind(device.is_gpu ? Kind::Gpu : Kind::Software),
+      largestGroup(std::bit_floor(device.max_group_size)), sharedBytes(device.max_shared_bytes),
+      overrides(std::move(overrides)) {
+  for (const auto &[key, value] : this->overrides)
+    checkOverride(key, value);
+  std::string_view target = device.target;
+  if (target == "cpu" || target == "wasm")
+    kind = Kind::Serial;
+  if (auto like = this->overrides.find("like"); like != this->overrides.end())
+    kind = like->second == "gpu" ? Kind::Gpu : Kind::Serial;
+}
+
+const char *Tuning::activationType(bool isQuantized) const {
+  if (!isQuantized)
+    return "ActF32{q:[2]f32x16,scale:f32,squares:f32,sums:f32x2}";
+  return kind == Kind::Serial ? "ActI16{q:[2]i16x16,scale:f32,squares:f32,sums:f32x2}"
+                              : "ActI8{q:[2]u32x4,scale:f32,squares:f32,sums:f32x2}";
+}
+
+Constants Tuning::product(Stage stage, std::uint32_t columns, bool isQuantized,
+                          bool isBatch) const {
+  std::uint32_t lanes = 1, teams = 1, rows = 1, tokens = 1, unroll = 1;
+  if (kind == Kind::Software) {
+    teams = 32;
+    tokens = isBatch ? 2 : 1;
+  } else if (kind == Kind::Serial) {
+    rows = isQuantized ? 2 : 1;
+    tokens = isBatch ? 4 : 1;
+  } else if (isBatch) {
+    lanes = kSubgroup;
+    teams = std::min(8U, largestGroup / lanes);
+    rows = isQuantized ? 4 : 1;
+    tokens = isQuantized ? 8 : 4;
+  } else {
+    // The widest matrices have groups to spare; the others need large ones to fill the GPU.
+    lanes = kSubgroup;
+    teams =
+        std::min(stage == Stage::Gate || stage == Stage::Logits ? 8U : 16U, largestGroup / lanes);
+    rows = isQuantized ? 2 : 1;
+    unroll = std::clamp(columns / (32 * lanes), 1U, 2U);
+  }
+  return finish(
+      {{"LANES", lanes}, {"TEAMS", teams}, {"ROWS", rows}, {"TOKENS", tokens}, {"UNROLL", unroll}},
+      {isBatch ? "batch" : "step", isBatch ? "" : nameOf(stage)});
+}
+
+Constants Tuning::attention(std::uint32_t headSize) const {
+  std::uint32_t lanes = 1, teams = 1;
+  if (kind == Kind::Gpu) {
+    lanes = std::min(1U << std::countr_zero(headSize / 8), 16U);
+    // Each team leaves a head of results in shared memory.
+    std::uint32_t room = std::bit_floor(sharedBytes / (4 * headSize + 4) - 5);
+    teams = std::min({32U, largestGroup / lanes, room});
+    lanes = lanes * teams < kSubgroup ? 1 : lanes;
+  }
+  return finish({{"LANES", lanes}, {"TEAMS", teams}}, {nameOf(Stage::Attention)});
+}
+
+Constants Tuning::advance() const {
+  std::uint32_t group = kind == Kind::Gpu ? std::min(1024U, largestGroup) : 1;
+  return finish({{"LANES", 1}, {"TEAMS", group}}, {nameOf(Stage::Advance)});
+}
+
+Constants Tuning::finish(const std::map<std::string, std::uint32_t> &chosen,
+                         std::initializer_list<std::string> scopes) const {
+  Constants constants;
+  for (const auto &[name, value] : chosen) {
+    constants[name] = std::to_string(value);
+    for (std::string key : scopes)
+      if (auto found = overrides.find(key.append(".").append(name)); found != overrides.end())
+        constants[name] = found->second;
+  }
+  return constants;
+}
+
+} // namespace kernelc::llm

@@ -1,0 +1,49 @@
+// The constants that fit the one set of kernels to a device. This is all that differs between them.
+
+#ifndef KERNELC_LLM_TUNING_H
+#define KERNELC_LLM_TUNING_H
+
+#include "kernelc/kernelc.h"
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+namespace kernelc::llm {
+
+/// The launches of a step, in order.
+enum class Stage : std::uint8_t { Embed, Qkv, Attention, Out, Gate, Down, Logits, Advance };
+inline constexpr const char *kStageNames[] = {"embed", "qkv",  "attention", "out",
+                                              "gate",  "down", "logits",    "advance"};
+
+/// Values by their names in transformer.kc.
+using Constants = std::map<std::string, std::string>;
+
+class Tuning {
+public:
+  /// `overrides` are by "STAGE.NAME", where STAGE may also be "step" or "batch" for all products.
+  /// "like" is "gpu" or "cpu", to take that kind of device's constants.
+  Tuning(const kc_device_info &device, Constants overrides);
+
+  bool gathersBlocks() const { return kind == Kind::Gpu; }
+  const char *activationType(bool isQuantized) const;
+
+  Constants product(Stage stage, std::uint32_t columns, bool isQuantized, bool isBatch) const;
+  Constants attention(std::uint32_t headSize) const;
+  Constants advance() const;
+
+private:
+  /// Software is a processor behind a GPU's API, where subgroups are dear.
+  enum class Kind : std::uint8_t { Gpu, Serial, Software };
+
+  Constants finish(const std::map<std::string, std::uint32_t> &chosen,
+                   std::initializer_list<std::string> scopes) const;
+
+  Kind kind;
+  std::uint32_t largestGroup, sharedBytes;
+  Constants overrides;
+};
+
+} // namespace kernelc::llm
+
+#endif

@@ -1,0 +1,202 @@
+"""Language models: row kernels beside Triton, and decoding beside the copy rate and llama.cpp."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import json
+import os
+import re
+import shutil
+import statistics
+import subprocess
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import peers
+import views
+from bench import (
+    BLOCK,
+    PORTABLE_GPUS,
+    Bench,
+    Skip,
+    Timing,
+    check,
+    ends_of,
+    once,
+    random_block,
+    repeated,
+)
+from precompiled import BUILD, ROOT
+
+ROWS, COLUMNS, EPSILON = 32768, 4096, 1e-5
+TOKENS, PROMPT = 128, 128
+FORMATS = ("Q8_0", "Q4_0")
+#: Runs on the processor are noisy, so both sides give the median of this many.
+CPU_RUNS = 5
+
+
+@dataclasses.dataclass(frozen=True)
+class Rate(Timing):
+    """The seconds of one token."""
+
+    def __str__(self) -> str:
+        return f"{1 / self.seconds:.1f} tok/s"
+
+
+@dataclasses.dataclass(frozen=True)
+class Memory(Timing):
+    """Less is better."""
+
+    def __str__(self) -> str:
+        return f"{self.bytes / 2**20:.0f} MiB"
+
+    @property
+    def speed(self) -> float:
+        return 1 / self.bytes
+
+
+@once
+def row_kernel(bench: Bench, name: str, kernel: str) -> Timing:
+    device, length = bench.device(name), bench.size(ROWS * COLUMNS)
+    block, gain = random_block("bf16"), random_block("bf16", seed=1)[:COLUMNS]
+    x, y = repeated(device, block, length), device.allocate("bf16", length)
+    rows = block.astype(np.float64).reshape(BLOCK // COLUMNS, COLUMNS)
+    arguments: tuple[object, ...] = (x, y)
+    expected = np.exp(rows) / np.exp(rows).sum(1, keepdims=True)
+    if kernel == "rms_norm":
+        arguments = (x, device.upload(gain), y, EPSILON)
+        expected = rows / np.sqrt((rows**2).mean(1, keepdims=True) + EPSILON) * gain.astype(float)
+    launch = bench.bind(device, 'import "std/nn.kc";', kernel, *arguments, COLUMNS=COLUMNS)
+    for result in ends_of(y):
+        check(result, expected.reshape(-1), 2**-7)
+    return bench.time(device, launch, 2 * x.nbytes)
+
+
+def triton_row_kernel(bench: Bench, kernel: str) -> Timing:
+    """The best of its group sizes."""
+    length = bench.size(ROWS * COLUMNS)
+    x, y, gain = (peers.torch_random("bf16", n) for n in (length, length, COLUMNS))
+    launch = getattr(peers.require("triton_kernels"), kernel)[(length // COLUMNS,)]
+    arguments = (x, gain, y, EPSILON) if kernel == "rms_norm" else (x, y)
+    timed = (partial(launch, *arguments, COLUMNS, num_warps=warps) for warps in (4, 8, 16))
+    return Timing(min(map(peers.torch_seconds, timed)), 2 * x.nbytes)
+
+
+def run_tool(*arguments: object) -> str:
+    """What kernelc-llm reports about a greedy run."""
+    tool = BUILD / "bin/kernelc-llm"
+    if not tool.exists():
+        raise Skip("kernelc-llm is not in this package")
+    command = [str(word) for word in (tool, *arguments, "--temp", 0, "--ignore-end")]
+    result = subprocess.run(command, capture_output=True, errors="replace", check=False)
+    if result.returncode:
+        raise RuntimeError(result.stderr[-300:])
+    return result.stderr
+
+
+def figure(report: str, pattern: str) -> float:
+    if not (found := re.search(pattern.replace("#", r"([\d.]+)"), report)):
+        raise ValueError(f"kernelc-llm reported no {pattern!r}")
+    return float(found[1])
+
+
+def rate(report: str, phase: str) -> Rate:
+    return Rate(1 / figure(report, rf"{phase}: \d+ tokens, # tokens/s"))
+
+
+@functools.cache
+def random_report(bench: Bench, name: str, format: str) -> str:
+    if bench.kernels.record:
+        raise Skip("kernelc-llm compiles its own kernels")
+    bench.device(name)
+    size = ["-n", TOKENS, "--random-prompt", PROMPT + 1]
+    if bench.is_smoke:
+        size = ["-n", 2, "--random-prompt", 2, "--random-shape", "1,32,32,1,1,32"]
+    return run_tool("--random", format, "--device", name, *size)
+
+
+def random_rate(bench: Bench, name: str, format: str, phase: str) -> Timing:
+    return rate(random_report(bench, name, format), phase)
+
+
+def weight_bandwidth(bench: Bench, format: str) -> Timing:
+    report = random_report(bench, "cuda", format)
+    mebibytes = figure(report, "# MiB of random weights")
+    return Timing(rate(report, "decoding").seconds, int(mebibytes * 2**20))
+
+
+def real_model(format: str) -> Path:
+    folder = os.environ.get("KERNELC_MODELS")
+    if not folder or not (paths := sorted(Path(folder).glob(f"*{format}.gguf"))):
+        raise Skip("KERNELC_MODELS names no folder with *Q8_0.gguf and *Q4_0.gguf")
+    return paths[0]
+
+
+@functools.cache
+def cpu_reports(model: Path, phase: str) -> list[str]:
+    # llama-bench, too, decodes from an empty context and times a prompt apart.
+    work = ["-n", TOKENS] if phase == "decoding" else ["-n", 0, "--prompt", " the" * (PROMPT + 1)]
+    options = ["--device", "cpu", "--threads", peers.available_cores(), *work]
+    return [run_tool(model, *options) for _ in range(CPU_RUNS)]
+
+
+def cpu_rate(format: str, phase: str) -> Timing:
+    reports = cpu_reports(real_model(format), phase)
+    return Rate(statistics.median(rate(report, phase).seconds for report in reports))
+
+
+def llama_cpp_rate(format: str, phase: str) -> Timing:
+    if not (tool := shutil.which("llama-bench")):
+        raise Skip("llama.cpp's llama-bench is not on the PATH")
+    work = ["-p", 0, "-n", TOKENS] if phase == "decoding" else ["-p", PROMPT, "-n", 0]
+    options = ["-t", peers.available_cores(), "-ngl", 0, "-r", CPU_RUNS, "-o", "json", *work]
+    command = [str(word) for word in (tool, "-m", real_model(format), *options)]
+    (result,) = json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL))
+    return Rate(1 / statistics.median(result["samples_ts"]))
+
+
+def peak_memory(format: str) -> Timing:
+    reports = cpu_reports(real_model(format), "decoding")
+    return Memory(0, int(max(figure(report, "peak host memory: #") for report in reports) * 2**20))
+
+
+def memory_allowance(format: str) -> Timing:
+    """1.3 times the file, the KV cache, and the compiler: all that a model of 1 MiB takes."""
+    tiny = Path(os.environ.get("KERNELC_TEST_DATA", ROOT.parent / "shared/data"))
+    tiny /= "models/stories260K.gguf"
+    if not tiny.exists():
+        raise Skip(f"there is no {tiny}; set KERNELC_TEST_DATA")
+    model = real_model(format)
+    compiler = figure(run_tool(tiny, "--device", "cpu", "-n", 1), "peak host memory: #")
+    cache = figure(cpu_reports(model, "decoding")[0], "# MiB of KV cache")
+    return Memory(0, int(1.3 * model.stat().st_size + (cache + compiler) * 2**20))
+
+
+def run(bench: Bench) -> None:
+    for work, kernel in [("bf16 softmax", "softmax"), ("bf16 RMSNorm", "rms_norm")]:
+        on_cuda = partial(row_kernel, bench, "cuda", kernel)
+        triton = partial(triton_row_kernel, bench, kernel)
+        bench.compare(work, "cuda", on_cuda, "Triton", triton, 0.95)
+        for name in PORTABLE_GPUS:
+            ours = partial(row_kernel, bench, name, kernel)
+            bench.compare(work, name, ours, "cuda", on_cuda, None)
+
+    for format, target in zip(FORMATS, (0.6, 0.45), strict=True):
+        bandwidth, copy = partial(weight_bandwidth, bench, format), partial(views.copy, bench)
+        bench.compare(f"random 8B {format} weights", "cuda", bandwidth, "copy", copy, target)
+        for phase in ("decoding", "prompt"):
+            on_cuda = partial(random_rate, bench, "cuda", format, phase)
+            for name in PORTABLE_GPUS:
+                ours = partial(random_rate, bench, name, format, phase)
+                share = 0.8 if (name, phase) == ("vulkan", "decoding") else None
+                bench.compare(f"random 8B {format} {phase}", name, ours, "cuda", on_cuda, share)
+
+    for format in FORMATS:
+        for phase, share in [("decoding", 0.9), ("prompt", None)]:
+            ours, theirs = (partial(side, format, phase) for side in (cpu_rate, llama_cpp_rate))
+            bench.compare(f"{format} {phase}", "cpu", ours, "llama.cpp", theirs, share)
+        ours, theirs = (partial(side, format) for side in (peak_memory, memory_allowance))
+        bench.compare(f"{format} peak memory", "cpu", ours, "allowance", theirs, 1)
