@@ -11,7 +11,7 @@ from harness.models import Model, softmax
 
 pytestmark = [pytest.mark.compiler, pytest.mark.plain]
 
-TEXT = "The quick brown fox jumps over a lazy dog"
+TEXT = "The-quick-brown-fox-jumps-over-a-lazy-dog"
 # With the largest error allowed, as a share of the largest logit. Floats lose only what the f16
 # cache does; a GPU rounds the activations of quantised models to 8 bits.
 MODELS = {
