@@ -15,6 +15,7 @@ add_library(KernelcRuntime OBJECT
   Core/Kernel.cpp
   Core/Launch.cpp
   Core/Log.cpp
+  Core/Recipe.cpp
   Core/TypeHandle.cpp
   CPU/CPUDriver.cpp
   CPU/ObjectLoader.cpp

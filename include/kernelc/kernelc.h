@@ -212,6 +212,7 @@ KC_API kc_status kc_buffer_fill(kc_buffer *buffer, const void *element);
  * looked for beside it. The data is copied. A bundle is code: trust it like a shared library. */
 KC_API kc_status kc_module_load(const void *data, size_t bytes, const char *name,
                                 const kc_options *options, kc_module **module);
+/* A path such as "std/sort.kc" that names no file gives that standard file. */
 KC_API kc_status kc_module_load_file(const char *path, const kc_options *options,
                                      kc_module **module);
 KC_API void kc_module_retain(kc_module *module);
@@ -294,6 +295,14 @@ KC_API kc_status kc_kernel_launch(kc_kernel *kernel, kc_device *device,
 KC_API kc_status kc_kernel_prepare(kc_kernel *kernel, kc_device *device,
                                    const kc_argument *arguments, size_t count,
                                    const uint32_t *grid);
+
+/* ---- Standard kernels ---------------------------------------------------------------------- */
+
+/* Finds "sort", "reduce_sum<f32>" or another kernel of docs/standard-kernels.md. It needs the
+ * compiler; without one, put the kernel in a bundle. */
+KC_API kc_status kc_std_kernel(const char *name, kc_kernel **kernel);
+/* Launches that kernel on the device of its buffers. */
+KC_API kc_status kc_std_launch(const char *name, const kc_argument *arguments, size_t count);
 
 /* ---- Graphs -------------------------------------------------------------------------------- */
 

@@ -480,6 +480,11 @@ private:
   bool hasGrid = false;
 };
 
+/// One of the standard kernels, as in `standard("sort")(keys)`.
+inline Kernel standard(const std::string &name) {
+  return Kernel(detail::make<kc_kernel *>(kc_std_kernel, name.c_str()));
+}
+
 class Module : public detail::Handle<kc_module, kc_module_retain, kc_module_release> {
 public:
   using Handle::Handle;

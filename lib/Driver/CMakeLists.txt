@@ -5,6 +5,7 @@ kernelc_add_compiler_library(KernelcDriver
   Compiler.cpp
   DiskCache.cpp
   IRModule.cpp
+  SourceInstances.cpp
   SourceModule.cpp
 )
 target_link_libraries(KernelcDriver PRIVATE

@@ -79,10 +79,10 @@ public:
   std::vector<Variant> variantsFor(std::string_view name, const Options &options) const override {
     std::vector<Variant> variants;
     std::exception_ptr refusal;
-    for (const Capabilities &profile : bundleProfiles(targetNamed(name), options.arch)) {
+    for (const Capabilities &profile : profilesFor(name, options)) {
       try {
         for (const bool aligned : {true, false}) {
-          Variant variant = compile(hide(profile, options), {.aligned = aligned}, OutputForm::Code);
+          Variant variant = compile(profile, {.aligned = aligned}, OutputForm::Code);
           if (!variants.empty() && makesRedundant(variant, variants.back()))
             variants.pop_back();
           if (llvm::none_of(variants, [&](auto &kept) { return makesRedundant(kept, variant); }))
@@ -242,6 +242,19 @@ const Capabilities &neutralCapabilities() {
       .features = {"int8", "int16", "int64", "f64", "f16", "subgroups"},
       .limits = {.groupSize = 1024, .sharedBytes = 1U << 20, .buffers = 1024}};
   return capabilities;
+}
+
+std::vector<Capabilities> profilesFor(std::string_view target, const Options &options) {
+  std::vector<Capabilities> profiles;
+  for (const Capabilities &profile : bundleProfiles(targetNamed(target), options.arch))
+    profiles.push_back(hide(profile, options));
+  return profiles;
+}
+
+Capabilities withTraits(Capabilities device) {
+  if (device.target != kReferenceTarget)
+    targetNamed(device.target).complete(device);
+  return device;
 }
 
 KernelInfo describeKernel(const Signature &signature) {

@@ -25,6 +25,12 @@ struct Origin {
 /// What `has(…)` sees when no device is in question: all that the compiler can supply anywhere.
 const Capabilities &neutralCapabilities();
 
+/// The devices that a bundle's code for `target` is made for, best first.
+std::vector<Capabilities> profilesFor(std::string_view target, const Options &options);
+
+/// What `has(…)` sees on a device.
+Capabilities withTraits(Capabilities device);
+
 KernelInfo describeKernel(const Signature &signature);
 
 /// Checks the kernel, and throws KC_ERROR_SOURCE if it is at fault.

@@ -2,7 +2,7 @@
 
 #include "CompiledInstance.h"
 #include "Modules.h"
-#include "kernelc/Frontend/Instantiate.h"
+#include "SourceInstances.h"
 
 namespace kernelc {
 
@@ -33,20 +33,13 @@ public:
   instantiate(const KernelInfo &kernel, const Options &options,
               std::span<const DataType *const> types) const override {
     checkDefinitions(options);
-    const FloatMode mode = options.mode.value_or(FloatMode::Precise);
     KernelRequest request{.kernel = kernel.name, .definitions = options.definitions};
-    Origin origin{.files = source->files(), .key = key};
-    origin.key.add(kernel.name).add(options.definitions).add(static_cast<uint64_t>(mode));
-    for (auto [parameter, type] : llvm::zip(kernel.parameters, types)) {
-      const bool deduces = type && !parameter.type;
-      request.argumentTypes.push_back(deduces ? std::optional(*type) : std::nullopt);
-      origin.key.add(deduces ? type->str() : "");
-    }
-    origin.build = [source = source, request, mode](mlir::MLIRContext &context,
-                                                    const Capabilities &capabilities) {
-      return instantiateKernel(context, *source, request, mode, capabilities);
-    };
-    return createInstance(std::move(origin), cache, options);
+    for (auto [parameter, type] : llvm::zip(kernel.parameters, types))
+      request.argumentTypes.push_back(type && !parameter.type ? std::optional(*type)
+                                                              : std::nullopt);
+    auto declaration = std::ranges::find(source->kernels(), kernel.name, &KernelDeclaration::name);
+    const SourceContext context{source, key, cache, options};
+    return declaration->isRecipe ? createRecipe(context, request) : createKernel(context, request);
   }
 
 private:

@@ -154,6 +154,8 @@ Operand emitHas(Generator &g, const BuiltinCall &call) {
   if (!g.capabilities)
     g.fail(call.position,
            "'has' cannot decide a kernel's signature, which is the same on every device");
+  if (g.capabilities->has(feature))
+    g.recipe.features.insert(feature);
   return g.boolean(g.capabilities->has(feature));
 }
 

@@ -20,6 +20,7 @@ kernelc_add_compiler_library(KernelcFrontend
   ParseExpressions.cpp
   Parser.cpp
   Places.cpp
+  Recipes.cpp
   Source.cpp
   Statements.cpp
   Tidy.cpp

@@ -281,6 +281,8 @@ public:
   /// Counts the pieces of work that were abandoned.
   unsigned failureCount = 0;
   llvm::DenseSet<const Decl *> checked;
+  /// Of the latest recipe that emitKernel saw.
+  RecipeOutline recipe;
 
 private:
   /// Evaluates in scratch space, where run-time variables are out of reach.
@@ -331,6 +333,23 @@ void tidy(mlir::Block &body);
 
 /// `expr` in an attribute of the current frame's kernel, for the launch to evaluate.
 LaunchExpr translateLaunchExpr(Generator &generator, const Expr &expr, bool isCondition);
+
+/// A value that a launch knows.
+struct LaunchTerm {
+  LaunchExpr expr;
+  bool isBool = false;
+  /// For a buffer, `expr` is the length and this is the element type.
+  Type element = nullptr;
+  unsigned size = 1;
+  unsigned depth = 1;
+};
+using LaunchLocals = llvm::DenseMap<StringRef, LaunchTerm>;
+
+/// The same in the body of a recipe, which has declared `locals`.
+LaunchTerm translateLaunchTerm(Generator &generator, const Expr &expr, const LaunchLocals &locals);
+
+/// Fills in `generator.recipe` from the body of the current frame, whose parameters are declared.
+void emitRecipe(Generator &generator);
 
 inline kc::Mode toMode(FloatMode mode) {
   return mode == FloatMode::Fast    ? kc::Mode::fast

@@ -14,6 +14,8 @@ static void requireParsed(Generator &g) {
 
 static const Decl &findKernel(Generator &g, const KernelRequest &request) {
   requireParsed(g);
+  if (request.file)
+    return *g.unit.lookup(request.kernel, *request.file).front();
   if (const Decl *kernel = g.unit.findKernel(request.kernel))
     return *kernel;
   g.fail({}, "there is no kernel '" + request.kernel + "'");
@@ -76,6 +78,17 @@ mlir::OwningOpRef<mlir::ModuleOp> instantiateKernel(mlir::MLIRContext &context,
     return nullptr;
   unit.isChecked = true;
   return module;
+}
+
+std::optional<RecipeOutline> outlineRecipe(mlir::MLIRContext &context, const Source &source,
+                                           const KernelRequest &request, FloatMode mode,
+                                           const Capabilities &capabilities) {
+  Generator g(context, source.unit(), &capabilities, request.definitions);
+  bool succeeded = g.attempt([&] {
+    g.frame->mode = toMode(mode);
+    g.emitKernel(findKernel(g, request), request);
+  });
+  return succeeded ? std::optional(std::move(g.recipe)) : std::nullopt;
 }
 
 bool checkSource(mlir::MLIRContext &context, const Source &source,

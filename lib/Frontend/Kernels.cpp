@@ -11,8 +11,10 @@ using Kind = Operand::Kind;
 Operands Generator::requestedGenerics(const Decl &kernel, const KernelRequest &request) {
   moveTo(kernel.position);
   Operands generics;
+  std::string prefix = request.file ? kernel.name.str() + "." : "";
   for (const Binding &generic : kernel.generics)
-    generics.push_back(definitionOf(generic.name, generic.position).value_or(Operand()));
+    generics.push_back(
+        definitionOf(prefix + generic.name.str(), generic.position).value_or(Operand()));
 
   // Deduction looks only at the arguments' types.
   Operands arguments;
@@ -49,7 +51,9 @@ static void describeLaunch(Generator &g, const Decl &kernel, Signature &signatur
   auto output = llvm::find_if(signature.parameters, [](const Parameter &parameter) {
     return parameter.kind == Parameter::Kind::MutableBuffer;
   });
-  if (kernel.grid.empty() && kernel.group.empty() && output != signature.parameters.end())
+  if (kernel.isRecipe)
+    signature.grid.push_back({"const", 1});
+  else if (kernel.grid.empty() && kernel.group.empty() && output != signature.parameters.end())
     signature.grid.push_back({"len", output - signature.parameters.begin()});
 }
 
@@ -95,7 +99,10 @@ void Generator::emitKernel(const Decl &decl, const KernelRequest &request) {
   }
   isValid = recover([&] { describeLaunch(*this, decl, signature); });
   capabilities = target;
-  emitBody();
+  if (decl.isRecipe)
+    emitRecipe(*this);
+  else
+    emitBody();
   if (!isValid || isOnlyChecking)
     return;
   kernel.setSignatureAttr(toAttribute(builder.getContext(), signature));

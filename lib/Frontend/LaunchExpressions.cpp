@@ -10,16 +10,10 @@ using Kind = Operand::Kind;
 
 class Translator {
 public:
-  struct Term {
-    LaunchExpr expr;
-    bool isBool = false;
-    /// For a buffer, `expr` is the length and this is the element type.
-    Type element = nullptr;
-    unsigned size = 1;
-    unsigned depth = 1;
-  };
+  using Term = LaunchTerm;
 
-  explicit Translator(Generator &g) : g(g) {
+  explicit Translator(Generator &g, LaunchLocals locals = LaunchLocals())
+      : g(g), locals(std::move(locals)) {
     for (auto [index, parameter] : llvm::enumerate(g.frame->decl->parameters))
       parameters[parameter.name] = index;
   }
@@ -33,6 +27,8 @@ public:
                                                : "an integer"));
     return term;
   }
+
+  Term any(const Expr &expr) { return translate(expr); }
 
 private:
   Term combine(const Expr &syntax, StringRef op, ArrayRef<Term> operands, bool isBool = false) {
@@ -209,14 +205,18 @@ private:
 
   Generator &g;
   llvm::DenseMap<StringRef, unsigned> parameters;
-  /// Those of the function that is being expanded.
-  llvm::DenseMap<StringRef, Term> locals;
+  /// Those of the recipe, or of the function that is being expanded.
+  LaunchLocals locals;
 };
 
 } // namespace
 
 LaunchExpr translateLaunchExpr(Generator &generator, const Expr &expr, bool isCondition) {
   return Translator(generator).scalar(expr, isCondition).expr;
+}
+
+LaunchTerm translateLaunchTerm(Generator &generator, const Expr &expr, const LaunchLocals &locals) {
+  return Translator(generator, locals).any(expr);
 }
 
 } // namespace kernelc::frontend

@@ -117,7 +117,8 @@ const Expr *Parser::parseArgument() {
 //===------------------------------------------------------------------------------------------===//
 
 bool Parser::atTopLevelDeclaration() const {
-  return atDeclaration("kernel") || atDeclaration("fn") || at("struct") || at("import") ||
+  return atDeclaration("kernel") || atDeclaration("recipe") || atDeclaration("fn") ||
+         at("struct") || at("import") ||
          (at("@") && peek().position.column == 1 && peek(1).text != "unroll");
 }
 
@@ -164,6 +165,7 @@ void Parser::parseTopLevel(FileSyntax &file) {
   parseAttributes(decl);
   std::optional<Decl::Kind> kind = llvm::StringSwitch<std::optional<Decl::Kind>>(peek().text)
                                        .Case("kernel", Decl::Kind::Kernel)
+                                       .Case("recipe", Decl::Kind::Kernel)
                                        .Case("fn", Decl::Kind::Function)
                                        .Case("struct", Decl::Kind::Struct)
                                        .Case("const", Decl::Kind::Const)
@@ -171,7 +173,7 @@ void Parser::parseTopLevel(FileSyntax &file) {
                                        .Default(std::nullopt);
   if (!kind)
     failExpecting("'kernel', 'fn', 'struct', 'const', 'type' or 'import'");
-  take();
+  decl.isRecipe = take().text == "recipe";
   Token name = expectName("a name");
   decl.kind = *kind;
   decl.position = name.position;
@@ -184,6 +186,11 @@ void Parser::parseTopLevel(FileSyntax &file) {
     report(attributes, "@group, @grid and @require apply only to a kernel");
   else if (decl.kind == Decl::Kind::Kernel && decl.isNoInline)
     report(attributes, "@noinline applies only to a function");
+  else if (decl.kind == Decl::Kind::Function && decl.isInternal)
+    report(attributes, "@internal applies only to a kernel or a recipe");
+  else if (decl.isRecipe &&
+           (!decl.group.empty() || !decl.grid.empty() || decl.mode || decl.isUnchecked))
+    report(attributes, "a recipe takes only @require and @internal");
 
   switch (decl.kind) {
   case Decl::Kind::Kernel:
@@ -240,14 +247,16 @@ void Parser::parseAttributes(Decl &decl) {
                       .Default(std::nullopt);
       if (!decl.mode)
         report(name.position, "@fp takes 'fast', 'precise' or 'exact'");
-    } else if (name.text == "noinline" || name.text == "unchecked") {
+    } else if (name.text == "noinline" || name.text == "unchecked" || name.text == "internal") {
       if (!arguments.empty())
         report(name.position, "@" + name.text + " takes no arguments");
-      (name.text == "noinline" ? decl.isNoInline : decl.isUnchecked) = true;
+      (name.text == "noinline"   ? decl.isNoInline
+       : name.text == "internal" ? decl.isInternal
+                                 : decl.isUnchecked) = true;
     } else {
       report(name.position,
              "unknown attribute @" + name.text +
-                 "; there are @group, @grid, @require, @fp, @unchecked and @noinline");
+                 "; there are @group, @grid, @require, @fp, @internal, @unchecked and @noinline");
     }
   }
   decl.requirements = arena.copy(requirements);

@@ -36,6 +36,7 @@ std::optional<std::string> readFromDisk(const std::string &name) {
 KernelDeclaration describe(const Decl &kernel) {
   using Generic = KernelDeclaration::Generic;
   KernelDeclaration info{.name = kernel.name.str(), .isImported = kernel.position.file != 0};
+  info.isRecipe = kernel.isRecipe;
   for (const Binding &generic : kernel.generics) {
     Generic::Kind kind = Generic::Kind::Type;
     if (generic.type)
@@ -172,7 +173,7 @@ private:
                                                   unit->files[earlier->position.file].name + ":" +
                                                   std::to_string(earlier->position.line)});
     namesakes.push_back(&decl);
-    if (decl.kind == Decl::Kind::Kernel && unit->findKernel(decl.name) == &decl)
+    if (decl.kind == Decl::Kind::Kernel && !decl.isInternal && unit->findKernel(decl.name) == &decl)
       unit->kernels.push_back(describe(decl));
   }
 

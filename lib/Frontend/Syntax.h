@@ -153,6 +153,10 @@ struct Decl {
   std::optional<FloatMode> mode;
   bool isNoInline = false;
   bool isUnchecked = false;
+  /// A kernel whose body launches others.
+  bool isRecipe = false;
+  /// A kernel that only recipes launch.
+  bool isInternal = false;
   ArrayRef<const Expr *> group;
   ArrayRef<const Expr *> grid;
   ArrayRef<const Expr *> requirements;

@@ -6,6 +6,8 @@
 #include "Names.h"
 #include "System.h"
 
+#include <unistd.h>
+
 using namespace kernelc;
 
 struct kc_blob {
@@ -31,6 +33,15 @@ Kernel *retained(Kernel &kernel) {
   return &kernel;
 }
 
+/// One for the process, so that it compiles each instance once.
+Kernel &standardKernel(const char *name) {
+  if (!linkedCompiler())
+    fail(KC_ERROR_UNSUPPORTED, "standard kernel '{}' needs the compiler, libkernelc, or a bundle",
+         {name});
+  static auto *const kModule = new kc_module("import \"std/all.kc\";", "<std>", {});
+  return kModule->findKernel(name, {}, nullptr);
+}
+
 } // namespace
 
 kc_status kc_device_open_for(kc_kernel *const *kernels, size_t count, const kc_options *options,
@@ -54,7 +65,11 @@ kc_status kc_module_load(const void *data, size_t bytes, const char *name,
 kc_status kc_module_load_file(const char *path, const kc_options *options, kc_module **module) {
   return guard([&] {
     kc_module *&result = KC_REQUIRED(module);
-    std::string contents = readFile(&KC_REQUIRED(path));
+    std::string_view name = &KC_REQUIRED(path);
+    bool isStandard = name.starts_with("std/") && name.ends_with(".kc") &&
+                      name.find_first_of("\"\\\n") == std::string_view::npos &&
+                      access(path, F_OK) != 0;
+    std::string contents = isStandard ? format("import \"{}\";", {name}) : readFile(path);
     result = new kc_module(contents, path, optionsOrDefault(options));
   });
 }
@@ -136,6 +151,20 @@ kc_status kc_kernel_prepare(kc_kernel *kernel, kc_device *device, const kc_argum
   return guard([&] {
     launch(KC_REQUIRED(kernel), device, arrayOf(arguments, count, "arguments"), grid,
            LaunchAction::Prepare);
+  });
+}
+
+kc_status kc_std_kernel(const char *name, kc_kernel **kernel) {
+  return guard([&] {
+    Kernel *&result = KC_REQUIRED(kernel);
+    result = retained(standardKernel(&KC_REQUIRED(name)));
+  });
+}
+
+kc_status kc_std_launch(const char *name, const kc_argument *arguments, size_t count) {
+  return guard([&] {
+    launch(standardKernel(&KC_REQUIRED(name)), nullptr, arrayOf(arguments, count, "arguments"),
+           nullptr, LaunchAction::Run);
   });
 }
 

@@ -85,8 +85,20 @@ bool overlap(const View &a, const View &b) {
 
 Allocation::Allocation(Device &owner, std::uint64_t bytes) : device(owner) {
   std::scoped_lock lock(device->mutex);
-  owned = device->driver->allocate(roundUp(std::max<std::uint64_t>(bytes, 1), 16));
+  bytes = roundUp(std::max<std::uint64_t>(bytes, 1), 16);
+  try {
+    owned = device->driver->allocate(bytes);
+  } catch (const Error &error) {
+    if (error.status != KC_ERROR_OUT_OF_MEMORY || device->spareMemory.empty())
+      throw;
+    device->spareMemory.clear();
+    device->driver->finish();
+    owned = device->driver->allocate(bytes);
+  }
 }
+
+Allocation::Allocation(Device &owner, std::unique_ptr<Memory> memory)
+    : device(owner), owned(std::move(memory)) {}
 
 Allocation::Allocation(Device &owner, Memory borrowed) : device(owner), borrowed(borrowed) {}
 

@@ -15,7 +15,12 @@ public:
   Allocation(Device &device, std::uint64_t bytes);
   /// The caller's memory, from a multiple of 256.
   Allocation(Device &device, Memory borrowed);
+  /// Memory that was used before.
+  Allocation(Device &device, std::unique_ptr<Memory> memory);
   ~Allocation();
+
+  /// For reuse, once nothing else refers to this.
+  std::unique_ptr<Memory> takeMemory() { return std::move(owned); }
 
   Memory *memory() { return owned ? owned.get() : &borrowed; }
   /// Bits of two allocations are the same memory if these are, and so are their addresses.

@@ -52,6 +52,11 @@ public:
     expect(kernel.parameters.size() == signature.parameters.size(), "parameter list");
     for (std::size_t i = 0; i < kernel.parameters.size(); ++i)
       expect(kernel.parameters[i].kind == signature.parameters[i].kind, "parameter list");
+    check(program);
+  }
+
+private:
+  void check(const Program &program) const {
     expect(signature.grid.size() <= 3, "grid");
     for (const LaunchExpr &size : signature.grid)
       (void)Expression(size, signature.parameters);
@@ -61,10 +66,22 @@ public:
     for (const Variant &variant : program.variants) {
       checkPairs(variant.specialization.aliases);
       checkLayout(variant.layout);
+      if (variant.plan)
+        checkPlan(*variant.plan, program.parts);
     }
+    for (const Program &part : program.parts)
+      ProgramChecker(part.signature).check(part);
   }
 
-private:
+  /// A step's arguments are checked against its part at launch, like anyone's.
+  void checkPlan(const Plan &plan, std::span<const Program> parts) const {
+    (void)PlanExpressions(plan, signature.parameters);
+    for (const Plan::Step &step : plan.steps)
+      expect(std::ranges::any_of(
+                 parts, [&](const Program &part) { return part.signature.instance == step.part; }),
+             "step");
+  }
+
   void expect(bool condition, const char *what) const {
     if (!condition)
       fail(KC_ERROR_BUNDLE, "'{}' has an invalid {}", {signature.instance, what});

@@ -48,6 +48,10 @@ public:
       : variants(std::move(program.variants)), bundleName(std::move(bundleName)) {
     signature = std::move(program.signature);
     inPlace = std::move(program.inPlace);
+    for (Program &part : program.parts) {
+      auto instance = std::make_shared<BundleInstance>(std::move(part), this->bundleName);
+      parts[instance->signature.instance] = instance;
+    }
   }
 
   Variant variantFor(const Capabilities &device, const Specialization &launch) const override {
@@ -60,6 +64,8 @@ public:
         continue;
       if (std::string problem = whyNot(variant, device); !problem.empty())
         reason = problem;
+      else if (std::string refusal = whyNotSteps(variant, device); !refusal.empty())
+        reason = refusal;
       else if (std::ranges::is_permutation(assumed.aliases, launch.aliases))
         return variant;
       else if (assumed.aliases.empty() && !withoutAliases)
@@ -85,7 +91,24 @@ public:
          {bundleName});
   }
 
+  std::shared_ptr<const Instance> part(const std::string &name) const override {
+    return parts.at(name);
+  }
+
 private:
+  /// Empty if the device can run every step of the variant.
+  std::string whyNotSteps(const Variant &variant, const Capabilities &device) const {
+    if (!variant.plan)
+      return {};
+    try {
+      for (const Plan::Step &step : variant.plan->steps)
+        (void)part(step.part)->variantFor(device, {});
+    } catch (const Error &error) {
+      return error.what();
+    }
+    return {};
+  }
+
   void requireTarget(std::string_view target) const {
     std::set<std::string_view> targets;
     for (const Variant &variant : variants)
@@ -101,6 +124,7 @@ private:
 
   std::vector<Variant> variants;
   std::string bundleName;
+  std::map<std::string, std::shared_ptr<const Instance>> parts;
 };
 
 bool isSameArgument(const std::string &a, const std::string &b) {

@@ -2,6 +2,7 @@
 
 #include "Graph.h"
 #include "Kernel.h"
+#include "Recipe.h"
 #include "Support.h"
 
 #include <algorithm>
@@ -66,6 +67,9 @@ const std::shared_ptr<LoadedCode> &kc_device::codeFor(const Kernel &kernel,
         other->variant.code == code->variant.code)
       return variants.emplace_back(launch, std::shared_ptr(other)).second;
   code->hasLog = std::ranges::count(code->variant.layout.bindings, Layout::kLogBinding);
-  code->executable = driver->load(code->signature, code->variant);
+  if (code->variant.plan)
+    code->recipe = std::make_shared<Recipe>(kernel, *code->variant.plan);
+  else
+    code->executable = driver->load(code->signature, code->variant);
   return variants.emplace_back(launch, std::move(code)).second;
 }

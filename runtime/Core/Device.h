@@ -6,12 +6,14 @@
 #include "Expression.h"
 #include "kernelc/Core/Driver.h"
 
+#include <map>
 #include <mutex>
 #include <unordered_map>
 
 namespace kernelc {
 
 class Allocation;
+class Recipe;
 using Device = ::kc_device;
 using Graph = ::kc_graph;
 using Kernel = ::kc_kernel;
@@ -35,7 +37,9 @@ struct LoadedCode {
   Signature signature;
   Variant variant;
   bool hasLog = false;
+  /// One of these two.
   std::unique_ptr<Executable> executable;
+  std::shared_ptr<const Recipe> recipe;
 };
 
 /// What a launch works in. It is kept between launches, so that they allocate nothing.
@@ -81,6 +85,8 @@ struct kc_device : kernelc::Counted<kc_device> {
   kernelc::LaunchScratch scratch;
   /// Collects the messages of a launch outside a graph.
   std::unique_ptr<kernelc::Memory> log;
+  /// Scratch memory that recipes have finished with, by its size in bytes.
+  std::multimap<std::uint64_t, std::unique_ptr<kernelc::Memory>> spareMemory;
   bool isTiming = false;
 
 private:

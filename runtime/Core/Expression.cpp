@@ -118,6 +118,23 @@ Expression::Expression(const LaunchExpr &source, std::span<const Parameter> para
     operands.emplace_back(operand, parameters);
 }
 
+PlanExpressions::PlanExpressions(const Plan &plan, std::vector<Parameter> parameters) {
+  for (const Plan::Scratch &scratch : plan.scratch) {
+    lengths.emplace_back(scratch.length, parameters);
+    parameters.push_back({scratch.name, Parameter::Kind::MutableBuffer, scratch.type});
+  }
+  for (const Plan::Step &step : plan.steps) {
+    steps.push_back({Expression(step.condition, parameters)});
+    for (const LaunchExpr &source : step.arguments) {
+      Argument &argument = steps.back().arguments.emplace_back();
+      if (source.op == "param" && static_cast<std::uint64_t>(source.value) < parameters.size())
+        argument.passed = source.value;
+      else
+        argument.value.emplace(source, parameters);
+    }
+  }
+}
+
 Integer Expression::evaluate(const ArgumentFacts *arguments) const {
   auto operand = [&](unsigned index) { return operands[index].evaluate(arguments); };
   switch (op) {

@@ -30,4 +30,23 @@ private:
   std::vector<Expression> operands;
 };
 
+/// Those of a recipe's plan.
+struct PlanExpressions {
+  struct Argument {
+    /// Unless it is set, parameter or scratch buffer `passed` is the argument.
+    std::optional<Expression> value;
+    std::size_t passed = 0;
+  };
+  struct Step {
+    Expression condition;
+    std::vector<Argument> arguments;
+  };
+
+  /// Throws KC_ERROR_BUNDLE if `plan` is not one over `parameters`.
+  PlanExpressions(const Plan &plan, std::vector<Parameter> parameters);
+
+  std::vector<Expression> lengths;
+  std::vector<Step> steps;
+};
+
 } // namespace kernelc

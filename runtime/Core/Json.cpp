@@ -50,9 +50,15 @@ void visitFields(T &value, Visitor visit) {
   else if constexpr (std::is_same_v<U, Variant>) {
     Code code{const_cast<std::string &>(value.code)};
     FIELD(target), FIELD(arch), FIELD(features), FIELD(specialization), FIELD(layout), FIELD(entry),
-        visit("code", code);
+        visit("code", code), FIELD(plan);
   } else if constexpr (std::is_same_v<U, Program>)
-    FIELD(signature), FIELD(inPlace), FIELD(variants);
+    FIELD(signature), FIELD(inPlace), FIELD(variants), FIELD(parts);
+  else if constexpr (std::is_same_v<U, Plan>)
+    FIELD(scratch), FIELD(steps);
+  else if constexpr (std::is_same_v<U, Plan::Scratch>)
+    FIELD(name), FIELD(type), FIELD(length);
+  else if constexpr (std::is_same_v<U, Plan::Step>)
+    FIELD(part), FIELD(condition), FIELD(arguments);
   else if constexpr (std::is_same_v<U, KernelInfo::Generic>)
     FIELD(name), FIELD(defaultValue);
   else if constexpr (std::is_same_v<U, KernelInfo::Parameter>)
@@ -166,6 +172,8 @@ public:
 
 private:
   static constexpr unsigned kMaxExpressionDepth = 512;
+  /// Of objects: a few levels, and one more for each recipe within a recipe.
+  static constexpr unsigned kMaxNesting = 8 + kMaxRecipeDepth;
 
   void expect(bool condition, const char *what) const {
     if (!condition)
@@ -209,10 +217,12 @@ private:
         read(json[i], value[i]);
     } else {
       expect(json.is_object(), "an object");
+      expect(++nesting <= kMaxNesting, "within the limit on nesting");
       visitFields(value, [&](const char *name, auto &field) {
         if (const Json *member = find(json, name))
           read(*member, field);
       });
+      --nesting;
     }
   }
 
@@ -253,6 +263,7 @@ private:
   }
 
   std::string_view codeArea;
+  unsigned nesting = 0;
   /// The latest key, for messages.
   const char *key = "the top";
 };

@@ -42,7 +42,32 @@ bool isSameForKernels(const Options &a, const Options &b) {
          a.messages.handler == b.messages.handler && a.messages.user == b.messages.user;
 }
 
+/// Adds the code of `instance` for one target, with that of the parts which its plans launch.
+void addVariants(Program &program, const Instance &instance, const std::string &target,
+                 const Options &options) {
+  std::set<std::string> launched;
+  for (Variant &variant : instance.variantsFor(target, options)) {
+    if (variant.plan)
+      for (const Plan::Step &step : variant.plan->steps)
+        launched.insert(step.part);
+    program.variants.push_back(std::move(variant));
+  }
+  for (const std::string &name : launched) {
+    std::shared_ptr<const Instance> part = instance.part(name);
+    auto known = std::ranges::find_if(
+        program.parts, [&](const Program &other) { return other.signature.instance == name; });
+    if (known == program.parts.end())
+      known = program.parts.insert(known, {part->signature, part->inPlace});
+    addVariants(*known, *part, target, options);
+  }
+}
+
 } // namespace
+
+struct kc_kernel::Part {
+  KernelInfo info;
+  std::unique_ptr<kc_kernel> kernel;
+};
 
 struct kc_kernel::Deduction {
   std::vector<Hint> hints;
@@ -85,6 +110,20 @@ kc_kernel::kc_kernel(kc_module &module, const KernelInfo &info, Options options,
 kc_kernel::~kc_kernel() {
   for (const Deduction *deduction = deductions; deduction;)
     delete std::exchange(deduction, deduction->next);
+}
+
+kc_kernel &kc_kernel::part(const std::string &partName) const {
+  std::scoped_lock lock(mutex);
+  for (const std::unique_ptr<Part> &known : parts)
+    if (known->kernel->name() == partName)
+      return *known->kernel;
+  std::shared_ptr<const Instance> found = instance->part(partName);
+  auto made = std::make_unique<Part>(Part{{.name = found->signature.name}});
+  for (const Parameter &parameter : found->signature.parameters)
+    made->info.parameters.push_back(
+        {parameter.name, parameter.kind, parameter.type.str(), parameter.type});
+  made->kernel = std::make_unique<kc_kernel>(module, made->info, options, found);
+  return *parts.emplace_back(std::move(made))->kernel;
 }
 
 void kc_kernel::checkArgumentCount(std::size_t count) const {
@@ -269,8 +308,7 @@ std::string kernelc::buildBundle(std::span<const Kernel *const> kernels, std::st
       continue;
     programs.push_back({instance.signature, instance.inPlace});
     for (const std::string &target : names)
-      for (Variant &variant : instance.variantsFor(target, options))
-        programs.back().variants.push_back(std::move(variant));
+      addVariants(programs.back(), instance, target, options);
   }
   return bundle.write();
 }

@@ -25,6 +25,9 @@ struct kc_kernel {
   kc_kernel &specialize(std::span<const kc_type *const> types);
   kc_kernel &specializeFor(std::span<const kc_argument> arguments);
 
+  /// What a step of this recipe launches.
+  kc_kernel &part(const std::string &partName) const;
+
   const std::string &name() const { return instance ? instance->signature.instance : info.name; }
   void checkArgumentCount(std::size_t count) const;
 
@@ -47,11 +50,13 @@ struct kc_kernel {
 
 private:
   struct Deduction;
+  struct Part;
 
   kc_kernel &instantiate(std::span<const kc_type *const> types);
   kc_kernel &deduce(std::span<const kc_argument> arguments);
 
-  std::mutex mutex;
+  mutable std::mutex mutex;
+  mutable std::vector<std::unique_ptr<Part>> parts;
   std::vector<std::unique_ptr<kc_kernel>> instances;
   /// A list that only grows, at its head.
   std::atomic<const Deduction *> deductions = nullptr;

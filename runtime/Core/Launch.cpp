@@ -8,6 +8,7 @@
 #include "Graph.h"
 #include "Kernel.h"
 #include "Log.h"
+#include "Recipe.h"
 #include "Support.h"
 
 #include <algorithm>
@@ -216,7 +217,11 @@ void launch(Kernel &generic, Device *chosen, std::span<const kc_argument> argume
   std::scoped_lock lock(device.mutex);
   Size3 grid = checkArguments(kernel, device, arguments, size);
   const std::shared_ptr<LoadedCode> &code = device.codeFor(kernel, device.scratch.specialization);
-  if (action == LaunchAction::Run && grid[0] && grid[1] && grid[2])
+  if (code->recipe && size)
+    fail(KC_ERROR_ARGUMENT, "'{}' is a recipe, and takes no grid", {kernel.name()});
+  if (const Recipe *recipe = code->recipe.get())
+    recipe->launch(device, arguments, action);
+  else if (action == LaunchAction::Run && grid[0] && grid[1] && grid[2])
     Launch(kernel, device, code, grid).run();
 }
 

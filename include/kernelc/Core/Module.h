@@ -52,6 +52,11 @@ public:
   virtual std::string emit(std::string_view target, kc_output output,
                            const Options &options) const = 0;
 
+  /// What a step launches, in a plan that this instance has given.
+  virtual std::shared_ptr<const Instance> part(const std::string & /*name*/) const {
+    return nullptr;
+  }
+
   Signature signature;
   /// As in Program.
   std::vector<std::array<std::uint32_t, 2>> inPlace;

@@ -120,6 +120,26 @@ struct Layout {
   static std::optional<Layout> fromJson(std::string_view json);
 };
 
+/// What a recipe does on one kind of device. Its expressions number the scratch buffers on after
+/// the parameters.
+struct Plan {
+  struct Scratch {
+    std::string name;
+    DataType type;
+    LaunchExpr length;
+  };
+  struct Step {
+    /// The Signature::instance of the part to launch.
+    std::string part;
+    LaunchExpr condition;
+    /// A bare "param" passes that parameter or scratch buffer on, whatever its type.
+    std::vector<LaunchExpr> arguments;
+  };
+
+  std::vector<Scratch> scratch;
+  std::vector<Step> steps;
+};
+
 struct Variant {
   std::string target;
   std::string arch;
@@ -130,7 +150,12 @@ struct Variant {
   /// The entry point's name in `code`.
   std::string entry;
   std::string code;
+  /// A recipe has this in place of a layout and code.
+  std::optional<Plan> plan;
 };
+
+/// How deep recipes may launch one another.
+constexpr unsigned kMaxRecipeDepth = 16;
 
 /// A kernel instance with its compiled variants, best first.
 struct Program {
@@ -138,6 +163,8 @@ struct Program {
   /// Pairs (read-only parameter, mutable parameter) that a launch may give the very same view.
   std::vector<std::array<std::uint32_t, 2>> inPlace;
   std::vector<Variant> variants;
+  /// The kernels and recipes that the plans of a recipe launch.
+  std::vector<Program> parts;
 };
 
 } // namespace kernelc

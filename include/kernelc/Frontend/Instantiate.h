@@ -20,6 +20,24 @@ struct KernelRequest {
   /// By position, the type of each value or of each buffer's elements, where it is known. These
   /// only deduce what the definitions leave open; the launch checks them against the signature.
   std::vector<std::optional<DataType>> argumentTypes;
+  /// For a step of a recipe, the file that declares the kernel. Its generic arguments are the
+  /// definitions named "KERNEL.GENERIC", which no constant can be taken for.
+  std::optional<std::uint32_t> file;
+};
+
+/// What the body of a recipe comes to on one device.
+struct RecipeOutline {
+  struct Part {
+    KernelRequest request;
+    bool isRecipe = false;
+  };
+
+  /// Its steps do not name their parts yet.
+  Plan plan;
+  /// One for each step.
+  std::vector<Part> parts;
+  /// Those for which `has(…)` was true.
+  std::set<std::string> features;
 };
 
 /// The type of each parameter (of its elements, for a buffer), or nothing where that depends on a
@@ -37,6 +55,11 @@ mlir::OwningOpRef<mlir::ModuleOp> instantiateKernel(mlir::MLIRContext &context,
                                                     const Source &source,
                                                     const KernelRequest &request, FloatMode mode,
                                                     const Capabilities &capabilities);
+
+/// instantiateKernel gives a recipe's signature, on an empty kernel. This gives the rest.
+std::optional<RecipeOutline> outlineRecipe(mlir::MLIRContext &context, const Source &source,
+                                           const KernelRequest &request, FloatMode mode,
+                                           const Capabilities &capabilities);
 
 /// Checks the main file's declarations that are not generic.
 bool checkSource(mlir::MLIRContext &context, const Source &source,

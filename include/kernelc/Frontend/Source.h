@@ -51,6 +51,7 @@ struct KernelDeclaration {
   std::vector<Generic> generics;
   std::vector<Pattern> parameters;
   bool isImported = false;
+  bool isRecipe = false;
 };
 
 class Source {

@@ -1,0 +1,121 @@
+#include "SourceInstances.h"
+
+#include "CompiledInstance.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+#include <mutex>
+
+namespace kernelc::driver {
+namespace {
+
+/// Its variants are plans, which the front end alone makes.
+class RecipeInstance final : public Instance {
+public:
+  RecipeInstance(SourceContext shared, KernelRequest asked, unsigned depth)
+      : context(std::move(shared)), request(std::move(asked)), depth(depth) {
+    signature = createKernel(context, request)->signature;
+  }
+
+  Variant variantFor(const Capabilities &device, const Specialization &) const override {
+    Session session(context.source->files());
+    std::optional<RecipeOutline> outline = outlineRecipe(
+        session.context(), *context.source, request, signature.mode, withTraits(device));
+    if (!outline)
+      session.fail(KC_ERROR_SOURCE);
+
+    Variant variant{.target = device.target};
+    // The rest are traits, which every device of the target has.
+    for (const std::string &feature : outline->features)
+      if (device.has(feature))
+        variant.features.push_back(feature);
+    for (auto [step, part] : llvm::zip(outline->plan.steps, outline->parts))
+      step.part = addPart(part);
+    variant.plan = std::move(outline->plan);
+    return variant;
+  }
+
+  std::vector<Variant> variantsFor(std::string_view target, const Options &options) const override {
+    std::vector<Variant> variants;
+    auto add = [&](const Capabilities &device) {
+      Variant variant = variantFor(device, {});
+      if (!llvm::is_contained(llvm::map_range(variants, std::mem_fn(&Variant::features)),
+                              variant.features))
+        variants.push_back(std::move(variant));
+    };
+    for (const Capabilities &profile : profilesFor(target, options))
+      add(profile);
+    // A device may lack, or hide, what every profile has.
+    Capabilities plainest = profilesFor(target, options).back();
+    for (const std::string &feature : variants.back().features)
+      plainest.remove(feature);
+    add(plainest);
+    return variants;
+  }
+
+  std::string emit(std::string_view, kc_output, const Options &) const override {
+    throw Error(KC_ERROR_ARGUMENT,
+                llvm::formatv("'{0}' is a recipe of several kernels, which only a bundle can hold",
+                              signature.instance));
+  }
+
+  std::shared_ptr<const Instance> part(const std::string &name) const override {
+    const std::scoped_lock lock(mutex);
+    return parts.at(name).instance;
+  }
+
+private:
+  struct Part {
+    KernelRequest request;
+    std::shared_ptr<const Instance> instance;
+  };
+
+  /// Gives the name by which steps know it.
+  std::string addPart(const RecipeOutline::Part &part) const {
+    const std::scoped_lock lock(mutex);
+    for (const auto &[name, known] : parts)
+      if (known.request.kernel == part.request.kernel && known.request.file == part.request.file &&
+          known.request.definitions == part.request.definitions)
+        return name;
+    std::shared_ptr<const Instance> instance = part.isRecipe
+                                                   ? createRecipe(context, part.request, depth + 1)
+                                                   : createKernel(context, part.request);
+    return parts.try_emplace(instance->signature.instance, part.request, instance).first->first;
+  }
+
+  SourceContext context;
+  KernelRequest request;
+  unsigned depth;
+  mutable std::mutex mutex;
+  mutable std::map<std::string, Part> parts;
+};
+
+} // namespace
+
+std::shared_ptr<const Instance> createKernel(const SourceContext &context,
+                                             const KernelRequest &request) {
+  const FloatMode mode = context.options.mode.value_or(FloatMode::Precise);
+  Origin origin{.files = context.source->files(), .key = context.key};
+  origin.key.add(request.kernel).add(request.file ? *request.file + 1 : 0);
+  origin.key.add(request.definitions).add(static_cast<uint64_t>(mode));
+  for (const std::optional<DataType> &type : request.argumentTypes)
+    origin.key.add(type ? type->str() : "");
+  origin.build = [source = context.source, request, mode](mlir::MLIRContext &ir,
+                                                          const Capabilities &capabilities) {
+    return instantiateKernel(ir, *source, request, mode, capabilities);
+  };
+  return createInstance(std::move(origin), context.cache, context.options);
+}
+
+std::shared_ptr<const Instance> createRecipe(const SourceContext &context,
+                                             const KernelRequest &request, unsigned depth) {
+  if (depth == kMaxRecipeDepth)
+    throw Error(KC_ERROR_SOURCE,
+                llvm::formatv("{0}: error: at '{1}', recipes launch one another deeper than the "
+                              "limit of {2}",
+                              context.source->files()[request.file.value_or(0)].name,
+                              request.kernel, kMaxRecipeDepth));
+  return std::make_shared<RecipeInstance>(context, request, depth);
+}
+
+} // namespace kernelc::driver

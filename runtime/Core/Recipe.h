@@ -1,0 +1,28 @@
+// Runs a recipe's plan: finds scratch memory, then launches each step as a caller would.
+
+#pragma once
+
+#include "Launch.h"
+#include "TypeHandle.h"
+
+namespace kernelc {
+
+class Recipe {
+public:
+  Recipe(const Kernel &recipe, const Plan &plan);
+
+  /// Needs the device's lock, and `arguments` to be the last that were checked.
+  void launch(Device &device, std::span<const kc_argument> arguments, LaunchAction action) const;
+
+private:
+  void launchSteps(Device &device, std::span<const kc_argument> values,
+                   std::span<const ArgumentFacts> facts, LaunchAction action) const;
+
+  const Kernel &recipe;
+  PlanExpressions expressions;
+  std::vector<const kc_type *> scratchTypes;
+  /// What each step launches.
+  std::vector<Kernel *> parts;
+};
+
+} // namespace kernelc
