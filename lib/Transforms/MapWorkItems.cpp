@@ -159,6 +159,8 @@ void WorkItemMapping::mapFreeKernel() {
 
   scf::ForOp loop = wrapInLoop(body);
   unsigned lanes = chooseLanes(loop, capabilities);
+  if (lanes > 1 && !canWidenWithOwnLocals(loop, lanes))
+    lanes = 1;
   recordOwnership(kernel, loop, lanes, !uses(IdKind::global_id, 1) && !uses(IdKind::global_id, 2));
   words.layout.threads = threads;
   unsigned steps = lanes > 1 ? chooseSteps(loop, lanes, capabilities) : 1;

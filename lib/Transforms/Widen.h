@@ -14,6 +14,8 @@ constexpr llvm::StringLiteral kLikelyAlignedAttr = "kc.likely_aligned";
 
 /// The shapes in the body of a loop over work-items that starts at a multiple of `lanes`.
 LaneShapes shapesOf(mlir::scf::ForOp loop, unsigned lanes);
+/// Whether `loop` can still be widened once `replicate` has given each lane its own local memory.
+bool canWidenWithOwnLocals(mlir::scf::ForOp loop, unsigned lanes);
 
 /// How many trips of a loop over work-items should run as one: a power of two.
 unsigned chooseLanes(mlir::scf::ForOp loop, const Capabilities &capabilities,

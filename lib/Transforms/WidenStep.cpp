@@ -23,6 +23,19 @@ LaneShapes shapesOf(scf::ForOp loop, unsigned lanes) {
   return {*loop.getBody(), lanes, counterShape(loop, lanes)};
 }
 
+bool canWidenWithOwnLocals(scf::ForOp loop, unsigned lanes) {
+  DenseMap<Value, Shape> given = counterShape(loop, lanes);
+  for (kc::AccessOpInterface access : collect<kc::AccessOpInterface>(loop)) {
+    if (access.getMemory().getType().getSpace() != kc::Space::local)
+      continue;
+    if (isa<VectorType>(access.getAccessType()))
+      return false;
+    for (Value loaded : access->getResults())
+      given[loaded] = Shape::varying();
+  }
+  return LaneShapes(*loop.getBody(), lanes, std::move(given)).canWiden();
+}
+
 namespace {
 
 /// The comparisons that can be settled for all lanes before the vector code starts.
@@ -143,6 +156,8 @@ static void writeScalarCode(Builder &b, scf::ForOp loop, const Steps &steps) {
     auto copy = cast<scf::ForOp>(b.clone(*loop));
     copy.setLowerBound(first);
     copy.setUpperBound(end);
+    for (Operation *tail : {copy.getOperation(), copy->getParentOp()})
+      tail->setAttr("kc.tail", b.getUnitAttr());
     return Values();
   });
 }

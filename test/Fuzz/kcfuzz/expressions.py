@@ -228,7 +228,8 @@ class Expressions:
         if template.startswith("(") and type_.is_float | (type_.lanes == 1):
             narrow = self._where(lambda t: t.times(type_.lanes).compute == type_)
             operand = random.choice([type_, *narrow]).times(type_.lanes)
-        return self._form(type_, template, operand)
+        # A lane's index would bind tighter than a prefix operator.
+        return self._form(type_, f"({template})" if template[0] in "~-" else template, operand)
 
     def _condition(self, type_: Type) -> Node | None:
         if not type_.is_bool:
