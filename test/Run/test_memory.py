@@ -144,7 +144,8 @@ def test_more_scalars_than_push_constants_hold(runner):
 
 @pytest.mark.plain
 def test_many_buffers_work_or_name_the_limit(runner):
-    source = sum_kernel([f"a{k}: []u32" for k in range(12)], [f"a{k}[0] * {k}" for k in range(12)])
+    terms = [f"a{k}[0] * {k + 1}" for k in range(12)]
+    source = sum_kernel([f"a{k}: []u32" for k in range(12)], terms)
     inputs = [np.array([100 + k], np.uint32) for k in range(12)]
     try:
         outcome = runner.run(source, "total", Out("u32", 1), *inputs)[0]
@@ -154,7 +155,7 @@ def test_many_buffers_work_or_name_the_limit(runner):
         assert runner.name == "webgpu"
         assert "13" in outcome
     else:
-        assert outcome == sum(k * (100 + k) for k in range(12))
+        assert outcome == sum((k + 1) * (100 + k) for k in range(12))
 
 
 @pytest.mark.full
