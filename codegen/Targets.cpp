@@ -7,13 +7,8 @@ namespace kernelc {
 llvm::ArrayRef<const Target *> allTargets() {
   static const std::vector<const Target *> targets = {
       // One per line, in the order that users see them.
-      &ptxTarget(),
-      &openclTarget(),
-      &spirvTarget(),
-      &glslTarget(),
-      &wgslTarget(),
-      &wasmTarget(),
-      &cpuTarget(),
+      &ptxTarget(),  &openclTarget(), &spirvTarget(), &glslTarget(),
+      &wgslTarget(), &webglTarget(),  &wasmTarget(),  &cpuTarget(),
   };
   return targets;
 }

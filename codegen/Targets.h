@@ -11,6 +11,7 @@ const Target &openclTarget();
 const Target &spirvTarget();
 const Target &glslTarget();
 const Target &wgslTarget();
+const Target &webglTarget();
 const Target &wasmTarget();
 const Target &cpuTarget();
 

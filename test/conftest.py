@@ -84,6 +84,18 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.skip(reason="only the runtime library is installed"))
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """A kernel that needs what WebGL lacks must be refused there, naming devices that have it."""
+    try:
+        return (yield)
+    except kernelc.UnsupportedError as error:
+        runner = item.funcargs.get("runner")
+        if runner and runner.name == "webgl" and "; use cuda" in str(error):
+            pytest.skip(str(error).partition("error: ")[2].partition(";")[0])
+        raise
+
+
 @functools.cache
 def open_device(name, hidden):
     return kernelc.Device(name, without=hidden)

@@ -1,2 +1,2 @@
-kernelc_add_compiler_library(KernelcGLSLTarget GLSLTarget.cpp)
-target_link_libraries(KernelcGLSLTarget PRIVATE KernelcSource)
+kernelc_add_compiler_library(KernelcGLSLTarget GLSLFamily.cpp GLSLTarget.cpp WebGLTarget.cpp)
+target_link_libraries(KernelcGLSLTarget PRIVATE KernelcSource KernelcTransforms)

@@ -17,6 +17,8 @@ kernelc_add_compiler_library(KernelcTransforms
   PredicateSubgroups.cpp
   PromoteLocalMemory.cpp
   ProveUniformity.cpp
+  Raster/CheckRaster.cpp
+  Raster/DeferStores.cpp
   Regions.cpp
   RelaxBarriers.cpp
   RemoveDeadCode.cpp

@@ -116,6 +116,9 @@ unsigned chooseSteps(scf::ForOp loop, unsigned lanes, const Capabilities &capabi
 }
 
 unsigned chooseLanes(scf::ForOp loop, const Capabilities &capabilities, unsigned limit) {
+  // Each of a vertex's writes runs all of it again.
+  if (capabilities.has("raster"))
+    return 1;
   LaneShapes shapes = shapesOf(loop, limit);
   unsigned registerBits = capabilities.has("simd") ? capabilities.limits.simdBytes * 8 : 0;
   unsigned lanes = lanesForMemory(trafficOf(loop, shapes, capabilities));

@@ -56,7 +56,8 @@ static LogicalResult settleWidths(Value memory, const Capabilities &capabilities
   auto accesses = llvm::map_to_vector(
       llvm::make_filter_range(memory.getUsers(), llvm::IsaPred<Access>), llvm::CastTo<Access>);
   bool isAliased = canAlias(memory, capabilities);
-  unsigned limit = widthLimit(memory, accesses, isAliased);
+  // A texel is one word.
+  unsigned limit = capabilities.has("raster") ? 32 : widthLimit(memory, accesses, isAliased);
   bool isScalar = llvm::any_of(accesses, [](Operation *op) { return isa<kc::AtomicOp>(op); });
   MLIRContext *context = memory.getContext();
   Type piece = isScalar ? IntegerType::get(context, limit)

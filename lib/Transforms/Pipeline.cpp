@@ -7,6 +7,7 @@
 #include "kernelc/Transforms/Lowering.h"
 #include "kernelc/Transforms/Numerics.h"
 #include "kernelc/Transforms/Passes.h"
+#include "kernelc/Transforms/Raster.h"
 
 #include "mlir/IR/Verifier.h"
 #include "llvm/Support/Process.h"
@@ -20,6 +21,7 @@ namespace kernelc {
 static constexpr NamedPass kSimplify = {"simplify", simplify};
 
 static constexpr NamedPass kPipeline[] = {
+    {"check-raster", checkRaster},
     // First, so that every analysis sees what the launch guarantees.
     {"lower-parameters", lowerParameters},
     {"lower-bounds-checks", lowerBoundsChecks},
@@ -45,6 +47,7 @@ static constexpr NamedPass kPipeline[] = {
     // After widening, which decides how wide an access is and which thread owns a word.
     {"split-lane-accesses", splitLaneAccesses},
     kSimplify,
+    {"defer-stores", deferStores},
     {"combine-accesses", combineAccesses},
     {"expand-atomics", expandAtomics},
     {"pack-memory", packMemory},

@@ -1,4 +1,4 @@
-// The wasm and webgpu drivers. Each forwards its calls to a Node process of its own, where the
+// The wasm, webgpu and webgl drivers. Each forwards its calls to a Node process of its own, where the
 // devices of runtime/Web do the work and the buffers stay.
 
 #include "HostProcess.h"
@@ -269,6 +269,11 @@ std::vector<DeviceInfo> list() {
   return devices;
 }
 
+/// Looking for devices should not start a browser.
+std::vector<DeviceInfo> listNothing() {
+  throw Error(KC_ERROR_NO_DEVICE, "it starts headless Chromium, so it is used only when named");
+}
+
 } // namespace
 } // namespace kernelc::bridge
 
@@ -277,5 +282,6 @@ namespace kernelc {
 const DriverFactory kWasmDriver = {"wasm", bridge::list<kWasmDriver>, bridge::open<kWasmDriver>};
 const DriverFactory kWebGPUDriver = {"webgpu", bridge::list<kWebGPUDriver>,
                                      bridge::open<kWebGPUDriver>};
+const DriverFactory kWebGLDriver = {"webgl", bridge::listNothing, bridge::open<kWebGLDriver>};
 
 } // namespace kernelc

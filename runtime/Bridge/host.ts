@@ -56,7 +56,7 @@ const send: Send = (header, payload) => {
 
 try {
   const [device, threads] = process.argv.slice(2) as [keyof typeof backends, string];
-  const browser = process.env.KERNELC_BROWSER;
+  const browser = process.env.KERNELC_BROWSER || (device === "webgl" && "chromium");
   if (browser) {
     const isolated = process.env.KERNELC_BROWSER_ISOLATED !== "0";
     receiver = new BrowserRelay(browser, { device, threads }, isolated, socket);

@@ -12,7 +12,8 @@ namespace {
 
 std::vector<const DriverFactory *> allDrivers() {
   std::vector<const DriverFactory *> drivers = {&kCUDADriver, &kVulkanDriver, &kOpenCLDriver,
-                                                &kCPUDriver,  &kWebGPUDriver, &kWasmDriver};
+                                                &kCPUDriver,  &kWebGPUDriver, &kWasmDriver,
+                                                &kWebGLDriver};
   if (const Compiler *compiler = linkedCompiler(); compiler && compiler->reference)
     drivers.push_back(compiler->reference);
   return drivers;
@@ -172,8 +173,6 @@ Device *openDevice(std::string_view name, const Options &options) {
   }
   if (driverName == "ref")
     fail(KC_ERROR_NO_DEVICE, "device 'ref' is absent: it needs the compiler, libkernelc");
-  if (driverName == "webgl")
-    fail(KC_ERROR_NO_DEVICE, "device 'webgl' is absent: it needs a browser");
   fail(KC_ERROR_USAGE, "unknown device '{}'; the devices are: {}", {name, known});
 }
 

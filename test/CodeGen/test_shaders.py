@@ -107,6 +107,23 @@ def test_glslang_accepts_glsl(tmp_path):
         glslang(path)
 
 
+def test_glslang_accepts_glsl_es(tmp_path):
+    files = []
+    for path in CORPUS:
+        module = kernelc.load(path)
+        for name in module:
+            try:
+                code = module[name].compile("webgl")
+            except kernelc.UnsupportedError as error:
+                if "; use cuda" not in str(error):
+                    raise
+                continue
+            files.append(tmp_path / f"{path.stem}.{name}.vert")
+            files[-1].write_bytes(code)
+    assert len(files) > 25
+    run_tool("glslangValidator", *files)
+
+
 def test_tint_accepts_wgsl(tmp_path):
     if not (ROOT / "node_modules/webgpu").is_dir():
         missing("the npm package webgpu")

@@ -75,7 +75,7 @@ test("the page edits and runs kernels", { skip: support.needsChromium }, async (
   await page.goto(url);
   await devices.waitFor();
 
-  await context.test("every example runs on both devices", async () => {
+  await context.test("every example runs on every device", async () => {
     for (let index = 0; index < (await page.locator("#example option").count()); index++) {
       if (index) await page.selectOption("#example", { index });
       await finished();
@@ -108,7 +108,10 @@ test("the page edits and runs kernels", { skip: support.needsChromium }, async (
     await page.fill("#arguments", "x=1,2,3 y=zeros:3 a=7");
     await page.click("#run");
     await finished();
-    assert.match(await devices.innerText(), /same bits as wasm/);
+    assert.match(
+      await devices.innerText(),
+      /webgpu.*same bits as wasm[^]*webgl.*same bits as wasm/,
+    );
     const cells = await page.locator(".values td").allInnerTexts();
     assert.equal(cells.join(" "), "0 1 7 7 1 2 14 14 2 3 21 21");
   });

@@ -149,6 +149,6 @@ struct DriverFactory {
 };
 
 extern const DriverFactory kCPUDriver, kCUDADriver, kOpenCLDriver, kVulkanDriver, kWasmDriver,
-    kWebGPUDriver;
+    kWebGLDriver, kWebGPUDriver;
 
 } // namespace kernelc

@@ -12,7 +12,7 @@ import { parseType } from "./types.js";
 import type { Scalar, ScalarOf } from "./types.js";
 import { WebGPUBackend } from "./webgpu/backend.js";
 
-export type DeviceName = "webgpu" | "wasm";
+export type DeviceName = "webgpu" | "wasm" | "webgl";
 
 // The page's own WebGPU objects, described so that users need no WebGPU declarations.
 export interface ExternalGPUDevice {
@@ -165,8 +165,7 @@ export class Device {
 
   /** Stops the device's workers and abandons unfinished work. */
   close(): void {
-    if (!this.queue.closed) this.queue.backend.close();
-    this.queue.closed = true;
+    this.queue.close();
   }
 }
 
@@ -189,7 +188,7 @@ export async function openDevice(
   const known = Object.keys(backends) as DeviceName[];
   const names = device === "auto" ? known : [device].flat();
   const unknown = names.find((name) => !known.includes(name));
-  if (unknown) fail("input", `there is no device '${unknown}', only ${known.join(" and ")}`);
+  if (unknown) fail("input", `there is no device '${unknown}', only ${known.join(", ")}`);
   if (threads !== undefined && !(Number.isInteger(threads) && threads >= 1 && threads <= 256)) {
     fail("input", `threads must be from 1 to 256, not ${threads}`);
   }
@@ -204,8 +203,9 @@ export async function openDevice(
       reason = whyUnsuited(backend, instances);
       if (reason) {
         backend.close();
-      } else if (backend.info.software && device === "auto" && !gpuDevice && !lastResort) {
-        lastResort = backend;
+      } else if (backend.info.software && device === "auto" && !gpuDevice) {
+        if (lastResort) backend.close();
+        lastResort ??= backend;
         reason = `${backend.info.description} is a software driver, slower than wasm`;
       } else {
         lastResort?.close();

@@ -4,6 +4,7 @@ import type { Backend } from "./backend.js";
 import { fail } from "./errors.js";
 import { WasmBackend } from "./wasm/backend.js";
 import type { SpawnWorker } from "./wasm/pool.js";
+import { WebGLBackend } from "./webgl/backend.js";
 import { requestAdapter, requestDevice } from "./webgpu/adapter.js";
 import { WebGPUBackend } from "./webgpu/backend.js";
 
@@ -82,5 +83,9 @@ export const backends = {
     const { cores, workers, yieldTurn } = platform;
     const options = { threads: threads || cores(), spawn: workers(), dedicated, yieldTurn };
     return Promise.resolve(new WasmBackend(options));
+  },
+
+  webgl(): Promise<Backend> {
+    return Promise.resolve(new WebGLBackend(platform.yieldTurn));
   },
 };

@@ -7,7 +7,7 @@ import { asArray, parseType } from "../../../runtime/Web/src/types.js";
 import { compileBundle } from "./compiler.js";
 import type { Source } from "./compiler.js";
 
-export const targets: Record<DeviceName, string> = { wasm: "wasm", webgpu: "wgsl" };
+export const targets: Record<DeviceName, string> = { wasm: "wasm", webgpu: "wgsl", webgl: "webgl" };
 
 export interface Launch {
   source: Source;
