@@ -107,8 +107,12 @@ void bypassCacheIfLarge(Function &entry, const Layout &layout) {
       bytesPerGroup = std::max<uint64_t>(bytesPerGroup, bitsOf(store->getValueOperand()) / 8);
     }
   }
-  if (stores.empty())
+  // Only the entry point knows the size of the launch.
+  if (stores.empty() || !entry.hasExternalLinkage()) {
+    for (StoreInst *store : stores)
+      store->setMetadata(LLVMContext::MD_nontemporal, nullptr);
     return;
+  }
 
   // A dimension that the code does not depend on has no word, and counts as 1.
   IRBuilder<> b(entry.getEntryBlock().getTerminator());

@@ -12,6 +12,7 @@ add_library(KernelcLLVMTargets STATIC
   LaneAccess.cpp
   Math.cpp
   Memory.cpp
+  Outline.cpp
   SerialTranslator.cpp
   Translator.cpp
   TuneLanes.cpp

@@ -28,6 +28,15 @@ void addIncoming(ArrayRef<Value *> phis, ArrayRef<Value *> incoming, BasicBlock 
     cast<PHINode>(phi)->addIncoming(value, from);
 }
 
+/// A GPU driver would otherwise spend its time unrolling a loop that rarely runs.
+void forbidUnrolling(BasicBlock *latch) {
+  LLVMContext &context = latch->getContext();
+  MDNode *hint = MDNode::get(context, MDString::get(context, "llvm.loop.unroll.disable"));
+  MDNode *loop = MDNode::getDistinct(context, {nullptr, hint});
+  loop->replaceOperandWith(0, loop);
+  latch->getTerminator()->setMetadata(LLVMContext::MD_loop, loop);
+}
+
 /// Names that a linker, an assembler or LLVM itself gives a meaning.
 bool isReserved(StringRef name) {
   return name.empty() || name == "_" || name.starts_with("__") || isDigit(name.front()) ||
@@ -48,11 +57,15 @@ mlir::LogicalResult Translator::run() {
   if (isReserved(entry))
     entry = "kernel_" + entry;
   createAliasScopes(kernel);
+  // On a GPU a call costs registers, and the driver would inline it again.
+  if (capabilities.has("serial"))
+    planRuns();
   translateKernel(kernel);
   while (!undefinedFunctions.empty()) {
     kc::FuncOp function = undefinedFunctions.pop_back_val();
     translateFunction(function, functions.lookup(function));
   }
+  outlineRuns();
   return mlir::failure(hasFailed);
 }
 
@@ -251,10 +264,10 @@ void Translator::translateWhile(scf::WhileOp op) {
 }
 
 ValueList Translator::translateBlock(mlir::Block &block) {
-  for (mlir::Operation &op : block) {
-    if (op.hasTrait<mlir::OpTrait::IsTerminator>())
-      return valuesOf(op.getOperands());
-    translate(&op);
+  for (mlir::Operation *op = block.empty() ? nullptr : &block.front(); op; op = op->getNextNode()) {
+    if (op->hasTrait<mlir::OpTrait::IsTerminator>())
+      return valuesOf(op->getOperands());
+    op = translateRun(op);
   }
   return {};
 }
@@ -283,6 +296,8 @@ void Translator::translate(mlir::Operation *op) {
         bindAll(loop.getResults(),
                 countedLoop(valueOf(loop.getLowerBound()), valueOf(loop.getUpperBound()),
                             valuesOf(loop.getInitArgs()), body));
+        if (loop->hasAttr("kc.tail"))
+          forbidUnrolling(cast<PHINode>(valueOf(loop.getInductionVar()))->getIncomingBlock(1));
       })
       .Case([&](scf::WhileOp loop) { translateWhile(loop); })
       .Case([&](kc::CallOp call) { translateCall(call); })

@@ -108,6 +108,12 @@ private:
   Value *atomic(kc::AtomicOp op);
   void createAliasScopes(kc::KernelOp kernel);
 
+  // Outline.cpp.
+  void planRuns();
+  /// Translates `first` and the rest of the run that it starts, if any. Returns the last of them.
+  mlir::Operation *translateRun(mlir::Operation *first);
+  void outlineRuns();
+
   struct AliasScope {
     llvm::MDNode *own;
     llvm::MDNode *others;
@@ -118,6 +124,8 @@ private:
   llvm::DenseMap<mlir::Attribute, llvm::GlobalVariable *> tables;
   llvm::DenseMap<kc::FuncOp, llvm::Function *> functions;
   llvm::SmallVector<kc::FuncOp> undefinedFunctions;
+  llvm::DenseMap<mlir::Operation *, mlir::Operation *> runEnds;
+  std::vector<std::vector<llvm::BasicBlock *>> runs;
   mlir::SymbolTable symbols;
   bool hasFailed = false;
 };

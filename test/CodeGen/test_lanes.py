@@ -83,3 +83,27 @@ def test_launch_larger_than_any_cache(device, rng):
     x = np.resize(block, (8 << 20) + 77)
     (actual,) = rows(device, "u8", "u32", ["a * 3 + 1"], x, x)
     assert np.array_equal(actual, x.astype(np.uint32) * 3 + 1)
+
+
+def test_kernel_that_is_cut_into_functions(device, rng):
+    steps = range(450)
+    body = "".join(
+        f"total = total * 3 + x[(i * 7 + {n}) % len(x)];\n"
+        f"if total % 4 == {n % 4} {{ kept[total % 8] += x[i]; }}\n"
+        for n in steps
+    )
+    kernel = kernelc.compile(
+        "kernel long(x: []u32, y: []mut u32) { let i = global_id(0); var total = i;\n"
+        f"var kept: [8]u32; for round in 0..2 {{\n{body}}} y[i] = total + kept[i % 8]; }}"
+    ).long
+    assert kernel.compile("cpu", emit="llvm").count(b"define internal") > 1
+
+    x = random(rng, "u32", 37)
+    i = np.arange(len(x), dtype=np.uint32)
+    total, kept = i, np.zeros((len(x), 8), np.uint32)
+    for n in [*steps, *steps]:
+        total = total * 3 + x[(i * 7 + n) % len(x)]
+        kept[i, total % 8] += x * (total % 4 == n % 4)
+    y = device.allocate("u32", len(x))
+    kernel(device.upload(x), y)
+    assert_bits(y.download(), total + kept[i, i % 8])
