@@ -58,7 +58,7 @@ export interface Work {
 export class Queue {
   readonly backend: Backend;
   recording: Work | undefined;
-  closed = false;
+  private closed = false;
   private readonly print: (line: string) => void;
   /** Settles once every log so far has been reported. */
   private reports: Promise<unknown> | undefined;
@@ -70,6 +70,13 @@ export class Queue {
   constructor(backend: Backend, print: (line: string) => void) {
     this.backend = backend;
     this.print = print;
+  }
+
+  close(): void {
+    if (this.closed) return;
+    this.closed = true;
+    for (const allocation of this.scratchSlots) allocation.free();
+    this.backend.close();
   }
 
   checkOpen(): void {
