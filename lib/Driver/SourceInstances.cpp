@@ -43,10 +43,17 @@ public:
                               variant.features))
         variants.push_back(std::move(variant));
     };
-    for (const Capabilities &profile : profilesFor(target, options))
+    const std::vector<Capabilities> profiles = profilesFor(target, options);
+    // No API promises this, so most profiles lack it; but a plan says whether it needs it.
+    if (Capabilities best = profiles.front();
+        withTraits(best).has("fence") && !llvm::is_contained(options.without, "forward-progress")) {
+      best.features.insert("forward-progress");
+      add(best);
+    }
+    for (const Capabilities &profile : profiles)
       add(profile);
     // A device may lack, or hide, what every profile has.
-    Capabilities plainest = profilesFor(target, options).back();
+    Capabilities plainest = profiles.back();
     for (const std::string &feature : variants.back().features)
       plainest.remove(feature);
     add(plainest);

@@ -107,3 +107,29 @@ def test_example_in_the_manual(language, source, expected, tmp_path):
 
 def test_every_example_in_the_manual_is_run():
     assert len(EXAMPLES) == MANUAL.read_text().count("int main(") > 0
+
+
+@pytest.mark.parametrize(("language", "compilers"), [("C", ("cc",)), ("C++", ("c++",))])
+def test_the_standard_kernels_are_one_line(tmp_path, language, compilers):
+    manual = (ROOT / "docs/standard-kernels.md").read_text()
+    line = re.search(rf"\| {re.escape(language)} \| `(.*)` \|", manual)[1]
+    header, keys = ("h", "buffer") if language == "C" else ("hpp", "kernelc::AnyBuffer(buffer)")
+    source = tmp_path / ("main.c" if language == "C" else "main.cpp")
+    source.write_text(f"""
+        #include <kernelc/kernelc.{header}>
+        #include <stdio.h>
+        int main(void) {{
+          int32_t data[] = {{5, -2, 3}};
+          kc_device *device; const kc_type *type; kc_buffer *buffer;
+          if (kc_device_open("cpu", NULL, &device) || kc_type_parse("i32", &type) ||
+              kc_buffer_borrow(device, type, 3, data, NULL, NULL, &buffer))
+            return 1;
+          {"kc_buffer *" if language == "C" else "auto"} keys = {keys};
+          {line}
+          kc_device_finish(device);
+          printf("%d %d %d", data[0], data[1], data[2]);
+        }}""")
+    standard = "-std=c11" if language == "C" else "-std=c++20"
+    flags = [standard, f"-I{ROOT}/include", f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib"]
+    run(tool(*compilers), source, *flags, "-lkernelc", "-o", tmp_path / "main")
+    assert run(tmp_path / "main").stdout == "-2 3 5"

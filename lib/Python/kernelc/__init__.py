@@ -3,7 +3,7 @@
 from kernelc import _library  # noqa: F401 (it must come before the extension)
 
 # isort: split
-from kernelc import _native
+from kernelc import _native, std
 from kernelc._arrays import view
 from kernelc._device import Buffer, Device, DeviceInfo, Graph, devices
 from kernelc._errors import (
@@ -48,5 +48,6 @@ __all__ = [
     "dtype",
     "has_compiler",
     "load",
+    "std",
     "view",
 ]

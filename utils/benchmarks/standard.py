@@ -1,0 +1,184 @@
+"""The standard kernels beside PyTorch, CUB and std::sort."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import statistics
+import subprocess
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import kernelc
+import peers
+from bench import BLOCK, PORTABLE_GPUS, Bench, Skip, Timing, check, once, repeated
+
+SOURCE = 'import "std/all.kc";'
+STREAM_LENGTH = 1 << 28
+GPU_KEYS, CPU_KEYS = 1 << 26, 1 << 24
+#: The C++ name of each type, and the mask of `random_masked`.
+CUB_TYPES = {
+    "f32": ("float", 0xFF7FFFFF),
+    "u32": ("std::uint32_t", 0xFFFFFFFF),
+    "bf16": ("__nv_bfloat16", 0xFF7FFF7F),
+    "u8": ("std::uint8_t", 0xFFFFFFFF),
+}
+KEY_TYPES = ("u32", "bf16", "u8")
+
+
+class Program:
+    """A peer that is compiled in the background, and prints its time in seconds."""
+
+    def __init__(self, folder: str, compiler: str, source: str, *flags: str) -> None:
+        self.compiler, self.path = compiler, Path(tempfile.mkdtemp(dir=folder)) / "peer"
+        found = shutil.which(compiler, path=os.environ["PATH"] + ":/usr/local/cuda/bin")
+        self.build = None
+        if found:
+            command = [found, "-O3", *flags, str(peers.HERE / source), "-o", str(self.path)]
+            self.build = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+        self.complaint: str | None = None
+
+    def wait(self) -> None:
+        if self.build and self.complaint is None:
+            self.complaint = self.build.communicate()[1]
+
+    def seconds(self, *arguments: int) -> float:
+        if not self.build:
+            raise Skip(f"{self.compiler} is not installed")
+        self.wait()
+        if self.build.returncode:
+            raise RuntimeError(self.complaint)
+        return float(subprocess.check_output([self.path, *map(str, arguments)]))
+
+
+def random_fill(bench: Bench, type: str) -> Timing:
+    device = bench.device("cuda")
+    out = device.allocate(type, bench.size(STREAM_LENGTH))
+    launch = bench.bind(device, SOURCE, "random_uniform", out, 1, 0)
+    check(
+        out[len(out) - BLOCK :].download().astype(np.float64).mean(keepdims=True),
+        np.array([0.5]),
+        0.02,
+    )
+    return bench.time(device, launch, out.nbytes)
+
+
+def torch_fill(bench: Bench, type: str) -> Timing:
+    out = peers.torch_random(type, bench.size(STREAM_LENGTH))
+    return Timing(peers.torch_seconds(out.uniform_), out.nbytes)
+
+
+def stream(bench: Bench, name: str, kernel: str, **constants: Any) -> Timing:
+    """Sums of small whole numbers that come to zero are exact in any order."""
+    device, length = bench.device(name), bench.size(STREAM_LENGTH)
+    half = np.random.default_rng(0).integers(0, 8, BLOCK // 2).astype(np.float32)
+    block = np.concatenate([half, -half])
+    x = repeated(device, block, length)
+    x[:1].write(block[:1] + 1)
+    out = device.allocate("f32", 1 if kernel == "reduce_sum" else length)
+    launch = bench.bind(device, SOURCE, kernel, x, out, **constants)
+    count = min(len(out), BLOCK)
+    check(out[len(out) - count :].download(), np.cumsum(block)[-count:] + 1)
+    return bench.time(device, launch, x.nbytes + (out.nbytes if len(out) > 1 else 0))
+
+
+def cub_stream(bench: Bench, program: Program, buffers: int) -> Timing:
+    length = bench.size(STREAM_LENGTH)
+    return Timing(program.seconds(length, CUB_TYPES["f32"][1]), 4 * length * buffers)
+
+
+@once
+def sort(bench: Bench, name: str, type: str, **constants: Any) -> Timing:
+    device, length = bench.device(name), bench.size(CPU_KEYS if name == "cpu" else GPU_KEYS)
+    unsorted, keys = (device.allocate(type, length) for _ in range(2))
+    bench.bind(device, SOURCE, "random_masked", unsorted, 1, 0)
+    keys.write(unsorted)
+    launch = bench.bind(device, SOURCE, "sort", keys, **constants)
+
+    before, after = unsorted.download(), keys.download()
+    values = after.astype(np.float32) if type == "bf16" else after
+    codes = f"u{after.itemsize}"
+    if (values[1:] < values[:-1]).any() or before.view(codes).sum() != after.view(codes).sum():
+        raise ValueError("the keys are not sorted")
+
+    def sample() -> float:
+        keys.write(unsorted)
+        return device.time(launch)
+
+    return Timing(statistics.median(sample() for _ in range(1 if bench.is_smoke else 7)))
+
+
+def peer_sort(bench: Bench, program: Program, length: int, type: str) -> Timing:
+    return Timing(program.seconds(bench.size(length), CUB_TYPES[type][1]))
+
+
+def run(bench: Bench) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        if "cuda" in bench.wanted and any(i.name == "cuda" for i in kernelc.devices()):
+            run_cuda(bench, folder)
+        for name in PORTABLE_GPUS:
+            for type in KEY_TYPES:
+                ours, on_cuda = (partial(sort, bench, device, type) for device in (name, "cuda"))
+                target = 0.6 if name == "vulkan" else None
+                bench.compare(f"sort {type}", name, ours, "cuda", on_cuda, target)
+        if "cpu" in bench.wanted:
+            program = Program(folder, "c++", "std_sort.cc", "-std=c++20")
+            program.wait()
+            theirs = partial(peer_sort, bench, program, CPU_KEYS, "u32")
+            bench.compare(
+                "sort u32", "cpu", partial(sort, bench, "cpu", "u32"), "std::sort", theirs, 4
+            )
+
+
+def run_cuda(bench: Bench, folder: str) -> None:
+    def cub(work: str, type: str) -> Program:
+        flags = ("-std=c++17", "-arch=native", f"-D{work}", f"-DELEMENT={CUB_TYPES[type][0]}")
+        return Program(folder, "nvcc", "cub.cu", *flags)
+
+    reduce, scan = cub("REDUCE", "f32"), cub("SCAN", "f32")
+    sorts = {type: cub("SORT", type) for type in KEY_TYPES}
+    for type in ("f32", "bf16"):
+        ours, theirs = (partial(fill, bench, type) for fill in (random_fill, torch_fill))
+        bench.compare(f"random fill {type}", "cuda", ours, "PyTorch", theirs, 1.2)
+    for kernel, program, buffers, target in (
+        ("reduce_sum", reduce, 1, 0.95),
+        ("inclusive_scan", scan, 2, 0.85),
+    ):
+        ours, theirs = (
+            partial(stream, bench, "cuda", kernel),
+            partial(cub_stream, bench, program, buffers),
+        )
+        bench.compare(f"{kernel} f32", "cuda", ours, "CUB", theirs, target)
+    for type, program in sorts.items():
+        theirs = partial(peer_sort, bench, program, GPU_KEYS, type)
+        bench.compare(
+            f"sort {type}", "cuda", partial(sort, bench, "cuda", type), "CUB", theirs, 0.8
+        )
+    for program in (reduce, scan, *sorts.values()):
+        program.wait()
+
+
+def tune(bench: Bench) -> None:
+    """Other tile sizes beside the defaults."""
+    for name in ("cuda", "vulkan"):
+        for group, items in (
+            (256, 12),
+            (256, 16),
+            (256, 20),
+            (256, 32),
+            (384, 16),
+            (384, 20),
+            (512, 14),
+        ):
+            for type in ("u32", "bf16"):
+                ours = partial(sort, bench, name, type, SORT_GROUP=group, SORT_ITEMS=items)
+                default = partial(sort, bench, name, type)
+                bench.compare(f"sort {type} {group}x{items}", name, ours, "default", default, None)
+    default = partial(once(stream), bench, "cuda", "inclusive_scan")
+    for group, rows in ((128, 8), (128, 12), (256, 4), (256, 12), (512, 4), (512, 8)):
+        ours = partial(stream, bench, "cuda", "inclusive_scan", SCAN_GROUP=group, SCAN_ROWS=rows)
+        bench.compare(f"scan {group}x{rows}", "cuda", ours, "default", default, None)
