@@ -203,6 +203,9 @@ public:
     return {sharedOnly ? "barrier(CLK_LOCAL_MEM_FENCE)"
                        : "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)"};
   }
+  /// After such an arm's last barrier, PoCL 3 takes every work-item the way that the first one
+  /// goes.
+  bool closesArmsWithBarriers() const override { return true; }
   std::string fence() override { return invoke("device_fence", {}).text; }
 
   std::string declareInFunction(const Memory &memory) override {

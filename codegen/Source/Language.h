@@ -87,6 +87,8 @@ public:
   virtual Expr atomic(kc::AtomicOp op, llvm::ArrayRef<Expr> indices,
                       llvm::ArrayRef<Expr> inputs) = 0;
   virtual std::vector<std::string> barrier(bool sharedOnly) = 0;
+  /// Whether an arm of a branch that holds a barrier must also end with one.
+  virtual bool closesArmsWithBarriers() const { return false; }
   /// Empty without the trait `fence`.
   virtual std::string fence() { return {}; }
   virtual Expr collective(kc::CollectiveKind kind, llvm::ArrayRef<Expr> inputs);

@@ -150,8 +150,8 @@ private:
       return;
     }
     // A lane of a loaded vector is as good as a name.
-    bool isLane = isa<kc::ExtractOp>(op) && op->getOperand(0).getDefiningOp<kc::LoadOp>() &&
-                  value->isAtom();
+    bool isLane =
+        isa<kc::ExtractOp>(op) && op->getOperand(0).getDefiningOp<kc::LoadOp>() && value->isAtom();
     if (operands.empty() || isLane)
       values[op->getResult(0)] = *value;
     else
@@ -317,6 +317,9 @@ private:
   void printBranch(Block &block, ArrayRef<std::string> variables) {
     printOperations(block);
     assign(variables, block.getTerminator()->getOpOperands());
+    if (language.closesArmsWithBarriers() && isa<scf::IfOp>(block.getParentOp()) &&
+        block.walk([](kc::BarrierOp) { return WalkResult::interrupt(); }).wasInterrupted())
+      printBarrier(/*sharedOnly=*/true);
   }
 
   /// Where the `else` arm only gives a constant, the variable starts as that and the arm goes.
