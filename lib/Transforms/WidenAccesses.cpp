@@ -11,7 +11,8 @@ namespace kernelc {
 
 Value isSpanBelow(Builder &b, Value first, uint32_t span, Value bound) {
   // This way round, all the arithmetic is on the bound, which seldom changes.
-  return b.ult(first, b.sub(b.math(kc::MathKind::max_u, {bound, b.i32(span)}), b.i32(span)));
+  Value width = b.like(bound, span);
+  return b.ult(first, b.sub(b.math(kc::MathKind::max_u, {bound, width}), width));
 }
 
 /// A scalar test, made without vectors where the condition compares a linear value.
