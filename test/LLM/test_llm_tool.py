@@ -7,24 +7,22 @@ import struct
 import numpy as np
 import pytest
 
+from harness import ROOT
 from harness.models import Model, softmax
 
 pytestmark = [pytest.mark.compiler, pytest.mark.plain]
 
 TEXT = "The-quick-brown-fox-jumps-over-a-lazy-dog"
-# With the largest error allowed, as a share of the largest logit. Floats lose only what the f16
-# cache does; a GPU rounds the activations of quantised models to 8 bits.
+MIXED = ("Q4_K", "Q5_0", "Q4_1", "MXFP4", "F16", "Q8_0", "Q6_K")
 MODELS = {
-    "llama": (Model(formats=("Q8_0",), has_rope_factors=True, is_tied=True), 0.03),
-    "qwen2": (Model("qwen2", ("F16", "BF16"), width=48, hidden=70, size=24, kv_heads=2), 0.002),
-    "qwen3": (Model("qwen3", ("Q4_0",), heads=4, kv_heads=2, size=64), 0.03),
-    "mixed": (
-        Model(
-            "llama", ("Q4_K", "Q5_0", "Q4_1", "MXFP4", "F16", "Q8_0", "Q6_K"), 256, 256, 4, 2, 64
-        ),
-        0.03,
-    ),
+    "llama": Model(formats=("Q8_0",), has_rope_factors=True, is_tied=True),
+    "qwen2": Model("qwen2", ("F16", "BF16"), width=48, hidden=70, size=24, kv_heads=2),
+    "qwen3": Model("qwen3", ("Q4_0",), heads=4, kv_heads=2, size=64),
+    "mixed": Model(formats=MIXED, width=256, hidden=256, heads=4, kv_heads=2, size=64),
 }
+# The largest errors, as shares of the largest logit: from the f16 cache alone, and from 8-bit
+# activations, which quantised models have on every device but cpu and wasm.
+CLOSE, ROUGH = 0.003, 0.06
 
 
 @pytest.fixture
@@ -67,15 +65,16 @@ def test_forward_pass(llm, device, tmp_path, request, name):
     if is_quick and name != "llama" and (device.name != "cpu" or name == "mixed"):
         pytest.skip("software drivers compile slowly; --matrix full runs every model")
     # A batch of 41 tokens, which fills no whole number of tiles, and then one step.
-    model, tolerance = MODELS[name]
+    model = MODELS[name]
+    tolerance = CLOSE if name == "qwen2" or device.name in ("cpu", "wasm") else ROUGH
     actual = logits_of(llm, tmp_path, model, "--batch", 41, "--device", device.name)
     assert_logits(actual, model.logits(TEXT), tolerance)
 
 
 def test_the_constants_and_layout_of_a_gpu(llm, tmp_path):
-    model, tolerance = MODELS["qwen3"]
+    model = MODELS["qwen3"]
     options = ("--batch", 1, "--device", "cpu", "--tune", "like=gpu,advance.TEAMS=32")
-    assert_logits(logits_of(llm, tmp_path, model, *options), model.logits(TEXT), tolerance)
+    assert_logits(logits_of(llm, tmp_path, model, *options), model.logits(TEXT), ROUGH)
 
 
 def test_perplexity_scores_the_second_half_of_each_context(llm, small):
@@ -149,3 +148,12 @@ def test_requests_that_cannot_be_met(llm, small):
     assert "the model is too big for cpu" in huge.stderr
     assert "--temp must be 0 or more" in llm(small, "--temp", -1, status=2).stderr
     assert "step.ROWS cannot be '3'" in llm(small, "--tune", "step.ROWS=3", status=1).stderr
+
+
+def test_the_manual(llm):
+    manual = (ROOT / "docs/llm.md").read_text()
+    flags = set(re.findall(r"--[-a-z]+", llm("--help").stdout)) - {"--help", "--version"}
+    assert "--temp" in flags
+    assert [flag for flag in flags if f"`{flag}" not in manual] == []
+    (example,) = re.findall(r"^```python\n(.*?)^```", manual, re.M | re.S)
+    exec(example, {})

@@ -56,10 +56,11 @@ Constants Tuning::product(Stage stage, std::uint32_t columns, bool isQuantized,
                           bool isBatch) const {
   std::uint32_t lanes = 1, teams = 1, rows = 1, tokens = 1, unroll = 1;
   if (kind == Kind::Software) {
+    // These drivers compile so slowly that batches share the kernels of a step.
     teams = 32;
-    tokens = isBatch ? 2 : 1;
   } else if (kind == Kind::Serial) {
-    rows = isQuantized ? 2 : 1;
+    // One row at a time is one stream, which the prefetcher follows best.
+    rows = isBatch && isQuantized ? 2 : 1;
     tokens = isBatch ? 4 : 1;
   } else if (isBatch) {
     lanes = kSubgroup;

@@ -152,7 +152,7 @@ def llama_cpp_rate(format: str, phase: str) -> Timing:
     if not (tool := shutil.which("llama-bench")):
         raise Skip("llama.cpp's llama-bench is not on the PATH")
     work = ["-p", 0, "-n", TOKENS] if phase == "decoding" else ["-p", PROMPT, "-n", 0]
-    options = ["-t", peers.available_cores(), "-ngl", 0, "-r", CPU_RUNS, "-o", "json", *work]
+    options = ["-t", peers.available_cores(), "-dev", "none", "-r", CPU_RUNS, "-o", "json", *work]
     command = [str(word) for word in (tool, "-m", real_model(format), *options)]
     (result,) = json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL))
     return Rate(1 / statistics.median(result["samples_ts"]))
