@@ -6,7 +6,6 @@
 #include "llvm/Analysis/TargetLibraryInfo.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
-#include "llvm/IR/InstIterator.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Verifier.h"
 #include "llvm/MC/TargetRegistry.h"
@@ -22,7 +21,6 @@
 #include "llvm/Transforms/Scalar/SROA.h"
 #include "llvm/Transforms/Scalar/SimpleLoopUnswitch.h"
 #include "llvm/Transforms/Scalar/SimplifyCFG.h"
-#include "llvm/Transforms/Utils/LowerAtomic.h"
 
 #include <mutex>
 
@@ -62,22 +60,6 @@ std::unique_ptr<TargetMachine> createMachine(const Backend &backend) {
   return std::unique_ptr<TargetMachine>(
       target->createTargetMachine(triple, backend.processor, backend.features, options, Reloc::PIC_,
                                   std::nullopt, CodeGenOptLevel::Default));
-}
-
-/// No back end drops the lock from an atomic that only one thread can see.
-void lowerPrivateAtomics(Function &function) {
-  for (Instruction &instruction : make_early_inc_range(instructions(function))) {
-    if (getAtomicSyncScopeID(&instruction) != SyncScope::SingleThread)
-      continue;
-    if (auto *update = dyn_cast<AtomicRMWInst>(&instruction))
-      lowerAtomicRMWInst(update);
-    else if (auto *exchange = dyn_cast<AtomicCmpXchgInst>(&instruction))
-      lowerAtomicCmpXchgInst(exchange);
-    else if (auto *load = dyn_cast<LoadInst>(&instruction))
-      load->setAtomic(AtomicOrdering::NotAtomic);
-    else if (auto *store = dyn_cast<StoreInst>(&instruction))
-      store->setAtomic(AtomicOrdering::NotAtomic);
-  }
 }
 
 /// Inlining, unrolling and vectorising are done by now, so a few scalar passes are enough.
@@ -126,7 +108,6 @@ void optimize(Module &module, TargetMachine &machine, const Backend &backend) {
       continue;
     if (!backend.tuning.empty())
       function.addFnAttr("tune-cpu", backend.tuning);
-    lowerPrivateAtomics(function);
     pipeline.run(function, functions);
     if (backend.prepare) {
       backend.prepare(function);

@@ -105,11 +105,6 @@ Value *SerialTranslator::allocate(kc::AllocOp op) {
   return b.CreateConstInBoundsGEP1_64(b.getInt8Ty(), scratch, found->second);
 }
 
-/// Only buffers are seen by other threads; the back end makes the other atomics plain accesses.
-SyncScope::ID SerialTranslator::scopeOf(kc::Space space) {
-  return space == kc::Space::global ? SyncScope::System : SyncScope::SingleThread;
-}
-
 Value *SerialTranslator::id(kc::IdOp op) {
   if (op.getKind() == kc::IdKind::hw_group)
     return groupId[op.getDim()];

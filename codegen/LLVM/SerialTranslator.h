@@ -37,7 +37,6 @@ protected:
   Value *math(kc::MathOp op, llvm::ArrayRef<Value *> inputs) override;
   Value *divide(llvm::Instruction::BinaryOps opcode, Value *dividend, Value *divisor) override;
   Value *allocate(kc::AllocOp op) override;
-  llvm::SyncScope::ID scopeOf(kc::Space space) override;
 
   // LaneAccess.cpp.
   Value *load(kc::LoadOp op) override;

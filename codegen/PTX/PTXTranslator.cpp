@@ -128,8 +128,6 @@ private:
   unsigned tableAddressSpace() const override { return kGlobalSpace; }
 
   SyncScope::ID scopeOf(kc::Space space) override {
-    if (space == kc::Space::local)
-      return SyncScope::SingleThread;
     return b.getContext().getOrInsertSyncScopeID(space == kc::Space::shared ? "block" : "device");
   }
 
