@@ -158,9 +158,11 @@ def check_histogram(runner, rng, type, length, **constants):
 @pytest.mark.plain
 def test_reduce_scan_and_histogram(runner, rng):
     check_sums(runner, rng, "bf16", lengths(runner, 8195, 70_001))
-    check_extremes(runner, rng, "f32", lengths(runner, 1001, 70_001))
     check_histogram(runner, rng, "i16", 33_001)
-    check_histogram(runner, rng, "f16", 1001)
+    # Software GPU drivers take seconds to compile these. The grid has them all.
+    if runner.name in ("cpu", "ref") or runner.device.info.is_gpu:
+        check_extremes(runner, rng, "f32", lengths(runner, 1001, 70_001))
+        check_histogram(runner, rng, "f16", 1001)
 
 
 @pytest.mark.full
@@ -173,6 +175,7 @@ def test_reduce_scan_and_histogram_grid(runner, rng, type):
     check_histogram(runner, rng, type, sizes[-1])
 
 
+@pytest.mark.plain
 @pytest.mark.compiler
 def test_exact_sums_do_not_depend_on_the_device(runner, rng):
     x = rng.standard_normal(20_001, np.float32)
