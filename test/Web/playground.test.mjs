@@ -113,7 +113,7 @@ test("the page edits and runs kernels", { skip: support.needsChromium }, async (
       /webgpu.*same bits as wasm[^]*webgl.*same bits as wasm/,
     );
     const cells = await page.locator(".values td").allInnerTexts();
-    assert.equal(cells.join(" "), "0 1 7 7 1 2 14 14 2 3 21 21");
+    assert.equal(cells.join(" "), "0 1 7 7 7 1 2 14 14 14 2 3 21 21 21");
   });
 
   await context.test("each tab has its target's code", async () => {
