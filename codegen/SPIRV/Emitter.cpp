@@ -143,7 +143,8 @@ private:
   /// A loop that carries `carried`, starting from `initial`. `test` gives the condition for running
   /// `body`, and `body` gives the next values.
   void emitLoop(ValueRange carried, ArrayRef<Id> initial, function_ref<Id()> test,
-                function_ref<Words()> body) {
+                function_ref<Words()> body,
+                spv::LoopControlMask control = spv::LoopControlMaskNone) {
     Id before = writer.currentBlock();
     Id header = writer.newId();
     Id testLabel = writer.newId();
@@ -159,7 +160,7 @@ private:
                                   {first, before, 0, latch}));
       nextValueSlots.push_back(writer.position(1));
     }
-    writer.emit(spv::OpLoopMerge, {merge, latch, spv::LoopControlMaskNone});
+    writer.emit(spv::OpLoopMerge, {merge, latch, control});
     writer.emit(spv::OpBranch, testLabel);
 
     writer.startBlock(testLabel);
@@ -183,13 +184,15 @@ private:
       return writer.emitValue(spv::OpULessThan, writer.type(spv::OpTypeBool),
                               {counter(), ids.lookup(op.getUpperBound())});
     };
-    emitLoop(op.getBody()->getArguments(), initial, test, [&] {
+    auto body = [&] {
       emitOperations(*op.getBody());
       Words next = {
           writer.emitValue(spv::OpIAdd, writer.valueType(i32), {counter(), writer.u32(1)})};
       next.append(get(op.getYieldedValues()));
       return next;
-    });
+    };
+    emitLoop(op.getBody()->getArguments(), initial, test, body,
+             op->hasAttr("kc.tail") ? spv::LoopControlDontUnrollMask : spv::LoopControlMaskNone);
     alias(op.getResults(), get(op.getRegionIterArgs()));
   }
 

@@ -4,6 +4,7 @@
 // Needs: simplified IR.  Leaves: simplified IR.
 
 #include "Regions.h"
+#include "kernelc/IR/Constants.h"
 #include "kernelc/Transforms/Lowering.h"
 #include "kernelc/Transforms/Passes.h"
 
@@ -58,14 +59,34 @@ static scf::IfOp sinkCommonStore(scf::IfOp branch) {
   return cast<scf::IfOp>(merged);
 }
 
+/// `if c { load } else { 0 }` is a load with a guard, which needs no branch once it is widened.
+static bool becomeGuard(scf::IfOp branch) {
+  if (branch.getNumResults() != 1 || !llvm::hasSingleElement(*branch.elseBlock()) ||
+      !llvm::hasNItems(*branch.thenBlock(), 2))
+    return false;
+  auto load = dyn_cast<kc::LoadOp>(branch.thenBlock()->front());
+  Attribute otherwise;
+  if (!load || branch.thenYield().getOperand(0) != load ||
+      !matchPattern(branch.elseYield().getOperand(0), m_Constant(&otherwise)) ||
+      !llvm::all_of(lanesOf(otherwise), [](const APInt &lane) { return lane.isZero(); }))
+    return false;
+  load->moveBefore(branch);
+  load.getGuardMutable().assign(Builder(load).both(branch.getCondition(), load.getGuard()));
+  replace(branch, load.getResult());
+  return true;
+}
+
 LogicalResult mergeBranches(ModuleOp module) {
   bool changed = false;
   for (scf::IfOp branch : collect<scf::IfOp>(module)) {
     if (!branch.elseBlock())
       continue;
     changed |= hoistCommonValues(branch);
-    while ((branch = sinkCommonStore(branch)))
+    while (scf::IfOp merged = sinkCommonStore(branch)) {
+      branch = merged;
       changed = true;
+    }
+    changed |= becomeGuard(branch);
   }
   return changed ? simplify(module) : success();
 }

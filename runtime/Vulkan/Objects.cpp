@@ -28,12 +28,15 @@ std::uint32_t chooseMemoryType(const VkPhysicalDeviceMemoryProperties &memory,
 /// The module's words, of which only the framing is checked.
 std::vector<std::uint32_t> readModule(const Signature &signature, std::string_view code,
                                       bool &hasLoops) {
-  constexpr std::uint32_t kMagic = 0x07230203, kHeaderWords = 5, kOpLoopMerge = 246;
+  constexpr std::uint32_t kMagic = 0x07230203, kHeaderWords = 5, kOpLoopMerge = 246,
+                          kDontUnroll = 2;
   std::vector<std::uint32_t> words(code.size() / 4);
   code.copy(reinterpret_cast<char *>(words.data()), words.size() * 4);
   std::size_t at = kHeaderWords;
+  // The compiler marks with DontUnroll only its own loops over a few leftover work-items.
   for (; at < words.size() && words[at] >> 16; at += words[at] >> 16)
-    hasLoops |= (words[at] & 0xffff) == kOpLoopMerge;
+    hasLoops |= (words[at] & 0xffff) == kOpLoopMerge && at + 3 < words.size() &&
+                words[at + 3] != kDontUnroll;
   if (at * 4 != code.size() || words[0] != kMagic)
     fail(KC_ERROR_UNSUPPORTED, "the code of '{}' is not SPIR-V", {signature.instance});
   return words;
