@@ -213,3 +213,21 @@ def test_the_checker_is_silent(rng, without):
     check_sums(runner, rng, "f32", [1100], SCAN_GROUP=64, SCAN_ROWS=2)
     check_extremes(runner, rng, "i32", [1100])
     check_histogram(runner, rng, "u32", 1100)
+
+
+@pytest.mark.plain
+def test_views_that_start_anywhere_keep_their_neighbours(runner, rng):
+    if runner.name not in ("cpu", "ref") and not runner.device.info.is_gpu:
+        pytest.skip("software GPU drivers compile these slowly")
+    keys, values = random_keys(rng, "u8", 7000), random_keys(rng, "f64", 7000)
+    inner = slice(3, -5)
+    order = np.r_[0:3, 3 + stable_order(keys[inner], "u8", False), 6995:7000]
+    alone, paired, moved = map(runner.device.upload, (keys, keys, values))
+    runner.launch(STD, "sort", alone[inner])
+    runner.launch(STD, "sort_pairs", paired[inner], moved[inner])
+    for buffer, original in ((alone, keys), (paired, keys), (moved, values)):
+        assert_bits(buffer.download(), original[order])
+
+    sums = runner.device.allocate("i32", 7000)
+    runner.launch(STD, "inclusive_scan", alone[inner], sums[inner])
+    assert_bits(sums.download(), np.pad(np.cumsum(keys[order][inner], dtype=np.int32), (3, 5)))
