@@ -120,9 +120,8 @@ void checkSafetensorsCanHold(const kc_type *type, std::uint64_t length) {
 
 std::string writeSafetensors(std::vector<std::pair<std::string, const Array *>> tensors) {
   // The format allows no gaps, so only the widest types first keeps every tensor aligned.
-  std::ranges::sort(tensors, std::greater(), [](const auto &tensor) {
-    return kc_type_bits(laneOf(tensor.second->type));
-  });
+  std::ranges::sort(tensors, std::greater(),
+                    [](const auto &tensor) { return kc_type_bits(laneOf(tensor.second->type)); });
   Json table = Json::object();
   std::uint64_t end = 0;
   for (const auto &[name, array] : tensors) {
