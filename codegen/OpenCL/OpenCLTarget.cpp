@@ -36,8 +36,8 @@ constexpr Instruction kInstructions[] = {
     {{Kind::add_sat_u, I32}, "add_sat"},
     {{Kind::sub_sat_s, I32}, "sub_sat"},
     {{Kind::sub_sat_u, I32}, "sub_sat"},
-    {{Kind::abs, Floats, Promise::Ieee}, "fabs"},
-    {{Kind::copysign, Floats, Promise::Ieee}, "copysign"},
+    // NVIDIA's gives one fixed NaN, whatever the payload was.
+    {{Kind::abs, Floats, Promise::Raw}, "fabs"},
     {{Kind::floor, Floats, Promise::Ieee}, "floor"},
     {{Kind::ceil, Floats, Promise::Ieee}, "ceil"},
     {{Kind::trunc, Floats, Promise::Ieee}, "trunc"},
