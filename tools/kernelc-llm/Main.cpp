@@ -155,10 +155,8 @@ private:
     if (batched % batch != 0)
       transformer->prepare(batched % batch);
     // One step pages the weights in and lets the driver finish its own compiling.
-    if (!hasBatchLogits) {
-      transformer->run(std::span(prompt).first(1), 0);
-      transformer->likeliest();
-    }
+    if (!hasBatchLogits)
+      transformer->continueGreedily(prompt[0], 0, 1);
     std::fprintf(stderr, "loaded in %.2f s: %.1f MiB of %sweights a step, %.1f MiB of KV cache\n",
                  stopwatch.seconds(), mebibytes(transformer->weightBytesPerStep()),
                  tokenizer ? "" : "random ", mebibytes(transformer->cacheBytes()));
@@ -191,13 +189,18 @@ private:
     std::uint32_t steps = 0;
     bool hasEnded = false;
     while (steps < most && !hasEnded) {
-      transformer->run({&token, 1}, start + steps++);
-      token = arguments.sampling.temperature == 0
-                  ? transformer->likeliest()
-                  : sample(transformer->logits(1), arguments.sampling, random);
-      hasEnded = tokenizer && !arguments.ignoresEnd && tokenizer->endsText(token);
-      if (!hasEnded)
+      // Waiting for a GPU is dear, so greedy steps go in bursts that are too short to notice.
+      constexpr double kBurstSeconds = 0.04, kLongestBurst = 32;
+      double affordable = std::clamp(kBurstSeconds * steps / writing.seconds(), 1.0, kLongestBurst);
+      std::uint32_t burst = std::min(static_cast<std::uint32_t>(affordable), most - steps);
+      for (Token next : nextTokens(token, start + steps, burst, random)) {
+        token = next;
+        ++steps;
+        hasEnded = tokenizer && !arguments.ignoresEnd && tokenizer->endsText(token);
+        if (hasEnded)
+          break;
         print(spell(token, start + steps == 1));
+      }
     }
     const double seconds = writing.seconds();
     print("\n");
@@ -208,6 +211,15 @@ private:
       std::fprintf(stderr, "prompt: %u tokens, %.2f tokens/s\n", start, start / promptSeconds);
     if (steps)
       std::fprintf(stderr, "decoding: %u tokens, %.2f tokens/s\n", steps, steps / seconds);
+  }
+
+  /// Between one and `most` of the tokens that follow `token`.
+  std::vector<Token> nextTokens(Token token, std::uint32_t position, std::uint32_t most,
+                                std::mt19937_64 &random) {
+    if (arguments.sampling.temperature == 0)
+      return transformer->continueGreedily(token, position, most);
+    transformer->run({&token, 1}, position);
+    return {sample(transformer->logits(1), arguments.sampling, random)};
   }
 
   std::string spell(Token token, bool startsText) const {

@@ -105,6 +105,7 @@ void Transformer::allocateScratch() {
   const kc_type *activations = parseType(tuning.activationType(isQuantized));
   nothing = device.allocate<float>(1);
   state = device.allocate<std::uint32_t>(1 + batch);
+  likeliest = device.allocate<std::uint32_t>(limits.context);
   stream = device.allocate<HalfUnit>(batch * unitsIn(shape.width) * 2);
   normed = device.allocate(activations, batch * unitsIn(shape.width));
   qkv = device.allocate<float>(batch * (shape.heads + 2 * shape.kvHeads) * shape.headSize);
@@ -177,7 +178,7 @@ void Transformer::enqueue(std::uint32_t tokens, std::optional<Stage> only) {
     product("project<false>", Stage::Logits, output,
             tokens)(output.buffer, normed, nothing, logitRows, 0, shape.vocabulary, tokens);
   if (runs(Stage::Advance) && tokens == 1)
-    kernel("advance", tuning.advance())(logitRows.slice(0, shape.vocabulary), state);
+    kernel("advance", tuning.advance())(logitRows.slice(0, shape.vocabulary), state, likeliest);
 }
 
 const Graph &Transformer::prepare(std::uint32_t count) {
@@ -194,15 +195,17 @@ void Transformer::run(std::span<const std::uint32_t> tokens, std::uint32_t posit
     throw Failure("the tokenizer has more tokens than the model");
   std::vector<std::uint32_t> wanted = {position};
   wanted.insert(wanted.end(), tokens.begin(), tokens.end());
-  // A greedy step finds its input where the last one left it.
-  if (wanted != std::exchange(knownState, {}))
-    state.slice(0, wanted.size()).write(wanted);
+  state.slice(0, wanted.size()).write(wanted);
   prepare(tokens.size()).launch();
 }
 
-std::uint32_t Transformer::likeliest() {
-  knownState = state.slice(0, 2).download();
-  return knownState[1];
+std::vector<std::uint32_t>
+Transformer::continueGreedily(std::uint32_t token, std::uint32_t position, std::uint32_t count) {
+  Buffer<std::uint32_t> chosen = likeliest.slice(position, std::uint64_t{position} + count);
+  run({&token, 1}, position);
+  for (std::uint32_t step = 1; step < count; ++step)
+    prepare(1).launch();
+  return chosen.download();
 }
 
 std::vector<float> Transformer::logits(std::uint32_t count) const {
@@ -211,7 +214,6 @@ std::vector<float> Transformer::logits(std::uint32_t count) const {
 
 double Transformer::time(Stage stage) {
   Graph graph = device.record([&] { enqueue(1, stage); });
-  knownState.clear();
   double least = HUGE_VAL;
   for (int sample = 0; sample < 5; ++sample) {
     state.slice(0, 2).write(std::array{limits.context / 2, 0U});

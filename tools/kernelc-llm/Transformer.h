@@ -26,8 +26,9 @@ public:
   const Graph &prepare(std::uint32_t count);
   /// Queues a batch of tokens, the first of which is at `position`.
   void run(std::span<const std::uint32_t> tokens, std::uint32_t position);
-  /// After a lone token: the likeliest next one.
-  std::uint32_t likeliest();
+  /// The `count` likeliest tokens after `token`, one after another, with one wait for the device.
+  std::vector<std::uint32_t> continueGreedily(std::uint32_t token, std::uint32_t position,
+                                              std::uint32_t count);
   /// Of the last run's `count` tokens, one row after another.
   std::vector<float> logits(std::uint32_t count) const;
 
@@ -65,9 +66,7 @@ private:
   AnyBuffer nothing;
   std::vector<Layer> layers;
 
-  Buffer<std::uint32_t> state;
-  /// The position and lone token that `state` is known to hold.
-  std::vector<std::uint32_t> knownState;
+  Buffer<std::uint32_t> state, likeliest;
   Buffer<float> qkv, logitRows;
   AnyBuffer stream, normed, attended, hidden;
 

@@ -66,14 +66,14 @@ Constants Tuning::product(Stage stage, std::uint32_t columns, bool isQuantized,
     lanes = kSubgroup;
     teams = std::min(8U, largestGroup / lanes);
     rows = isQuantized ? 4 : 1;
-    tokens = isQuantized ? 8 : 4;
+    tokens = 4;
   } else {
-    // The widest matrices have groups to spare; the others need large ones to fill the GPU.
+    // Tall matrices have groups to spare; the others need large groups to fill the GPU.
     lanes = kSubgroup;
-    teams =
-        std::min(stage == Stage::Gate || stage == Stage::Logits ? 8U : 16U, largestGroup / lanes);
-    rows = isQuantized ? 2 : 1;
-    unroll = std::clamp(columns / (32 * lanes), 1U, 2U);
+    bool isTall = stage == Stage::Gate || stage == Stage::Logits;
+    teams = std::min(isTall ? 8U : 16U, largestGroup / lanes);
+    rows = !isQuantized ? 1 : isTall ? 4 : 2;
+    unroll = rows < 4 && columns >= 2 * 32 * lanes ? 2 : 1;
   }
   return finish(
       {{"LANES", lanes}, {"TEAMS", teams}, {"ROWS", rows}, {"TOKENS", tokens}, {"UNROLL", unroll}},

@@ -1,4 +1,12 @@
-"""Language models: row kernels beside Triton, and decoding beside the copy rate and llama.cpp."""
+"""Language models: row kernels beside Triton, and decoding beside the copy rate and llama.cpp.
+
+The 8B rows run kernelc-llm on random weights in Llama 3 8B's shape: a prompt of 128 tokens, then
+128 greedy steps with the full vocabulary, by the host's clock. The weights' rate counts the bytes
+of every matrix but the embedding table, and the copy's counts bytes read plus written.
+
+The cpu rows run the *Q8_0.gguf and *Q4_0.gguf of the folder KERNELC_MODELS, here and in the
+llama-bench on the PATH, with one thread for each core.
+"""
 
 from __future__ import annotations
 
@@ -175,7 +183,19 @@ def memory_allowance(format: str) -> Timing:
     return Memory(0, int(1.3 * model.stat().st_size + (cache + compiler) * 2**20))
 
 
+def compare_random(bench: Bench, name: str, format: str) -> None:
+    for phase in ("decoding", "prompt"):
+        ours, on_cuda = (partial(random_rate, bench, n, format, phase) for n in (name, "cuda"))
+        target = 0.8 if (name, phase) == ("vulkan", "decoding") else None
+        bench.compare(f"random 8B {format} {phase}", name, ours, "cuda", on_cuda, target)
+
+
 def run(bench: Bench) -> None:
+    for format, target in zip(FORMATS, (0.6, 0.45), strict=True):
+        bandwidth, copy = partial(weight_bandwidth, bench, format), partial(views.copy, bench)
+        bench.compare(f"random 8B {format} weights", "cuda", bandwidth, "copy", copy, target)
+        compare_random(bench, "vulkan", format)
+
     for work, kernel in [("bf16 softmax", "softmax"), ("bf16 RMSNorm", "rms_norm")]:
         on_cuda = partial(row_kernel, bench, "cuda", kernel)
         triton = partial(triton_row_kernel, bench, kernel)
@@ -184,15 +204,9 @@ def run(bench: Bench) -> None:
             ours = partial(row_kernel, bench, name, kernel)
             bench.compare(work, name, ours, "cuda", on_cuda, None)
 
-    for format, target in zip(FORMATS, (0.6, 0.45), strict=True):
-        bandwidth, copy = partial(weight_bandwidth, bench, format), partial(views.copy, bench)
-        bench.compare(f"random 8B {format} weights", "cuda", bandwidth, "copy", copy, target)
-        for phase in ("decoding", "prompt"):
-            on_cuda = partial(random_rate, bench, "cuda", format, phase)
-            for name in PORTABLE_GPUS:
-                ours = partial(random_rate, bench, name, format, phase)
-                share = 0.8 if (name, phase) == ("vulkan", "decoding") else None
-                bench.compare(f"random 8B {format} {phase}", name, ours, "cuda", on_cuda, share)
+    for format in FORMATS:
+        for name in ("webgpu", "opencl"):
+            compare_random(bench, name, format)
 
     for format in FORMATS:
         for phase, share in [("decoding", 0.9), ("prompt", None)]:
