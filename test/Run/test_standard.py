@@ -10,7 +10,12 @@ STD = 'import "std/all.kc";'
 INTEGERS = ["i4", "u4", "i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64"]
 FLOATS = ["f4e2m1", "f8e4m3", "f8e5m2", "f8e8m0", "f16", "bf16", "f32", "f64"]
 # Either side of the tiles of every form.
-EDGES = [0, 1, 2, *(n + d for n in (32, 1024, 4096, 6144, 32768, 65536) for d in (-1, 0, 1))]
+EDGES = [
+    0,
+    1,
+    2,
+    *(n + d for n in (32, 1024, 3072, 4096, 6144, 7168, 8192, 32768, 65536) for d in (-1, 0, 1)),
+]
 
 
 def lengths(runner, *usual):

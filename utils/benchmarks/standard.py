@@ -1,4 +1,10 @@
-"""The standard kernels beside PyTorch, CUB and std::sort."""
+"""The standard kernels beside PyTorch, CUB and std::sort.
+
+Fills, sums and scans have 2^28 elements. A sort is timed alone, on a fresh copy of the same random
+keys each time: 2^26 on a GPU and 2^24 on cpu. CUB and std::sort run as programs of their own, on
+other keys from the same distribution. CUB's scratch is allocated beforehand, as a recipe's is after
+its first launch. std::sort has one thread, and cpu has one for each core.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +15,6 @@ import subprocess
 import tempfile
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -72,15 +77,15 @@ def torch_fill(bench: Bench, type: str) -> Timing:
     return Timing(peers.torch_seconds(out.uniform_), out.nbytes)
 
 
-def stream(bench: Bench, name: str, kernel: str, **constants: Any) -> Timing:
-    """Sums of small whole numbers that come to zero are exact in any order."""
+def stream(bench: Bench, name: str, kernel: str) -> Timing:
+    """The elements are small whole numbers that cancel, so that no partial sum rounds."""
     device, length = bench.device(name), bench.size(STREAM_LENGTH)
     half = np.random.default_rng(0).integers(0, 8, BLOCK // 2).astype(np.float32)
-    block = np.concatenate([half, -half])
+    block = np.random.default_rng(1).permutation(np.concatenate([half, -half]))
     x = repeated(device, block, length)
     x[:1].write(block[:1] + 1)
     out = device.allocate("f32", 1 if kernel == "reduce_sum" else length)
-    launch = bench.bind(device, SOURCE, kernel, x, out, **constants)
+    launch = bench.bind(device, SOURCE, kernel, x, out)
     count = min(len(out), BLOCK)
     check(out[len(out) - count :].download(), np.cumsum(block)[-count:] + 1)
     return bench.time(device, launch, x.nbytes + (out.nbytes if len(out) > 1 else 0))
@@ -92,12 +97,12 @@ def cub_stream(bench: Bench, program: Program, buffers: int) -> Timing:
 
 
 @once
-def sort(bench: Bench, name: str, type: str, **constants: Any) -> Timing:
+def sort(bench: Bench, name: str, type: str) -> Timing:
     device, length = bench.device(name), bench.size(CPU_KEYS if name == "cpu" else GPU_KEYS)
     unsorted, keys = (device.allocate(type, length) for _ in range(2))
     bench.bind(device, SOURCE, "random_masked", unsorted, 1, 0)
     keys.write(unsorted)
-    launch = bench.bind(device, SOURCE, "sort", keys, **constants)
+    launch = bench.bind(device, SOURCE, "sort", keys)
 
     before, after = unsorted.download(), keys.download()
     values = after.astype(np.float32) if type == "bf16" else after
@@ -160,25 +165,3 @@ def run_cuda(bench: Bench, folder: str) -> None:
         )
     for program in (reduce, scan, *sorts.values()):
         program.wait()
-
-
-def tune(bench: Bench) -> None:
-    """Other tile sizes beside the defaults."""
-    for name in ("cuda", "vulkan"):
-        for group, items in (
-            (256, 12),
-            (256, 16),
-            (256, 20),
-            (256, 32),
-            (384, 16),
-            (384, 20),
-            (512, 14),
-        ):
-            for type in ("u32", "bf16"):
-                ours = partial(sort, bench, name, type, SORT_GROUP=group, SORT_ITEMS=items)
-                default = partial(sort, bench, name, type)
-                bench.compare(f"sort {type} {group}x{items}", name, ours, "default", default, None)
-    default = partial(once(stream), bench, "cuda", "inclusive_scan")
-    for group, rows in ((128, 8), (128, 12), (256, 4), (256, 12), (512, 4), (512, 8)):
-        ours = partial(stream, bench, "cuda", "inclusive_scan", SCAN_GROUP=group, SCAN_ROWS=rows)
-        bench.compare(f"scan {group}x{rows}", "cuda", ours, "default", default, None)
