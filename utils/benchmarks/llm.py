@@ -99,7 +99,9 @@ def run_tool(*arguments: object) -> str:
     if not tool.exists():
         raise Skip("kernelc-llm is not in this package")
     command = [str(word) for word in (tool, *arguments, "--temp", 0, "--ignore-end")]
-    result = subprocess.run(command, capture_output=True, errors="replace", check=False)
+    # Peak memory depends on whether the compiler ran, so it always does.
+    env = os.environ | {"KERNELC_CACHE": "0"}
+    result = subprocess.run(command, capture_output=True, errors="replace", env=env, check=False)
     if result.returncode:
         raise RuntimeError(result.stderr[-300:])
     return result.stderr
