@@ -82,6 +82,25 @@ void keepNaNBits(Function &function) {
   }
 }
 
+/// A narrow store may name a wider register, and should then take its low bits. But if a float
+/// instruction wrote that register, ptxas 13.0 converts the value instead. So the bits go through
+/// a register of 16.
+void truncateBeforeStores(Function &function) {
+  using namespace PatternMatch;
+  for (Instruction &instruction : instructions(function)) {
+    Value *wide = nullptr;
+    if (!match(&instruction, m_Trunc(m_Value(wide))) ||
+        (!instruction.getType()->isIntegerTy(8) && !instruction.getType()->isIntegerTy(16)) ||
+        laneBitsOf(wide) < 32 || match(wide, m_Shr(m_Value(), m_Constant())) ||
+        none_of(instruction.users(), IsaPred<StoreInst>))
+      continue;
+    IRBuilder<> b(&instruction);
+    Value *low = createInstruction(b, "cvt.u16.u" + std::to_string(laneBitsOf(wide)),
+                                   b.getInt16Ty(), {wide});
+    instruction.replaceAllUsesWith(b.CreateTrunc(low, instruction.getType()));
+  }
+}
+
 /// Drops LLVM's comments and runs of empty lines.
 std::string tidy(StringRef ptx) {
   std::string result;
@@ -160,6 +179,7 @@ public:
                               [](Function &function) {
                                 accumulateDotProducts(function);
                                 keepNaNBits(function);
+                                truncateBeforeStores(function);
                               }};
     mlir::FailureOr<GeneratedCode> result = compile(module, backend, form);
     if (failed(result) || form == OutputForm::LLVM)
