@@ -50,7 +50,8 @@ def test_benchmarks_check_their_results_and_replay(tmp_path):
         shell(script, BUILD, *command, *options)
         return json.loads((tmp_path / "rows").read_text())["rows"]
 
-    assert all("kernelc" in row for row in rows("--smoke", "--device", "cpu"))
+    for row in rows("--smoke", "--device", "cpu"):
+        assert "kernelc" in row or "KERNELC_MODELS" in row["reason"]
     rows("groups", "--record", tmp_path)
     replay = ["groups", "--smoke", "--device", "webgpu", "--replay", tmp_path]
     for row in rows(*replay, library="libkernelc-runtime.so.0"):

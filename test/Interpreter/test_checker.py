@@ -17,7 +17,7 @@ X = np.arange(256, dtype=np.uint32)
 def planted_faults():
     """Each kernel of faulty.kc, with its kind of fault and the lines to be named."""
     kind, lines, name = None, [], None
-    for number, line in enumerate((HERE / "faulty.kc").read_text().splitlines(), 1):
+    for number, line in enumerate((HERE / "kernels/faulty.kc").read_text().splitlines(), 1):
         if match := re.match(r"kernel (\w+)", line):
             name = match[1]
         if match := re.search(r"// fault: ([\w ]+)", line):
@@ -37,12 +37,12 @@ def checker():
 
 @pytest.fixture(scope="module")
 def faulty():
-    return kernelc.load(HERE / "faulty.kc")
+    return kernelc.load(HERE / "kernels/faulty.kc")
 
 
 @pytest.fixture(scope="module")
 def correct():
-    return kernelc.load(HERE / "correct.kc")
+    return kernelc.load(HERE / "kernels/correct.kc")
 
 
 def findings(kernel, *arguments, **options):

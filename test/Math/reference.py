@@ -13,7 +13,7 @@ import numpy as np
 import kernelc
 
 NAMES = ["exp", "exp2", "log", "log2", "sin", "cos", "tanh", "erf", "rsqrt", "pow", "ldexp"]
-KERNELS = Path(__file__).with_name("functions.kc")
+KERNELS = Path(__file__).parent / "kernels/functions.kc"
 WIDE = np.longdouble
 PI = 4 * np.arctan(WIDE(1))
 

@@ -217,7 +217,8 @@ TEST(Devices, AreListedWithAReasonWhenAbsent) {
   ASSERT_EQ(kc_device_list(visit, &listed), KC_OK);
   EXPECT_GE(listed.size(), 6);
   for (const auto &[name, isAbsent] : listed) {
-    if (isAbsent) {
+    // Listing does not start a browser to look for webgl, which may yet open by name.
+    if (isAbsent && name != "webgl") {
       EXPECT_TRUE(fails(KC_ERROR_NO_DEVICE, {name}, [&] { Device::open(name); }));
     }
   }
