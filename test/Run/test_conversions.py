@@ -50,7 +50,9 @@ def test_every_cast(runner, source):
 @pytest.mark.parametrize("name", f.NARROW_FLOATS)
 def test_decodes_every_code(runner, name):
     x = f.all_codes(name)
-    assert_bits(runner.run("convert.kc", "convert", x, Out("f32", len(x))), f.cast(x, "f32"), x)
+    for wider in ["f32", "bf16"] if f.width(name) <= 8 else ["f32"]:
+        result = runner.run("convert.kc", "convert", x, Out(wider, len(x)))
+        assert_bits(result, f.cast(x, wider), x)
 
 
 @functools.cache
