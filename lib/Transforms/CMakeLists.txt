@@ -36,3 +36,7 @@ kernelc_add_compiler_library(KernelcTransforms
 )
 target_link_libraries(KernelcTransforms PUBLIC KernelcAnalysis KernelcNumerics)
 add_subdirectory(Numerics)
+
+# libstdc++ 12's stable_sort calls a function that it has itself deprecated.
+set_source_files_properties(CombineAccesses.cpp PromoteLocalMemory.cpp
+                            PROPERTIES COMPILE_OPTIONS -Wno-deprecated-declarations)
