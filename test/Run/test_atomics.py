@@ -12,7 +12,9 @@ from harness import formats as f
 
 def run_or_expect_refusal(runner, name, feature, kernel, *arguments):
     """Gives None if the device lacks 64-bit atomics and says so."""
-    if f.width(name) < 64 or feature in runner.features:
+    # One thread runs a whole group there, so shared memory needs no real atomics.
+    is_private = feature.startswith("shared") and runner.name in ("cpu", "wasm")
+    if f.width(name) < 64 or feature in runner.features or is_private:
         return runner.run("atomics.kc", kernel, *arguments)
     with pytest.raises(kernelc.UnsupportedError, match="atomic"):
         runner.run("atomics.kc", kernel, *arguments)
