@@ -8,7 +8,7 @@
 namespace kernelc::frontend {
 
 /// A file and its imports together.
-constexpr std::uint64_t kMaxSourceBytes = 4 << 20;
+constexpr std::uint64_t kMaxSourceBytes = 1 << 20;
 constexpr unsigned kMaxFiles = 256;
 /// Blocks, brackets, prefixes and suffixes inside one another, as written.
 constexpr unsigned kMaxNesting = 200;
@@ -16,7 +16,7 @@ constexpr unsigned kMaxNesting = 200;
 constexpr unsigned kMaxExpandedNesting = 600;
 constexpr unsigned kMaxCallDepth = 64;
 /// Expressions, statements and memory accesses in one kernel, once calls are inlined.
-constexpr unsigned kMaxSteps = 400'000;
+constexpr unsigned kMaxSteps = 200'000;
 constexpr std::uint64_t kMaxTypeBytes = 1 << 28;
 constexpr unsigned kMaxTypeNesting = 32;
 /// The fields of a struct, counting those of the structs in it.

@@ -63,7 +63,7 @@ def chain(template, count, last):
 
 
 PAST_A_LIMIT = {
-    "size": (lambda: "//" + "x" * (4 << 20), "4 MiB"),
+    "size": (lambda: "//" + "x" * (1 << 20), "1 MiB"),
     "parentheses": (lambda: kernel("y[0] = " + "(" * 100_000), "limit of 200"),
     "prefixes": (lambda: kernel("y[0] = " + "~" * 100_000), "limit of 200"),
     "suffixes": (lambda: kernel("y" + "[0..]" * 100_000), "limit of 200"),
@@ -86,7 +86,7 @@ PAST_A_LIMIT = {
             + "fn f40(n: u32) -> u32 { return n; }"
             + kernel("y[0] = f0(n);")
         ),
-        "limit of 400000",
+        "limit of 200000",
     ),
     "fields": (
         lambda: chain("struct S{i} {{ a: S{next}, b: S{next} }}", 20, "struct S{i} {{ a: u8 }}"),
