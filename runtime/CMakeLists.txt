@@ -16,6 +16,7 @@ add_library(KernelcRuntime OBJECT
   Core/Launch.cpp
   Core/Log.cpp
   Core/Recipe.cpp
+  Core/Tuning.cpp
   Core/TypeHandle.cpp
   CPU/CPUDriver.cpp
   CPU/ObjectLoader.cpp

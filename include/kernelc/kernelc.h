@@ -76,7 +76,7 @@ KC_API kc_status kc_options_define(kc_options *options, const char *name, const 
  *   "remarks"  modules, kernels    "1" reports slow paths to the message handler
  *   "include"  modules             adds a folder in which imports are looked for
  *   "imports"  modules             "all", or "std" to keep the source from importing any file
- *   "cache"    modules             "0" turns the caches of compiled code off
+ *   "cache"    modules             "0" turns the caches of compiled code and tuned results off
  *   "arch"     compiling, devices  the processor to compile for, such as "sm_90" or "x86-64-v2"
  *   "without"  compiling, devices  adds features to hide, separated by commas
  *   "check"    devices             "1" runs `ref` as a sanitizer; "auto" then means `ref`
@@ -295,6 +295,24 @@ KC_API kc_status kc_kernel_launch(kc_kernel *kernel, kc_device *device,
 KC_API kc_status kc_kernel_prepare(kc_kernel *kernel, kc_device *device,
                                    const kc_argument *arguments, size_t count,
                                    const uint32_t *grid);
+
+/* ---- Tuning -------------------------------------------------------------------------------- */
+
+/* docs/tuning.md is the guide. Each takes a kernel whose types are known, or have defaults. Of
+ * `constants`, only the definitions are read. */
+
+/* The kernel with other values, or for NULL the same values, for constants that it was not given.
+ * No tuned result applies to a candidate. Fails with KC_ERROR_USAGE for a name that cannot be
+ * tuned, and with KC_ERROR_ARGUMENT if the values change the type of a parameter. */
+KC_API kc_status kc_kernel_candidate(kc_kernel *kernel, const kc_options *constants,
+                                     kc_kernel **candidate);
+/* Stores in the cache folder that launches on devices like this one should use that candidate,
+ * whose results the caller has checked. NULL forgets it. Fails with KC_ERROR_UNSUPPORTED if the
+ * cache is off. */
+KC_API kc_status kc_kernel_set_tuned(kc_kernel *kernel, kc_device *device,
+                                     const kc_options *constants);
+/* The stored candidate that launches on `device` use, or else the specialised kernel itself. */
+KC_API kc_status kc_kernel_get_tuned(kc_kernel *kernel, kc_device *device, kc_kernel **tuned);
 
 /* ---- Standard kernels ---------------------------------------------------------------------- */
 

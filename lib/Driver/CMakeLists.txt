@@ -7,9 +7,11 @@ kernelc_add_compiler_library(KernelcDriver
   IRModule.cpp
   SourceInstances.cpp
   SourceModule.cpp
+  TuningFolder.cpp
 )
 target_link_libraries(KernelcDriver PRIVATE
-  KernelcCodeGen KernelcFrontend KernelcInterpreter KernelcStd KernelcTransforms)
+  KernelcCodeGen KernelcFrontend KernelcInterpreter KernelcStd KernelcTransforms
+  nlohmann_json::nlohmann_json)
 
 add_library(kernelc SHARED)
 add_library(kernelc::kernelc ALIAS kernelc)

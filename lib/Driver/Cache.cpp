@@ -93,9 +93,10 @@ Cache::Cache(const Options &options) {
   if (!options.diskCache || setting == "0")
     return;
   usesMemory = setting != "disk";
-  if (const std::string folder = cacheFolder();
-      setting != "memory" && !folder.empty() && CacheKey::identifiesBuild())
-    disk.emplace(folder, diskLimit());
+  if (setting != "memory")
+    root = cacheFolder();
+  if (!root.empty() && CacheKey::identifiesBuild())
+    disk.emplace(root, diskLimit());
 }
 
 std::shared_ptr<const Bundle> Cache::find(const CacheKey &key) const {

@@ -18,7 +18,11 @@ public:
   std::shared_ptr<const Bundle> find(const CacheKey &key) const;
   std::shared_ptr<const Bundle> insert(const CacheKey &key, Bundle bundle) const;
 
+  /// Empty if nothing is kept on disk.
+  const std::string &folder() const { return root; }
+
 private:
+  std::string root;
   bool usesMemory = false;
   std::optional<DiskCache> disk;
 };

@@ -19,7 +19,8 @@ constexpr llvm::StringLiteral kExtension = ".entry";
 /// Files take up whole blocks.
 constexpr uint64_t kBlockBytes = 4096;
 
-/// Entries are code that will run, so nobody else may be able to put one there.
+} // namespace
+
 bool isPrivate(const std::string &folder) {
   struct stat status = {};
   return stat(folder.c_str(), &status) == 0 && (status.st_mode & S_IWOTH) == 0 &&
@@ -35,8 +36,6 @@ bool writeAll(int file, std::string_view bytes) {
   }
   return true;
 }
-
-} // namespace
 
 DiskCache::DiskCache(const std::string &root, uint64_t maxBytes)
     : folder(root + kFormatFolder), maxBytes(maxBytes) {}

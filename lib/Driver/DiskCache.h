@@ -9,6 +9,12 @@
 
 namespace kernelc::driver {
 
+/// What the cache holds decides what code runs, so nobody else may be able to put a file there.
+bool isPrivate(const std::string &folder);
+
+/// False, with errno set, if not all of it could be written.
+bool writeAll(int file, std::string_view bytes);
+
 class DiskCache {
 public:
   DiskCache(const std::string &root, uint64_t maxBytes);

@@ -3,6 +3,7 @@
 #include "CompiledInstance.h"
 #include "Modules.h"
 #include "SourceInstances.h"
+#include "TuningFolder.h"
 
 namespace kernelc {
 
@@ -15,7 +16,8 @@ namespace {
 class SourceModule final : public Module {
 public:
   SourceModule(std::shared_ptr<const Source> parsed, const Options &options)
-      : source(std::move(parsed)), cache(options) {
+      : source(std::move(parsed)), cache(options),
+        tuningFolder(cache.folder(), source->files(), stdFiles()) {
     // Names count too: they end up in the messages of `assert`.
     key.add("source").add(source->files().size());
     for (const SourceFile &file : source->files())
@@ -41,6 +43,9 @@ public:
     const SourceContext context{source, key, cache, options};
     return declaration->isRecipe ? createRecipe(context, request) : createKernel(context, request);
   }
+
+  bool hasConstant(std::string_view name) const override { return source->hasConstant(name); }
+  const TuningStore *tunings() const override { return &tuningFolder; }
 
 private:
   /// A definition may be meant for another kernel of the module, but not for none.
@@ -90,6 +95,7 @@ private:
 
   std::shared_ptr<const Source> source;
   Cache cache;
+  TuningFolder tuningFolder;
   CacheKey key;
 };
 

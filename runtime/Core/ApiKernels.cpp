@@ -5,6 +5,7 @@
 #include "Launch.h"
 #include "Names.h"
 #include "System.h"
+#include "Tuning.h"
 
 #include <unistd.h>
 
@@ -151,6 +152,32 @@ kc_status kc_kernel_prepare(kc_kernel *kernel, kc_device *device, const kc_argum
   return guard([&] {
     launch(KC_REQUIRED(kernel), device, arrayOf(arguments, count, "arguments"), grid,
            LaunchAction::Prepare);
+  });
+}
+
+kc_status kc_kernel_candidate(kc_kernel *kernel, const kc_options *constants,
+                              kc_kernel **candidate) {
+  return guard([&] {
+    Kernel *&result = KC_REQUIRED(candidate);
+    const Kernel &instance = KC_REQUIRED(kernel).specialize({});
+    result = retained(instance.candidate(optionsOrDefault(constants).definitions));
+  });
+}
+
+kc_status kc_kernel_set_tuned(kc_kernel *kernel, kc_device *device, const kc_options *constants) {
+  return guard([&] {
+    storeTuned(KC_REQUIRED(kernel).specialize({}), KC_REQUIRED(device),
+               constants ? &constants->definitions : nullptr);
+  });
+}
+
+kc_status kc_kernel_get_tuned(kc_kernel *kernel, kc_device *device, kc_kernel **tuned) {
+  return guard([&] {
+    Kernel *&result = KC_REQUIRED(tuned);
+    Kernel &instance = KC_REQUIRED(kernel).specialize({});
+    std::scoped_lock lock(KC_REQUIRED(device).mutex);
+    Kernel *found = instance.isTunable ? device->tunedFor(instance) : nullptr;
+    result = retained(found ? *found : instance);
   });
 }
 

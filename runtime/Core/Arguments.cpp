@@ -220,4 +220,26 @@ std::array<std::uint32_t, 3> checkArguments(const Kernel &kernel, Device &device
   return size;
 }
 
+std::optional<std::array<std::uint32_t, 3>> gridIfAccepted(const Kernel &candidate,
+                                                           const Device &device) {
+  const LaunchScratch &scratch = device.scratch;
+  for (const auto &pair : scratch.specialization.aliases)
+    if (!std::ranges::count(candidate.instance->inPlace, pair))
+      return std::nullopt;
+  for (const Expression &requirement : candidate.requirements)
+    if (!requirement.evaluate(scratch.facts.data()))
+      return std::nullopt;
+  if (candidate.grid.empty())
+    return std::nullopt;
+  const auto &group = candidate.instance->signature.group;
+  std::array<std::uint32_t, 3> grid = {1, 1, 1};
+  for (std::size_t d = 0; d < candidate.grid.size(); ++d) {
+    __int128_t size = candidate.grid[d].evaluate(scratch.facts.data());
+    if (size < 0 || size > kMaxCount || (group && size * (*group)[d] > kMaxCount))
+      return std::nullopt;
+    grid[d] = size;
+  }
+  return grid;
+}
+
 } // namespace kernelc

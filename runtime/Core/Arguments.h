@@ -12,4 +12,9 @@ std::array<std::uint32_t, 3> checkArguments(const Kernel &kernel, Device &device
                                             std::span<const kc_argument> arguments,
                                             const std::uint32_t *grid);
 
+/// The default grid of a candidate of the kernel whose arguments were checked last, or nothing if
+/// the candidate refuses them.
+std::optional<std::array<std::uint32_t, 3>> gridIfAccepted(const Kernel &candidate,
+                                                           const Device &device);
+
 } // namespace kernelc

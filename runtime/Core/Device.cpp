@@ -4,6 +4,7 @@
 #include "Kernel.h"
 #include "Recipe.h"
 #include "Support.h"
+#include "Tuning.h"
 
 #include <algorithm>
 
@@ -46,14 +47,30 @@ Graph *kc_device::findRecording() const {
   return found == recordings.end() ? nullptr : *found;
 }
 
-const std::shared_ptr<LoadedCode> &kc_device::codeFor(const Kernel &kernel,
-                                                      const Specialization &launch) {
+kc_device::KernelCode &kc_device::entryFor(const Kernel &kernel) {
   auto known = loaded.find(kernel.id);
   if (known == loaded.end()) {
     std::erase_if(loaded, [](const auto &entry) { return entry.second.kernel.expired(); });
     known = loaded.try_emplace(kernel.id, kernel.lifetime).first;
   }
-  auto &variants = known->second.variants;
+  return known->second;
+}
+
+Kernel *kc_device::tunedFor(const Kernel &kernel) {
+  std::optional<Kernel *> &tuned = entryFor(kernel).tuned;
+  if (!tuned)
+    tuned = findTuned(kernel, *this);
+  return *tuned;
+}
+
+void kc_device::refreshTuned() {
+  for (auto &[id, entry] : loaded)
+    entry.tuned.reset();
+}
+
+const std::shared_ptr<LoadedCode> &kc_device::codeFor(const Kernel &kernel,
+                                                      const Specialization &launch) {
+  auto &variants = entryFor(kernel).variants;
   for (const auto &[specialization, code] : variants)
     if (specialization == launch)
       return code;

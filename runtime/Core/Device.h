@@ -73,6 +73,13 @@ struct kc_device : kernelc::Counted<kc_device> {
   const std::shared_ptr<kernelc::LoadedCode> &codeFor(const kernelc::Kernel &kernel,
                                                       const kernelc::Specialization &launch);
 
+  /// What launches of a tunable kernel try first, or null. It is looked up on first use.
+  kernelc::Kernel *tunedFor(const kernelc::Kernel &kernel);
+  /// Has `kernel` launched as it is from now on.
+  void dropTuned(const kernelc::Kernel &kernel) { entryFor(kernel).tuned = nullptr; }
+  /// Has every kernel looked up again.
+  void refreshTuned();
+
   /// The graph that this thread is recording, if any.
   kernelc::Graph *recording() const { return recordings.empty() ? nullptr : findRecording(); }
 
@@ -94,8 +101,11 @@ private:
     /// Expires with the kernel.
     std::weak_ptr<const void> kernel;
     std::vector<std::pair<kernelc::Specialization, std::shared_ptr<kernelc::LoadedCode>>> variants;
+    /// Unset until it has been looked up. The kernel owns it.
+    std::optional<kernelc::Kernel *> tuned;
   };
 
+  KernelCode &entryFor(const kernelc::Kernel &kernel);
   kernelc::Graph *findRecording() const;
 
   /// By Kernel::id.

@@ -126,6 +126,37 @@ kc_kernel &kc_kernel::part(const std::string &partName) const {
   return *parts.emplace_back(std::move(made))->kernel;
 }
 
+kc_kernel &kc_kernel::candidate(const Definitions &constants) const {
+  if (!module.source->tunings())
+    fail(KC_ERROR_USAGE, "'{}' is not source, so its constants are fixed", {module.name});
+  std::scoped_lock lock(mutex);
+  if (auto known = candidates.find(constants); known != candidates.end())
+    return *known->second;
+
+  Options changed = options;
+  for (const auto &[constant, value] : constants) {
+    if (!std::ranges::count(info.generics, constant, &KernelInfo::Generic::name) &&
+        !module.source->hasConstant(constant))
+      fail(KC_ERROR_USAGE, "'{}' is neither a generic parameter of '{}' nor a top-level constant",
+           {constant, info.name});
+    if (auto given = options.definitions.find(constant);
+        given != options.definitions.end() && given->second != "_")
+      fail(KC_ERROR_USAGE, "'{}' is already given, as {}", {constant, given->second});
+    changed.definitions[constant] = value;
+  }
+  std::vector<const DataType *> types;
+  for (const kc_parameter &parameter : parameters)
+    types.push_back(&parameter.type->data);
+  auto made = std::make_unique<kc_kernel>(
+      module, info, changed,
+      constants.empty() ? instance : module.source->instantiate(info, changed, types));
+  for (std::size_t i = 0; i < parameters.size(); ++i)
+    if (made->parameters[i].type != parameters[i].type)
+      fail(KC_ERROR_ARGUMENT, "parameter '{}' would change from {} to {}",
+           {parameters[i].name, parameters[i].type->name, made->parameters[i].type->name});
+  return *(candidates[constants] = std::move(made));
+}
+
 void kc_kernel::checkArgumentCount(std::size_t count) const {
   if (count == parameters.size())
     return;
@@ -145,7 +176,9 @@ kc_kernel &kc_kernel::instantiate(std::span<const kc_type *const> types) {
     if (kernel->name() == found->signature.instance &&
         kernel->instance->signature.mode == found->signature.mode)
       return *kernel;
-  return *instances.emplace_back(std::make_unique<kc_kernel>(module, info, options, found));
+  instances.push_back(std::make_unique<kc_kernel>(module, info, options, found));
+  instances.back()->isTunable = module.source->tunings();
+  return *instances.back();
 }
 
 kc_kernel &kc_kernel::specialize(std::span<const kc_type *const> types) {

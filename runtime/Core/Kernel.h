@@ -7,6 +7,7 @@
 #include "Expression.h"
 #include "TypeHandle.h"
 #include "kernelc/Core/Module.h"
+#include "kernelc/Core/TuningStore.h"
 
 #include <mutex>
 
@@ -28,6 +29,9 @@ struct kc_kernel {
   /// What a step of this recipe launches.
   kc_kernel &part(const std::string &partName) const;
 
+  /// This instance with other values for some constants, as kc_kernel_candidate describes.
+  kc_kernel &candidate(const kernelc::Definitions &constants) const;
+
   const std::string &name() const { return instance ? instance->signature.instance : info.name; }
   void checkArgumentCount(std::size_t count) const;
 
@@ -47,6 +51,9 @@ struct kc_kernel {
   std::vector<std::uint32_t> valueOffsets;
   std::vector<kernelc::Expression> grid;
   std::vector<kernelc::Expression> requirements;
+  /// Whether a tuned result may stand in for it. A candidate was checked as it is, and a recipe
+  /// with the parts that it has.
+  bool isTunable = false;
 
 private:
   struct Deduction;
@@ -57,6 +64,7 @@ private:
 
   mutable std::mutex mutex;
   mutable std::vector<std::unique_ptr<Part>> parts;
+  mutable std::map<kernelc::Definitions, std::unique_ptr<kc_kernel>> candidates;
   std::vector<std::unique_ptr<kc_kernel>> instances;
   /// A list that only grows, at its head.
   std::atomic<const Deduction *> deductions = nullptr;

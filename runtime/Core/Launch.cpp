@@ -10,6 +10,7 @@
 #include "Log.h"
 #include "Recipe.h"
 #include "Support.h"
+#include "Tuning.h"
 
 #include <algorithm>
 
@@ -206,6 +207,37 @@ Device &deviceOfBuffers(const Kernel &kernel, std::span<const kc_argument> argum
        {kernel.name()});
 }
 
+/// Launches the tuned candidate in place of `kernel`, which has accepted the arguments. Gives
+/// false, with nothing queued, if the candidate cannot take them: tuning never makes a launch fail.
+bool launchTuned(const Kernel &kernel, const Kernel &tuned, Device &device,
+                 std::span<const kc_argument> arguments, LaunchAction action) {
+  bool hasStarted = false;
+  try {
+    std::optional<Size3> grid = gridIfAccepted(tuned, device);
+    if (!grid)
+      return false;
+    const std::shared_ptr<LoadedCode> &code = device.codeFor(tuned, device.scratch.specialization);
+    if (const Recipe *recipe = code->recipe.get()) {
+      recipe->launch(device, arguments, action, &hasStarted);
+    } else if (action == LaunchAction::Run && (*grid)[0] && (*grid)[1] && (*grid)[2]) {
+      hasStarted = true;
+      Launch(tuned, device, code, *grid).run();
+    }
+    return true;
+  } catch (const Error &error) {
+    if (hasStarted)
+      throw;
+    // Other arguments may fare better, but code that did not compile never will.
+    if (error.status != KC_ERROR_ARGUMENT && error.status != KC_ERROR_OUT_OF_MEMORY) {
+      device.dropTuned(kernel);
+      remarkUntuned(kernel, device, error);
+    }
+    // The steps of a recipe have put their own arguments in the device's scratch.
+    checkArguments(kernel, device, arguments, nullptr);
+    return false;
+  }
+}
+
 } // namespace
 
 void launch(Kernel &generic, Device *chosen, std::span<const kc_argument> arguments,
@@ -216,6 +248,10 @@ void launch(Kernel &generic, Device *chosen, std::span<const kc_argument> argume
 
   std::scoped_lock lock(device.mutex);
   Size3 grid = checkArguments(kernel, device, arguments, size);
+  // A caller's grid was worked out for the constants that the caller knows of.
+  if (const Kernel *tuned = kernel.isTunable && !size ? device.tunedFor(kernel) : nullptr;
+      tuned && launchTuned(kernel, *tuned, device, arguments, action))
+    return;
   const std::shared_ptr<LoadedCode> &code = device.codeFor(kernel, device.scratch.specialization);
   if (code->recipe && size)
     fail(KC_ERROR_ARGUMENT, "'{}' is a recipe, and takes no grid", {kernel.name()});

@@ -60,8 +60,8 @@ Recipe::Recipe(const Kernel &recipe, const Plan &plan)
     parts.push_back(&recipe.part(step.part));
 }
 
-void Recipe::launch(Device &device, std::span<const kc_argument> arguments,
-                    LaunchAction action) const {
+void Recipe::launch(Device &device, std::span<const kc_argument> arguments, LaunchAction action,
+                    bool *hasStarted) const {
   std::vector<ArgumentFacts> facts = device.scratch.facts;
   std::vector<kc_argument> values(arguments.begin(), arguments.end());
   ScratchBuffers scratch(device, action == LaunchAction::Run && device.recording());
@@ -76,6 +76,8 @@ void Recipe::launch(Device &device, std::span<const kc_argument> arguments,
   }
   // A step that is refused must not leave the caller's data half done.
   launchSteps(device, values, facts, LaunchAction::Prepare);
+  if (hasStarted)
+    *hasStarted = true;
   if (action == LaunchAction::Run)
     launchSteps(device, values, facts, action);
 }

@@ -11,8 +11,11 @@ class Recipe {
 public:
   Recipe(const Kernel &recipe, const Plan &plan);
 
-  /// Needs the device's lock, and `arguments` to be the last that were checked.
-  void launch(Device &device, std::span<const kc_argument> arguments, LaunchAction action) const;
+  /// Needs the device's lock, and `arguments` to be the last that were checked. Sets
+  /// `hasStarted`, if given, once every step has been accepted; a failure before that queues
+  /// nothing.
+  void launch(Device &device, std::span<const kc_argument> arguments, LaunchAction action,
+              bool *hasStarted = nullptr) const;
 
 private:
   void launchSteps(Device &device, std::span<const kc_argument> values,

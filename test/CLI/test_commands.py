@@ -173,6 +173,14 @@ def test_verify_allows_any_order_of_atomic_sums(cli, write):
     assert re.search(r"^cpu +ok", result.stdout, re.MULTILINE)
 
 
+@pytest.mark.parametrize("update", ["y[0] = exp(x[0]) * e;", "atomic_add(y[0], x[0] * e);"])
+def test_verify_tolerates_math_functions_and_atomic_sums_in_mode_precise(cli, write, update):
+    name = write(f"""kernel k(x: []f32, y: []mut f32) {{
+      let e = select(has(simd), 1.000001, 1.0); {update}
+    }}""")
+    assert "within tolerance 1e-05" in cli("verify", name, "--device=cpu", "x=1", "y=0").stdout
+
+
 def test_bench(cli):
     arguments = [QUANTIZE, "--device", "cpu", "x=f32:random:1000", "y=bf16:zeros:1000", "scale=1"]
     (row,) = json.loads(cli("bench", "--json", *arguments).stdout)

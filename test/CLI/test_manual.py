@@ -45,7 +45,7 @@ def test_the_readmes_kernel_is_the_example():
 
 def test_every_flag_is_in_the_manual(cli):
     manual = (ROOT / "docs/cli.md").read_text()
-    for command in ("compile", "run", "verify", "bench", "devices", "playground"):
+    for command in ("compile", "run", "verify", "bench", "tune", "devices", "playground"):
         flags = re.findall(r"^  (-[-\w]+)", cli(command, "--help").stdout, re.M)
         assert [flag for flag in flags if flag != "-h" and flag not in manual] == []
 

@@ -4,6 +4,7 @@
 
 #include "kernelc/kernelc.h"
 
+#include <cstdio>
 #include <memory>
 #include <stdexcept>
 #include <string>
@@ -24,15 +25,18 @@ public:
 
   std::vector<std::string> messages;
   ExitStatus status;
+  /// What the library said, if the failure is its own.
+  kc_status cause = KC_OK;
+
   /// The device is absent or lacks something, as opposed to having failed.
-  bool isRefusal = false;
+  bool isRefusal() const { return cause == KC_ERROR_NO_DEVICE || cause == KC_ERROR_UNSUPPORTED; }
 };
 
 inline void check(kc_status status) {
   if (status == KC_OK)
     return;
   Failure failure(kc_last_error(), static_cast<ExitStatus>(status / 100));
-  failure.isRefusal = status == KC_ERROR_NO_DEVICE || status == KC_ERROR_UNSUPPORTED;
+  failure.cause = status;
   throw std::move(failure);
 }
 
@@ -87,6 +91,13 @@ Handle<T> create(Function function, Arguments... arguments) {
 }
 
 inline std::string quote(std::string_view text) { return "'" + std::string(text) + "'"; }
+
+/// `pattern` is printf's, for one double.
+inline std::string formatNumber(const char *pattern, double value) {
+  std::string text(std::snprintf(nullptr, 0, pattern, value), '\0');
+  std::snprintf(text.data(), text.size() + 1, pattern, value);
+  return text;
+}
 
 inline std::string join(const std::vector<std::string> &items, std::string_view separator = ", ") {
   std::string text;

@@ -3,6 +3,7 @@ add_library(KernelcCommandLine OBJECT
   Array.cpp
   Bench.cpp
   Call.cpp
+  Comparison.cpp
   Compile.cpp
   Declarations.cpp
   Devices.cpp
@@ -14,8 +15,11 @@ add_library(KernelcCommandLine OBJECT
   Random.cpp
   Run.cpp
   Safetensors.cpp
+  SearchSpace.cpp
   Session.cpp
   Source.cpp
+  Timing.cpp
+  Tune.cpp
   Types.cpp
   Verify.cpp
 )

@@ -148,7 +148,15 @@ Call::Call(const Session &session, const Invocation &invocation)
   failures.throwIfAny();
 }
 
-DeviceCall::DeviceCall(const Call &call, kc_device *device) : call(call), device(device) {
+Handle<kc_kernel> Call::kernelOn(kc_device *device) const {
+  if (!grid)
+    return create<kc_kernel>(kc_kernel_get_tuned, instance.get(), device);
+  kc_kernel_retain(instance.get());
+  return Handle<kc_kernel>(instance.get());
+}
+
+DeviceCall::DeviceCall(const Call &call, kc_device *device, kc_kernel *candidate)
+    : call(call), device(device), kernel(candidate ? candidate : call.instance.get()) {
   for (const Argument &argument : call.arguments) {
     const Array &data = argument.data;
     Handle<kc_buffer> &buffer = buffers.emplace_back();
@@ -163,7 +171,7 @@ DeviceCall::DeviceCall(const Call &call, kc_device *device) : call(call), device
 }
 
 void DeviceCall::launch() const {
-  check(kc_kernel_launch(call.instance.get(), device, arguments.data(), arguments.size(),
+  check(kc_kernel_launch(kernel, device, arguments.data(), arguments.size(),
                          call.grid ? call.grid->data() : nullptr));
 }
 

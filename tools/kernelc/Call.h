@@ -20,6 +20,9 @@ struct Call {
   /// Reads every argument, and specialises the kernel from their types.
   Call(const Session &session, const Invocation &invocation);
 
+  /// What a launch on `device` runs: the instance, or its tuned candidate.
+  Handle<kc_kernel> kernelOn(kc_device *device) const;
+
   Handle<kc_kernel> instance;
   /// In the order of the parameters.
   std::vector<Argument> arguments;
@@ -28,8 +31,8 @@ struct Call {
 
 class DeviceCall {
 public:
-  /// Uploads the buffers.
-  DeviceCall(const Call &call, kc_device *device);
+  /// Uploads the buffers. `candidate`, if given, is launched in place of the call's instance.
+  DeviceCall(const Call &call, kc_device *device, kc_kernel *candidate = nullptr);
 
   void launch() const;
   Array download(std::size_t argument) const;
@@ -37,6 +40,7 @@ public:
 private:
   const Call &call;
   kc_device *device;
+  kc_kernel *kernel;
   std::vector<Handle<kc_buffer>> buffers;
   std::vector<kc_argument> arguments;
 };

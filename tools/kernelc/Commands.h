@@ -27,7 +27,7 @@ struct Invocation {
   std::string emit;
   std::string declarations;
 
-  // run, verify and bench
+  // run, verify, bench and tune
   std::vector<std::string> arguments;
   std::vector<std::string> devices;
   std::string grid;
@@ -36,6 +36,11 @@ struct Invocation {
   bool check = false;
   std::optional<double> tolerance;
   bool json = false;
+
+  // tune
+  /// Each is NAME=V1,V2,…
+  std::vector<std::string> tries;
+  bool forget = false;
 
   // playground
   std::uint16_t port = 0;
@@ -46,6 +51,7 @@ void compileCommand(const Invocation &invocation);
 void runCommand(const Invocation &invocation);
 void verifyCommand(const Invocation &invocation);
 void benchCommand(const Invocation &invocation);
+void tuneCommand(const Invocation &invocation);
 void devicesCommand(const Invocation &invocation);
 void playgroundCommand(const Invocation &invocation);
 

@@ -1,4 +1,4 @@
-// Writes the lists of flat objects that --json prints.
+// Writes the lists of objects that --json prints.
 
 #pragma once
 
@@ -19,7 +19,7 @@ inline std::string jsonString(std::string_view text) {
 }
 
 /// Each value is JSON already.
-inline std::string jsonObject(std::initializer_list<std::pair<const char *, std::string>> members) {
+inline std::string jsonObject(const std::vector<std::pair<std::string, std::string>> &members) {
   std::vector<std::string> items;
   for (const auto &[key, value] : members)
     items.push_back(jsonString(key) + ": " + value);

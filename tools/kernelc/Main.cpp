@@ -60,6 +60,14 @@ void addLaunchFlags(CLI::App &command, Invocation &given, const std::string &dev
   command.footer(kArgumentHelp);
 }
 
+void addToleranceFlag(CLI::App &command, Invocation &given) {
+  command
+      .add_option_function<double>(
+          "--tolerance", [&given](double tolerance) { given.tolerance = tolerance; },
+          "The relative error allowed where the mode does not promise equal bits")
+      ->check(CLI::NonNegativeNumber);
+}
+
 void declareCommands(CLI::App &app, Invocation &given) {
   CLI::App &compile = addCommand(app, "compile", "Compile to one target's code, or a bundle",
                                  compileCommand, given);
@@ -88,15 +96,24 @@ void declareCommands(CLI::App &app, Invocation &given) {
   CLI::App &verify = addCommand(
       app, "verify", "Run on every device and compare with the interpreter", verifyCommand, given);
   addLaunchFlags(verify, given, "The devices, separated by commas (default: all)");
-  verify
-      .add_option_function<double>(
-          "--tolerance", [&given](double tolerance) { given.tolerance = tolerance; },
-          "The relative error allowed where the mode does not promise equal bits")
-      ->check(CLI::NonNegativeNumber);
+  addToleranceFlag(verify, given);
 
   CLI::App &bench = addCommand(app, "bench", "Time a kernel on every device", benchCommand, given);
   addLaunchFlags(bench, given, "The devices, separated by commas (default: all but ref)");
   bench.add_flag("--json", given.json, "Print JSON");
+
+  CLI::App &tune =
+      addCommand(app, "tune", "Find a kernel's fastest constants on a device, and remember them",
+                 tuneCommand, given);
+  addLaunchFlags(tune, given, "The device (default: auto, the fastest that can run the kernel)");
+  // A launch that gives its own grid is never tuned.
+  tune.remove_option(tune.get_option("--grid"));
+  CLI::Option *tries = addRepeatable(tune, "--try", given.tries, "NAME=V1,V2,...",
+                                     "The values to try for a constant; repeat it for several");
+  addToleranceFlag(tune, given);
+  CLI::Option *json = tune.add_flag("--json", given.json, "Print JSON");
+  tune.add_flag("--forget", given.forget, "Remove the remembered result, and search nothing")
+      ->excludes(tries, json);
 
   addCommand(app, "devices", "List the devices", devicesCommand, given)
       .add_flag("--json", given.json, "Print JSON");

@@ -79,7 +79,7 @@ void Session::forEachDevice(
     try {
       use(openDevice(name, instance).get());
     } catch (const Failure &failure) {
-      if (!areNamed && failure.isRefusal) {
+      if (!areNamed && failure.isRefusal()) {
         skip(name, failure.what());
         ++skipped;
       } else {

@@ -12,6 +12,7 @@
 namespace kernelc {
 
 struct DriverFactory;
+class TuningStore;
 
 /// What is known of a kernel before its generic parameters are.
 struct KernelInfo {
@@ -74,6 +75,11 @@ public:
   virtual std::shared_ptr<const Instance>
   instantiate(const KernelInfo &kernel, const Options &options,
               std::span<const DataType *const> types) const = 0;
+
+  /// Whether a top-level `const` or `type` has this name, so that a definition can override it.
+  virtual bool hasConstant(std::string_view /*name*/) const { return false; }
+  /// Null unless the module is source, the only kind whose constants can still change.
+  virtual const TuningStore *tunings() const { return nullptr; }
 
   /// Filled in by the constructor.
   std::vector<KernelInfo> kernels;

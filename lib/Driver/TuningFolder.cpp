@@ -1,0 +1,202 @@
+#include "TuningFolder.h"
+
+#include "DiskCache.h"
+#include "kernelc/Core/Error.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/SHA256.h"
+
+#include <nlohmann/json.hpp>
+
+#include <fcntl.h>
+#include <unistd.h>
+
+namespace fs = llvm::sys::fs;
+
+namespace kernelc::driver {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr uint64_t kVersion = 1;
+
+/// SHA-256 of a list of strings, each written as its length in decimal, a colon and its bytes.
+class Digest {
+public:
+  Digest &add(llvm::StringRef text) {
+    hash.update(std::to_string(text.size()) + ":");
+    hash.update(text);
+    return *this;
+  }
+  Digest &addCount(size_t count) { return add(std::to_string(count)); }
+
+  std::string finish() { return llvm::toHex(hash.final(), /*LowerCase=*/true); }
+
+private:
+  llvm::SHA256 hash;
+};
+
+std::string nameOf(const std::string &source, const TuningKey &key) {
+  Digest digest;
+  digest.add(source).add(key.kernel).addCount(key.parameters.size());
+  for (const std::string &type : key.parameters)
+    digest.add(type);
+  digest.addCount(key.arguments.size());
+  for (const auto &[name, value] : key.arguments)
+    digest.add(name).add(value);
+  digest.add(key.mode).add(key.target).add(key.description).add(key.arch);
+  digest.addCount(key.without.size());
+  for (const std::string &feature : key.without)
+    digest.add(feature);
+  return digest.finish();
+}
+
+/// Whether there is nothing but imports of standard files, and line comments.
+bool onlyImportsStandard(llvm::StringRef text) {
+  while (!(text = text.ltrim()).empty()) {
+    if (text.starts_with("//")) {
+      text = text.split('\n').second;
+      continue;
+    }
+    if (!text.consume_front("import") || !(text = text.ltrim()).consume_front("\"std/"))
+      return false;
+    text = text.split('"').second.ltrim();
+    if (!text.consume_front(";"))
+      return false;
+  }
+  return true;
+}
+
+[[noreturn]] void refuse(const std::string &path, const std::string &problem) {
+  throw Error(KC_ERROR_FILE, "'" + path + "' " + problem);
+}
+
+void checkPrivate(const std::string &folder) {
+  if (!isPrivate(folder))
+    refuse(folder, "is not trusted: anyone may write to it, or it belongs to another user");
+}
+
+/// Nothing if there is no such file, and no object if it is corrupt. Refuses a file that may hold a
+/// result which this release cannot read, so that it is neither misread nor replaced.
+std::optional<Json> readResult(const std::string &path) {
+  if (!fs::is_regular_file(path))
+    return std::nullopt;
+  auto file = llvm::MemoryBuffer::getFile(path, /*IsText=*/false, /*RequiresNullTerminator=*/true,
+                                          /*IsVolatile=*/true);
+  if (!file)
+    refuse(path, "cannot be read: " + file.getError().message());
+  Json json = Json::parse((*file)->getBufferStart(), (*file)->getBufferEnd(), nullptr,
+                          /*allow_exceptions=*/false);
+  if (auto version = json.find("version");
+      version != json.end() && version->is_number_unsigned() && *version > kVersion)
+    refuse(path, "has version " + version->dump() + ", and is from a newer release of kernelc");
+  return json;
+}
+
+std::optional<Definitions> constantsOf(const Json &json, const std::string &name) {
+  auto has = [&](const char *member, const Json &value) {
+    return json.contains(member) && json[member] == value;
+  };
+  // The name inside shows up a result that has been copied over another.
+  if (!has("version", kVersion) || !has("key", name) || !json.contains("constants") ||
+      !json["constants"].is_object())
+    return std::nullopt;
+  Definitions constants;
+  for (const auto &[constant, value] : json["constants"].items()) {
+    if (!value.is_string())
+      return std::nullopt;
+    constants[constant] = value.get<std::string>();
+  }
+  return constants;
+}
+
+/// Readers see the old file or the new one, also after a crash: a search is costly to repeat.
+void replaceFile(const std::string &path, const std::string &contents) {
+  std::string temporary = path + ".XXXXXX";
+  const int file = mkostemp(temporary.data(), O_CLOEXEC);
+  if (file < 0)
+    refuse(path, "cannot be written: " + llvm::errnoAsErrorCode().message());
+  std::error_code error;
+  if (!writeAll(file, contents) || fsync(file) != 0)
+    error = llvm::errnoAsErrorCode();
+  close(file);
+  if (!error)
+    error = fs::rename(temporary, path);
+  if (error) {
+    unlink(temporary.c_str());
+    refuse(path, "cannot be written: " + error.message());
+  }
+}
+
+} // namespace
+
+TuningFolder::TuningFolder(const std::string &root, std::span<const SourceFile> files,
+                           std::span<const EmbeddedFile> standardFiles)
+    : folder(root.empty() ? "" : root + "/tuned"), files(files), standardFiles(standardFiles) {}
+
+std::string TuningFolder::sourceName() const {
+  // Every way of reaching a standard kernel shares its results.
+  if (onlyImportsStandard(files.front().text))
+    return "std";
+  Digest digest;
+  for (const SourceFile &file : files) {
+    auto isThisFile = [&](const EmbeddedFile &standard) { return standard.contents == file.text; };
+    if (&file == files.data() || !file.name.starts_with("std/") ||
+        llvm::none_of(standardFiles, isThisFile))
+      digest.add(file.text);
+  }
+  return digest.finish();
+}
+
+std::optional<Definitions> TuningFolder::find(const TuningKey &key) const {
+  if (folder.empty() || !fs::exists(folder))
+    return std::nullopt;
+  const std::string name = nameOf(sourceName(), key);
+  const std::string path = folder + "/" + name + ".json";
+  if (!fs::exists(path))
+    return std::nullopt;
+  checkPrivate(folder);
+  const std::optional<Json> json = readResult(path);
+  std::optional<Definitions> constants = json ? constantsOf(*json, name) : std::nullopt;
+  if (!constants)
+    refuse(path, "is corrupt");
+  return constants;
+}
+
+void TuningFolder::store(const TuningKey &key, const Definitions *constants) const {
+  if (folder.empty())
+    throw Error(KC_ERROR_UNSUPPORTED, "the cache on disk is off");
+  const std::string source = sourceName();
+  const std::string name = nameOf(source, key);
+  const std::string path = folder + "/" + name + ".json";
+  if (!constants && !fs::exists(path))
+    return;
+  if (const auto error = fs::create_directories(folder, /*IgnoreExisting=*/true, fs::owner_all))
+    refuse(folder, "cannot be created: " + error.message());
+  checkPrivate(folder);
+  // What a newer release has stored stops us here.
+  readResult(path);
+
+  if (!constants) {
+    if (const std::error_code error = fs::remove(path))
+      refuse(path, "cannot be removed: " + error.message());
+    return;
+  }
+  const Json json = {{"version", kVersion},
+                     {"key", name},
+                     {"source", source},
+                     {"kernel", key.kernel},
+                     {"parameters", key.parameters},
+                     {"arguments", key.arguments},
+                     {"mode", key.mode},
+                     {"target", key.target},
+                     {"description", key.description},
+                     {"arch", key.arch},
+                     {"without", key.without},
+                     {"constants", *constants}};
+  replaceFile(path, json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
+}
+
+} // namespace kernelc::driver
