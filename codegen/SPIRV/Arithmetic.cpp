@@ -140,9 +140,20 @@ private:
     return type.isInteger(64) ? plain(spv::OpUConvert) : operands[0];
   }
 
+  /// The optimizer that Mesa 22's drivers share has 2^31 for the least i32, so it gives one fixed
+  /// answer when OpSConvert's result is ordered against what it finds to be a constant. It does not
+  /// see through the two words, which are what a GPU makes of OpSConvert anyway.
+  Id emitExtensionByWords() {
+    Id sign = writer.emitValue(spv::OpShiftRightArithmetic, writer.valueType(i32),
+                               {operands[0], writer.u32(31)});
+    Id pair = writer.valueType(VectorType::get(2, i32));
+    return make(spv::OpBitcast,
+                {writer.emitValue(spv::OpCompositeConstruct, pair, {operands[0], sign})});
+  }
+
   Id emitSignExtension() {
     if (inputType() == i32)
-      return plain(spv::OpSConvert);
+      return resources.ordersSignedI64 ? emitExtensionByWords() : plain(spv::OpSConvert);
     Id sign = writer.constant(type, uint64_t(1) << (bitWidth(inputType()) - 1));
     return make(spv::OpISub, {make(spv::OpBitwiseXor, {zeroExtended(), sign}), sign});
   }

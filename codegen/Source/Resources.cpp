@@ -63,6 +63,19 @@ void noteAccess(Resources &resources, kc::AccessOpInterface access) {
     resources.features.insert(memory.isBuffer() ? "atomic.i64" : "shared-atomic.i64");
 }
 
+bool ordersSignedI64(Operation *op) {
+  using Kind = kc::MathKind;
+  auto compare = dyn_cast<arith::CmpIOp>(op);
+  auto math = dyn_cast<kc::MathOp>(op);
+  bool isSigned =
+      compare ? llvm::is_contained({arith::CmpIPredicate::slt, arith::CmpIPredicate::sle,
+                                    arith::CmpIPredicate::sgt, arith::CmpIPredicate::sge},
+                                   compare.getPredicate())
+              : math && llvm::is_contained({Kind::div_s, Kind::min_s, Kind::max_s, Kind::abs_s},
+                                           math.getKind());
+  return isSigned && op->getOperand(0).getType().isInteger(64);
+}
+
 void note(Resources &resources, Operation *op) {
   for (Type type : llvm::concat<Type>(op->getResultTypes(), op->getOperandTypes())) {
     if (type.isInteger(64))
@@ -72,6 +85,7 @@ void note(Resources &resources, Operation *op) {
     resources.hasF32Math |= type.isF32() && isa<kc::MathOp, kc::ConvertOp>(op);
   }
   resources.hasStrictMath |= isStrictArithmetic(op);
+  resources.ordersSignedI64 |= ordersSignedI64(op);
   llvm::TypeSwitch<Operation *>(op)
       .Case([&](kc::AccessOpInterface access) { noteAccess(resources, access); })
       .Case([&](kc::IdOp id) {

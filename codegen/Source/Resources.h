@@ -62,6 +62,8 @@ struct Resources {
   bool ordersBuffers = false;
   bool hasF32Math = false;
   bool hasStrictMath = false;
+  /// Some operation asks which of two signed 64-bit integers is less, or may be lowered to that.
+  bool ordersSignedI64 = false;
 
   bool needs(llvm::StringRef feature) const { return features.contains(feature); }
   const Memory &memoryOf(kc::AccessOpInterface access) const {
