@@ -3,6 +3,7 @@ kernelc_add_compiler_library(KernelcTransforms
   CombineAccesses.cpp
   ExpandAtomics.cpp
   FinishLayout.cpp
+  FlattenBarriers.cpp
   IndexMemory.cpp
   LowerBoundsChecks.cpp
   LowerCollectives.cpp
@@ -15,6 +16,7 @@ kernelc_add_compiler_library(KernelcTransforms
   Peepholes.cpp
   Pipeline.cpp
   PredicateSubgroups.cpp
+  Predication.cpp
   PromoteLocalMemory.cpp
   ProveUniformity.cpp
   Raster/CheckRaster.cpp

@@ -52,6 +52,8 @@ static constexpr NamedPass kPipeline[] = {
     {"expand-atomics", expandAtomics},
     {"pack-memory", packMemory},
     {"index-memory", indexMemory},
+    // After the memory passes, which learn less from predicates than from branches.
+    {"flatten-barriers", flattenBarriers},
     kSimplify,
 
     // Last, because all of the above make arithmetic that the target may lack.

@@ -5,6 +5,7 @@
 // Needs: uniformity checked.  Leaves: every collective reached by the whole group.
 
 #include "Groups.h"
+#include "Predication.h"
 #include "Regions.h"
 #include "kernelc/Analysis/Uniformity.h"
 #include "kernelc/Transforms/Lowering.h"
@@ -13,42 +14,8 @@ using namespace mlir;
 
 namespace kernelc {
 
-static void flatten(Operation *op, Value active);
-
-static Values zerosLike(Builder &b, TypeRange types) {
-  return llvm::map_to_vector<4>(types, [&](Type type) { return b.zero(type); });
-}
-
-static void predicate(Block &block, Value active) {
-  for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block.without_terminator()))) {
-    if (canSpeculate(op) || isa<kc::CollectiveOp>(op))
-      continue;
-    if (contains<kc::CollectiveOp>(op)) {
-      flatten(op, active);
-      continue;
-    }
-    Builder b(op);
-    replace(op, b.ifElse(
-                    active, [&] { return Values(b.clone(*op)->getResults()); },
-                    [&] { return zerosLike(b, op->getResultTypes()); }));
-  }
-}
-
-static void flattenBranch(scf::IfOp branch, Value active) {
-  Builder b(branch);
-  Value condition = branch.getCondition();
-  predicate(*branch.thenBlock(), b.both(active, condition));
-  Values results = spliceBefore(branch, *branch.thenBlock());
-  if (branch.elseBlock()) {
-    predicate(*branch.elseBlock(), b.both(active, b.bitNot(condition)));
-    for (auto [result, other] : llvm::zip(results, spliceBefore(branch, *branch.elseBlock())))
-      result = b.select(condition, result, other);
-  }
-  replace(branch, results);
-}
-
 /// The loop also carries whether this subgroup is still in it, and the results that it left with.
-static void flattenLoop(scf::WhileOp loop, Value active) {
+static void flattenLoop(const Predication &predication, scf::WhileOp loop, Value active) {
   Builder b(loop);
   unsigned count = loop.getNumResults();
   Values initial = zerosLike(b, loop.getResultTypes());
@@ -56,7 +23,7 @@ static void flattenLoop(scf::WhileOp loop, Value active) {
   Operation *rebuilt = carryThrough(loop, initial, [&](Block &block, ValueRange entering) {
     Values leaving = entering;
     Value &alive = leaving.back();
-    predicate(block, alive);
+    predication.predicate(block, alive);
     if (auto exit = dyn_cast<scf::ConditionOp>(block.getTerminator())) {
       b.setInsertionPoint(exit);
       for (auto [kept, latest] : llvm::zip(leaving, exit.getArgs()))
@@ -69,15 +36,6 @@ static void flattenLoop(scf::WhileOp loop, Value active) {
   });
   for (unsigned index = 0; index < count; ++index)
     rebuilt->getResult(index).replaceAllUsesWith(rebuilt->getResult(count + index));
-}
-
-static void flatten(Operation *op, Value active) {
-  if (auto branch = dyn_cast<scf::IfOp>(op))
-    return flattenBranch(branch, active);
-  auto counted = dyn_cast<scf::ForOp>(op);
-  if (counted && constantOf(counted.getLowerBound()) && constantOf(counted.getUpperBound()))
-    return predicate(*counted.getBody(), active);
-  flattenLoop(counted ? toWhileLoop(counted) : cast<scf::WhileOp>(op), active);
 }
 
 LogicalResult predicateSubgroups(ModuleOp module) {
@@ -93,10 +51,11 @@ LogicalResult predicateSubgroups(ModuleOp module) {
       outermost.push_back(op);
     return WalkResult::skip();
   });
+  Predication predication{[](Operation *op) { return isa<kc::CollectiveOp>(op); }, flattenLoop};
   for (Operation *op : outermost) {
     emitRemark(op->getLoc(), "the whole group runs through this code, because its subgroup "
                              "operations are emulated with barriers");
-    flatten(op, Value());
+    predication.flatten(op, Value());
   }
   return success();
 }

@@ -92,9 +92,8 @@ DeviceInfo describe(cl::Platform platform, cl::Device device) {
   };
 
   DeviceInfo info;
-  info.description =
-      format("{} ({})", {text(cl::kDeviceName),
-                         queryText(api().clGetPlatformInfo, platform, cl::kPlatformName)});
+  std::string platformName = queryText(api().clGetPlatformInfo, platform, cl::kPlatformName);
+  info.description = format("{} ({})", {text(cl::kDeviceName), platformName});
   bool isGPU = query<cl::Flags>(device, cl::kDeviceType) & cl::kDeviceGPU;
   if (isGPU)
     info.kind = query<cl::Bool>(device, cl::kUnifiedMemory) ? DeviceInfo::Kind::IntegratedGPU
@@ -121,6 +120,9 @@ DeviceInfo describe(cl::Platform platform, cl::Device device) {
   addIf(floats & cl::kDenormals && floats & cl::kCorrectDivideAndSqrt, "ieee");
   addIf(floats & cl::kFusedMultiplyAdd, "fma");
   addIf(isGPU && keepsGroupsRunning(vendor), "forward-progress");
+  // To make loops of work-items, PoCL copies all the code that follows a conditional barrier. That
+  // takes exponential time, and can send every work-item the way that the first one goes.
+  addIf(!isGPU && platformName == "Portable Computing Language", "straight-barriers");
 
   auto atMost = [](std::uint64_t value, std::uint32_t most) {
     return static_cast<std::uint32_t>(std::min<std::uint64_t>(value, most));
