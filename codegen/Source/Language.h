@@ -89,6 +89,8 @@ public:
   virtual std::vector<std::string> barrier(bool sharedOnly) = 0;
   /// Whether an arm of a branch that holds a barrier must also end with one.
   virtual bool closesArmsWithBarriers() const { return false; }
+  /// Whether the second arm of a branch is a branch of its own, on the opposite condition.
+  virtual bool avoidsElse() const { return false; }
   /// Empty without the trait `fence`.
   virtual std::string fence() { return {}; }
   virtual Expr collective(kc::CollectiveKind kind, llvm::ArrayRef<Expr> inputs);

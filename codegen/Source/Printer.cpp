@@ -376,10 +376,13 @@ private:
       condition = negate(condition);
       std::swap(first, second);
     }
+    bool splits = !second.empty() && language.avoidsElse();
+    if (splits) // The first arm may change what the condition reads.
+      condition = bind(condition, op.getCondition().getType(), "taken");
     line("if (" + condition.text + ") {");
     out += first;
     if (!second.empty()) {
-      line("} else {");
+      line(splits ? "} if (" + negate(condition).text + ") {" : "} else {");
       out += second;
     }
     line("}");
