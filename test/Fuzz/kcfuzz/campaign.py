@@ -31,6 +31,7 @@ class Campaign:
     failures_folder: Path | None = None
 
     agreed: Counter[str] = field(default_factory=Counter)
+    skipped: Counter[str] = field(default_factory=Counter)
     failures: list[Failure] = field(default_factory=list)
     lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -84,7 +85,13 @@ class Campaign:
             if failure is None:
                 self.agreed[device] += 1
                 return False
-            is_new = failure.kind == "mismatch" or not any(map(failure.is_like, self.failures))
+            if failure.kind == "skipped":
+                self.skipped[device] += 1
+                return False
+            # Nothing in a mismatch or a hang tells one cause from another.
+            is_new = failure.kind in ("mismatch", "hang") or not any(
+                map(failure.is_like, self.failures)
+            )
             self.failures.append(failure)
             detail = failure.detail if is_new else "as before"
             print(f"{name} on {failure.device}: {failure.kind}: {detail}", flush=True)
@@ -120,5 +127,6 @@ class Campaign:
         failed = Counter(failure.device for failure in self.failures)
         return "\n".join(
             f"{device}: {self.agreed[device]} passed, {failed[device]} failed"
+            + (f", {self.skipped[device]} skipped" if self.skipped[device] else "")
             for device in dict.fromkeys([*self.devices, *failed])
         )

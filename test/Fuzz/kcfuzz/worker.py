@@ -19,6 +19,7 @@ from .launch import Launch
 @dataclass(frozen=True)
 class Failure:
     # "invalid" is the generator's fault. "refused" is a device that says it cannot run the kernel.
+    # "skipped" is WebGL's refusal of what it lacks by design, and is no fault.
     # The rest are "mismatch", "error", "crash" and "hang".
     kind: str
     device: str
@@ -75,7 +76,8 @@ class Server:
                 return None
             actual = launches.run(kernel, launch, self.open_device(request.device))
         except kernelc.UnsupportedError as error:
-            return Failure("refused", request.device, str(error))
+            is_by_design = request.device.startswith("webgl") and "; use cuda" in str(error)
+            return Failure("skipped" if is_by_design else "refused", request.device, str(error))
         except kernelc.Error as error:
             self.open_device.cache_clear()
             return Failure("error", request.device, str(error))
