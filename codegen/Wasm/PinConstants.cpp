@@ -27,8 +27,8 @@ bool takesRegisters(const Instruction &instruction) {
 /// Zeros and ones take one instruction, and LLVM needs to see them.
 bool isCostly(const Constant *constant) {
   return bitsOf(constant) >= kWasmRegisterBits && laneBitsOf(constant) >= 8 &&
-         !constant->isNullValue() && !constant->isAllOnesValue() &&
-         !constant->containsUndefOrPoisonElement();
+         isPowerOf2_32(laneBitsOf(constant)) && !constant->isNullValue() &&
+         !constant->isAllOnesValue() && !constant->containsUndefOrPoisonElement();
 }
 
 } // namespace

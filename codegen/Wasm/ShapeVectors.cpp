@@ -35,6 +35,9 @@ public:
       return nullptr;
     b.SetInsertPoint(&instruction);
     Value *x = instruction.getOperand(0);
+    // The optimiser can make lanes of any width, such as 24 bits to reverse. Those are LLVM's.
+    if (!isPowerOf2_32(laneBitsOf(&instruction)) || !isPowerOf2_32(laneBitsOf(x)))
+      return nullptr;
     if (auto *call = dyn_cast<IntrinsicInst>(&instruction))
       return rewriteIntrinsic(*call);
     if (auto *compare = dyn_cast<CmpInst>(&instruction))
