@@ -23,6 +23,7 @@ add_library(KernelcRuntime OBJECT
   CPU/Processor.cpp
   CPU/ThreadPool.cpp
   CUDA/CUDADriver.cpp
+  CUDA/TensorMaps.cpp
   OpenCL/OpenCLDriver.cpp
   Vulkan/Encoder.cpp
   Vulkan/Instance.cpp

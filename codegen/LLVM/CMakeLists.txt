@@ -20,6 +20,7 @@ add_library(KernelcLLVMTargets STATIC
   WidenMasks.cpp
   ../CPU/CPUTarget.cpp
   ../CPU/Streams.cpp
+  ../PTX/MatrixInstructions.cpp
   ../PTX/PTXTarget.cpp
   ../PTX/PTXTranslator.cpp
   ../Wasm/Binaryen.cpp

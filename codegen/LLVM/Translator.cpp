@@ -375,6 +375,7 @@ Value *Translator::translateValue(mlir::Operation *op) {
       })
       .Case([&](kc::AllocOp memory) { return allocate(memory); })
       .Case([&](kc::TableOp memory) { return table(memory); })
+      .Case([&](kc::AddressOp access) { return addressOf(access); })
       .Case([&](kc::LoadOp access) { return load(access); })
       .Case([&](kc::AtomicOp access) { return atomic(access); })
       .Default([](mlir::Operation *) { return nullptr; });

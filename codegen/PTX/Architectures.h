@@ -57,6 +57,20 @@ inline constexpr Approximation kApproximations[] = {
     {kc::MathKind::cos, 61, "cos.approx.ftz.f32"},  {kc::MathKind::tanh, 75, "tanh.approx.f32"},
 };
 
+/// A type that `mma.sync` multiplies in pieces of 16 by 8 by 32 bytes.
+struct WarpProduct {
+  const char *type;
+  unsigned firstArchitecture;
+  unsigned ptxVersion;
+};
+
+inline constexpr WarpProduct kWarpProducts[] = {
+    {"f16", 80, 70}, {"bf16", 80, 70}, {"i8", 80, 70}, {"f8e4m3", 89, 84}, {"f8e5m2", 89, 84},
+};
+
+/// The one architecture with `wgmma`. Code that uses it runs on no other.
+inline constexpr unsigned kWarpgroupArchitecture = 90;
+
 /// Shared memory past this must be dynamic.
 inline constexpr uint64_t kStaticSharedBytes = uint64_t{48} * 1024;
 

@@ -30,16 +30,40 @@ const Architecture *architectureFor(StringRef arch) {
 }
 
 Capabilities profileFor(const Architecture &architecture) {
-  return {.target = "ptx",
-          .arch = nameOf(architecture),
-          .features = {"int8", "int16", "int64", "f64", "f16", "native-convert", "subgroups",
-                       "atomic.i64", "shared-atomic.i64", "atomic-add.f32", "atomic-add.f64",
-                       "ieee", "fma", "forward-progress"},
-          .limits = {.groupSize = 1024,
-                     .sharedBytes = architecture.sharedKiB * 1024,
-                     .buffers = 128,
-                     .bindingAlignment = 16}};
+  Capabilities profile{.target = "ptx",
+                       .arch = nameOf(architecture),
+                       .features = {"int8", "int16", "int64", "f64", "f16", "native-convert",
+                                    "subgroups", "atomic.i64", "shared-atomic.i64",
+                                    "atomic-add.f32", "atomic-add.f64", "ieee", "fma",
+                                    "forward-progress"},
+                       .limits = {.groupSize = 1024,
+                                  .sharedBytes = architecture.sharedKiB * 1024,
+                                  .buffers = 128,
+                                  .bindingAlignment = 16}};
+  if (architecture.number >= kWarpProducts[0].firstArchitecture)
+    profile.features.insert("matrix");
+  if (architecture.number == kWarpgroupArchitecture)
+    profile.features.insert("matrix.warpgroup");
+  return profile;
 }
+
+/// What a module's matrix instructions ask for, beyond the device's architecture.
+struct MatrixNeeds {
+  explicit MatrixNeeds(mlir::ModuleOp module) {
+    module.walk([&](kc::HardwareOp op) {
+      hasAny = true;
+      hasWarpgroups |= op.getKind() >= kc::HardwareKind::warpgroup_fence;
+      if (op.getKind() == kc::HardwareKind::warp_mma)
+        for (const WarpProduct &product : kWarpProducts)
+          if (product.type == infoOf(scalarOf(op.getElementAttr().getValue(), true)).name)
+            ptxVersion = std::max(ptxVersion, product.ptxVersion);
+    });
+  }
+
+  bool hasAny = false;
+  bool hasWarpgroups = false;
+  unsigned ptxVersion = 0;
+};
 
 /// `dp4a(a, b, 0) + c` becomes `dp4a(a, b, c)`.
 void accumulateDotProducts(Function &function) {
@@ -133,6 +157,10 @@ public:
       if (name != "sm_61")
         result.back().limits.sharedBytes = architectureFor("sm_90")->sharedKiB * 1024;
     }
+    // Only code with warpgroup products comes out differently for this one, and says so in its
+    // features. The rest is the same as the next profile's, and so is kept once.
+    result.insert(result.begin(), result.front());
+    result.front().features.insert("matrix.warpgroup");
     return result;
   }
 
@@ -151,6 +179,9 @@ public:
     for (const Approximation &approximation : kApproximations)
       if (number >= approximation.firstArchitecture)
         features.insert(("raw." + kc::stringifyMathKind(approximation.kind) + ".f32").str());
+    for (const WarpProduct &product : kWarpProducts)
+      if (capabilities.has("matrix") && number >= product.firstArchitecture)
+        features.insert({std::string("matrix.warp.") + product.type, "async-copy"});
     for (const NativeConversion &native : kNativeConversions) {
       const bool isHalf = native.from == StringRef("f16") || native.to == StringRef("f16");
       if (capabilities.has("native-convert") && number >= native.firstArchitecture &&
@@ -166,25 +197,30 @@ public:
       return mlir::emitError(module.getLoc())
              << "PTX needs sm_61 or later, and this is '" << capabilities.arch << "'";
 
-    const Backend backend{.triple = "nvptx64-nvidia-cuda",
-                          .processor = nameOf(*architecture),
-                          .features = "+ptx" + std::to_string(architecture->ptxVersion),
-                          .emitsText = true,
-                          .createTranslator =
-                              [&](Module &output) {
-                                return createPTXTranslator(module, capabilities, *architecture,
-                                                           output);
-                              },
-                          .prepare =
-                              [](Function &function) {
-                                accumulateDotProducts(function);
-                                keepNaNBits(function);
-                                truncateBeforeStores(function);
-                              }};
+    const MatrixNeeds needs(module);
+    if (needs.hasWarpgroups)
+      architecture = architectureFor("sm_" + std::to_string(kWarpgroupArchitecture));
+    const Backend backend{
+        .triple = "nvptx64-nvidia-cuda",
+        .processor = nameOf(*architecture) + (needs.hasWarpgroups ? "a" : ""),
+        .features = "+ptx" + std::to_string(std::max(architecture->ptxVersion, needs.ptxVersion)),
+        .emitsText = true,
+        .createTranslator =
+            [&](Module &output) {
+              return createPTXTranslator(module, capabilities, *architecture, output);
+            },
+        .prepare =
+            [](Function &function) {
+              accumulateDotProducts(function);
+              keepNaNBits(function);
+              truncateBeforeStores(function);
+            }};
     mlir::FailureOr<GeneratedCode> result = compile(module, backend, form);
     if (failed(result) || form == OutputForm::LLVM)
       return result;
 
+    if (needs.hasAny)
+      result->features.emplace_back(needs.hasWarpgroups ? "matrix.warpgroup" : "matrix");
     LaunchStyle style{.bindings = "the first parameters",
                       .words = "the parameters after them",
                       .notes = {"The entry point is " + result->entry + "."}};

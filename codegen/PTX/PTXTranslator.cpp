@@ -2,7 +2,9 @@
 
 #include "PTX/PTXTranslator.h"
 
+#include "PTX/MatrixInstructions.h"
 #include "Source/LaunchComment.h"
+#include "kernelc/IR/Tiles.h"
 
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/IntrinsicsNVPTX.h"
@@ -16,6 +18,8 @@ constexpr unsigned kGlobalSpace = 1;
 constexpr unsigned kSharedSpace = 3;
 constexpr unsigned kAlignment = 16;
 constexpr unsigned kWarpSize = 32;
+constexpr unsigned kTensorMapBytes = 128;
+constexpr unsigned kTensorMapAlignment = 64;
 
 /// Moves the pure instructions that compute `value` above `point`, which comes earlier in the same
 /// block, if they are few.
@@ -50,6 +54,8 @@ private:
   void translateKernel(kc::KernelOp kernel) override {
     SmallVector<Type *> parameters(kernel.getBody()->getNumArguments(), b.getPtrTy(kGlobalSpace));
     parameters.append(layout.words.size(), b.getInt32Ty());
+    const size_t firstTensor = parameters.size();
+    parameters.append(layout.tensors.size(), b.getPtrTy());
     Function *function = createFunction(FunctionType::get(b.getVoidTy(), parameters, false), entry);
     function->setCallingConv(CallingConv::PTX_Kernel);
     function->setConvergent();
@@ -58,7 +64,15 @@ private:
     const std::vector<std::string> names = wordNames(kernel);
     for (Argument &argument : function->args()) {
       argument.addAttr(Attribute::NoUndef);
-      if (argument.getType()->isPointerTy()) {
+      if (argument.getArgNo() >= firstTensor) {
+        // Without grid_constant, taking its address would copy it out of the copy engine's reach.
+        AttrBuilder attributes(b.getContext());
+        attributes.addByValAttr(ArrayType::get(b.getInt8Ty(), kTensorMapBytes))
+            .addAlignmentAttr(kTensorMapAlignment)
+            .addAttribute("nvvm.grid_constant");
+        argument.addAttrs(attributes);
+        tensors.push_back(&argument);
+      } else if (argument.getType()->isPointerTy()) {
         argument.addAttr(Attribute::getWithAlignment(b.getContext(), Align(kAlignment)));
         bind(kernel.getBody()->getArgument(argument.getArgNo()), &argument);
       } else {
@@ -67,9 +81,17 @@ private:
       }
     }
 
-    for (kc::AllocOp op : kernel.getBody()->getOps<kc::AllocOp>())
-      if (op.getType().getSpace() == kc::Space::shared)
-        sharedSize += alignTo(op.getBytes(), kAlignment);
+    // What needs more alignment goes first, so that nothing needs padding.
+    for (const bool isFirst : {true, false})
+      for (kc::AllocOp op : kernel.getBody()->getOps<kc::AllocOp>())
+        if (op.getType().getSpace() == kc::Space::shared && op->hasAttr(kAlignAttr) == isFirst) {
+          sharedOffsets[op] = sharedSize;
+          sharedSize += alignTo(op.getBytes(), kAlignment);
+          if (auto alignment = op->getAttrOfType<mlir::IntegerAttr>(kAlignAttr))
+            sharedAlignment = std::max<uint64_t>(sharedAlignment, alignment.getInt());
+        }
+    const auto group = signatureOf(kernel).group.value_or(std::array<uint32_t, 3>{});
+    workItems = group[0] * group[1] * group[2];
 
     b.SetInsertPoint(&function->getEntryBlock());
     translateBlock(*kernel.getBody());
@@ -108,7 +130,7 @@ private:
                            isDynamic ? GlobalValue::ExternalLinkage : GlobalValue::InternalLinkage,
                            isDynamic ? nullptr : UndefValue::get(type), name, nullptr,
                            GlobalValue::NotThreadLocal, kSharedSpace);
-    array->setAlignment(Align(kAlignment));
+    array->setAlignment(Align(sharedAlignment));
     return array;
   }
 
@@ -116,12 +138,12 @@ private:
     if (op.getType().getSpace() != kc::Space::shared)
       return Translator::allocate(op);
     const uint64_t bytes = alignTo(op.getBytes(), kAlignment);
-    if (sharedSize <= kStaticSharedBytes)
+    const bool isStatic = sharedSize <= kStaticSharedBytes;
+    if (isStatic && sharedAlignment == kAlignment)
       return sharedArray(std::max<uint64_t>(bytes, 1), "shared_" + identifier(nameOf(op)));
-    if (!dynamicShared)
-      dynamicShared = sharedArray(0, entry + "_shared");
-    dynamicSharedUsed += bytes;
-    return b.CreateConstGEP1_64(b.getInt8Ty(), dynamicShared, dynamicSharedUsed - bytes);
+    if (!allShared)
+      allShared = sharedArray(isStatic ? sharedSize : 0, entry + "_shared");
+    return b.CreateConstGEP1_64(b.getInt8Ty(), allShared, sharedOffsets.at(op));
   }
 
   /// The constant bank would serialise a warp whose threads read different entries.
@@ -144,11 +166,30 @@ private:
                              {everyLane, input, valueOf(op.getLane()), b.getInt32(kWarpSize - 1)});
   }
 
+  mlir::LogicalResult hardware(kc::HardwareOp op) {
+    // Registers can be traded only if their number at the start is fixed.
+    if (op.getKind() == kc::HardwareKind::set_registers)
+      b.GetInsertBlock()->getParent()->addFnAttr("nvvm.maxnreg",
+                                                 std::to_string(op.getConstants().back()));
+    const auto results = spellMatrixInstruction(
+        b, op, map_to_vector(op.getInputs(), [&](mlir::Value input) { return valueOf(input); }),
+        tensors);
+    for (auto [result, value] : zip(op.getResults(), results.value_or(SmallVector<Value *>())))
+      bind(result, value);
+    return results;
+  }
+
   void translateSpecial(mlir::Operation *op) override {
     if (isa<kc::BarrierOp>(op)) {
-      b.CreateIntrinsic(Intrinsic::nvvm_barrier_cta_sync_aligned_all, {b.getInt32(0)});
+      if (workItems == layout.threads)
+        b.CreateIntrinsic(Intrinsic::nvvm_barrier_cta_sync_aligned_all, {b.getInt32(0)});
+      else
+        b.CreateIntrinsic(Intrinsic::nvvm_barrier_cta_sync_aligned_count,
+                          {b.getInt32(0), b.getInt32(workItems)});
       return;
     }
+    if (auto special = dyn_cast<kc::HardwareOp>(op); special && succeeded(hardware(special)))
+      return;
     if (auto exchange = dyn_cast<kc::CollectiveOp>(op);
         exchange && exchange.getScope() == kc::Scope::subgroup) {
       if (Value *result = collective(exchange)) {
@@ -240,8 +281,13 @@ private:
   }
 
   const Architecture &architecture;
-  GlobalVariable *dynamicShared = nullptr;
-  uint64_t dynamicSharedUsed = 0;
+  ValueList tensors;
+  /// Of a group kernel. The threads after these only load tiles.
+  unsigned workItems = 0;
+  /// Shared memory as one array, where it is dynamic or specially aligned.
+  GlobalVariable *allShared = nullptr;
+  DenseMap<kc::AllocOp, uint64_t> sharedOffsets;
+  uint64_t sharedAlignment = kAlignment;
   DenseMap<const NativeConversion *, CallInst *> halfUsed;
 };
 

@@ -4,6 +4,7 @@ find_library(SPIRV_TOOLS_LIBRARY NAMES libSPIRV-Tools.a SPIRV-Tools REQUIRED)
 kernelc_add_compiler_library(KernelcSPIRVTarget
   Arithmetic.cpp
   Emitter.cpp
+  Fragments.cpp
   ModuleWriter.cpp
   SPIRVTarget.cpp
   Storage.cpp)

@@ -4,7 +4,7 @@
 #include "Emitter.h"
 
 #include "Arithmetic.h"
-#include "Storage.h"
+#include "Fragments.h"
 
 using namespace mlir;
 
@@ -27,6 +27,7 @@ constexpr Requirement kRequirements[] = {
     {"atomic-add.f32", spv::CapabilityAtomicFloat32AddEXT, "SPV_EXT_shader_atomic_float_add"},
     {"atomic-add.f64", spv::CapabilityAtomicFloat64AddEXT, "SPV_EXT_shader_atomic_float_add"},
     {"subgroups", spv::CapabilityGroupNonUniform},
+    {"matrix", spv::CapabilityGroupNonUniform},
 };
 
 constexpr uint32_t kOrdersShared =
@@ -36,7 +37,7 @@ constexpr uint32_t kOrdersAll = kOrdersShared | spv::MemorySemanticsUniformMemor
 class Emitter {
 public:
   explicit Emitter(Resources &resources)
-      : resources(resources), storage(writer, resources),
+      : resources(resources), writer(resources.needs("matrix")), storage(writer, resources),
         i32(IntegerType::get(resources.kernel.getContext(), 32)) {}
 
   FailureOr<std::vector<uint32_t>> emitModule() {
@@ -95,6 +96,8 @@ private:
 
     writer.startBlock(writer.newId());
     storage.declareLocals(body);
+    for (kc::MatrixOp matrix : body.getOps<kc::MatrixOp>())
+      set(matrix, declareFragment(writer, cast<kc::FragmentType>(matrix.getType())));
     emitOperations(body);
     Words values = get(returned);
     if (values.size() > 1)
@@ -261,13 +264,19 @@ private:
       if (hasFailed)
         return;
       llvm::TypeSwitch<Operation *>(&op)
-          .Case<kc::AllocOp, kc::TableOp, kc::ReturnOp, scf::YieldOp, scf::ConditionOp>([](auto) {})
+          .Case<kc::AllocOp, kc::TableOp, kc::MatrixOp, kc::ReturnOp, scf::YieldOp,
+                scf::ConditionOp>([](auto) {})
           .Case([&](scf::IfOp op) { emitIf(op); })
           .Case([&](scf::ForOp op) { emitFor(op); })
           .Case([&](scf::WhileOp op) { emitWhile(op); })
           .Case([&](kc::CallOp op) { emitCall(op); })
           .Case([&](kc::IdOp op) { set(op, emitId(op)); })
           .Case([&](kc::WordOp op) { set(op, storage.word(op.getIndex())); })
+          .Case([&](kc::AddressOp op) { set(op, storage.address(op, indexOf(op))); })
+          .Case([&](kc::HardwareOp op) {
+            if (Id result = emitFragmentInstruction(writer, storage, op, get(op.getInputs())))
+              set(op.getResult(0), result);
+          })
           .Case([&](kc::LoadOp op) { emitLoad(op); })
           .Case([&](kc::StoreOp op) { storage.store(op, indexOf(op), ids.lookup(op.getValue())); })
           .Case([&](kc::AtomicOp op) {

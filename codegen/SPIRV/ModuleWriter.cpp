@@ -32,7 +32,13 @@ Words encode(StringRef text) {
 
 } // namespace
 
-ModuleWriter::ModuleWriter() : glsl(newId()), capabilities{spv::CapabilityShader} {}
+ModuleWriter::ModuleWriter(bool usesVulkanMemoryModel)
+    : glsl(newId()), capabilities{spv::CapabilityShader} {
+  if (!usesVulkanMemoryModel)
+    return;
+  require(spv::CapabilityVulkanMemoryModel, "SPV_KHR_vulkan_memory_model");
+  require(spv::CapabilityVulkanMemoryModelDeviceScope);
+}
 
 void ModuleWriter::require(spv::Capability capability, StringRef extension) {
   capabilities.insert(capability);
@@ -153,7 +159,9 @@ std::vector<uint32_t> ModuleWriter::finish(Id main, uint32_t threads) const {
   for (const std::string &extension : extensions)
     append(words, spv::OpExtension, encode(extension));
   append(words, spv::OpExtInstImport, glsl, encode("GLSL.std.450"));
-  append(words, spv::OpMemoryModel, {spv::AddressingModelLogical, spv::MemoryModelGLSL450});
+  append(words, spv::OpMemoryModel,
+         {spv::AddressingModelLogical,
+          hasVulkanMemoryModel() ? spv::MemoryModelVulkan : spv::MemoryModelGLSL450});
   Words interface = encode("main");
   interface.append(inputs);
   append(words, spv::OpEntryPoint, {spv::ExecutionModelGLCompute, main}, interface);

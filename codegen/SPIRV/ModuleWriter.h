@@ -15,7 +15,13 @@ using Words = llvm::SmallVector<uint32_t, 8>;
 
 class ModuleWriter {
 public:
-  ModuleWriter();
+  /// Cooperative matrices need the Vulkan memory model. Not every device has it, so other modules
+  /// keep GLSL450's.
+  explicit ModuleWriter(bool usesVulkanMemoryModel);
+
+  bool hasVulkanMemoryModel() const {
+    return capabilities.contains(spv::CapabilityVulkanMemoryModel);
+  }
 
   Id newId() { return nextId++; }
   void require(spv::Capability capability, llvm::StringRef extension = {});

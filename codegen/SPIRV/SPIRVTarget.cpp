@@ -1,5 +1,5 @@
-// SPIR-V 1.3 for Vulkan. Every module but a huge one is validated, because a driver's answer to a
-// bad one is undefined.
+// SPIR-V 1.3 for Vulkan. Every module that SPIRV-Tools can read is validated, unless it is huge,
+// because a driver's answer to a bad one is undefined.
 
 #include "Arithmetic.h"
 #include "Emitter.h"
@@ -14,18 +14,47 @@ using namespace mlir;
 namespace kernelc::shader {
 namespace {
 
+constexpr StringLiteral kWithMatrices = "matrix";
+constexpr StringLiteral kWithoutMatrices = "no-matrix";
+
+/// Debian 12's SPIRV-Tools cannot read cooperative matrices.
+bool toolsKnowMatrices() {
+  std::vector<uint32_t> ignored;
+  return spvtools::SpirvTools(SPV_ENV_VULKAN_1_1)
+      .Assemble("OpCapability BFloat16CooperativeMatrixKHR", &ignored);
+}
+
 class SPIRVTarget final : public Target {
 public:
   StringRef name() const override { return "spirv"; }
   bool isText() const override { return false; }
 
+  StringRef portableArch() const override { return kWithoutMatrices; }
+
   std::vector<Capabilities> profiles(StringRef arch) const override {
-    return vulkanProfiles(name(), arch);
+    if (!arch.empty() && arch != kWithMatrices && arch != kWithoutMatrices)
+      return vulkanProfiles(name(), arch);
+    std::vector<Capabilities> result = vulkanProfiles(name(), "");
+    if (arch == kWithoutMatrices)
+      return {result.front()};
+    // The shapes that NVIDIA's GPUs list. AMD's have those for floats.
+    Capabilities best = result.front();
+    best.features.insert("matrix");
+    for (const CooperativeShape &shape :
+         {CooperativeShape{"f16", 16, 16, 16, 32}, CooperativeShape{"bf16", 16, 16, 16, 32},
+          CooperativeShape{"i8", 16, 16, 32, 32}})
+      best.features.insert(shape.feature());
+    if (arch == kWithMatrices)
+      return {best};
+    result.insert(result.begin(), best);
+    return result;
   }
 
   void complete(Capabilities &capabilities) const override {
     loosenFloats(capabilities);
     capabilities.features.insert({"aliased-buffers", "fence"});
+    if (capabilities.limits.sharedBytes >= 48 * 1024)
+      capabilities.features.insert("shared-48k");
     addSPIRVInstructions(capabilities);
   }
 
@@ -44,7 +73,8 @@ public:
     constexpr size_t kMaxValidatedWords = 1 << 16;
     spvtools::ValidatorOptions options;
     options.SetFriendlyNames(false);
-    if (words->size() <= kMaxValidatedWords &&
+    bool isReadable = !resources.needs("matrix") || toolsKnowMatrices();
+    if (isReadable && words->size() <= kMaxValidatedWords &&
         !tools.Validate(words->data(), words->size(), options))
       return resources.kernel.emitError("the SPIR-V for this kernel is not valid: ") << complaint;
 
@@ -55,6 +85,10 @@ public:
       result.code.assign(reinterpret_cast<const char *>(words->data()), words->size() * 4);
       return result;
     }
+    if (!isReadable)
+      return resources.kernel.emitError("kernelc was built with a SPIRV-Tools that predates "
+                                        "cooperative matrices; write the binary, and give it to a "
+                                        "newer spirv-dis");
     if (!tools.Disassemble(*words, &result.code,
                            SPV_BINARY_TO_TEXT_OPTION_FRIENDLY_NAMES |
                                SPV_BINARY_TO_TEXT_OPTION_INDENT))

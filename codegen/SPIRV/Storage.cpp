@@ -51,7 +51,7 @@ void Storage::declareBuffer(Value value, const Memory &memory) {
     if (!memory.isWritten)
       writer.decorateMember(block, 0, spv::DecorationNonWritable);
     // In the GLSL450 memory model, no barrier shows other threads a write that is not coherent.
-    if (memory.isWritten && resources.ordersBuffers)
+    if (memory.isWritten && resources.ordersBuffers && !writer.hasVulkanMemoryModel())
       writer.decorateMember(block, 0, spv::DecorationCoherent);
 
     Id variable = writer.globalVariable(block, spv::StorageClassStorageBuffer);
@@ -165,14 +165,38 @@ Id Storage::reinterpret(Id value, Type from, Type to) {
   return from == to ? value : writer.emitValue(spv::OpBitcast, writer.valueType(to), value);
 }
 
+Words Storage::coherence(kc::AccessOpInterface access, bool isStore) {
+  const Memory &memory = resources.memoryOf(access);
+  bool isShared = memory.space == kc::Space::shared;
+  if (!writer.hasVulkanMemoryModel() ||
+      (!isShared && !(memory.isBuffer() && memory.isWritten && resources.ordersBuffers)))
+    return {};
+  return {uint32_t{spv::MemoryAccessNonPrivatePointerMask} |
+              (isStore ? spv::MemoryAccessMakePointerAvailableMask
+                       : spv::MemoryAccessMakePointerVisibleMask),
+          writer.u32(isShared ? spv::ScopeWorkgroup : spv::ScopeDevice)};
+}
+
+Id Storage::loadFrom(kc::LoadOp op, Type type, Id index) {
+  Words operands = {pointer(op, type, index)};
+  operands.append(coherence(op, /*isStore=*/false));
+  return writer.emitValue(spv::OpLoad, writer.storedType(type), operands);
+}
+
+void Storage::storeTo(kc::StoreOp op, Type type, Id index, Id value) {
+  Words operands = {pointer(op, type, index), value};
+  operands.append(coherence(op, /*isStore=*/true));
+  writer.emit(spv::OpStore, operands);
+}
+
 Id Storage::load(kc::LoadOp op, Id index) {
   if (Words parts = wordsOfPair(op, index); !parts.empty()) {
     for (Id &part : parts)
-      part = writer.emitValue(spv::OpLoad, u32Type, pointer(op, i32, part));
+      part = loadFrom(op, i32, part);
     return writer.emitValue(spv::OpCompositeConstruct, writer.valueType(op.getType()), parts);
   }
   Type type = declaredType(resources.memoryOf(op), op.getType());
-  Id value = writer.emitValue(spv::OpLoad, writer.storedType(type), pointer(op, type, index));
+  Id value = loadFrom(op, type, index);
   if (bitWidth(type) < 32)
     return writer.emitValue(spv::OpUConvert, u32Type, value);
   return reinterpret(value, type, op.getType());
@@ -181,16 +205,15 @@ Id Storage::load(kc::LoadOp op, Id index) {
 void Storage::store(kc::StoreOp op, Id index, Id value) {
   if (Words parts = wordsOfPair(op, index); !parts.empty()) {
     for (uint32_t lane = 0; lane < 2; ++lane)
-      writer.emit(spv::OpStore,
-                  {pointer(op, i32, parts[lane]),
-                   writer.emitValue(spv::OpCompositeExtract, u32Type, {value, lane})});
+      storeTo(op, i32, parts[lane],
+              writer.emitValue(spv::OpCompositeExtract, u32Type, {value, lane}));
     return;
   }
   Type type = declaredType(resources.memoryOf(op), op.getAccessType());
   value = reinterpret(value, op.getAccessType(), type);
   if (bitWidth(type) < 32)
     value = writer.emitValue(spv::OpUConvert, writer.storedType(type), value);
-  writer.emit(spv::OpStore, {pointer(op, type, index), value});
+  storeTo(op, type, index, value);
 }
 
 Id Storage::atomic(kc::AtomicOp op, Id index, ArrayRef<Id> inputs) {

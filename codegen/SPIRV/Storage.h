@@ -18,6 +18,9 @@ public:
   Id word(unsigned index);
   Id builtin(spv::BuiltIn builtin, unsigned dim = 0);
 
+  /// The memory operands of a load or store, which only the Vulkan memory model has.
+  Words coherence(kc::AccessOpInterface access, bool isStore);
+  Id address(kc::AddressOp op, Id index) { return pointer(op, op.getPointee(), index); }
   Id load(kc::LoadOp op, Id index);
   void store(kc::StoreOp op, Id index, Id value);
   Id atomic(kc::AtomicOp op, Id index, llvm::ArrayRef<Id> inputs);
@@ -34,6 +37,8 @@ private:
   Id pointer(kc::AccessOpInterface access, mlir::Type type, Id index);
   /// For a pair within a wider element, which no pointer reaches: the indices of its two words.
   Words wordsOfPair(kc::AccessOpInterface access, Id index);
+  Id loadFrom(kc::LoadOp op, mlir::Type type, Id index);
+  void storeTo(kc::StoreOp op, mlir::Type type, Id index, Id value);
   Id reinterpret(Id value, mlir::Type from, mlir::Type to);
 
   ModuleWriter &writer;

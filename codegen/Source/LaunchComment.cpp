@@ -66,6 +66,11 @@ std::string describeBinding(uint32_t binding, const Signature &signature) {
 }
 
 std::string describeDispatch(const Layout &layout) {
+  if (layout.isPersistent)
+    return formatv("Dispatch from 1 to grid.x * grid.y * grid.z groups of {0} threads, in one "
+                   "dimension. As many as can run at once is best.{1}",
+                   layout.threads,
+                   layout.canPair ? " If the grid is even, clusters of two are better still." : "");
   std::vector<std::string> counts;
   for (auto [axis, items] : llvm::zip(kAxes, layout.itemsPerGroup))
     counts.push_back(items == 1 ? formatv("grid.{0}", axis).str()
@@ -125,6 +130,23 @@ std::string launchComment(kc::KernelOp kernel, const LaunchStyle &style, llvm::S
     line("32-bit words, as " + style.words + ":");
     for (auto [index, name] : llvm::enumerate(wordNames(kernel)))
       line(formatv("  {0}  {1}: {2}", index, name, describe(layout.words[index], signature)));
+  }
+
+  if (!layout.tensors.empty())
+    line("Tensor maps, as the last parameters, each swizzled by the width of its box:");
+  // Their expressions are of the words.
+  Signature ofWords;
+  for (const std::string &name : wordNames(kernel))
+    ofWords.parameters.push_back({name});
+  for (auto [index, map] : llvm::enumerate(layout.tensors)) {
+    line(formatv("  {0}  {1}, in boxes of {2} by {3} elements of {4} bytes", index,
+                 signature.parameters[map.parameter].name, map.box[0], map.box[1],
+                 map.elementBytes));
+    for (auto [what, value] : {std::pair("first bit", &map.start),
+                               {"rows", &map.rows},
+                               {"columns", &map.columns},
+                               {"stride", &map.stride}})
+      line(formatv("       {0}: {1}", what, spell(*value, ofWords)));
   }
 
   line("");

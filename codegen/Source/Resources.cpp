@@ -76,6 +76,18 @@ bool ordersSignedI64(Operation *op) {
   return isSigned && op->getOperand(0).getType().isInteger(64);
 }
 
+void noteMatrices(Resources &resources, kc::HardwareOp op) {
+  resources.features.insert("matrix");
+  if (op.getKind() != kc::HardwareKind::fragment_mma)
+    return;
+  auto left = cast<kc::FragmentType>(op.getInputs()[1].getType());
+  auto right = cast<kc::FragmentType>(op.getInputs()[2].getType());
+  CooperativeShape shape{std::string(infoOf(scalarOf(left.getElement(), true)).name),
+                         left.getRows(), right.getColumns(), left.getColumns(),
+                         unsigned(op.getConstants().front())};
+  resources.features.insert(shape.feature());
+}
+
 void note(Resources &resources, Operation *op) {
   for (Type type : llvm::concat<Type>(op->getResultTypes(), op->getOperandTypes())) {
     if (type.isInteger(64))
@@ -94,6 +106,7 @@ void note(Resources &resources, Operation *op) {
           resources.features.insert("subgroups");
       })
       .Case([&](kc::CollectiveOp) { resources.features.insert("subgroups"); })
+      .Case([&](kc::HardwareOp special) { noteMatrices(resources, special); })
       .Case([&](kc::FenceOp) { resources.hasFence = resources.ordersBuffers = true; })
       .Case([&](kc::BarrierOp barrier) { resources.ordersBuffers |= !barrier.getSharedOnly(); });
 }

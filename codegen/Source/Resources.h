@@ -54,7 +54,7 @@ struct Resources {
   /// The bindings in order, and then other memory that is accessed.
   llvm::MapVector<mlir::Value, Memory> memories;
   llvm::SmallSetVector<kc::IdKind, 4> ids;
-  /// The features among `int8` to `atomic-add.f64` that some operation needs.
+  /// The device features that some operation needs.
   std::set<std::string, std::less<>> features;
   uint32_t sharedBytes = 0;
   bool hasFence = false;

@@ -128,6 +128,12 @@ bool InPlaceProof::holds(Value reader, Value writer, int64_t elementBits) {
   SmallVector<Access, 2> loads = accesses[reader];
   if (stores.empty())
     return true;
+  // A tile's elements belong to no work-item in particular.
+  auto isOfTile = [](const Access &access) {
+    return isa<kc::AddressOp>(access.op) || access.op->getParentOfType<kc::TileMapOp>();
+  };
+  if (llvm::any_of(llvm::concat<Access>(loads, stores), isOfTile))
+    return false;
   return loads.size() * stores.size() <= kMaxPairs && llvm::all_of(loads, [&](const Access &load) {
            return llvm::any_of(stores,
                                [&](const Access &store) {

@@ -1,6 +1,7 @@
 #include "kernelc/Analysis/Uniformity.h"
 
 #include "kernelc/IR/ModuleInfo.h"
+#include "kernelc/IR/Tiles.h"
 
 using namespace mlir;
 
@@ -164,6 +165,11 @@ void Uniformity::visit(Block &block, State control) {
 
     auto flow = [&](Value from, Value to) { raise(to, states.lookup(from)); };
     State own = stateOf(controlValuesOf(&op));
+    if (auto map = dyn_cast<kc::TileMapOp>(op)) {
+      own = {Agreement::None, map};
+      for (Value argument : map.getBody()->getArguments())
+        raise(argument, own);
+    }
     if (auto loop = dyn_cast<scf::ForOp>(op))
       flow(loop.getLowerBound(), loop.getInductionVar());
     forEachFlow(&op, flow);
@@ -184,7 +190,33 @@ static std::string describe(Operation *origin) {
   }
   if (auto collective = dyn_cast<kc::CollectiveOp>(origin))
     return ("the result of a " + kc::stringifyScope(collective.getScope()) + " operation").str();
-  return "the result of an atomic";
+  return isa<kc::TileMapOp>(origin) ? "an accumulator's element" : "the result of an atomic";
+}
+
+/// Which work-item handles which element differs between devices, so nothing may depend on it.
+LogicalResult Uniformity::checkTileOperands(Operation *tileOp) const {
+  DenseSet<Value> written;
+  tileOp->walk([&](kc::StoreOp store) { written.insert(store.getMemory()); });
+  WalkResult result = tileOp->walk([&](Operation *op) {
+    if (isa<kc::BarrierOp, kc::CollectiveOp>(op) || (op != tileOp && isTileOperation(op))) {
+      mlir::emitError(op->getLoc(), "work-items cannot cooperate in a loop over elements");
+      return WalkResult::interrupt();
+    }
+    for (Value operand : op->getOperands()) {
+      bool isOwn = tileOp->isAncestor(operand.getParentBlock()->getParentOp()) &&
+                   !operand.getDefiningOp<kc::IdOp>();
+      if (isOwn || written.contains(operand) || of(operand) == Agreement::Group)
+        continue;
+      mlir::emitError(op->getLoc(), isa<kc::TileMapOp>(tileOp)
+                                        ? "a loop over elements can use only what"
+                                        : "a tile operation needs arguments that")
+          << " the whole group agrees on, but this depends on "
+          << describe(states.lookup(operand).origin);
+      return WalkResult::interrupt();
+    }
+    return WalkResult::advance();
+  });
+  return failure(result.wasInterrupted());
 }
 
 LogicalResult Uniformity::check() const {
@@ -193,7 +225,9 @@ LogicalResult Uniformity::check() const {
   kc::KernelOp root = kernel;
   root.walk([&](Operation *op) {
     auto collective = dyn_cast<kc::CollectiveOp>(op);
-    if (!collective && !isa<kc::BarrierOp>(op))
+    if (isTileOperation(op))
+      valid &= succeeded(checkTileOperands(op));
+    else if (!collective && !isa<kc::BarrierOp>(op))
       return;
     bool inSubgroup = collective && collective.getScope() == kc::Scope::subgroup;
     Agreement needed = inSubgroup ? Agreement::Subgroup : Agreement::Group;
@@ -209,7 +243,7 @@ LogicalResult Uniformity::check() const {
     Value condition = *llvm::find_if(control, [&](Value value) { return of(value) > needed; });
     InFlightDiagnostic error = mlir::emitError(op->getLoc(), "not every work-item ");
     if (!collective)
-      error << "reaches this barrier";
+      error << "reaches this " << (isTileOperation(op) ? "tile operation" : "barrier");
     else if (inSubgroup)
       error << "of a subgroup reaches this subgroup operation";
     else

@@ -286,7 +286,7 @@ const llvm::StringMap<const Builtin *> &builtinsByName() {
   static const llvm::StringMap<const Builtin *> map = [] {
     llvm::StringMap<const Builtin *> result;
     for (ArrayRef<Builtin> table :
-         {coreBuiltins(), mathBuiltins(), vectorBuiltins(), groupBuiltins()})
+         {coreBuiltins(), mathBuiltins(), vectorBuiltins(), groupBuiltins(), tileBuiltins()})
       for (const Builtin &builtin : table)
         result[builtin.name] = &builtin;
     return result;

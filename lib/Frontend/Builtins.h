@@ -61,6 +61,7 @@ ArrayRef<Builtin> coreBuiltins();
 ArrayRef<Builtin> mathBuiltins();
 ArrayRef<Builtin> vectorBuiltins();
 ArrayRef<Builtin> groupBuiltins();
+ArrayRef<Builtin> tileBuiltins();
 /// `__add`, `__raw_add` and the like, which only the prelude may use.
 const Builtin *findLibraryBuiltin(StringRef name);
 

@@ -24,6 +24,7 @@ kernelc_add_compiler_library(KernelcFrontend
   Source.cpp
   Statements.cpp
   Tidy.cpp
+  Tiles.cpp
   Types.cpp
   VectorBuiltins.cpp
 )

@@ -153,6 +153,12 @@ Operand Generator::callDeclared(const Function &function, ArrayRef<Operand> argu
 
 void Generator::declareParameter(const Binding &parameter, Type type) {
   moveTo(parameter.position);
+  if (type->isMatrix()) {
+    if (routine.kind != Routine::Kind::Unknown)
+      fail(parameter.type->position, "a launch cannot pass " + quoted(type) + "; take a buffer");
+    variables.declare(parameter.name, Variable::Kind::Parameter, newMatrix(type, parameter.name));
+    return;
+  }
   kc::Space space = !type->isBuffer() ? kc::Space::argument
                     : type->isMutable ? kc::Space::global
                                       : kc::Space::input;

@@ -85,7 +85,7 @@ static Operand wrapLiteral(Generator &g, const Operand &literal, Type type) {
 }
 
 Operand Generator::coerce(const Operand &operand, Type type, const Twine &target) {
-  if (operand.hasType() && operand.type == type)
+  if ((operand.hasType() || operand.is(Kind::Matrix)) && operand.type == type)
     return read(operand);
   if (operand.is(Kind::Literal) && type->isNumber()) {
     bool wraps = type->isInteger() && promoted(type) != type && !operand.literal->isFloat;

@@ -71,6 +71,14 @@ struct Frame {
   }
 };
 
+/// A `for` over the elements of accumulators, whose body is being generated.
+struct ElementLoop {
+  kc::TileMapOp op;
+  /// What the loop's variable holds, which is the only index that an accumulator takes.
+  const List *position = nullptr;
+  Type shape = nullptr;
+};
+
 /// Computes an operation on values that all have the given type.
 using Lanewise = std::function<Value(Type, ArrayRef<Value>)>;
 
@@ -238,6 +246,16 @@ public:
   void emitWhile(const Stmt &stmt);
   void emitFor(const Stmt &stmt);
 
+  // Tiles.cpp
+  /// `tile<T, ROWS, COLUMNS>` or `accumulator<…>`.
+  Type matrixType(TypeInfo::Kind kind, ArrayRef<Operand> generics, Position position);
+  /// A new tile or accumulator, with unspecified contents.
+  Operand newMatrix(Type type, StringRef name);
+  /// A `shared` or `var` statement of such a type.
+  Operand emitMatrixDeclaration(const Stmt &stmt, Type type);
+  void emitElementLoop(const Stmt &stmt);
+  Operand emitElement(const Operand &accumulator, const Operand &position);
+
   // Generics.cpp
   /// Fills the entries of `generics` that are Nothing from `arguments`, as far as they tell.
   void deduce(const Decl &decl, ArrayRef<Operand> arguments, Operands &generics);
@@ -273,6 +291,7 @@ public:
   Routine routine{Routine::Kind::Constant};
   Frame *frame = nullptr;
   Position here;
+  ElementLoop elementLoop;
   /// Whether the IR will be thrown away, so that a call need not be inlined to be checked.
   bool isOnlyChecking = false;
   /// Constants fold in exact mode. This is the mode of the code that holds the one being evaluated.

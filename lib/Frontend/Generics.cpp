@@ -28,11 +28,21 @@ public:
 
   void match(const Binding &parameter, const Operand &argument) {
     current = &parameter;
-    if (Type type = g.defaultType(argument))
+    if (argument.is(Kind::Matrix))
+      matchMatrix(*parameter.type, argument.type);
+    else if (Type type = g.defaultType(argument))
       match(*parameter.type, type, argument.hasType() ? Evidence::Value : Evidence::Literal);
   }
 
 private:
+  void matchMatrix(const Expr &pattern, Type type) {
+    if (pattern.name != type->matrixName() || pattern.operands.size() != 3)
+      return;
+    bind(pattern[0], Operand::ofType(type->element), Evidence::Memory);
+    bind(pattern[1], g.integerLiteral(type->count), Evidence::Memory);
+    bind(pattern[2], g.integerLiteral(type->columns), Evidence::Memory);
+  }
+
   void match(const Expr &pattern, Type type, Evidence strength) {
     Evidence inner = strength == Evidence::Literal ? strength : Evidence::Memory;
     bool isBuffer =

@@ -41,7 +41,8 @@ std::optional<std::vector<std::optional<DataType>>> parameterTypes(mlir::MLIRCon
       std::optional<DataType> &known = types.emplace_back();
       g.recover([&] {
         Type type = g.evaluateType(*parameter.type);
-        known = (type->isBuffer() ? type->element : type)->toDataType();
+        if (!type->isMatrix())
+          known = (type->isBuffer() ? type->element : type)->toDataType();
       });
       if (g.errorCount == 0)
         g.failureCount = 0;

@@ -3,6 +3,8 @@
 
 #include "Generator.h"
 
+#include "kernelc/IR/Tiles.h"
+
 namespace kernelc::frontend {
 namespace {
 
@@ -33,7 +35,8 @@ public:
   bool exitsEarly() const { return stmt.hasBreak || stmt.hasReturn; }
 
   /// An scf.for from `begin` to `end`. After an early exit, its remaining trips do nothing.
-  void emitCounted(Value begin, Value end, llvm::function_ref<void(Value)> declareCounter) {
+  mlir::Operation *emitCounted(Value begin, Value end,
+                               llvm::function_ref<void(Value)> declareCounter) {
     mlir::Operation *op = nullptr;
     Values results =
         g.builder.forRange(begin, end, current(), [&](Value trip, mlir::ValueRange in) {
@@ -43,9 +46,8 @@ public:
             declareCounter(trip);
           });
         });
-    if (stmt.isUnrolled)
-      op->setAttr("kc.unroll", g.builder.getUnitAttr());
     finish(results, /*canFinish=*/true);
+    return op;
   }
 
   /// An scf.while. If `first` is set, it also carries a count that starts there.
@@ -197,9 +199,21 @@ void Generator::emitFor(const Stmt &stmt) {
     variables.declare(stmt.name, Variable::Kind::Counter, counter);
   };
 
+  constexpr unsigned kMaxStages = 16;
+  std::int64_t stages = stmt.stages ? requireInteger(evaluateConstant(*stmt.stages),
+                                                     "a number of stages", 1, kMaxStages)
+                                    : 1;
   Loop loop(*this, stmt);
-  if (type->laneBits() == 32 && (stmt.isUnrolled || !loop.exitsEarly()))
-    return loop.emitCounted(firstTrip, tripEnd, declareCounter);
+  if (type->laneBits() == 32 && (stmt.isUnrolled || !loop.exitsEarly())) {
+    mlir::Operation *op = loop.emitCounted(firstTrip, tripEnd, declareCounter);
+    if (stmt.isUnrolled)
+      op->setAttr("kc.unroll", builder.getUnitAttr());
+    if (stmt.stages)
+      op->setAttr(kStagesAttr, builder.getI32IntegerAttr(int32_t(stages)));
+    return;
+  }
+  if (stmt.stages)
+    fail(stmt.position, "@stages needs a 32-bit counter, and no 'break' or 'return' in the loop");
   if (stmt.isUnrolled)
     fail(stmt.position, "@unroll needs a 32-bit counter, not " + quoted(type));
   loop.emitConditional(

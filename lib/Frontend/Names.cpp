@@ -87,6 +87,12 @@ Operand Generator::emitBuiltinName(const Expr &expr, ArrayRef<Operand> generics)
       fail(generics[1].position, "a vector has 2, 4, 8 or 16 lanes, not " + Twine(count));
     return Operand::ofType(types.number(lane->scalar, count));
   }
+  // These are common names for variables, so without arguments they are simply unknown.
+  if ((name == "tile" || name == "accumulator") && !generics.empty()) {
+    requireGenerics(3);
+    auto kind = name == "tile" ? TypeInfo::Kind::Tile : TypeInfo::Kind::Accumulator;
+    return Operand::ofType(matrixType(kind, generics, expr.position));
+  }
   if (name == "compute" || name == "bits") {
     requireGenerics(1);
     Type type = requireDataType(generics[0]);
@@ -185,6 +191,9 @@ Type Generator::requireDataType(const Operand &operand) {
   if (operand.type->isBuffer())
     fail(position, "a buffer type such as " + quoted(operand.type) +
                        " is only for a parameter, a result or a 'let'");
+  if (operand.type->isMatrix())
+    fail(position, quoted(operand.type) + " is only for a '" +
+                       (operand.type->isTile() ? "shared" : "var") + "' or a function's parameter");
   return operand.type;
 }
 

@@ -26,6 +26,7 @@ struct Operand {
     List,     ///< An array or struct, part by part. An array literal may have no type yet.
     Place,    ///< Memory that has not been read.
     View,     ///< A buffer or a part of one, of `value` elements.
+    Matrix,   ///< A tile or an accumulator, which is passed by reference: `value`.
     Type,     ///< `type` itself.
     Function, ///< Something to call.
   };
@@ -45,7 +46,7 @@ struct Operand {
 
   bool is(Kind other) const { return kind == other; }
   /// Whether this is data of a known type, in memory or not.
-  bool hasType() const { return type && kind != Kind::Type; }
+  bool hasType() const { return type && kind != Kind::Type && kind != Kind::Matrix; }
   /// Whether it is known while compiling, and so belongs to no block of the IR.
   bool isConstant() const;
   /// Of a constant bool.

@@ -119,7 +119,8 @@ const Expr *Parser::parseArgument() {
 bool Parser::atTopLevelDeclaration() const {
   return atDeclaration("kernel") || atDeclaration("recipe") || atDeclaration("fn") ||
          at("struct") || at("import") ||
-         (at("@") && peek().position.column == 1 && peek(1).text != "unroll");
+         (at("@") && peek().position.column == 1 && peek(1).text != "unroll" &&
+          peek(1).text != "stages");
 }
 
 FileSyntax Parser::parseFile(bool isLibrary) {
@@ -431,10 +432,16 @@ void Parser::parseIf(Stmt &stmt) {
 
 void Parser::parseLoop(Stmt &stmt) {
   if (accept("@")) {
-    expect("unroll");
-    stmt.isUnrolled = true;
+    stmt.isUnrolled = accept("unroll");
+    if (!stmt.isUnrolled) {
+      if (!accept("stages"))
+        failExpecting("'unroll' or 'stages'");
+      expect("(");
+      stmt.stages = parseExpression();
+      expect(")");
+    }
     if (!at("for"))
-      failExpecting("a 'for' loop after @unroll");
+      failExpecting(Twine("a 'for' loop after @") + (stmt.isUnrolled ? "unroll" : "stages"));
   }
   stmt.position = peek().position;
   size_t outerValues = values.size();
@@ -447,9 +454,13 @@ void Parser::parseLoop(Stmt &stmt) {
     stmt.name = expectName("the loop's counter, as in 'for i in 0..n'").text;
     expect("in");
     stmt.value = parseExpression();
-    expect("..");
-    stmt.end = parseExpression();
-    stmt.step = accept("step") ? parseExpression() : nullptr;
+    if (at("{") && stmt.value->isPlainName() && !stmt.isUnrolled && !stmt.stages) {
+      stmt.kind = Stmt::Kind::ForElements;
+    } else {
+      expect("..");
+      stmt.end = parseExpression();
+      stmt.step = accept("step") ? parseExpression() : nullptr;
+    }
     declareValue(stmt.name);
   }
 

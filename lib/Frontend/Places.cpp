@@ -70,6 +70,8 @@ static Operand frozen(Generator &g, const Operand &operand) {
 }
 
 Operand Generator::hold(const Operand &operand, StringRef name) {
+  if (operand.is(Kind::Matrix))
+    return operand;
   Operand value = settle(operand);
   if (!value.type->isAggregate() || value.isConstant())
     return value;
@@ -192,6 +194,8 @@ static Value isLaneOf(Generator &g, const Operand &vector, const Operand &index)
 }
 
 Operand Generator::emitIndex(const Operand &unsettled, const Operand &subscript) {
+  if (unsettled.is(Kind::Matrix))
+    return emitElement(unsettled, subscript);
   Operand base = unsettled.is(Kind::List) ? settle(unsettled) : unsettled;
   if (!base.hasType() || !base.type->element)
     fail(base.position, "only a buffer, an array or a vector has elements, not " + base.describe());

@@ -14,6 +14,8 @@ Operand Generator::emitBody() {
   frame->isLive = variables.declare({}, Variable::Kind::Var, boolean(true));
   frame->hasReturned = variables.declare({}, Variable::Kind::Var, boolean(false));
   Type type = frame->resultType;
+  if (type && type->isMatrix())
+    fail(decl.type->position, "a function cannot return " + quoted(type) + "; pass it one to fill");
   frame->returnedValue = variables.declare(
       {}, Variable::Kind::Var, type && type->isNumber() ? constant(type, 0) : Operand());
 
@@ -57,6 +59,8 @@ void Generator::emitStatement(const Stmt &stmt) {
     return emitWhile(stmt);
   case Stmt::Kind::For:
     return emitFor(stmt);
+  case Stmt::Kind::ForElements:
+    return emitElementLoop(stmt);
   case Stmt::Kind::Return:
     emitReturn(stmt);
     variables.set(frame->hasReturned, boolean(true));
@@ -72,8 +76,7 @@ void Generator::emitStatement(const Stmt &stmt) {
   }
 }
 
-static Operand emitVar(Generator &g, const Stmt &stmt) {
-  Type type = stmt.type ? g.evaluateDataType(*stmt.type) : nullptr;
+static Operand emitVar(Generator &g, const Stmt &stmt, Type type) {
   Operand value;
   if (stmt.value) {
     value = g.emitValue(*stmt.value);
@@ -97,6 +100,24 @@ static Operand emitVar(Generator &g, const Stmt &stmt) {
   return memory;
 }
 
+/// A `shared` or a `var`.
+static Operand emitVariable(Generator &g, const Stmt &stmt) {
+  bool isShared = stmt.kind == Stmt::Kind::Shared;
+  if (isShared)
+    g.requireGroup(stmt.position, "shared memory");
+  if (!stmt.type)
+    return emitVar(g, stmt, nullptr);
+  Operand declared = Operand::ofType(g.evaluateType(*stmt.type));
+  if (declared.type->isMatrix())
+    return g.emitMatrixDeclaration(stmt, declared.type);
+  declared.position = stmt.type->position;
+  Type type = g.requireDataType(declared);
+  if (!isShared)
+    return emitVar(g, stmt, type);
+  g.moveTo(stmt.position);
+  return g.allocate(type, kc::Space::shared, stmt.name);
+}
+
 void Generator::emitDeclaration(const Stmt &stmt) {
   Variable::Kind kind = Variable::Kind::Failed;
   Operand operand;
@@ -107,14 +128,8 @@ void Generator::emitDeclaration(const Stmt &stmt) {
   } else if (stmt.kind == Stmt::Kind::Const) {
     operand = evaluateConstantDeclaration(stmt.type, *stmt.value);
     kind = Variable::Kind::Constant;
-  } else if (stmt.kind == Stmt::Kind::Shared) {
-    requireGroup(stmt.position, "shared memory");
-    Type type = evaluateDataType(*stmt.type);
-    moveTo(stmt.position);
-    operand = allocate(type, kc::Space::shared, stmt.name);
-    kind = Variable::Kind::Var;
-  } else if (stmt.kind == Stmt::Kind::Var) {
-    operand = emitVar(*this, stmt);
+  } else if (stmt.kind == Stmt::Kind::Shared || stmt.kind == Stmt::Kind::Var) {
+    operand = emitVariable(*this, stmt);
     kind = Variable::Kind::Var;
   } else {
     Type type = stmt.type ? evaluateType(*stmt.type) : nullptr;
@@ -145,6 +160,8 @@ void Generator::emitDeclaration(const Stmt &stmt) {
     reason = "its elements are read-only; a buffer that is written is '[]mut'";
   else if (variable.operand.is(Kind::View) || target.kind == Expr::Kind::Slice)
     reason = "a view is assigned one element at a time";
+  else if (variable.operand.is(Kind::Matrix))
+    reason = "it changes through 'tile_load', 'tile_mma', 'tile_fill' or a loop over its elements";
   else if (variable.kind == Variable::Kind::Let)
     reason = "it is a 'let'; declare it with 'var'";
   else if (variable.kind == Variable::Kind::Parameter)

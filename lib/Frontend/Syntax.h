@@ -100,7 +100,7 @@ struct Stmt {
   // clang-format off
   enum class Kind : std::uint8_t {
     Let, Var, Shared, Const, Alias, Assign, Call, Block, If, ConstIf, While, For,
-    Break, Continue, Return,
+    ForElements, Break, Continue, Return,
   };
   // clang-format on
 
@@ -116,10 +116,12 @@ struct Stmt {
   StringRef name;
   const Expr *type = nullptr;
   const Expr *target = nullptr;
-  /// The initial, assigned or returned value; the condition; or where a `for` begins.
+  /// The initial, assigned or returned value; the condition; where a `for` begins, or its
+  /// accumulator.
   const Expr *value = nullptr;
   const Expr *end = nullptr;
   const Expr *step = nullptr;
+  const Expr *stages = nullptr;
   Statements body;
   Statements otherwise;
   /// The names that a loop assigns to, each once.

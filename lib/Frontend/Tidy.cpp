@@ -70,7 +70,7 @@ void sweep(Block &block) {
     if (auto branch = llvm::dyn_cast<scf::IfOp>(op))
       dropEmptyArms(branch);
     else if (op->getNumResults() == 1 && op->use_empty() && op->getNumRegions() == 0 &&
-             (llvm::isa<kc::AllocOp>(op) || mlir::isPure(op)))
+             (llvm::isa<kc::AllocOp, kc::MatrixOp>(op) || mlir::isPure(op)))
       op->erase();
     op = previous;
   }

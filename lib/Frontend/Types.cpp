@@ -17,6 +17,10 @@ std::string TypeInfo::str() const {
     return "[" + std::to_string(count) + "]" + element->str();
   case Kind::Buffer:
     return (isMutable ? "[]mut " : "[]") + element->str();
+  case Kind::Tile:
+  case Kind::Accumulator:
+    return (matrixName() + "<" + element->str() + "," + Twine(count) + "," + Twine(columns) + ">")
+        .str();
   case Kind::Struct:
     break;
   }
@@ -24,7 +28,7 @@ std::string TypeInfo::str() const {
 }
 
 DataType TypeInfo::toDataType() const {
-  assert(!isBuffer());
+  assert(!isBuffer() && !isMatrix());
   if (isNumber())
     return {.kind = isVector() ? DataType::Kind::Vector : DataType::Kind::Scalar,
             .scalar = scalar,
@@ -72,6 +76,16 @@ Type TypeTable::buffer(Type element, bool isMutable) {
   Type &type = buffers[{element, isMutable}];
   if (!type)
     type = add({.kind = Kind::Buffer, .element = element, .isMutable = isMutable});
+  return type;
+}
+
+Type TypeTable::matrix(Kind kind, Type element, std::uint32_t rows, std::uint32_t columns) {
+  mlir::Type ir = kc::AccumulatorType::get(&context, element->ir, rows, columns);
+  if (kind == Kind::Tile)
+    ir = kc::TileType::get(&context, element->ir, rows, columns);
+  Type &type = matrices[{element, ir}];
+  if (!type)
+    type = add({.kind = kind, .count = rows, .columns = columns, .element = element, .ir = ir});
   return type;
 }
 

@@ -21,14 +21,15 @@ struct Member {
 };
 
 struct TypeInfo {
-  enum class Kind : std::uint8_t { Scalar, Vector, Array, Struct, Buffer };
+  enum class Kind : std::uint8_t { Scalar, Vector, Array, Struct, Buffer, Tile, Accumulator };
 
   Kind kind = Kind::Scalar;
   /// A scalar's type, or a vector's lane type.
   Scalar scalar = Scalar::Bool;
-  /// Lanes, or an array's elements.
+  /// Lanes, an array's elements, or a matrix's rows.
   std::uint32_t count = 1;
-  /// Of a vector, an array or a buffer.
+  std::uint32_t columns = 1;
+  /// Of a vector, an array, a buffer or a matrix.
   Type element = nullptr;
   bool isMutable = false;
   std::string name;
@@ -42,7 +43,7 @@ struct TypeInfo {
   std::uint64_t nestedFields = 0;
   unsigned depth = 0;
   bool hasArray = false;
-  /// Of a scalar or vector in a register.
+  /// Of a scalar or vector in a register, or of a matrix.
   mlir::Type ir;
 
   /// A scalar or a vector. The predicates after it look at the lanes.
@@ -59,6 +60,11 @@ struct TypeInfo {
   bool isArray() const { return kind == Kind::Array; }
   bool isStruct() const { return kind == Kind::Struct; }
   bool isBuffer() const { return kind == Kind::Buffer; }
+  bool isTile() const { return kind == Kind::Tile; }
+  bool isAccumulator() const { return kind == Kind::Accumulator; }
+  bool isMatrix() const { return isTile() || isAccumulator(); }
+  /// The generic name of a matrix's type.
+  StringRef matrixName() const { return isTile() ? "tile" : "accumulator"; }
   bool isAggregate() const { return isArray() || isStruct(); }
 
   /// An aggregate's fields or elements.
@@ -81,6 +87,8 @@ public:
   Type number(Scalar scalar, unsigned lanes = 1);
   Type array(Type element, std::uint32_t count);
   Type buffer(Type element, bool isMutable);
+  /// A tile or an accumulator.
+  Type matrix(TypeInfo::Kind kind, Type element, std::uint32_t rows, std::uint32_t columns);
   /// Fills in the offsets.
   Type structure(StringRef name, std::vector<Member> members);
   Type from(const DataType &type);
@@ -103,6 +111,7 @@ private:
   std::array<std::array<Type, 5>, size_t(Scalar::F64) + 1> numbers{};
   llvm::DenseMap<std::pair<Type, std::uint32_t>, Type> arrays;
   llvm::DenseMap<std::pair<Type, unsigned>, Type> buffers;
+  llvm::DenseMap<std::pair<Type, mlir::Type>, Type> matrices;
   std::multimap<std::string, Type, std::less<>> structs;
 };
 

@@ -19,5 +19,6 @@ kernelc_add_compiler_library(KernelcIR
   MathKinds.cpp
   MemoryOps.cpp
   ModuleInfo.cpp
+  Tiles.cpp
   Verify.cpp
 )

@@ -17,7 +17,7 @@ using namespace kernelc::kc;
 #include "kernelc/IR/Ops.cpp.inc"
 
 void KCDialect::initialize() {
-  addTypes<MemoryType>();
+  addTypes<MemoryType, TileType, AccumulatorType, FragmentType, PointerType>();
   addOperations<
 #define GET_OP_LIST
 #include "kernelc/IR/Ops.cpp.inc"

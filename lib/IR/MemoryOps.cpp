@@ -122,8 +122,8 @@ static void printAccess(OpAsmPrinter &printer, AccessOpInterface op) {
   }
   if (op.getAlign() != 0)
     printer << " align " << op.getAlign();
-  printer.printOptionalAttrDict(
-      op->getAttrs(), {"operandSegmentSizes", "strides", "offset", "align", "kind", "mode"});
+  printer.printOptionalAttrDict(op->getAttrs(), {"operandSegmentSizes", "strides", "offset",
+                                                 "align", "kind", "mode", "pointee"});
   printer << " : " << Type(op.getMemory().getType()) << ", " << op.getAccessType();
 }
 
@@ -168,6 +168,23 @@ void StoreOp::print(OpAsmPrinter &p) {
 }
 
 LogicalResult StoreOp::verify() { return verifyAccess(*this, /*writes=*/true); }
+
+ParseResult AddressOp::parse(OpAsmParser &parser, OperationState &result) {
+  AccessParser access(parser, result);
+  if (access.parse({}, /*hasLeadingSegment=*/false))
+    return failure();
+  result.addAttribute("pointee", TypeAttr::get(access.type));
+  result.addTypes(PointerType::get(parser.getContext()));
+  return success();
+}
+
+void AddressOp::print(OpAsmPrinter &p) { printAccess(p, *this); }
+
+LogicalResult AddressOp::verify() {
+  if (getGuard() || llvm::any_of(getIndices().getTypes(), llvm::IsaPred<VectorType>))
+    return emitOpError("takes no guard and no vector index");
+  return verifyAccess(*this, /*writes=*/false);
+}
 
 ParseResult AtomicOp::parse(OpAsmParser &parser, OperationState &result) {
   StringRef word;

@@ -3,6 +3,7 @@
 #include "kernelc/IR/Builder.h"
 #include "kernelc/IR/MathKinds.h"
 #include "kernelc/IR/ModuleInfo.h"
+#include "kernelc/IR/Tiles.h"
 
 using namespace mlir;
 using namespace kernelc;
@@ -174,18 +175,19 @@ static LogicalResult verifyOperation(Operation *op) {
            scf::ConditionOp>(op))
     return op->emitOpError("is not part of kernelc's IR");
   auto id = dyn_cast<IdOp>(op);
-  if (isa<WordOp>(op) || (id && id.getKind() >= IdKind::hw_group))
+  if (isa<WordOp, HardwareOp>(op) || (id && id.getKind() >= IdKind::hw_group) ||
+      llvm::any_of(op->getResultTypes(), llvm::IsaPred<FragmentType>))
     return op->emitOpError("belongs to IR that is already lowered");
   if (auto loop = dyn_cast<scf::ForOp>(op))
     if (!loop.getUnsignedCmp() || !loop.getStep().getType().isInteger(32) ||
         constantOf(loop.getStep()) != 1)
       return op->emitOpError("must be unsigned, over i32, with step 1");
   for (Type type : op->getResultTypes())
-    if (!isValueType(type) && !isa<AllocOp, TableOp>(op))
+    if (!isValueType(type) && !isa<AllocOp, TableOp, MatrixOp, AddressOp>(op))
       return op->emitOpError("cannot have a result of type ") << type;
-  if (isa<AllocOp>(op) && !isa<KernelOp, FuncOp>(op->getParentOp()))
+  if (isa<AllocOp, MatrixOp>(op) && !isa<KernelOp, FuncOp>(op->getParentOp()))
     return op->emitOpError("must stand directly in a kernel or function");
-  bool needsKernel = isa<IdOp, BarrierOp, FenceOp, CollectiveOp, ReportOp>(op);
+  bool needsKernel = isa<IdOp, BarrierOp, FenceOp, CollectiveOp, ReportOp, MatrixOp, AddressOp>(op);
   if (needsKernel && !op->getParentOfType<KernelOp>())
     return op->emitOpError("must be in a kernel");
   return success();
@@ -234,6 +236,11 @@ LogicalResult kernelc::verifyInput(ModuleOp module) {
           (alloc && alloc.getType().getSpace() == Space::shared))
         valid &= succeeded(op->emitOpError("needs a group kernel"));
     });
+  std::array<uint32_t, 3> group = signature->group.value_or(std::array<uint32_t, 3>{});
+  for (MatrixOp matrix : kernel.getBody()->getOps<MatrixOp>())
+    if (std::string reason = whyInvalidInGroup(matrix.getType(), group[0] * group[1] * group[2]);
+        !reason.empty())
+      return matrix.emitOpError("is not valid: ") << reason;
   DenseMap<Operation *, int> state;
   for (FuncOp function : module.getOps<FuncOp>())
     if (recurses(function, state))

@@ -4,6 +4,7 @@ kernelc_add_compiler_library(KernelcInterpreter
   Code.cpp
   Collectives.cpp
   Conversions.cpp
+  ExpandTiles.cpp
   Machine.cpp
   Ordering.cpp
   Places.cpp

@@ -5,6 +5,7 @@
 
 #include "Arithmetic.h"
 #include "Code.h"
+#include "ExpandTiles.h"
 #include "Places.h"
 
 #include "kernelc/IR/Builder.h"
@@ -601,6 +602,7 @@ private:
 FailureOr<kernelc::Variant> kernelc::compileForInterpreter(ModuleOp module,
                                                            const Specialization &specialization,
                                                            const llvm::SourceMgr *sources) {
+  interpreter::expandTiles(module);
   if (failed(expandMathFunctions(module)))
     return failure();
   Variant variant{.target = "ref", .specialization = {.aliases = specialization.aliases}};

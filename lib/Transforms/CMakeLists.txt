@@ -28,6 +28,21 @@ kernelc_add_compiler_library(KernelcTransforms
   SplitAtBarriers.cpp
   SplitIncidentalVectors.cpp
   SplitLaneAccesses.cpp
+  Tiles/CooperativeUnit.cpp
+  Tiles/LowerTiles.cpp
+  Tiles/LowerMap.cpp
+  Tiles/Persistence.cpp
+  Tiles/Pipelines.cpp
+  Tiles/PlainUnit.cpp
+  Tiles/Producer.cpp
+  Tiles/Ring.cpp
+  Tiles/SimdTiles.cpp
+  Tiles/Storage.cpp
+  Tiles/StoreAccumulator.cpp
+  Tiles/TensorMaps.cpp
+  Tiles/TileCopy.cpp
+  Tiles/WarpgroupUnit.cpp
+  Tiles/WarpUnit.cpp
   UnrollLoops.cpp
   Widen.cpp
   WidenAccesses.cpp

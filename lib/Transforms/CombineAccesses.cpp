@@ -45,8 +45,8 @@ private:
 bool Combiner::isCandidate(Access access) const {
   Address address = Address::of(access);
   auto load = dyn_cast<kc::LoadOp>(*access);
-  if (isa<kc::AtomicOp>(*access) || (load && load.getUniform()) || isLaneWise(address) ||
-      address.space() == kc::Space::table)
+  if (isa<kc::AtomicOp, kc::AddressOp>(*access) || (load && load.getUniform()) ||
+      isLaneWise(address) || address.space() == kc::Space::table)
     return false;
   if (!isSerial)
     return bitWidth(access.getAccessType()) < 128 && address.space() != kc::Space::local;
@@ -210,7 +210,7 @@ void Combiner::visit(Block &block) {
     }
     op.walk([&](Operation *inner) {
       auto load = dyn_cast<kc::LoadOp>(inner);
-      if (isa<kc::BarrierOp, kc::FenceOp>(inner) || (load && load.getUniform())) {
+      if (isa<kc::BarrierOp, kc::FenceOp, kc::HardwareOp>(inner) || (load && load.getUniform())) {
         for (Value memory : llvm::to_vector(open.keys()))
           touch(memory, true);
       } else if (auto other = dyn_cast<Access>(inner)) {

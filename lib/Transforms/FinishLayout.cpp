@@ -15,6 +15,13 @@ static auto rankOf(const Word &word) {
   return std::tuple(isOfGrid ? int(word.source) : 0, word.index, word.source, word.part);
 }
 
+static void collectWords(LaunchExpr &expression, SmallVectorImpl<LaunchExpr *> &leaves) {
+  if (expression.op == "param")
+    leaves.push_back(&expression);
+  for (LaunchExpr &operand : expression.operands)
+    collectWords(operand, leaves);
+}
+
 LogicalResult finishLayout(ModuleOp module) {
   kc::KernelOp kernel = kernelOf(module);
   LayoutBuilder builder(kernel);
@@ -29,21 +36,36 @@ LogicalResult finishLayout(ModuleOp module) {
   std::vector<Word> used;
   for (kc::WordOp read : reads)
     used.push_back(layout.words[read.getIndex()]);
+  SmallVector<LaunchExpr *> leaves;
+  for (TensorMap &tensor : layout.tensors)
+    for (LaunchExpr *expression : {&tensor.start, &tensor.rows, &tensor.columns, &tensor.stride})
+      collectWords(*expression, leaves);
+  for (const LaunchExpr *leaf : leaves)
+    used.push_back(layout.words[leaf->value]);
   llvm::sort(used, [](const Word &a, const Word &b) { return rankOf(a) < rankOf(b); });
   used.erase(llvm::unique(used), used.end());
   for (kc::WordOp read : reads)
     read.setIndex(llvm::find(used, layout.words[read.getIndex()]) - used.begin());
+  for (LaunchExpr *leaf : leaves)
+    leaf->value = llvm::find(used, layout.words[leaf->value]) - used.begin();
   layout.words = used;
 
   std::vector<Parameter> parameters = signatureOf(kernel).parameters;
+  auto isUnused = [&](BlockArgument argument) {
+    return argument.use_empty() &&
+           !llvm::is_contained(llvm::map_range(layout.tensors, std::mem_fn(&TensorMap::parameter)),
+                               argument.getArgNumber());
+  };
+  llvm::BitVector unused;
   for (BlockArgument argument : kernel.getBody()->getArguments()) {
     unsigned index = argument.getArgNumber();
     if (index < parameters.size())
       setName(argument, parameters[index].name);
-    if (!argument.use_empty())
+    unused.push_back(isUnused(argument));
+    if (!unused.back())
       layout.bindings.push_back(index < parameters.size() ? index : Layout::kLogBinding);
   }
-  kernel.getBody()->eraseArguments([](BlockArgument argument) { return argument.use_empty(); });
+  kernel.getBody()->eraseArguments(unused);
   kernel->removeAttr("kc.owned");
   builder.commit();
 

@@ -111,11 +111,14 @@ LogicalResult WorkItemMapping::mapGroupKernel(const std::array<uint32_t, 3> &gro
       return lane;
     case IdKind::subgroup_id:
       return subgroup;
-    default:
+    case IdKind::local_index:
       return index;
+    default:
+      return Value(id);
     }
   });
-  words.layout.threads = isSerial ? 1 : size;
+  // Lowered tiles may have added threads that are no work-items.
+  words.layout.threads = isSerial ? 1 : std::max(size, words.layout.threads);
   words.commit();
   return success();
 }

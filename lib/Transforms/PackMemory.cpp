@@ -185,7 +185,7 @@ void Packer::pack(kc::AccessOpInterface access) {
   address.align = facts.alignmentOf(address);
   unsigned bits = bitWidth(access.getAccessType());
   auto loadOp = dyn_cast<kc::LoadOp>(*access);
-  if (isa<kc::AtomicOp>(*access) || (loadOp && loadOp.getUniform())) {
+  if (isa<kc::AtomicOp, kc::AddressOp>(*access) || (loadOp && loadOp.getUniform())) {
     address.align = std::max(address.align, bits);
     inBytes(address).assignTo(access);
     return;

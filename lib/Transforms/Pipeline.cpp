@@ -30,6 +30,8 @@ static constexpr NamedPass kPipeline[] = {
     // Unrolling makes the indices of local arrays constant.
     {"unroll-loops", unrollLoops},
     {"promote-local-memory", promoteLocalMemory},
+    // Once positions are values, a load can be moved to an earlier trip or another thread.
+    {"lower-tiles", lowerTiles},
     {"merge-branches", mergeBranches},
     {"split-incidental-vectors", splitIncidentalVectors},
     {"relax-barriers", relaxBarriers},
@@ -67,7 +69,8 @@ ArrayRef<NamedPass> pipelinePasses() { return kPipeline; }
 FailureOr<std::vector<std::array<uint32_t, 2>>> checkKernel(ModuleOp module) {
   // Before simplifying, so that what is accepted does not depend on how well that goes.
   kc::KernelOp kernel = kernelOf(module);
-  if (contains<kc::BarrierOp, kc::CollectiveOp>(kernel) && failed(Uniformity(kernel).check()))
+  if (contains<kc::BarrierOp, kc::CollectiveOp, kc::MatrixOp>(kernel) &&
+      failed(Uniformity(kernel).check()))
     return failure();
 
   // Remarks on this copy would repeat those of the real pipeline.

@@ -8,6 +8,8 @@
 #include "Regions.h"
 #include "kernelc/Transforms/Passes.h"
 
+#include "llvm/Support/SaveAndRestore.h"
+
 #include <numeric>
 
 using namespace mlir;
@@ -107,6 +109,11 @@ void Promoter::visitAccess(kc::AccessOpInterface access, Cells cells) {
 }
 
 void Promoter::visitRegions(Operation *op) {
+  // The body of a map writes only arrays of its own.
+  if (auto map = dyn_cast<kc::TileMapOp>(op)) {
+    llvm::SaveAndRestore outside(current);
+    return visit(*map.getBody());
+  }
   llvm::SetVector<unsigned> written;
   op->walk([&](kc::StoreOp store) {
     if (auto found = cellsOf.find(store); found != cellsOf.end())

@@ -42,7 +42,8 @@ bool hasEffect(Operation *op, DenseMap<Value, bool> &isRead) {
           !memory.getDefiningOp() || !llvm::all_of(memory.getUsers(), llvm::IsaPred<kc::StoreOp>);
     return entry->second;
   }
-  return isa<kc::AtomicOp, kc::BarrierOp, kc::FenceOp, kc::ReportOp, kc::ReturnOp>(op) ||
+  return isa<kc::AtomicOp, kc::BarrierOp, kc::FenceOp, kc::ReportOp, kc::ReturnOp, kc::TileMapOp>(
+             op) ||
          (op->getNumResults() == 0 && op->getNumRegions() == 0 && !isPure(op));
 }
 
@@ -58,7 +59,7 @@ DeadCode::DeadCode(Operation *routine) : routine(routine) {
 
 void DeadCode::keep(Operation *op) {
   for (; op != routine && liveOps.insert(op).second; op = op->getParentOp()) {
-    if (op->getNumRegions() == 0 || isa<scf::ForOp>(op))
+    if (op->getNumRegions() == 0 || isa<scf::ForOp, kc::TileMapOp>(op))
       for (Value operand : op->getOperands().take_front(isa<scf::ForOp>(op) ? 3 : -1))
         keep(operand);
     for (OpOperand *operand : controlOperandsOf(op))
@@ -149,6 +150,8 @@ void DeadCode::sweep(Block &block) {
       continue;
     if (!liveOps.contains(op))
       op->erase();
+    else if (auto map = dyn_cast<kc::TileMapOp>(op))
+      sweep(*map.getBody());
     else if (op->getNumRegions() != 0)
       narrow(op);
   }

@@ -210,7 +210,9 @@ void Simplifier::visitRegions(Operation *op) {
     changedLoop |= !from.use_empty() && isa<BlockArgument>(from);
     from.replaceAllUsesWith(to);
   };
-  if (auto branch = dyn_cast<scf::IfOp>(op)) {
+  if (auto map = dyn_cast<kc::TileMapOp>(op)) {
+    visit(*map.getBody(), {}, false);
+  } else if (auto branch = dyn_cast<scf::IfOp>(op)) {
     visit(*branch.thenBlock(), branch.getCondition(), true);
     if (!branch.elseBlock())
       return;

@@ -4,6 +4,7 @@
 #include "Core/Names.h"
 #include "Core/System.h"
 #include "DriverApi.h"
+#include "TensorMaps.h"
 #include "kernelc/Core/Driver.h"
 
 #include <algorithm>
@@ -15,6 +16,8 @@ namespace kernelc {
 namespace {
 
 constexpr unsigned kOldestArch = 61;
+constexpr unsigned kFirstMatrixArch = 80;
+constexpr unsigned kWarpgroupArch = 90;
 constexpr std::uint32_t kStaticSharedLimit = 48 * 1024;
 
 std::string describeResult(const cuda::Api &api, cuda::Result result) {
@@ -32,6 +35,9 @@ const cuda::Api &api() {
 #define KC_LOAD(name, ...) library.require(api.name, #name);
     KC_CUDA_FUNCTIONS(KC_LOAD)
 #undef KC_LOAD
+#define KC_FIND(name, ...) api.name = reinterpret_cast<decltype(api.name)>(library.find(#name));
+    KC_CUDA_NEWER_FUNCTIONS(KC_FIND)
+#undef KC_FIND
     if (cuda::Result result = api.cuInit(0))
       fail(KC_ERROR_NO_DEVICE, "{}", {describeResult(api, result)});
     return api;
@@ -167,12 +173,22 @@ struct DeviceMemory : Memory {
 };
 
 struct LoadedFunction : Executable {
-  explicit LoadedFunction(const Queue &queue) : module(queue) {}
+  LoadedFunction(const Queue &queue, const Layout &layout) : module(queue), tensors(layout) {}
+
+  cuda::LaunchConfig inPairs(std::uint32_t groups, cuda::Stream stream) const {
+    static constexpr cuda::PairAttribute kPairs;
+    return {{groups, 1, 1}, {threads, 1, 1}, dynamicSharedBytes, stream, &kPairs, 1};
+  }
 
   Owned<cuda::Module, &cuda::Api::cuModuleUnload> module;
   cuda::Function function = nullptr;
   std::uint32_t threads = 0;
   std::uint32_t dynamicSharedBytes = 0;
+  /// The most groups to start in the first dimension.
+  std::uint32_t maxGroups = UINT32_MAX;
+  /// The same in clusters of two, or 0.
+  std::uint32_t maxPairedGroups = 0;
+  cuda::TensorMaps tensors;
   /// The pointers, then the words, each in the low bytes of an entry.
   std::vector<std::uint64_t> values;
   std::vector<void *> parameters;
@@ -234,6 +250,10 @@ DeviceInfo describe(cuda::Ordinal device, std::string_view arch) {
                            "fma",
                            "dot4",
                            "forward-progress"};
+  if (level >= kFirstMatrixArch)
+    capabilities.features.insert("matrix");
+  if (level == kWarpgroupArch && present == kWarpgroupArch && api().cuTensorMapEncodeTiled)
+    capabilities.features.insert("matrix.warpgroup");
   capabilities.limits = {.groupSize = attribute(cuda::kMaxThreadsPerBlock),
                          .sharedBytes = std::max(attribute(cuda::kMaxSharedPerBlock),
                                                  attribute(cuda::kMaxSharedPerBlockOptIn)),
@@ -302,7 +322,7 @@ public:
 
   std::unique_ptr<Executable> load(const Signature &signature, const Variant &variant) override {
     ContextScope scope(queue.context);
-    auto loaded = std::make_unique<LoadedFunction>(queue);
+    auto loaded = std::make_unique<LoadedFunction>(queue, variant.layout);
     loaded->module.handle = loadModule(signature, variant.code);
     check(cu.cuModuleGetFunction(&loaded->function, loaded->module.handle, variant.entry.c_str()),
           "find a kernel in its module");
@@ -324,6 +344,16 @@ public:
     loaded->values.resize(layout.bindings.size() + layout.words.size());
     for (std::uint64_t &value : loaded->values)
       loaded->parameters.push_back(&value);
+    for (cuda::TensorMapBytes &map : loaded->tensors.parameters())
+      loaded->parameters.push_back(&map);
+    if (layout.isPersistent)
+      loaded->maxGroups = residentGroups(*loaded);
+    if (layout.isPersistent && layout.canPair) {
+      int pairs = 0;
+      cuda::LaunchConfig config = loaded->inPairs(2, queue.stream);
+      check(cu.cuOccupancyMaxActiveClusters(&pairs, loaded->function, &config), "query a kernel");
+      loaded->maxPairedGroups = 2 * pairs;
+    }
     return loaded;
   }
 
@@ -335,9 +365,16 @@ public:
     std::ranges::copy(dispatch.words, value);
 
     ContextScope scope(queue.context);
+    if (!loaded.tensors.parameters().empty())
+      check(loaded.tensors.encode(cu, dispatch), "describe a matrix to the copy engine");
     auto [x, y, z] = dispatch.groups;
-    check(cu.cuLaunchKernel(loaded.function, x, y, z, loaded.threads, 1, 1,
-                            loaded.dynamicSharedBytes, queue.stream, loaded.parameters.data(),
+    if (loaded.maxPairedGroups != 0 && x % 2 == 0) {
+      cuda::LaunchConfig config = loaded.inPairs(std::min(x, loaded.maxPairedGroups), queue.stream);
+      return check(cu.cuLaunchKernelEx(&config, loaded.function, loaded.parameters.data(), nullptr),
+                   "launch a kernel");
+    }
+    check(cu.cuLaunchKernel(loaded.function, std::min(x, loaded.maxGroups), y, z, loaded.threads, 1,
+                            1, loaded.dynamicSharedBytes, queue.stream, loaded.parameters.data(),
                             nullptr),
           "launch a kernel");
   }
@@ -408,6 +445,17 @@ public:
   }
 
 private:
+  std::uint32_t residentGroups(const LoadedFunction &loaded) const {
+    int each = 0;
+    int multiprocessors = 0;
+    check(cu.cuOccupancyMaxActiveBlocksPerMultiprocessor(
+              &each, loaded.function, static_cast<int>(loaded.threads), loaded.dynamicSharedBytes),
+          "query a kernel");
+    check(cu.cuDeviceGetAttribute(&multiprocessors, cuda::kMultiprocessors, queue.device),
+          "query the device");
+    return std::max(each, 1) * multiprocessors;
+  }
+
   bool isCapturing(cuda::Stream stream) const {
     int status = 0;
     return stream && cu.cuStreamIsCapturing(stream, &status) == cuda::kSuccess && status != 0;

@@ -23,12 +23,34 @@ using GraphExec = struct GraphExecHandle *;
 constexpr Result kSuccess = 0, kOutOfMemory = 2, kLaunchOutOfResources = 701;
 
 // CUdevice_attribute
-constexpr int kMaxThreadsPerBlock = 1, kMaxGridDimX = 5, kMaxSharedPerBlock = 8, kIntegrated = 18,
-              kComputeMajor = 75, kComputeMinor = 76, kMaxSharedPerBlockOptIn = 97;
+constexpr int kMaxThreadsPerBlock = 1, kMaxGridDimX = 5, kMaxSharedPerBlock = 8,
+              kMultiprocessors = 16, kIntegrated = 18, kComputeMajor = 75, kComputeMinor = 76,
+              kMaxSharedPerBlockOptIn = 97;
 // CUfunction_attribute
 constexpr int kFunctionMaxThreads = 0, kFunctionMaxDynamicShared = 8;
 // CUjit_option
 constexpr int kJitErrorLog = 5, kJitErrorLogBytes = 6;
+
+// CUtensorMapL2promotion
+constexpr int kPromote256Bytes = 3;
+
+/// A CUlaunchAttribute that makes clusters of two groups.
+struct PairAttribute {
+  int id = 4;
+  alignas(8) unsigned size[16] = {2, 1, 1};
+};
+
+/// CUlaunchConfig.
+struct LaunchConfig {
+  unsigned groups[3], threads[3], sharedBytes;
+  Stream stream;
+  const PairAttribute *attributes;
+  unsigned attributeCount;
+};
+
+struct alignas(64) TensorMapBytes {
+  std::uint8_t opaque[128];
+};
 
 constexpr unsigned kStreamNonBlocking = 1, kEventWithoutTiming = 2;
 constexpr int kCaptureRelaxed = 2;
@@ -58,6 +80,7 @@ constexpr int kCaptureRelaxed = 2;
   X(cuModuleGetFunction, Function *, Module, const char *)                                         \
   X(cuFuncGetAttribute, int *, int, Function)                                                      \
   X(cuFuncSetAttribute, Function, int, int)                                                        \
+  X(cuOccupancyMaxActiveBlocksPerMultiprocessor, int *, Function, int, std::size_t)                \
   X(cuLaunchKernel, Function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,          \
     unsigned, Stream, void **, void **)                                                            \
   X(cuStreamCreate, Stream *, unsigned)                                                            \
@@ -77,9 +100,19 @@ constexpr int kCaptureRelaxed = 2;
   X(cuGraphDestroy, Graph)                                                                         \
   X(cuGraphExecDestroy, GraphExec)
 
+// These are null before CUDA 12. A tensor map is made from the element type, the rank, the address,
+// the sizes, the strides after the first, the box, the steps, and then the enumerations for
+// interleaving, swizzling, L2 promotion and filling.
+#define KC_CUDA_NEWER_FUNCTIONS(X)                                                                 \
+  X(cuTensorMapEncodeTiled, TensorMapBytes *, int, std::uint32_t, Pointer, const std::uint64_t *,  \
+    const std::uint64_t *, const std::uint32_t *, const std::uint32_t *, int, int, int, int)       \
+  X(cuOccupancyMaxActiveClusters, int *, Function, const LaunchConfig *)                           \
+  X(cuLaunchKernelEx, const LaunchConfig *, Function, void **, void **)
+
 struct Api {
 #define KC_DECLARE(name, ...) Result (*name)(__VA_ARGS__) = nullptr;
   KC_CUDA_FUNCTIONS(KC_DECLARE)
+  KC_CUDA_NEWER_FUNCTIONS(KC_DECLARE)
 #undef KC_DECLARE
 };
 

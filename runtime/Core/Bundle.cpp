@@ -119,6 +119,11 @@ private:
       expect(binding == Layout::kLogBinding || isBuffer(binding), "binding");
     for (const Word &word : layout.words)
       expect(isValid(word), "launch word");
+    for (const TensorMap &map : layout.tensors) {
+      expect(isBuffer(map.parameter) && std::ranges::count(layout.bindings, map.parameter),
+             "tensor map");
+      (void)TensorExpressions(map, layout);
+    }
     expect(layout.threads && std::ranges::min(layout.itemsPerGroup), "group size");
   }
 

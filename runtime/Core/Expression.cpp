@@ -118,6 +118,10 @@ Expression::Expression(const LaunchExpr &source, std::span<const Parameter> para
     operands.emplace_back(operand, parameters);
 }
 
+TensorExpressions::TensorExpressions(const TensorMap &map, const Layout &layout)
+    : TensorExpressions(
+          map, std::vector<Parameter>(layout.words.size(), {.type = {.scalar = Scalar::U32}})) {}
+
 PlanExpressions::PlanExpressions(const Plan &plan, std::vector<Parameter> parameters) {
   for (const Plan::Scratch &scratch : plan.scratch) {
     lengths.emplace_back(scratch.length, parameters);

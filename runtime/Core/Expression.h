@@ -30,6 +30,19 @@ private:
   std::vector<Expression> operands;
 };
 
+/// Those of a tensor map. Their arguments are the launch's words.
+struct TensorExpressions {
+  /// Throws KC_ERROR_BUNDLE if they are not expressions over the words of `layout`.
+  TensorExpressions(const TensorMap &map, const Layout &layout);
+
+  Expression start, rows, columns, stride;
+
+private:
+  TensorExpressions(const TensorMap &map, std::span<const Parameter> words)
+      : start(map.start, words), rows(map.rows, words), columns(map.columns, words),
+        stride(map.stride, words) {}
+};
+
 /// Those of a recipe's plan.
 struct PlanExpressions {
   struct Argument {

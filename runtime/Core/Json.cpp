@@ -44,7 +44,10 @@ void visitFields(T &value, Visitor visit) {
     FIELD(isAssertion), FIELD(location), FIELD(format), FIELD(values);
   else if constexpr (std::is_same_v<U, Layout>)
     FIELD(bindings), FIELD(words), FIELD(threads), FIELD(itemsPerGroup), FIELD(sharedBytes),
-        FIELD(messages);
+        FIELD(messages), FIELD(tensors), FIELD(isPersistent), FIELD(canPair);
+  else if constexpr (std::is_same_v<U, TensorMap>)
+    FIELD(parameter), FIELD(elementBytes), FIELD(box), FIELD(start), FIELD(rows), FIELD(columns),
+        FIELD(stride);
   else if constexpr (std::is_same_v<U, CodeRange>)
     FIELD(offset), FIELD(size);
   else if constexpr (std::is_same_v<U, Variant>) {

@@ -165,8 +165,23 @@ private:
     graph->add({.kind = Command::Kind::Dispatch, .dispatch = dispatch});
   }
 
+  /// The driver starts no more of these groups than can run at once.
+  void dispatchPersistent(std::uint64_t limit) {
+    std::uint64_t count = 1;
+    for (std::uint32_t size : grid) {
+      // The kernel adds to its position in 32 bits.
+      if (size > INT32_MAX)
+        fail(KC_ERROR_UNSUPPORTED, "on {}, a side of the grid of '{}' must be below 2^31, not {}",
+             {device.name(), kernel.name(), size});
+      count = std::min(count * size, limit);
+    }
+    dispatch({static_cast<std::uint32_t>(count), 1, 1});
+  }
+
   void dispatchAll() {
     const Size3 &limit = driver.info.maxGroups;
+    if (layout.isPersistent)
+      return dispatchPersistent(limit[0]);
     Size3 groups;
     for (unsigned d = 0; d < 3; ++d)
       groups[d] = (grid[d] - 1) / layout.itemsPerGroup[d] + 1;

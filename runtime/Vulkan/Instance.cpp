@@ -29,6 +29,8 @@ Instance createInstance() {
 #define KC_LOAD(name) result.name = reinterpret_cast<PFN_##name>(find(result.handle, #name));
   KC_VULKAN_INSTANCE_FUNCTIONS(KC_LOAD)
 #undef KC_LOAD
+  result.listMatrixProducts = reinterpret_cast<ListMatrixProducts>(
+      find(result.handle, "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"));
   return result;
 }
 
@@ -44,7 +46,7 @@ std::vector<T> enumerate(Function function, Arguments... arguments) {
 }
 
 template <class Head, class T>
-void link(Head &head, T &next, VkStructureType type) {
+void link(Head &head, T &next, decltype(T::sType) type) {
   next.sType = type;
   next.pNext = head.pNext;
   head.pNext = &next;
@@ -127,6 +129,10 @@ void Adapter::queryFeatures() {
   if (enable("VK_KHR_vulkan_memory_model"))
     link(features, memoryModel, KC_FEATURES(VULKAN_MEMORY_MODEL_FEATURES));
 #undef KC_FEATURES
+  if (memoryModel.sType && enable("VK_KHR_cooperative_matrix"))
+    link(features, matrices, kMatrixFeaturesType);
+  if (matrices.sType && enable("VK_KHR_shader_bfloat16"))
+    link(features, bfloat16, kBFloat16FeaturesType);
   enable("VK_KHR_shader_float_controls");
   enable("VK_KHR_portability_subset");
   instance().vkGetPhysicalDeviceFeatures2(handle, &features);
@@ -136,6 +142,7 @@ void Adapter::queryFeatures() {
   core = {.shaderFloat64 = core.shaderFloat64,
           .shaderInt64 = core.shaderInt64,
           .shaderInt16 = core.shaderInt16};
+  matrices.robustBufferAccess = VK_FALSE;
   // The memory model without its device scope would forbid our atomics.
   if (!memoryModel.vulkanMemoryModelDeviceScope)
     memoryModel.vulkanMemoryModel = memoryModel.vulkanMemoryModelAvailabilityVisibilityChains = 0;
@@ -204,10 +211,35 @@ void Adapter::queryProperties() {
       subgroupControl.computeFullSubgroups && (canRequireSubgroupSize || isAlways32))
     capabilities.features.insert("subgroups");
 
+  // Code with such matrices runs on full subgroups: of 32 where it can, else of the usual size.
+  if (matrices.cooperativeMatrix && memoryModel.vulkanMemoryModel &&
+      subgroupControl.computeFullSubgroups && instance().listMatrixProducts)
+    queryMatrixProducts(canRequireSubgroupSize ? 32 : subgroups.subgroupSize);
+
   secondsPerTick = limits.timestampPeriod * 1e-9;
   maxAllocationBytes = maintenance.maxMemoryAllocationSize;
   mayCutLoopsShort =
       driver.driverID == VK_DRIVER_ID_MESA_LLVMPIPE && mesaVersion(driver.driverInfo) < 26;
+}
+
+void Adapter::queryMatrixProducts(unsigned lanes) {
+  const struct {
+    const char *name;
+    std::uint32_t factor, sum;
+    bool isEnabled;
+  } types[] = {
+      {"f16", kFloat16, kFloat32, narrowArithmetic.shaderFloat16 != 0},
+      {"bf16", kBFloat16, kFloat32, bfloat16.type && bfloat16.cooperativeMatrix},
+      {"i8", kSigned8, kSigned32, narrowArithmetic.shaderInt8 != 0},
+  };
+  for (const MatrixProduct &product :
+       enumerate<MatrixProduct>(instance().listMatrixProducts, handle))
+    for (const auto &[name, factor, sum, isEnabled] : types)
+      if (isEnabled && product.left == factor && product.right == factor && product.sum == sum &&
+          product.result == sum && !product.saturates && product.scope == kSubgroupScope)
+        info.capabilities.features.insert(
+            {"matrix", CooperativeShape{name, product.rows, product.columns, product.depth, lanes}
+                           .feature()});
 }
 
 void Adapter::chooseQueue() {

@@ -2,10 +2,8 @@
 
 #pragma once
 
+#include "MatrixExtensions.h"
 #include "kernelc/Core/Driver.h"
-
-#define VK_NO_PROTOTYPES
-#include <vulkan/vulkan_core.h>
 
 namespace kernelc::vulkan {
 
@@ -22,6 +20,8 @@ namespace kernelc::vulkan {
 struct Instance {
   VkInstance handle = VK_NULL_HANDLE;
   KC_VULKAN_INSTANCE_FUNCTIONS(KC_VULKAN_DECLARE)
+  /// Null if no driver has it.
+  ListMatrixProducts listMatrixProducts = nullptr;
 };
 
 /// Created on first use and never destroyed, since drivers do not take well to being unloaded.
@@ -54,6 +54,7 @@ private:
   bool enable(const char *extension);
   void queryFeatures();
   void queryProperties();
+  void queryMatrixProducts(unsigned lanes);
   void chooseQueue();
 
   std::vector<VkExtensionProperties> offered;
@@ -66,6 +67,8 @@ private:
   VkPhysicalDeviceShaderSubgroupExtendedTypesFeatures subgroupTypes{};
   VkPhysicalDeviceShaderIntegerDotProductFeaturesKHR dotProduct{};
   VkPhysicalDeviceVulkanMemoryModelFeatures memoryModel{};
+  MatrixFeatures matrices{};
+  BFloat16Features bfloat16{};
 };
 
 /// Those of Vulkan 1.1 or later that can compute, best first. With none, throws KC_ERROR_NO_DEVICE.

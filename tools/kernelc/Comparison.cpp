@@ -121,6 +121,7 @@ FloatUse findFloatUse(kc_kernel *instance) {
                       (has("kc.collective") && (has("f32") || has("f64")));
     use.approximations |= isMath(
         {"mul_add", "rsqrt", "exp", "exp2", "log", "log2", "pow", "sin", "cos", "tanh", "erf"});
+    use.approximations |= hasOp("kc.tile_mma") && has("accumulator<f32");
     use.atomicSums |= hasOp("kc.atomic addf");
   }
   return use;

@@ -34,6 +34,7 @@ private:
 
   State stateOf(mlir::ValueRange values) const;
   State ofOwnResults(mlir::Operation *op);
+  mlir::LogicalResult checkTileOperands(mlir::Operation *tileOp) const;
   void raise(mlir::Value value, State state);
   void visit(mlir::Block &block, State control);
 

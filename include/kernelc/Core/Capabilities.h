@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
@@ -23,6 +24,19 @@ struct Limits {
   std::uint32_t simdBytes = 0;
 
   bool operator==(const Limits &) const = default;
+};
+
+/// A product of Vulkan's cooperative matrices that a device lists.
+struct CooperativeShape {
+  /// Of the operands, as the language spells it.
+  std::string type;
+  unsigned rows = 0, columns = 0, depth = 0;
+  /// The threads that share a matrix.
+  unsigned lanes = 0;
+
+  /// "matrix.cooperative.f16.16x16x16.32".
+  std::string feature() const;
+  static std::optional<CooperativeShape> fromFeature(std::string_view feature);
 };
 
 struct Capabilities {

@@ -100,6 +100,19 @@ struct Message {
   std::vector<Scalar> values;
 };
 
+/// A matrix in a buffer, which the device's copy engine reads in swizzled boxes. In the
+/// expressions, "param" is a word of the layout.
+struct TensorMap {
+  std::uint32_t parameter = 0;
+  std::uint32_t elementBytes = 1;
+  /// Rows and columns. A row of a box has 32, 64 or 128 bytes.
+  std::array<std::uint32_t, 2> box = {};
+  /// In bits from the start of the binding.
+  LaunchExpr start;
+  /// In elements.
+  LaunchExpr rows, columns, stride;
+};
+
 /// How to bind and dispatch one variant.
 struct Layout {
   /// Stands in `bindings` for the buffer that collects messages.
@@ -115,6 +128,11 @@ struct Layout {
   /// Shared memory on a GPU; the scratch memory that each worker needs on cpu and wasm.
   std::uint32_t sharedBytes = 0;
   std::vector<Message> messages;
+  std::vector<TensorMap> tensors;
+  /// Whether any number of hardware groups, in one dimension, share out the whole grid themselves.
+  bool isPersistent = false;
+  /// Whether, too, an even number of them may be launched as clusters of two, if the grid is even.
+  bool canPair = false;
 
   std::string toJson() const;
   static std::optional<Layout> fromJson(std::string_view json);

@@ -349,4 +349,6 @@ def KC_ReportOp : KC_Op<"report"> {
   }];
 }
 
+include "Tiles.td"
+
 #endif

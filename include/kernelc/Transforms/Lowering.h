@@ -11,6 +11,8 @@ mlir::LogicalResult lowerParameters(mlir::ModuleOp module);
 mlir::LogicalResult lowerBoundsChecks(mlir::ModuleOp module);
 mlir::LogicalResult lowerReports(mlir::ModuleOp module);
 
+mlir::LogicalResult lowerTiles(mlir::ModuleOp module);
+
 mlir::LogicalResult mergeBranches(mlir::ModuleOp module);
 mlir::LogicalResult splitIncidentalVectors(mlir::ModuleOp module);
 mlir::LogicalResult relaxBarriers(mlir::ModuleOp module);

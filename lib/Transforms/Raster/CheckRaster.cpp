@@ -22,6 +22,7 @@ static StringRef missingFeatureOf(Operation *op) {
       .Case([](kc::AllocOp alloc) {
         return alloc.getType().getSpace() == kc::Space::shared ? "shared memory" : "";
       })
+      .Case([](kc::MatrixOp) { return "tiles"; })
       .Case([](kc::BarrierOp) { return "barriers"; })
       .Case([](kc::FenceOp) { return "fence()"; })
       .Case([](kc::CollectiveOp) { return "group or subgroup operations"; })

@@ -1,0 +1,133 @@
+#include "TileCopy.h"
+
+#include "../Words.h"
+
+using namespace mlir;
+
+namespace kernelc::tiles {
+
+/// Past this many chunks for a thread, a copy is a loop.
+static constexpr unsigned kMaxUnrolledTurns = 16;
+
+Pieces::Pieces(Builder &b, const Window &window, unsigned perPiece)
+    : b(b), window(window), perPiece(perPiece),
+      perUnit(std::min(perPiece, kChunkBits / laneBits(window.element))) {
+  ValueFacts facts;
+  auto [unit, shift] = roundDown(b, window.start, perUnit * laneBits(window.element), facts);
+  firstUnit = unit;
+  isAligned = b.eq(b.bitOr(shift, b.rem(b.bitOr(window.stride, window.column), perUnit)), b.i32(0));
+}
+
+Value Pieces::areWhole(unsigned columns) const {
+  // Of the two ways to say the first, the compiler can often prove this one.
+  Value endsEvenly = b.eq(b.rem(b.bitOr(window.columns, window.column), perPiece), b.i32(0));
+  return b.both(isAligned, b.bitOr(endsEvenly, b.ule(b.i32(columns), window.columnsLeft(b))));
+}
+
+Address Pieces::at(Value down, Value across) const {
+  Value inRow = b.add(b.div(window.column, perUnit), b.div(across, perUnit));
+  Value index = b.add(b.mul(b.add(window.row, down), b.div(window.stride, perUnit)), inRow);
+  Address address = firstUnit.plus(index, perUnit * laneBits(window.element));
+  address.guard = b.both(b.ult(down, window.rowsLeft(b)), b.ult(across, window.columnsLeft(b)));
+  return address;
+}
+
+TileCopy::TileCopy(Builder &b, Window source, const Tile &tile, Value thread, unsigned threads)
+    : b(b), window(std::move(source)), tile(tile), thread(thread), threads(threads),
+      pieces(b, window, tile.perChunk()) {}
+
+static unsigned turnsOf(const Tile &tile, unsigned threads) {
+  return llvm::divideCeil(tile.rows * tile.chunksPerRow(), threads);
+}
+
+/// Neighbouring threads take neighbouring chunks. A chunk's `turn` is known only if it `unrolls`.
+void TileCopy::forEachChunk(bool unrolls, function_ref<void(const Chunk &)> body) {
+  unsigned width = tile.chunksPerRow();
+  auto visit = [&](Value turn) {
+    Value first = b.mul(turn, b.i32(threads));
+    Value number = b.add(b.rem(thread, width), b.rem(first, width));
+    body({unsigned(constantOf(turn).value_or(0)), b.add(b.div(thread, width), b.div(first, width)),
+          number, b.mul(number, b.i32(tile.perChunk()))});
+  };
+  unsigned turns = turnsOf(tile, threads);
+  b.ifThen(tile.rows * width < threads ? b.ult(thread, b.i32(tile.rows * width)) : Value(), [&] {
+    if (unrolls && turns <= kMaxUnrolledTurns) {
+      for (unsigned turn = 0; turn < turns; ++turn)
+        visit(b.i32(turn));
+      return;
+    }
+    repeat(b, b.i32(turns), visit);
+  });
+}
+
+void TileCopy::put(Value elements, const Chunk &chunk, Value stage) {
+  Value rounded = convertElement(b, elements, tile.declared);
+  b.store(b.bitcast(convertElement(b, rounded, tile.element), chunkType(b)),
+          tile.at(b, stage, chunk.row, chunk.number));
+}
+
+void TileCopy::copyElements(Value stage) {
+  forEachChunk(/*unrolls=*/false, [&](const Chunk &chunk) {
+    Values elements;
+    for (unsigned index = 0; index < tile.perChunk(); ++index)
+      elements.push_back(
+          b.load(window.element, window.at(b, chunk.row, b.add(chunk.column, b.i32(index)))));
+    put(b.build(elements), chunk, stage);
+  });
+}
+
+void TileCopy::copy(Value stage, bool mayBeAsync, bool unrolls) {
+  bool isAsync = mayBeAsync && window.element == tile.element && tile.declared == tile.element &&
+                 window.start.space() == kc::Space::input;
+  auto copyChunk = [&](const Chunk &chunk) {
+    Address from = pieces.at(chunk.row, chunk.column);
+    if (!isAsync)
+      return put(b.load(sourceType(), from), chunk, stage);
+    // Even a copy of no bytes should name an address in the buffer.
+    for (Value &index : from.indices)
+      index = b.select(from.guard, index, b.i32(0));
+    hardware(b, kc::HardwareKind::async_copy,
+             {chunkPointer(b, tile.at(b, stage, chunk.row, chunk.number)), chunkPointer(b, from),
+              b.select(from.guard, b.i32(kChunkBytes), b.i32(0))});
+  };
+  ifOrElse(
+      b, pieces.areWhole(tile.columns), [&] { forEachChunk(unrolls, copyChunk); },
+      [&] { copyElements(stage); });
+}
+
+unsigned TileCopy::bytesAhead(const Tile &tile, Type source, unsigned threads) {
+  unsigned bytes = turnsOf(tile, threads) * tile.perChunk() * laneBits(source) / 8;
+  return turnsOf(tile, threads) <= kMaxUnrolledTurns && bytes <= kMaxUnrolledTurns * kChunkBytes
+             ? bytes
+             : 0;
+}
+
+void TileCopy::fetch(Value registers) {
+  unsigned bits = bitWidth(sourceType());
+  Type words = vectorOf(b.getI32Type(), bits / 32);
+  auto loadAll = [&](bool isGuarded) {
+    forEachChunk(/*unrolls=*/true, [&](const Chunk &chunk) {
+      Address from = pieces.at(chunk.row, chunk.column);
+      from.guard = isGuarded ? from.guard : Value();
+      b.store(b.load(words, from), Address{registers}.plus(chunk.turn * bits));
+    });
+  };
+  // Most tiles lie wholly inside, and guards would cost more than the loads themselves.
+  Value isInside = window.at(b, b.i32(tile.rows - 1), b.i32(tile.columns - 1)).guard;
+  b.ifThen(pieces.areWhole(tile.columns),
+           [&] { ifOrElse(b, isInside, [&] { loadAll(false); }, [&] { loadAll(true); }); });
+}
+
+void TileCopy::finish(Value registers) {
+  unsigned bits = bitWidth(sourceType());
+  auto putFetched = [&](const Chunk &chunk) {
+    Value words =
+        b.load(vectorOf(b.getI32Type(), bits / 32), Address{registers}.plus(chunk.turn * bits));
+    put(b.bitcast(words, sourceType()), chunk, {});
+  };
+  ifOrElse(
+      b, pieces.areWhole(tile.columns), [&] { forEachChunk(/*unrolls=*/true, putFetched); },
+      [&] { copyElements({}); });
+}
+
+} // namespace kernelc::tiles

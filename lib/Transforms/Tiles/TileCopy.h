@@ -1,0 +1,74 @@
+// Moves matrices between memory and a group, in wide pieces where their alignment allows.
+
+#pragma once
+
+#include "Storage.h"
+
+namespace kernelc::tiles {
+
+/// A window that is accessed in pieces of several elements.
+class Pieces {
+public:
+  Pieces(Builder &b, const Window &window, unsigned perPiece);
+
+  /// Whether every piece is aligned.
+  mlir::Value areAligned() const { return isAligned; }
+  /// Whether, too, none of those in the first `columns` columns straddles the matrix's edge.
+  mlir::Value areWhole(unsigned columns) const;
+  /// Only where they are whole: the piece that starts at that element, guarded as in Window::at.
+  Address at(mlir::Value down, mlir::Value across) const;
+
+private:
+  Builder &b;
+  const Window &window;
+  unsigned perPiece;
+  /// Alignment is counted in units of the piece, or of 16 bytes if that is less.
+  unsigned perUnit;
+  Address firstUnit;
+  mlir::Value isAligned;
+};
+
+/// One kc.tile_load, shared out among some threads a chunk at a time.
+class TileCopy {
+public:
+  /// `thread` is below `threads`.
+  TileCopy(Builder &b, Window window, const Tile &tile, mlir::Value thread, unsigned threads);
+
+  /// With `mayBeAsync`, the caller must commit and await the copies.
+  void run(mlir::Value stage, bool mayBeAsync) { copy(stage, mayBeAsync, /*unrolls=*/true); }
+  /// The same, asynchronous if it can be, for threads that have few registers.
+  void runInLoop(mlir::Value stage) { copy(stage, /*mayBeAsync=*/true, /*unrolls=*/false); }
+
+  /// The local memory that fetch() needs, or 0 if it would be too many registers.
+  static unsigned bytesAhead(const Tile &tile, mlir::Type source, unsigned threads);
+  /// The two halves of run() for a tile of one stage, so that other work can hide the wait between
+  /// them.
+  void fetch(mlir::Value registers);
+  void finish(mlir::Value registers);
+
+private:
+  struct Chunk {
+    unsigned turn;
+    mlir::Value row, number;
+    /// Of its first element.
+    mlir::Value column;
+  };
+
+  void forEachChunk(bool unrolls, llvm::function_ref<void(const Chunk &)> body);
+  mlir::Type sourceType() const { return vectorOf(window.element, tile.perChunk()); }
+  void put(mlir::Value elements, const Chunk &chunk, mlir::Value stage);
+  void copy(mlir::Value stage, bool mayBeAsync, bool unrolls);
+  void copyElements(mlir::Value stage);
+
+  Builder &b;
+  Window window;
+  const Tile &tile;
+  mlir::Value thread;
+  unsigned threads;
+  Pieces pieces;
+};
+
+void storeAccumulator(Builder &b, const Window &window, const Accumulator &accumulator,
+                      unsigned columns, const Spread &spread);
+
+} // namespace kernelc::tiles
