@@ -17,7 +17,7 @@ from precompiled import BUILD, ROOT, Kernels  # noqa: E402
 import kernelc  # noqa: E402
 from harness import Runner, device_infos  # noqa: E402
 
-HIDEABLE = ("subgroups", "int8", "int16", "int64", "f16", "f64", "native-convert", "simd")
+HIDEABLE = ("subgroups", "int8", "int16", "int64", "f16", "f64", "native-convert", "matrix", "simd")
 
 
 def pytest_addoption(parser):
@@ -31,6 +31,7 @@ def pytest_addoption(parser):
         "hidden; full: every device with each one hidden and with all, and the larger tests",
     )
     add("--without", help="hide just these capabilities, instead of following --matrix")
+    add("--arch", help="make the devices stand for this architecture, such as sm_80")
     add("--sweep", action="store_true", help="also convert all 2^32 values of f32")
     add("--record", type=Path, help="write a bundle for each kernel launched into this folder")
     add("--record-targets", default="wgsl", help="the targets of those bundles")
@@ -97,8 +98,8 @@ def pytest_runtest_call(item):
 
 
 @functools.cache
-def open_device(name, hidden):
-    return kernelc.Device(name, without=hidden)
+def open_device(name, hidden, arch):
+    return kernelc.Device(name, without=hidden, arch=arch)
 
 
 @pytest.fixture
@@ -106,7 +107,7 @@ def runner(request):
     """Runs the test once for each device and set of hidden capabilities."""
     option = request.config.option
     kernels = Kernels(option.record, option.replay, option.record_targets.split(","))
-    return Runner(open_device(*request.param), request.param[1], kernels)
+    return Runner(open_device(*request.param, option.arch), request.param[1], kernels)
 
 
 @pytest.fixture

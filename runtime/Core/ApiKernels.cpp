@@ -39,7 +39,8 @@ Kernel &standardKernel(const char *name) {
   if (!linkedCompiler())
     fail(KC_ERROR_UNSUPPORTED, "standard kernel '{}' needs the compiler, libkernelc, or a bundle",
          {name});
-  static auto *const kModule = new kc_module("import \"std/all.kc\";", "<std>", {});
+  static auto *const kModule =
+      new kc_module(R"(import "std/all.kc"; import "std/matmul.kc";)", "<std>", {});
   return kModule->findKernel(name, {}, nullptr);
 }
 

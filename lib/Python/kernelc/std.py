@@ -9,7 +9,7 @@ from kernelc._module import Kernel, Module, compile
 
 @functools.cache
 def _module() -> Module:
-    return compile('import "std/all.kc";', name="<std>")
+    return compile('import "std/all.kc"; import "std/matmul.kc";', name="<std>")
 
 
 def __getattr__(name: str) -> Kernel:
