@@ -38,8 +38,12 @@ class Timing:
     #: Read plus written, where bandwidth is what counts.
     bytes: int = 0
     label: str = ""
+    #: Multiplications plus additions, where those are what counts.
+    operations: int = 0
 
     def __str__(self) -> str:
+        if self.operations:
+            return f"{self.operations / self.seconds / 1e12:.4g} TF/s"
         if self.bytes:
             return f"{self.bytes / self.seconds / 1e9:.1f} GB/s"
         is_short = self.seconds < 1e-3

@@ -39,18 +39,17 @@ def torch_random(type: str, length: int) -> Any:
     return torch.randn(length, device="cuda").to(getattr(torch, TORCH_TYPES[type]))
 
 
+def torch_time(work: Work) -> float:
+    start, end = (torch_on_cuda().cuda.Event(enable_timing=True) for _ in range(2))
+    start.record()
+    work()
+    end.record()
+    end.synchronize()
+    return float(start.elapsed_time(end)) / 1e3
+
+
 def torch_seconds(work: Work) -> float:
-    torch = torch_on_cuda()
-
-    def time_with_events(timed: Work) -> float:
-        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        start.record()
-        timed()
-        end.record()
-        end.synchronize()
-        return float(start.elapsed_time(end)) / 1e3
-
-    return median_seconds(time_with_events, work)
+    return median_seconds(torch_time, work)
 
 
 @once

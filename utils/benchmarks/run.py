@@ -20,6 +20,7 @@ import kernelc
 import latency
 import llm
 import math_functions
+import matmul
 import standard
 import views
 from bench import Bench
@@ -30,6 +31,7 @@ SUITES: dict[str, Callable[[Bench], None]] = {
     "views": views.run,
     "math": math_functions.run,
     "std": standard.run,
+    "matmul": matmul.run,
     "latency": latency.run,
     "llm": llm.run,
 }

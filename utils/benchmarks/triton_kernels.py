@@ -43,3 +43,32 @@ def rms_norm(x, gain, y, epsilon, COLUMNS: tl.constexpr):
     row *= tl.rsqrt(tl.sum(row * row) / COLUMNS + epsilon)
     row *= tl.load(gain + tl.arange(0, COLUMNS)).to(tl.float32)
     tl.store(y + i, row.to(y.dtype.element_ty))
+
+
+@triton.autotune(
+    [
+        triton.Config({"ROWS": rows, "COLUMNS": columns}, num_warps=warps, num_stages=stages)
+        for rows, columns, warps in [(128, 256, 8), (256, 128, 8), (128, 128, 4)]
+        for stages in (3, 4)
+    ],
+    key=["SIDE"],
+)
+@triton.jit
+def matmul(a, b, c, SIDE: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+    """Square, of whole tiles, and swept in bands of rows as std/matmul.kc does."""
+    band = min(2048, SIDE) // ROWS
+    per_band, number = band * (SIDE // COLUMNS), tl.program_id(0)
+    rows = (number // per_band * band + number % band) * ROWS + tl.arange(0, ROWS)
+    columns = number % per_band // band * COLUMNS + tl.arange(0, COLUMNS)
+    left = a + rows[:, None] * SIDE + tl.arange(0, 64)[None, :]
+    right = b + columns[None, :] * SIDE + tl.arange(0, 64)[:, None]
+    sums = tl.zeros((ROWS, COLUMNS), tl.float32)
+    for _ in range(SIDE // 64):
+        sums = tl.dot(tl.load(left), tl.load(right), sums)
+        left += 64
+        right += 64
+    tl.store(c + rows[:, None] * SIDE + columns[None, :], sums.to(c.dtype.element_ty))
+
+
+def launch_matmul(a, b, c):
+    matmul[lambda chosen: (c.numel() // (chosen["ROWS"] * chosen["COLUMNS"]),)](a, b, c, len(a))
