@@ -58,12 +58,17 @@ public:
 private:
   void expandElement(Operation *op, const Array &array, Value row, Value column) {
     Address own = array.at(row, column);
+    // The edges are branches, since the checker reports an access whose guard is false.
     if (isa<kc::TileLoadOp>(op)) {
       Window window(op);
-      b.store(convertElement(b, b.load(window.element, window.at(b, row, column)), array.element),
-              own);
+      Address from = window.at(b, row, column);
+      b.store(b.zero(array.element), own);
+      b.ifThen(from.guard, [&] {
+        b.store(convertElement(b, b.load(window.element, from), array.element), own);
+      });
     } else if (isa<kc::TileStoreOp>(op)) {
-      b.store(b.load(array.element, own), Window(op).at(b, row, column));
+      Address to = Window(op).at(b, row, column);
+      b.ifThen(to.guard, [&] { b.store(b.load(array.element, own), to); });
     } else if (auto product = dyn_cast<kc::TileMmaOp>(op)) {
       b.store(addProducts(product, b.load(array.element, own), row, column), own);
     } else {

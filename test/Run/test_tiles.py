@@ -7,7 +7,7 @@ tests demand equal values, and one misplaced element fails them.
 import numpy as np
 import pytest
 
-from harness import POISON, Out, assert_bits, kernelc
+from harness import POISON, ROOT, Out, assert_bits, kernelc, module_of
 
 MATMUL = """
 import "std/matmul.kc";
@@ -290,3 +290,98 @@ def test_matmul_checks_its_sizes(runner):
     x = np.zeros(6, np.float32)
     with pytest.raises(kernelc.Error, match=r"len\(b\) == n \* k"):
         runner.run(MATMUL, "matmul", x, x, Out("f32", 6), 2, 3, 3)
+
+
+@pytest.mark.compiler
+@pytest.mark.plain
+def test_a_device_uses_matrix_units_that_it_has(runner, capsys):
+    if "matrix" not in runner.features:
+        pytest.skip("the device has no matrix units")
+    text = (ROOT / "test/Run/kernels/tiles.kc").read_text()
+
+    def remarks(type):
+        module = kernelc.compile(text, remarks=True)
+        x, y = runner.buffer(Out(type, 1)), runner.buffer(Out("f32", 1))
+        module.product.specialize(DEPTH=16)(x, x, y, 1, 1, 1, 1, 1)
+        return capsys.readouterr().err
+
+    assert "does not use the matrix units" not in remarks("f16")
+    assert "does not use the matrix units" in remarks("f32")
+
+
+@pytest.mark.plain
+def test_random_tiles_and_sizes(runner):
+    rng = np.random.default_rng(7)
+    checked = 0
+    while checked < (40 if runner.device.info.is_gpu else 3):
+        largest = 8 if runner.device.info.is_gpu else 6
+        rows, columns, depth, group = (2 ** int(n) for n in rng.integers([4, 4, 5, 5], largest + 1))
+        type, result = rng.choice(TYPES), rng.choice(["f32", "bf16", "f8e5m2"])
+        if not 1 <= rows * columns // group <= (128 if "matrix" in runner.features else 16):
+            continue
+        generics = {"ROWS": rows, "COLUMNS": columns, "DEPTH": depth, "GROUP": group}
+        generics["STAGES"] = int(rng.integers(1, 6))
+        unit = int(rng.choice([1, 16]))
+        shape = [unit * int(rng.integers(1, 6 * side // unit)) for side in (rows, columns, depth)]
+        try:
+            result = "i32" if type == "i8" else str(result)
+            check_product(runner, rng, str(type), result, shape, **generics)
+            checked += 1
+        except kernelc.UnsupportedError as refusal:
+            if "shared memory limit" not in str(refusal):
+                raise
+
+
+@pytest.mark.compiler
+@pytest.mark.plain
+def test_a_bundle_holds_the_whole_matmul(runner, rng):
+    if runner.name == "ref":
+        pytest.skip("a bundle has no code for the interpreter")
+    source = module_of(MATMUL).matmul.specialize(T="f16", Y="f32")
+    bundled = kernelc.compile(kernelc.bundle([source], runner.device.info.target)).matmul
+    for m, n, k in sizes(runner, (20, 9, 35)):
+        a, b, c = small(rng, "f16", m, k), small(rng, "f16", n, k), runner.buffer(Out("f32", m * n))
+        bundled(runner.buffer(a), runner.buffer(b), c, m, n, k)
+        assert_values(c.download(), times(a, b))
+
+
+@pytest.mark.plain
+def test_a_graph_keeps_each_launch_s_matrices(runner, rng):
+    m, n, k = 16, 24, 32
+    operands = [(small(rng, "f16", m, k), small(rng, "f16", n, k)) for _ in range(2)]
+    buffers = [[*map(runner.buffer, (a, b, Out("f32", m * n)))] for a, b in operands]
+    with runner.device.record() as graph:
+        for arguments in buffers:
+            runner.launch(MATMUL, "matmul", *arguments, m, n, k)
+    graph.launch()
+    for (a, b), arguments in zip(operands, buffers, strict=True):
+        assert_values(arguments[2].download(), times(a, b))
+
+
+@pytest.mark.compiler
+def test_matmul_gives_the_checker_nothing_to_report(rng):
+    device = kernelc.Device("ref", check=True)
+    a, b, c = small(rng, "f16", 3, 5), small(rng, "f16", 7, 5), device.allocate("f32", 21)
+    module_of(MATMUL).matmul(device.upload(a), device.upload(b), c, 3, 7, 5)
+    assert_values(c.download(), times(a, b))
+
+
+@pytest.mark.compiler
+def test_the_checker_sees_into_tiles():
+    device = kernelc.Device("ref", check=True)
+    module = kernelc.compile("""
+        @group(32) @grid(GROUPS)
+        kernel k<GROUPS: u32, LOADS: bool>(x: []f16, y: []mut f32) {
+          shared rows: tile<f16, 16, 16>;
+          var sums: accumulator<f32, 16, 16>;
+          const if LOADS { tile_load(rows, x, [3, 3], [0, 0]); }
+          tile_mma(sums, rows, rows);
+          tile_store(sums, y, [3, 3], [0, 0]);
+        }""")
+    x, y = device.upload(np.ones(9, np.float16)), device.allocate("f32", 9)
+    module.k.specialize(GROUPS=1, LOADS=True)(x, y)
+    assert (y.download() == 3).all()
+    with pytest.raises(kernelc.Error, match="race"):
+        module.k.specialize(GROUPS=2, LOADS=True)(x, y)
+    with pytest.raises(kernelc.Error, match="'rows'"):
+        module.k.specialize(GROUPS=1, LOADS=False)(x, y)
