@@ -31,11 +31,19 @@ def test_commands_print_what_the_page_shows(page):
         assert subprocess.check_output(command, shell=True, text=True) == shown, command
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/tiles.md"])
 def test_python_examples_pass_their_assertions(page):
     program = "".join(blocks(page, "python"))
     assert "assert " in program
     exec(compile(program, page, "exec"), {})
+
+
+def test_the_standard_matmul_can_be_tuned(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    (command,) = blocks("docs/tiles.md", "console")
+    output = subprocess.check_output(command.removeprefix("$ "), shell=True, text=True)
+    assert len(re.findall(r"^ROWS=\d+ DEPTH=\d+ +[\d.]+ [mu]?s", output, re.M)) == 4
+    assert "winner: " in output
 
 
 def test_the_readmes_kernel_is_the_example():

@@ -22,8 +22,13 @@ def test_examples_compile():
 
 
 def test_every_builtin_is_documented():
-    tables = "".join(path.read_text() for path in (ROOT / "lib/Frontend").glob("*Builtins.cpp"))
+    tables = "".join(path.read_text() for path in (ROOT / "lib/Frontend").glob("*.cpp"))
     names = re.findall(r'^ +(?:\{|atomic\()"([a-z]\w*)", (?:emit|\d)', tables, re.MULTILINE)
     assert len(names) > 100
     manual = MANUAL.read_text()
     assert [name for name in names if not re.search(rf"`{name}\b", manual)] == []
+
+
+def test_the_page_on_tiles_shows_the_example_that_is_tested():
+    example = (ROOT / "docs/examples/linear.kc").read_text()
+    assert f"```kc\n{example}```" in (ROOT / "docs/tiles.md").read_text()

@@ -40,6 +40,9 @@ def kernels():
     for narrow in NARROW_FLOATS:
         yield convert.specialize(S="f32", D=narrow)
         yield convert.specialize(S=narrow, D="f32")
+    product = kernelc.load(ROOT / "test/Run/kernels/tiles.kc").product
+    yield product.specialize(S="i8", Y="i32")
+    yield product.specialize(S="f8e4m3", ROWS=128, COLUMNS=128, DEPTH=128, GROUP=256)
     math = kernelc.compile(
         "kernel all(x: []f32, y: []mut f32) { let v = x[global_id(0)];"
         " y[global_id(0)] = exp(v) + log(v) + sin(v) / cos(v) + tanh(v) * rsqrt(v) + sqrt(v); }"
@@ -47,7 +50,7 @@ def kernels():
     yield from (math.all.with_mode(mode) for mode in ("fast", "precise", "exact"))
 
 
-@pytest.mark.parametrize("arch", ["sm_61", "sm_75", "sm_90"])
+@pytest.mark.parametrize("arch", ["sm_61", "sm_75", "sm_89", "sm_90"])
 def test_ptxas_accepts(ptxas, arch, tmp_path):
     if arch not in subprocess.check_output([ptxas, "--help"], text=True):
         pytest.skip(f"{ptxas} does not know {arch}")
@@ -57,6 +60,8 @@ def test_ptxas_accepts(ptxas, arch, tmp_path):
         files[-1].write_bytes(kernel.compile("ptx", arch=arch))
     assert len(files) > 60
     for file in files:
-        command = [ptxas, "-O0", "--warning-as-error", "-arch", arch, file, "-o", tmp_path / "out"]
+        # Only the optimiser finds that warpgroup products cannot overlap, and warns of it.
+        options = ["-arch", "sm_90a"] if "sm_90a" in file.read_text() else ["-O0", "-arch", arch]
+        command = [ptxas, *options, "--warning-as-error", file, "-o", tmp_path / "out"]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
-        assert result.returncode == 0, file.read_text().partition("\n")[0] + "\n" + result.stderr
+        assert (result.returncode, result.stderr) == (0, ""), file.read_text().partition("\n")[0] + "\n" + result.stderr

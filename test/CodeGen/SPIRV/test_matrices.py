@@ -1,0 +1,41 @@
+"""Cooperative matrices, on conda-forge's SPIRV-Tools and lavapipe: Debian 12's predate them."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from harness import ROOT, kernelc
+
+pytestmark = pytest.mark.compiler
+
+
+@pytest.fixture
+def conda():
+    folder = ROOT / "build/conda"
+    if not (folder / "bin/spirv-val").exists():
+        pytest.skip("utils/setup installs a newer lavapipe and spirv-val only if it finds micromamba")
+    return folder
+
+
+def test_modules_are_valid(conda, tmp_path):
+    module = kernelc.load(ROOT / "test/Run/kernels/tiles.kc")
+    kernels = [module[name] for name in module if name not in ("positions", "product")]
+    kernels += [module.product.specialize(S=type) for type in ("f16", "bf16", "f8e4m3")]
+    for kernel in [*kernels, module.product.specialize(S="i8", Y="i32")]:
+        (file := tmp_path / "kernel.spv").write_bytes(kernel.compile("spirv", arch="matrix"))
+        subprocess.run([conda / "bin/spirv-val", "--target-env", "vulkan1.1", file], check=True)
+        assert b"OpCooperativeMatrixMulAddKHR" in subprocess.check_output([conda / "bin/spirv-dis", file])
+
+
+def test_results_are_right(conda):
+    """The loader reads its list of drivers once, so this needs a process of its own."""
+    driver = conda / "share/vulkan/icd.d/lvp_icd.x86_64.json"
+    environment = os.environ | {"VK_ICD_FILENAMES": str(driver), "VK_DRIVER_FILES": str(driver)}
+    chosen = "uses_matrix or alignment and not f32 and not i8 and not e5 and not bf or batches or feeds or order_memory"
+    command = [sys.executable, "-m", "pytest", "-qrs", ROOT / "test/Run/test_tiles.py", "-k", chosen]
+    command += ["--device", "vulkan", "--matrix", "plain", "-p", "no:cacheprovider"]
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stdout
+    assert "skipped" not in result.stdout
