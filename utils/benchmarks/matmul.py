@@ -140,7 +140,9 @@ def run(bench: Bench) -> None:
         on_cuda, cublas = ours("cuda", "f8e4m3", 8192, fp), theirs(fp, "f8e4m3", 8192)
         bench.compare(f"f8e4m3 8192, {fp}", "cuda", on_cuda, "cuBLASLt", cublas, 0.9)
     separate = theirs("separate", "bf16", 4096)
-    bench.compare("bias, SiLU, fp8 4096", "cuda", partial(fused, bench, 4096), "PyTorch", separate, 1)
+    bench.compare(
+        "bias, SiLU, fp8 4096", "cuda", partial(fused, bench, 4096), "PyTorch", separate, 1
+    )
     cublas = theirs("cublas", "bf16", 4096)
     for name, target in [("vulkan", 0.35), ("opencl", None), ("webgpu", None)]:
         bench.compare("bf16 4096", name, ours(name, "bf16", 4096), "cuBLAS", cublas, target)
