@@ -1,5 +1,6 @@
 """kernelc-llm, as its users run it."""
 
+import dataclasses
 import functools
 import re
 import struct
@@ -23,6 +24,9 @@ MODELS = {
 # The largest errors, as shares of the largest logit: from the f16 cache alone, and from 8-bit
 # activations, which quantised models have on every device but cpu and wasm.
 CLOSE, ROUGH = 0.003, 0.06
+# Tiles round activations to f16, or for BF16 weights to bf16.
+BF16_TILES = 0.02
+TILED_MODELS = MODELS | {"f32": Model(width=40, hidden=50, size=8, layers=1)}
 
 
 @pytest.fixture
@@ -40,6 +44,16 @@ def device(runner):
     if runner.name == "ref":
         pytest.skip("the interpreter is too slow for a whole model")
     return runner.device.info
+
+
+def skip_if_slow(request, device, name):
+    is_quick = not device.is_gpu and request.config.option.matrix != "full"
+    if is_quick and name != "llama" and (device.name != "cpu" or name == "mixed"):
+        pytest.skip("software drivers compile slowly; --matrix full runs every model")
+
+
+def step_tolerance(device, name):
+    return CLOSE if name in ("qwen2", "f32") or device.name in ("cpu", "wasm") else ROUGH
 
 
 def logits_of(llm, tmp_path, model, *options):
@@ -61,14 +75,72 @@ def test_a_real_model_tells_its_story(llm, device, test_data):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_forward_pass(llm, device, tmp_path, request, name):
-    is_quick = not device.is_gpu and request.config.option.matrix != "full"
-    if is_quick and name != "llama" and (device.name != "cpu" or name == "mixed"):
-        pytest.skip("software drivers compile slowly; --matrix full runs every model")
+    skip_if_slow(request, device, name)
     # A batch of 41 tokens, which fills no whole number of tiles, and then one step.
     model = MODELS[name]
-    tolerance = CLOSE if name == "qwen2" or device.name in ("cpu", "wasm") else ROUGH
-    actual = logits_of(llm, tmp_path, model, "--batch", 41, "--device", device.name)
-    assert_logits(actual, model.logits(TEXT), tolerance)
+    options = ("--batch", 41, "--device", device.name, "--tune", "tiles=off")
+    actual = logits_of(llm, tmp_path, model, *options)
+    assert_logits(actual, model.logits(TEXT), step_tolerance(device, name))
+
+
+@pytest.mark.parametrize("name", TILED_MODELS)
+def test_forward_pass_in_tiles(llm, device, tmp_path, request, name):
+    skip_if_slow(request, device, name)
+    # The vocabulary is several slices of rows. The last token is a step that reads the cache.
+    model = TILED_MODELS[name]
+    options = ("--batch", 41, "--device", device.name, "--tune", "tiles=on")
+    actual, expected = logits_of(llm, tmp_path, model, *options), model.logits(TEXT)
+    tolerance = BF16_TILES if "BF16" in model.formats else CLOSE
+    assert_logits(actual[:41], expected[:41], tolerance)
+    assert_logits(actual, expected, max(tolerance, step_tolerance(device, name)))
+
+
+def test_decoding_after_batches_in_tiles(llm, device, tmp_path, request):
+    skip_if_slow(request, device, "qwen3")
+    model = dataclasses.replace(MODELS["qwen3"])
+    model.tokens = lambda data: [1, *(3 + byte for byte in data)]
+    # Only bytes are then likely, so the output spells every token.
+    model.stored["output.weight"][0][:3] = model.values["output.weight"][:3] = 0
+    options = ("-n", 12, "--temp", 0, "--batch", 19, "--device", device.name, "--tune", "tiles=on")
+    result = llm(model.write(tmp_path / "model.gguf"), "-p", TEXT, *options, errors=None)
+    assert b"batches of 19 tokens run in tiles" in result.stderr
+    written = result.stdout[:-1]
+    logits = model.logits(TEXT.encode() + written)[len(TEXT) : -1]
+    chosen = logits[np.arange(12), model.tokens(written)[1:]]
+    assert_logits(chosen, logits.max(1), 2 * step_tolerance(device, "qwen3"))
+
+
+@pytest.mark.filterwarnings("ignore:overflow encountered in exp")
+@pytest.mark.parametrize("gain", [1e-9, 1e6])
+def test_tiles_take_activations_beyond_the_range_of_f16(llm, tmp_path, gain):
+    model = Model(formats=("F16",))
+    for name in ("blk.0.ffn_norm.weight", "output_norm.weight"):
+        model.values[name] *= gain
+    actual = logits_of(llm, tmp_path, model, "--device", "cpu", "--tune", "tiles=on")
+    assert_logits(actual, model.logits(TEXT), CLOSE)
+
+
+def test_tiles_with_the_constants_and_layout_of_a_gpu(llm, tmp_path):
+    model = Model(formats=("Q8_0", "Q4_0"))
+    options = ("--batch", 15, "--device", "cpu", "--tune", "like=gpu,tiles=on")
+    assert_logits(logits_of(llm, tmp_path, model, *options), model.logits(TEXT), CLOSE)
+
+
+def test_long_prompts_run_in_tiles_on_matrix_units(llm, device):
+    def report(tokens, *options):
+        shape = ("--random-shape", "1,32,32,1,1,32", "--random-prompt", tokens + 1)
+        return llm("--random", "Q8_0", *shape, "-n", 0, "--device", device.name, *options).stderr
+
+    if device.is_gpu and "matrix" in device.features:
+        assert "batches of 512 tokens run in tiles" in report(600)
+        assert "in tiles" not in report(31) + report(32, "--tune", "tiles=off")
+    elif device.name == "cpu":
+        assert "in tiles" not in report(600)
+        forced = report(600, "--tune", "tiles=on", "--profile")
+        assert "batches of 512 tokens run in tiles" in forced
+        assert "batch attention: " in forced
+    else:
+        pytest.skip("the device is no GPU with matrix units")
 
 
 def test_the_constants_and_layout_of_a_gpu(llm, tmp_path):
@@ -148,6 +220,7 @@ def test_requests_that_cannot_be_met(llm, small):
     assert "the model is too big for cpu" in huge.stderr
     assert "--temp must be 0 or more" in llm(small, "--temp", -1, status=2).stderr
     assert "step.ROWS cannot be '3'" in llm(small, "--tune", "step.ROWS=3", status=1).stderr
+    assert "no setting 'tiles=1'" in llm(small, "--tune", "tiles=1", status=1).stderr
 
 
 def test_the_manual(llm):

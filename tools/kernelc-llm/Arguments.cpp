@@ -30,7 +30,8 @@ std::optional<Arguments> parseArguments(int argc, char **argv) {
   add("--threads", result.threads, "N", "Workers on cpu and wasm (default: one for each core)")
       ->check(CLI::Range(0, 1024));
   add("--context", result.context, "N", "The most tokens in all (default: the model's)");
-  add("--batch", result.batch, "N", "Tokens of the prompt to run at once (default: 64)")
+  add("--batch", result.batch, "N",
+      "Prompt tokens to run at once (default: 64; 512 on matrix units)")
       ->check(CLI::Range(1, 1024));
 
   auto *tokenize = app.add_flag("--tokenize", result.tokenizes, "Only print the prompt's tokens");
@@ -51,7 +52,7 @@ std::optional<Arguments> parseArguments(int argc, char **argv) {
   add("--random-prompt", result.randomPrompt, "N", "The prompt's length (default: 1)")
       ->check(CLI::Range(1, 8192))
       ->needs(random);
-  app.add_flag("--profile", result.profiles, "Also time each stage of a step");
+  app.add_flag("--profile", result.profiles, "Also time each stage of a step and of a batch");
   add("--tune", settings, "KEY=N,...", "Override the kernels' constants")
       ->delimiter(',')
       ->allow_extra_args(false);

@@ -16,7 +16,9 @@ struct UsageError : Failure {
 
 struct Arguments {
   std::string model, prompt, promptFile, device = "auto", logitsFile;
-  std::uint32_t tokens = 256, context = 0, batch = 64, threads = 0;
+  std::uint32_t tokens = 256, context = 0, threads = 0;
+  /// 0 leaves it to the device.
+  std::uint32_t batch = 0;
   Sampling sampling;
   std::optional<std::uint64_t> seed;
   bool ignoresEnd = false, tokenizes = false, measuresPerplexity = false, profiles = false;

@@ -9,6 +9,7 @@ add_executable(kernelc-llm
   Main.cpp
   Model.cpp
   Sampler.cpp
+  TileProducts.cpp
   Tokenizer.cpp
   Transformer.cpp
   Tuning.cpp

@@ -77,9 +77,7 @@ public:
     else
       generate();
     if (arguments.profiles)
-      for (std::size_t stage = 0; stage < std::size(kStageNames); ++stage)
-        std::fprintf(stderr, "stage %s: %.1f us\n", kStageNames[stage],
-                     1e6 * transformer->time(static_cast<Stage>(stage)));
+      printProfile();
     reportPeakMemory();
   }
 
@@ -122,6 +120,17 @@ private:
     print(line + "\n");
   }
 
+  void printProfile() const {
+    auto printStages = [&](const char *label, std::uint32_t tokens, Stage last) {
+      for (int stage = 0; stage <= static_cast<int>(last); ++stage)
+        std::fprintf(stderr, "%s %s: %.1f us\n", label, kStageNames[stage],
+                     1e6 * transformer->time(static_cast<Stage>(stage), tokens));
+    };
+    printStages("stage", 1, Stage::Advance);
+    if (batch > 1)
+      printStages("batch", batch, Stage::Down);
+  }
+
   /// The context, which the prompt must fit.
   std::uint32_t checkedContext() const {
     std::uint32_t context = arguments.context ? arguments.context : model.shape.context;
@@ -132,6 +141,15 @@ private:
                     " tokens, but the context holds " + std::to_string(context) +
                     "; --context changes that");
     return context;
+  }
+
+  std::uint32_t largestBatch(const Tuning &tuning, bool hasBatchLogits) const {
+    if (arguments.batch)
+      return arguments.batch;
+    if (!hasBatchLogits)
+      return tuning.defaultBatch();
+    std::uint64_t rows = device.info().max_view_bytes / sizeof(float) / model.shape.vocabulary;
+    return std::clamp<std::uint64_t>(rows, 1, tuning.defaultBatch());
   }
 
   /// Also prepares to run `batched` tokens in batches.
@@ -147,10 +165,10 @@ private:
       shown = isTerminal ? percent : percent - percent % 25;
       std::fprintf(stderr, "loading: %d%%%c", shown, isTerminal ? '\r' : '\n');
     };
-    batch = std::clamp(batched, 1U, arguments.batch);
+    Tuning tuning(device.info(), arguments.tuning);
+    batch = std::clamp(batched, 1U, largestBatch(tuning, hasBatchLogits));
     transformer = std::make_unique<Transformer>(
-        model, device, Tuning(device.info(), arguments.tuning),
-        Transformer::Limits{context, batch, hasBatchLogits}, onProgress);
+        model, device, tuning, Transformer::Limits{context, batch, hasBatchLogits}, onProgress);
     transformer->prepare(batch);
     if (batched % batch != 0)
       transformer->prepare(batched % batch);
@@ -160,6 +178,8 @@ private:
     std::fprintf(stderr, "loaded in %.2f s: %.1f MiB of %sweights a step, %.1f MiB of KV cache\n",
                  stopwatch.seconds(), mebibytes(transformer->weightBytesPerStep()),
                  tokenizer ? "" : "random ", mebibytes(transformer->cacheBytes()));
+    if (transformer->isTiled(batch))
+      std::fprintf(stderr, "batches of %u tokens run in tiles\n", batch);
   }
 
   /// Runs `tokens` from position 0, and calls `afterBatch(first, count)` after each batch.
@@ -178,9 +198,15 @@ private:
     const std::uint32_t most = std::min(arguments.tokens, context - start);
     load(start + std::max(most, 1U), start, false);
 
+    auto runPrompt = [&] {
+      runBatches(std::span(prompt).first(start), [](std::uint32_t, std::uint32_t) {});
+      device.finish();
+    };
+    // Random weights are only for timing, and a driver may put off work until a graph first runs.
+    if (!tokenizer)
+      runPrompt();
     Stopwatch reading;
-    runBatches(std::span(prompt).first(start), [](std::uint32_t, std::uint32_t) {});
-    device.finish();
+    runPrompt();
     const double promptSeconds = reading.seconds();
 
     std::mt19937_64 random(arguments.seed ? *arguments.seed : std::random_device()());

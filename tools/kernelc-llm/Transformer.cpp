@@ -11,8 +11,6 @@ namespace {
 
 using HalfUnit = Vec<float, 16>;
 
-std::uint64_t unitsIn(std::uint64_t columns) { return (columns + 31) / 32; }
-
 AnyBuffer uploadGain(const Device &device, std::vector<float> gain) {
   gain.resize(unitsIn(gain.size()) * 32);
   return device.upload(gain).view<HalfUnit>();
@@ -46,7 +44,7 @@ Module compileFor(const Model &model) {
 Transformer::Transformer(const Model &model, const Device &device, Tuning tuning, Limits limits,
                          const std::function<void(double)> &onProgress)
     : device(device), tuning(std::move(tuning)), limits(limits), shape(model.shape),
-      module(compileFor(model)) {
+      kernels(compileFor(model)) {
   for (const Tensor *matrix : model.matrices()) {
     isQuantized |= matrix->format->isQuantized();
     stepBytes += matrix->bytes();
@@ -65,6 +63,7 @@ Transformer::Transformer(const Model &model, const Device &device, Tuning tuning
   try {
     load(model, uploader);
     allocateScratch();
+    allocateTiles(model);
     device.finish();
   } catch (const Error &error) {
     if (error.status() != KC_ERROR_OUT_OF_MEMORY)
@@ -102,29 +101,36 @@ void Transformer::load(const Model &model, Uploader &uploader) {
 
 void Transformer::allocateScratch() {
   const std::uint64_t batch = limits.batch, queries = std::uint64_t{shape.heads} * shape.headSize;
-  const kc_type *activations = parseType(tuning.activationType(isQuantized));
+  const kc_type *type = parseType(tuning.activationType(isQuantized));
   nothing = device.allocate<float>(1);
   state = device.allocate<std::uint32_t>(1 + batch);
   likeliest = device.allocate<std::uint32_t>(limits.context);
   stream = device.allocate<HalfUnit>(batch * unitsIn(shape.width) * 2);
-  normed = device.allocate(activations, batch * unitsIn(shape.width));
+  activations.normed = device.allocate(type, batch * unitsIn(shape.width));
   qkv = device.allocate<float>(batch * (shape.heads + 2 * shape.kvHeads) * shape.headSize);
   // A head can be stored as activations only if it is whole units.
-  attended = shape.headSize % 32 == 0 ? device.allocate(activations, batch * unitsIn(queries))
-                                      : AnyBuffer(device.allocate<float>(batch * queries));
-  hidden = device.allocate(activations, batch * unitsIn(shape.hidden));
+  activations.attended = shape.headSize % 32 == 0
+                             ? device.allocate(type, batch * unitsIn(queries))
+                             : AnyBuffer(device.allocate<float>(batch * queries));
+  activations.hidden = device.allocate(type, batch * unitsIn(shape.hidden));
   logitRows = device.allocate<float>((limits.hasBatchLogits ? batch : 1) * shape.vocabulary);
 }
 
-Kernel Transformer::kernel(const std::string &name, const Constants &constants) {
-  Kernel &cached = kernels[{name, constants}];
-  if (!cached) {
-    Options options;
-    for (const auto &[constant, value] : constants)
-      options.define(constant, value);
-    cached = module.kernel(name).with(options);
+// A model that leaves no room for their scratch buffers still runs, without tiles.
+void Transformer::allocateTiles(const Model &model) {
+  if (!tuning.usesTiles(limits.batch))
+    return;
+  try {
+    if (TileProducts::fits(model, device, limits.batch))
+      tiles = std::make_unique<TileProducts>(model, device, kernels, tuning, limits.batch);
+  } catch (const Error &error) {
+    if (error.status() != KC_ERROR_OUT_OF_MEMORY)
+      throw;
   }
-  return cached;
+}
+
+const Activations &Transformer::activationsFor(std::uint32_t tokens) const {
+  return isTiled(tokens) ? tiles->activations() : activations;
 }
 
 Kernel Transformer::product(const std::string &name, Stage stage, const Matrix &matrix,
@@ -132,53 +138,76 @@ Kernel Transformer::product(const std::string &name, Stage stage, const Matrix &
   Constants constants = tuning.product(stage, matrix.columns, isQuantized, tokens > 1);
   constants["COLUMNS"] = std::to_string(matrix.columns);
   constants["OUTPUTS"] = std::to_string(matrix.rows);
-  return kernel(name, constants);
+  return kernels.get(name, constants);
+}
+
+void Transformer::project(Stage stage, std::span<const Matrix> parts, const AnyBuffer &bias,
+                          const AnyBuffer &y, std::uint32_t tokens) {
+  if (isTiled(tokens))
+    return tiles->project(parts, bias, y, tokens);
+  std::uint32_t first = 0, stride = 0;
+  for (const Matrix &part : parts)
+    stride += part.rows;
+  for (const Matrix &part : parts) {
+    product(bias ? "project<true>" : "project<false>", stage, part, tokens)(
+        part.buffer, activations.normed, bias ? bias : nothing, y, first, stride, tokens);
+    first += part.rows;
+  }
+}
+
+void Transformer::projectGated(const Matrix &gate, const Matrix &up, std::uint32_t tokens) {
+  if (isTiled(tokens))
+    return tiles->projectGated(gate, up, tokens);
+  product("project_gated", Stage::Gate, gate, tokens)(gate.buffer, up.buffer, activations.normed,
+                                                      activations.hidden, tokens);
+}
+
+void Transformer::projectResidual(Stage stage, const Matrix &matrix, const AnyBuffer &x,
+                                  const AnyBuffer &gain, std::uint32_t tokens) {
+  if (isTiled(tokens))
+    return tiles->projectResidual(matrix, x, stream, gain, tokens);
+  product("project_residual", stage, matrix, tokens)(matrix.buffer, x, stream, gain,
+                                                     activations.normed, tokens);
 }
 
 void Transformer::enqueueLayer(std::size_t index, std::uint32_t tokens, std::optional<Stage> only) {
   const Layer &layer = layers[index];
+  const Activations &x = activationsFor(tokens);
   auto runs = [&](Stage stage) { return only.value_or(stage) == stage; };
-  if (runs(Stage::Qkv)) {
-    std::uint32_t first = 0, stride = (shape.heads + 2 * shape.kvHeads) * shape.headSize;
-    for (const Matrix &part : layer.qkv) {
-      product(layer.bias ? "project<true>" : "project<false>", Stage::Qkv, part, tokens)(
-          part.buffer, normed, layer.bias ? layer.bias : nothing, qkv, first, stride, tokens);
-      first += part.rows;
-    }
-  }
+  if (runs(Stage::Qkv))
+    project(Stage::Qkv, layer.qkv, layer.bias, qkv, tokens);
   if (runs(Stage::Attention)) {
-    Constants constants = tuning.attention(shape.headSize);
+    Constants constants = tuning.attention(shape.headSize, isTiled(tokens));
     constants["HEAD_NORM"] = layer.headGains ? "true" : "false";
     const AnyBuffer &gains = layer.headGains ? layer.headGains : nothing;
     if (tokens > 1)
-      kernel("cache_heads", constants)(qkv, gains, turns, state, layer.cache, tokens);
-    kernel("attend_heads", constants)(qkv, gains, turns, state, layer.cache, attended, tokens);
+      kernels.get("cache_heads", constants)(qkv, gains, turns, state, layer.cache, tokens);
+    kernels.get("attend_heads", constants)(qkv, gains, turns, state, layer.cache, x.attended,
+                                           tokens);
   }
   if (runs(Stage::Out))
-    product("project_residual", Stage::Out, layer.out,
-            tokens)(layer.out.buffer, attended, stream, layer.feedForwardGain, normed, tokens);
+    projectResidual(Stage::Out, layer.out, x.attended, layer.feedForwardGain, tokens);
   if (runs(Stage::Gate))
-    product("project_gated", Stage::Gate, layer.gate, tokens)(layer.gate.buffer, layer.up.buffer,
-                                                              normed, hidden, tokens);
+    projectGated(layer.gate, layer.up, tokens);
   const AnyBuffer &nextGain =
       index + 1 < layers.size() ? layers[index + 1].attentionGain : outputGain;
   if (runs(Stage::Down))
-    product("project_residual", Stage::Down, layer.down, tokens)(layer.down.buffer, hidden, stream,
-                                                                 nextGain, normed, tokens);
+    projectResidual(Stage::Down, layer.down, x.hidden, nextGain, tokens);
 }
 
 void Transformer::enqueue(std::uint32_t tokens, std::optional<Stage> only) {
   auto runs = [&](Stage stage) { return only.value_or(stage) == stage; };
   if (runs(Stage::Embed))
-    kernel("embed_tokens", {{"COLUMNS", std::to_string(shape.width)}})(
-        embedding.buffer, state, stream, layers[0].attentionGain, normed, tokens);
+    kernels.get("embed_tokens", {{"COLUMNS", std::to_string(shape.width)}})(
+        embedding.buffer, state, stream, layers[0].attentionGain, activationsFor(tokens).normed,
+        tokens);
   for (std::size_t index = 0; index < layers.size(); ++index)
     enqueueLayer(index, tokens, only);
   if (runs(Stage::Logits) && (tokens == 1 || limits.hasBatchLogits))
-    product("project<false>", Stage::Logits, output,
-            tokens)(output.buffer, normed, nothing, logitRows, 0, shape.vocabulary, tokens);
+    project(Stage::Logits, {&output, 1}, {}, logitRows, tokens);
   if (runs(Stage::Advance) && tokens == 1)
-    kernel("advance", tuning.advance())(logitRows.slice(0, shape.vocabulary), state, likeliest);
+    kernels.get("advance", tuning.advance())(logitRows.slice(0, shape.vocabulary), state,
+                                             likeliest);
 }
 
 const Graph &Transformer::prepare(std::uint32_t count) {
@@ -212,11 +241,11 @@ std::vector<float> Transformer::logits(std::uint32_t count) const {
   return logitRows.slice(0, std::uint64_t{count} * shape.vocabulary).download();
 }
 
-double Transformer::time(Stage stage) {
-  Graph graph = device.record([&] { enqueue(1, stage); });
+double Transformer::time(Stage stage, std::uint32_t tokens) {
+  Graph graph = device.record([&] { enqueue(tokens, stage); });
   double least = HUGE_VAL;
   for (int sample = 0; sample < 5; ++sample) {
-    state.slice(0, 2).write(std::array{limits.context / 2, 0U});
+    state.slice(0, 2).write(std::array{(limits.context - tokens + 1) / 2, 0U});
     least = std::min(least, device.time([&] { graph.launch(); }));
   }
   return least;

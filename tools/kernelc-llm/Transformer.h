@@ -3,7 +3,9 @@
 #ifndef KERNELC_LLM_TRANSFORMER_H
 #define KERNELC_LLM_TRANSFORMER_H
 
+#include "KernelCache.h"
 #include "Model.h"
+#include "TileProducts.h"
 #include "Tuning.h"
 #include "Weights.h"
 
@@ -32,11 +34,13 @@ public:
   /// Of the last run's `count` tokens, one row after another.
   std::vector<float> logits(std::uint32_t count) const;
 
-  /// The seconds that one stage takes in a step, over all layers. It spoils the cache.
-  double time(Stage stage);
+  /// The seconds that one stage takes for that many tokens, over all layers. It spoils the cache.
+  double time(Stage stage, std::uint32_t tokens);
 
   std::uint64_t weightBytesPerStep() const { return stepBytes; }
   std::uint64_t cacheBytes() const;
+  /// Whether the products of that many tokens run in tiles.
+  bool isTiled(std::uint32_t tokens) const { return tiles && tuning.usesTiles(tokens); }
 
 private:
   struct Layer {
@@ -47,8 +51,14 @@ private:
 
   void load(const Model &model, Uploader &uploader);
   void allocateScratch();
-  Kernel kernel(const std::string &name, const Constants &constants);
+  void allocateTiles(const Model &model);
+  const Activations &activationsFor(std::uint32_t tokens) const;
   Kernel product(const std::string &name, Stage stage, const Matrix &matrix, std::uint32_t tokens);
+  void project(Stage stage, std::span<const Matrix> parts, const AnyBuffer &bias,
+               const AnyBuffer &y, std::uint32_t tokens);
+  void projectGated(const Matrix &gate, const Matrix &up, std::uint32_t tokens);
+  void projectResidual(Stage stage, const Matrix &matrix, const AnyBuffer &x, const AnyBuffer &gain,
+                       std::uint32_t tokens);
   void enqueueLayer(std::size_t index, std::uint32_t tokens, std::optional<Stage> only);
   void enqueue(std::uint32_t tokens, std::optional<Stage> only = {});
 
@@ -56,7 +66,7 @@ private:
   Tuning tuning;
   Limits limits;
   Shape shape;
-  Module module;
+  KernelCache kernels;
   bool isQuantized = false;
   std::uint64_t stepBytes = 0;
 
@@ -68,9 +78,10 @@ private:
 
   Buffer<std::uint32_t> state, likeliest;
   Buffer<float> qkv, logitRows;
-  AnyBuffer stream, normed, attended, hidden;
+  AnyBuffer stream;
+  Activations activations;
+  std::unique_ptr<TileProducts> tiles;
 
-  std::map<std::pair<std::string, Constants>, Kernel> kernels;
   std::map<std::uint32_t, Graph> graphs;
 };
 

@@ -10,12 +10,20 @@ namespace kernelc::llm {
 namespace {
 
 constexpr std::uint32_t kSubgroup = 32;
+// Tiles pay for dequantising every weight once a batch, however few tokens it has.
+constexpr std::uint32_t kFewestForTiles = 32, kTiledBatch = 512, kPlainBatch = 64;
+
+bool hasFeature(const kc_device_info &device, const std::string &name) {
+  return ("," + std::string(device.features) + ",").find("," + name + ",") != std::string::npos;
+}
 
 std::string nameOf(Stage stage) { return kStageNames[static_cast<int>(stage)]; }
 
 // The kernels check no bounds, so they must not be given constants that they were not written for.
 void checkOverride(const std::string &key, const std::string &value) {
   if (key == "like" && (value == "gpu" || value == "cpu"))
+    return;
+  if (key == "tiles" && (value == "on" || value == "off"))
     return;
   std::size_t dot = key.find('.');
   std::string scope = key.substr(0, dot), name = key.substr(dot + 1);
@@ -43,11 +51,19 @@ Tuning::Tuning(const kc_device_info &device, Constants overrides)
     kind = Kind::Serial;
   if (auto like = this->overrides.find("like"); like != this->overrides.end())
     kind = like->second == "gpu" ? Kind::Gpu : Kind::Serial;
+  if (auto tiles = this->overrides.find("tiles"); tiles != this->overrides.end())
+    fewestForTiles = tiles->second == "on" ? 2 : UINT32_MAX;
+  else if (device.is_gpu && hasFeature(device, "matrix"))
+    fewestForTiles = kFewestForTiles;
+}
+
+std::uint32_t Tuning::defaultBatch() const {
+  return usesTiles(kTiledBatch) ? kTiledBatch : kPlainBatch;
 }
 
 const char *Tuning::activationType(bool isQuantized) const {
   if (!isQuantized)
-    return "ActF32{q:[2]f32x16,scale:f32,squares:f32,sums:f32x2}";
+    return kFloatActivations;
   return kind == Kind::Serial ? "ActI16{q:[2]i16x16,scale:f32,squares:f32,sums:f32x2}"
                               : "ActI8{q:[2]u32x4,scale:f32,squares:f32,sums:f32x2}";
 }
@@ -80,16 +96,23 @@ Constants Tuning::product(Stage stage, std::uint32_t columns, bool isQuantized,
       {isBatch ? "batch" : "step", isBatch ? "" : nameOf(stage)});
 }
 
-Constants Tuning::attention(std::uint32_t headSize) const {
+Constants Tuning::attention(std::uint32_t headSize, bool isTiled) const {
   std::uint32_t lanes = 1, teams = 1;
   if (kind == Kind::Gpu) {
     lanes = std::min(1U << std::countr_zero(headSize / 8), 16U);
     // Each team leaves a head of results in shared memory.
     std::uint32_t room = std::bit_floor(sharedBytes / (4 * headSize + 4) - 5);
-    teams = std::min({32U, largestGroup / lanes, room});
+    // A large batch fills the GPU anyway, and fewer teams have less to merge.
+    teams = std::min({isTiled ? std::min(64 / lanes, 32U) : 32U, largestGroup / lanes, room});
     lanes = lanes * teams < kSubgroup ? 1 : lanes;
   }
   return finish({{"LANES", lanes}, {"TEAMS", teams}}, {nameOf(Stage::Attention)});
+}
+
+Constants Tuning::narrowing() const {
+  if (kind != Kind::Gpu)
+    return finish({{"LANES", 1}, {"TEAMS", 1}}, {});
+  return finish({{"LANES", kSubgroup}, {"TEAMS", std::min(4U, largestGroup / kSubgroup)}}, {});
 }
 
 Constants Tuning::advance() const {

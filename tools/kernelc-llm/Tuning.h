@@ -19,17 +19,24 @@ inline constexpr const char *kStageNames[] = {"embed", "qkv",  "attention", "out
 /// Values by their names in transformer.kc.
 using Constants = std::map<std::string, std::string>;
 
+inline constexpr const char *kFloatActivations =
+    "ActF32{q:[2]f32x16,scale:f32,squares:f32,sums:f32x2}";
+
 class Tuning {
 public:
   /// `overrides` are by "STAGE.NAME", where STAGE may also be "step" or "batch" for all products.
-  /// "like" is "gpu" or "cpu", to take that kind of device's constants.
+  /// "like" is "gpu" or "cpu", to take that kind of device's constants. "tiles" is "on" or "off".
   Tuning(const kc_device_info &device, Constants overrides);
 
   bool gathersBlocks() const { return kind == Kind::Gpu; }
   const char *activationType(bool isQuantized) const;
+  /// Whether the products of that many tokens go through TileProducts.
+  bool usesTiles(std::uint32_t tokens) const { return tokens >= fewestForTiles; }
+  std::uint32_t defaultBatch() const;
 
   Constants product(Stage stage, std::uint32_t columns, bool isQuantized, bool isBatch) const;
-  Constants attention(std::uint32_t headSize) const;
+  Constants attention(std::uint32_t headSize, bool isTiled) const;
+  Constants narrowing() const;
   Constants advance() const;
 
 private:
@@ -40,7 +47,7 @@ private:
                    std::initializer_list<std::string> scopes) const;
 
   Kind kind;
-  std::uint32_t largestGroup, sharedBytes;
+  std::uint32_t largestGroup, sharedBytes, fewestForTiles = UINT32_MAX;
   Constants overrides;
 };
 

@@ -10,6 +10,9 @@
 
 namespace kernelc::llm {
 
+/// A unit is 32 values.
+inline std::uint64_t unitsIn(std::uint64_t columns) { return (columns + 31) / 32; }
+
 struct Matrix {
   AnyBuffer buffer;
   std::uint32_t rows = 0, columns = 0;

@@ -4,6 +4,9 @@ The 8B rows run kernelc-llm on random weights in Llama 3 8B's shape: a prompt of
 128 greedy steps with the full vocabulary, by the host's clock. The weights' rate counts the bytes
 of every matrix but the embedding table, and the copy's counts bytes read plus written.
 
+The rows of a long prompt time one batch in tiles, beside `--tune tiles=off`. The tool compiles,
+records and runs a random prompt once before it starts the clock.
+
 The cpu rows run the *Q8_0.gguf and *Q4_0.gguf of the folder KERNELC_MODELS, here and in the
 llama-bench on the PATH, with one thread for each core.
 """
@@ -40,7 +43,7 @@ from bench import (
 from precompiled import BUILD, ROOT
 
 ROWS, COLUMNS, EPSILON = 32768, 4096, 1e-5
-TOKENS, PROMPT = 128, 128
+TOKENS, PROMPT, LONG_PROMPT = 128, 128, 512
 FORMATS = ("Q8_0", "Q4_0")
 #: Runs on the processor are noisy, so both sides give the median of this many.
 CPU_RUNS = 5
@@ -118,18 +121,35 @@ def rate(report: str, phase: str) -> Rate:
 
 
 @functools.cache
-def random_report(bench: Bench, name: str, format: str) -> str:
+def random_report(
+    bench: Bench,
+    name: str,
+    format: str,
+    *options: object,
+    steps: int = TOKENS,
+    prompt: int = PROMPT,
+) -> str:
     if bench.kernels.record:
         raise Skip("kernelc-llm compiles its own kernels")
     bench.device(name)
-    size = ["-n", TOKENS, "--random-prompt", PROMPT + 1]
+    size = ["-n", steps, "--random-prompt", prompt + 1]
     if bench.is_smoke:
-        size = ["-n", 2, "--random-prompt", 2, "--random-shape", "1,32,32,1,1,32"]
-    return run_tool("--random", format, "--device", name, *size)
+        size = ["-n", 2, "--random-prompt", 3, "--random-shape", "1,32,32,1,1,32"]
+    return run_tool("--random", format, "--device", name, *size, *options)
 
 
 def random_rate(bench: Bench, name: str, format: str, phase: str) -> Timing:
     return rate(random_report(bench, name, format), phase)
+
+
+def long_prompt_rate(bench: Bench, name: str, format: str, tiles: str) -> Timing:
+    if not bench.is_smoke and "matrix" not in bench.device(name).info.features:
+        raise Skip(f"{name} has no matrix units")
+    options = ("--tune", f"tiles={tiles}")
+    report = random_report(bench, name, format, *options, steps=0, prompt=LONG_PROMPT)
+    if tiles == "on" and "run in tiles" not in report:
+        raise Skip(f"{name} has no room for the scratch buffers of tiles")
+    return rate(report, "prompt")
 
 
 def weight_bandwidth(bench: Bench, format: str) -> Timing:
@@ -197,6 +217,12 @@ def run(bench: Bench) -> None:
         bandwidth, copy = partial(weight_bandwidth, bench, format), partial(views.copy, bench)
         bench.compare(f"random 8B {format} weights", "cuda", bandwidth, "copy", copy, target)
         compare_random(bench, "vulkan", format)
+        for name in ("cuda", "vulkan"):
+            tiled, plain = (
+                partial(long_prompt_rate, bench, name, format, t) for t in ("on", "off")
+            )
+            work = f"random 8B {format} prompt of {LONG_PROMPT}"
+            bench.compare(work, name, tiled, "no tiles", plain, None)
 
     for work, kernel in [("bf16 softmax", "softmax"), ("bf16 RMSNorm", "rms_norm")]:
         on_cuda = partial(row_kernel, bench, "cuda", kernel)
