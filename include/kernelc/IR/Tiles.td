@@ -102,7 +102,8 @@ def KC_HardwareOp : KC_Op<"hardware"> {
     | warp_mma (4, 2, 4) -> 4       | 16 by 8 sums of `element`: left, right, and the sums so far |
 
     With `matrix.warpgroup`. A warpgroup is four subgroups. A signal is 8 bytes of shared memory
-    that change phase once all arrivals, and all expected bytes, have come.
+    that change phase once all arrivals, and all expected bytes, have come. A whole subgroup
+    reaches tensor_copy and signal_expect together, and they happen once for it.
 
     | warpgroup_fence (n) -> n      | Hands registers to the products that follow |
     | warpgroup_mma [columns, row bytes] (left, right, sums) -> sums | Starts a product of 64 rows from swizzled tiles; with no sums given, from zero |
