@@ -109,7 +109,7 @@ def test_shapes_of_tile_and_group(runner, rng, type, rows, columns, depth, group
         for shape in sizes(runner, (rows + 1, columns + 8, 5 * depth + 16)):
             check_product(runner, rng, type, result, shape, **generics)
     except kernelc.UnsupportedError as refusal:
-        if "limit" not in str(refusal) or rows * columns <= 4096 and depth <= 64:
+        if "limit" not in str(refusal) or (rows * columns <= 4096 and depth <= 64):
             raise
         pytest.skip("these tiles are too large for the device")
 

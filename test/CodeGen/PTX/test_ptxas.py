@@ -64,4 +64,5 @@ def test_ptxas_accepts(ptxas, arch, tmp_path):
         options = ["-arch", "sm_90a"] if "sm_90a" in file.read_text() else ["-O0", "-arch", arch]
         command = [ptxas, *options, "--warning-as-error", file, "-o", tmp_path / "out"]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
-        assert (result.returncode, result.stderr) == (0, ""), file.read_text().partition("\n")[0] + "\n" + result.stderr
+        title = file.read_text().partition("\n")[0]
+        assert (result.returncode, result.stderr) == (0, ""), f"{title}\n{result.stderr}"

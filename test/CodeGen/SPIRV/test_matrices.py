@@ -15,7 +15,7 @@ pytestmark = pytest.mark.compiler
 def conda():
     folder = ROOT / "build/conda"
     if not (folder / "bin/spirv-val").exists():
-        pytest.skip("utils/setup installs a newer lavapipe and spirv-val only if it finds micromamba")
+        pytest.skip("utils/setup needs micromamba to install a newer lavapipe and spirv-val")
     return folder
 
 
@@ -26,15 +26,26 @@ def test_modules_are_valid(conda, tmp_path):
     for kernel in [*kernels, module.product.specialize(S="i8", Y="i32")]:
         (file := tmp_path / "kernel.spv").write_bytes(kernel.compile("spirv", arch="matrix"))
         subprocess.run([conda / "bin/spirv-val", "--target-env", "vulkan1.1", file], check=True)
-        assert b"OpCooperativeMatrixMulAddKHR" in subprocess.check_output([conda / "bin/spirv-dis", file])
+        assert b"OpCooperativeMatrixMulAddKHR" in subprocess.check_output(
+            [conda / "bin/spirv-dis", file]
+        )
 
 
 def test_results_are_right(conda):
     """The loader reads its list of drivers once, so this needs a process of its own."""
     driver = conda / "share/vulkan/icd.d/lvp_icd.x86_64.json"
     environment = os.environ | {"VK_ICD_FILENAMES": str(driver), "VK_DRIVER_FILES": str(driver)}
-    chosen = "uses_matrix or alignment and not f32 and not i8 and not e5 and not bf or batches or feeds or order_memory"
-    command = [sys.executable, "-m", "pytest", "-qrs", ROOT / "test/Run/test_tiles.py", "-k", chosen]
+    chosen = "uses_matrix or batches or feeds or order_memory"
+    chosen += " or alignment and not (f32 or i8 or e5 or bf)"
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-qrs",
+        ROOT / "test/Run/test_tiles.py",
+        "-k",
+        chosen,
+    ]
     command += ["--device", "vulkan", "--matrix", "plain", "-p", "no:cacheprovider"]
     result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout
