@@ -177,6 +177,9 @@ class Bench:
     ) -> Work:
         """Launches once, so that the results can be checked, and gives the launch to repeat."""
         kernel = self.kernels.instance(device.info.target, source, name, arguments, **options)
+        if device.info.target == "opencl" and not device.info.is_gpu and kernelc.has_compiler:
+            # Code made for PoCL avoids its faults at a cost, which a peer should not pay.
+            kernel = kernelc.compile(kernelc.bundle([kernel], "opencl"))[name]
         kernel(*arguments)
         return functools.partial(kernel, *arguments)
 
