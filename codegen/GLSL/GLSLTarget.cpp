@@ -315,7 +315,7 @@ public:
 
   void complete(Capabilities &capabilities) const override {
     loosenFloats(capabilities);
-    capabilities.features.insert({"aliased-buffers", "fence"});
+    capabilities.features.insert({"aliased-buffers", "fence", "narrow-division"});
     dictionary().addTo(capabilities);
   }
 

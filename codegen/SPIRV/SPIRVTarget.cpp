@@ -52,7 +52,7 @@ public:
 
   void complete(Capabilities &capabilities) const override {
     loosenFloats(capabilities);
-    capabilities.features.insert({"aliased-buffers", "fence"});
+    capabilities.features.insert({"aliased-buffers", "fence", "narrow-division"});
     if (capabilities.limits.sharedBytes >= 48 * 1024)
       capabilities.features.insert("shared-48k");
     addSPIRVInstructions(capabilities);

@@ -68,6 +68,12 @@ static Value simplifyDivision(kc::MathOp op, Builder &b, ValueFacts &facts) {
   if (y.min == y.max && llvm::isPowerOf2_64(y.min))
     return isQuotient ? b.shr(dividend, llvm::Log2_64(y.min))
                       : b.bitAnd(dividend, b.like(dividend, y.min - 1));
+  // No GPU divides 64 bits in hardware, and processors do it more slowly.
+  if (op.getType().isInteger(64) && std::max(x.max, y.max) <= UINT32_MAX && !op.getRaw()) {
+    Type word = b.getI32Type();
+    return b.resize(b.math(kind, {b.resize(dividend, word), b.resize(divisor, word)}),
+                    op.getType());
+  }
   return y.min > 0 && !op.getRaw() && op.getType().isInteger(32) ? b.raw(kind, {dividend, divisor})
                                                                  : Value();
 }

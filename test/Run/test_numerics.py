@@ -149,6 +149,25 @@ def test_wide_integers(runner, rng):
     check_wide_integers(runner, rng, QUICK)
 
 
+@pytest.mark.plain
+@pytest.mark.parametrize("divided", ["p % 6", "p / v"])
+@pytest.mark.parametrize("use", ["d - 1", "select(q < d, d - q, 0)"])
+def test_a_subtraction_after_a_wide_division(runner, divided, use):
+    """NVIDIA's Vulkan driver gets the high word wrong, and only in kernels this small."""
+    source = f"""kernel k(x: []u64, y: []mut u64) {{
+        let q = x[global_id(0)];
+        let p = x[global_id(0) + 1];
+        let v = q + 2;
+        let d = {divided};
+        y[global_id(0)] = {use};
+    }}"""
+    x = np.array([0, 1, 0, 3, 2, 5, 1, 1, 4, 2**40 + 1, 2**63], np.uint64)
+    q, p = x[:-1], x[1:]
+    d = p % 6 if divided == "p % 6" else p // (q + 2)
+    expected = d - 1 if use == "d - 1" else np.where(q < d, d - q, 0)
+    assert_bits(runner.run(source, "k", x, Out("u64", len(q))), expected)
+
+
 @pytest.mark.parametrize("fp", ["precise", "exact"])
 @pytest.mark.parametrize("name", ["bf16", "f16"])
 def test_narrows_computed_values(runner, name, fp):

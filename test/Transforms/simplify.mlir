@@ -54,3 +54,14 @@ kc.func @rounding_stays(%x: f32) {
   %wide = kc.convert %narrow : bf16 to f32
   kc.return %wide : f32
 }
+
+// CHECK-LABEL: @short_division
+// CHECK: kc.math div_u({{.*}}) : (i32, i32) -> i32
+// CHECK: kc.math div_u({{.*}}) : (i64, i64) -> i64
+kc.func @short_division(%x: i32, %y: i32, %z: i64) {
+  %a = arith.extui %x : i32 to i64
+  %b = arith.extui %y : i32 to i64
+  %short = kc.math div_u(%a, %b) : (i64, i64) -> i64
+  %long = kc.math div_u(%short, %z) : (i64, i64) -> i64
+  kc.return %long : i64
+}

@@ -102,6 +102,12 @@ Choice chooseFor(kc::MathOp op, const Capabilities &caps, Builder &builder) {
                             : "64-bit division runs in software: this device lacks 'int64'";
       return *routine;
     }
+  if (kind <= MathKind::rem_u && laneBits(type) == 64 && caps.has("narrow-division"))
+    if (std::optional<Routine> routine = findRoutine("soft", op)) {
+      routine->mode = kc::Mode::precise;
+      routine->remark = "64-bit division runs in software: this API's drivers get it wrong";
+      return *routine;
+    }
   if (op.getRaw())
     return {};
   bool needsChecks = op.getMode() == kc::Mode::exact && !isFaithful(type, caps);
