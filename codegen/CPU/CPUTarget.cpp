@@ -117,6 +117,10 @@ private:
     return b.CreateXor(product, b.CreateSExt(wrapped, product->getType()));
   }
 
+  /// With AVX-512, LLVM 22 propagates the NaN of a scalar whose partner cannot be one. It may also
+  /// make scalars of vectors.
+  bool hasMinimumNumber() const override { return !capabilities.has("x86.avx512dq"); }
+
   /// LLVM would convert lane by lane.
   Value *floatToInteger(Value *input, Type *type, bool isSigned) override {
     if (!type->isVectorTy())

@@ -68,17 +68,11 @@ private:
     if (hasSimd() && inputs[0]->getType()->isVectorTy())
       if (Value *result = direct(kind, inputs))
         return result;
-    if (kind != kc::MathKind::min && kind != kc::MathKind::max)
-      return SerialTranslator::math(op, inputs);
-
-    // Wasm's own minimum orders the zeros but propagates NaN, so replace a NaN by the other value.
-    auto unlessNaN = [&](Value *value, Value *other) {
-      return b.CreateSelect(b.CreateFCmpOEQ(value, value), value, other);
-    };
-    Value *x = unlessNaN(inputs[0], inputs[1]);
-    Value *y = unlessNaN(inputs[1], inputs[0]);
-    return kind == kc::MathKind::min ? b.CreateMinimum(x, y) : b.CreateMaximum(x, y);
+    return SerialTranslator::math(op, inputs);
   }
+
+  /// Wasm's own minimum orders the zeros, but propagates NaN.
+  bool hasMinimumNumber() const override { return false; }
 };
 
 } // namespace
