@@ -192,6 +192,11 @@ public:
       capabilities.features.erase("fma");
     completeSerial(capabilities);
     capabilities.features.insert({"mul_hi_s.i64", "mul_hi_u.i64"});
+    // With AVX-512, LLVM 22 overlooks a signalling NaN whose partner cannot be a NaN.
+    if (capabilities.has("x86.avx512dq"))
+      for (StringRef kind : {"minimum.", "maximum."})
+        for (StringRef type : {"f32", "f64", "vf32", "vf64"})
+          capabilities.features.erase((kind + type).str());
     if (capabilities.has("x86.f16c") && capabilities.has("f16") &&
         capabilities.has("native-convert"))
       capabilities.features.insert({"raw.convert.f16.f32", "raw.convert.f32.f16"});
