@@ -1,26 +1,27 @@
 #!/usr/bin/env python3
-"""Runs random kernels in exact mode, and compares each device with the interpreter bit for bit."""
+"""Runs random kernels, and compares each device with the interpreter bit for bit."""
 
 import argparse
 import sys
+from functools import partial
 from pathlib import Path
 
 from kcfuzz.campaign import Campaign
 from kcfuzz.generate import generate
+from kcfuzz.tiles import SCALES, generate_tiles
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add(
-        "--device", default="cpu", help="devices, separated by commas; vulkan/int64 hides a feature"
-    )
+    add("--device", default="cpu", help="separated by commas, such as cpu,vulkan/int64,cuda@sm_80")
     add("--seed", type=int, default=0, help="the first kernel's seed")
     add("--count", type=int, default=100, help="how many kernels, with consecutive seeds")
     add("--seconds", type=float, default=float("inf"), help="start no kernel after this long")
     add("--workers", type=int, default=1, help="processes to run kernels in")
     add("--shrink-seconds", type=float, default=60, help="for each failure; 0 does not shrink")
     add("--failures", type=Path, metavar="FOLDER", help="store the failing cases here")
+    add("--tiles", choices=SCALES, help="generate kernels that use tiles of this size instead")
     add("--target", default="wgsl", help="the targets that --write compiles for")
     action = parser.add_mutually_exclusive_group().add_argument
     action("--show", action="store_true", help="print the kernel of --seed")
@@ -32,8 +33,9 @@ def main() -> int:
     )
     options = parser.parse_args()
 
+    generator = partial(generate_tiles, scale=options.tiles) if options.tiles else generate
     if options.show:
-        print(generate(options.seed).source, end="")
+        print(generator(options.seed).source, end="")
         return 0
     if options.replay and not any(options.replay.glob("*.json")):
         parser.error(f"there are no cases in {options.replay}")
@@ -43,6 +45,7 @@ def main() -> int:
         options.seconds,
         options.shrink_seconds,
         failures_folder=options.failures,
+        generate=generator,
     )
     if options.replay:
         campaign.replay(options.replay)

@@ -9,6 +9,7 @@ from Fuzz.kcfuzz import launch as launches
 from Fuzz.kcfuzz.campaign import Campaign
 from Fuzz.kcfuzz.generate import generate
 from Fuzz.kcfuzz.shrink import shrink
+from Fuzz.kcfuzz.tiles import generate_tiles
 from Fuzz.kcfuzz.worker import Request, Worker
 from harness import kernelc
 
@@ -26,6 +27,7 @@ SEEDS = {
     "cuda": range(6000, 6040),
     "webgl": range(7000, 7020),
 }
+TILE_KERNELS = {"cpu": 6, "wasm": 4, "cuda": 40}
 
 
 def test_generated_kernels_agree_with_the_interpreter(runner):
@@ -37,6 +39,17 @@ def test_generated_kernels_agree_with_the_interpreter(runner):
     campaign.fuzz(seeds)
     assert not campaign.failures
     assert campaign.agreed[device] + campaign.skipped[device] == len(seeds)
+
+
+def test_generated_tile_kernels_agree_with_the_interpreter(runner):
+    if runner.name == "webgl":
+        pytest.skip("WebGL has no tiles")
+    first = SEEDS[runner.name].start + 100 * bool(runner.without)
+    seeds = range(first, first + TILE_KERNELS.get(runner.name, 1))
+    device = "/".join([runner.device.info.name, *runner.without])
+    campaign = Campaign([device], shrink_seconds=20, generate=generate_tiles)
+    campaign.fuzz(seeds)
+    assert campaign.agreed[device] == len(seeds)
 
 
 @pytest.mark.parametrize("path", REGRESSIONS, ids=lambda path: path.stem)

@@ -29,6 +29,7 @@ class Campaign:
     timeout: float = 120
     # Where failing cases go.
     failures_folder: Path | None = None
+    generate: Callable[[int], Case] = generate
 
     agreed: Counter[str] = field(default_factory=Counter)
     skipped: Counter[str] = field(default_factory=Counter)
@@ -37,11 +38,11 @@ class Campaign:
 
     def fuzz(self, seeds: Iterable[int], bundle_folder: Path | None = None) -> None:
         def check(worker: Worker, seed: int) -> None:
-            launch = launches.from_case(generate(seed))
+            launch = launches.from_case(self.generate(seed))
             for device in self.devices:
                 failure = worker.ask(Request(launch, device, bundle_folder))
                 if self.record(launch.name, device, failure) and failure:
-                    self.explain(worker, generate(seed), failure)
+                    self.explain(worker, self.generate(seed), failure)
                 if failure and failure.kind == "invalid":
                     break
 

@@ -61,9 +61,10 @@ def from_case(case: Case) -> Launch:
 
 
 def open_device(description: str) -> kernelc.Device:
-    """Opens "vulkan", or with features hidden "vulkan/int64/subgroups"."""
-    name, *hidden = description.split("/")
-    return kernelc.Device(name, without=hidden)
+    """Opens "vulkan", "vulkan/int64/subgroups" with those hidden, or the older "cuda@sm_80"."""
+    device, *hidden = description.split("/")
+    name, _, arch = device.partition("@")
+    return kernelc.Device(name, without=hidden, arch=arch or None)
 
 
 def compile_kernel(code: str | bytes, name: str) -> kernelc.Kernel:

@@ -76,6 +76,7 @@ class Case:
     # In the order in which they may use each other.
     declarations: dict[str, Node]
     all_parameters: list[Parameter]
+    mode: str = "exact"
 
     @property
     def parameters(self) -> list[Parameter]:
@@ -87,7 +88,7 @@ class Case:
         """Leaves out whatever the kernel does not use."""
         head = f"kernel {self.name}({', '.join(map(str, self.parameters))})"
         grid = ", ".join(map(str, self.grid))
-        text = f"@fp(exact) @grid({grid}){self.attributes}\n{head} {self.body}\n"
+        text = f"@fp({self.mode}) @grid({grid}){self.attributes}\n{head} {self.body}\n"
         for name, declaration in reversed(self.declarations.items()):
             if mentions(text, name):
                 text = f"{declaration}\n\n{text}"
