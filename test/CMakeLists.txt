@@ -2,3 +2,4 @@
 add_subdirectory(Math)
 add_subdirectory(Unit)
 add_subdirectory(Fuzz)
+add_subdirectory(Simulator)

@@ -44,9 +44,13 @@ def poison(type, *shape):
     return np.full((*shape, dtype.itemsize), POISON, np.uint8).view(dtype).reshape(shape)
 
 
+def is_real_gpu(runner):
+    return runner.device.info.is_gpu and runner.device.info.description != "PTX simulator"
+
+
 def sizes(runner, *usual):
     """A GPU also gets more groups than it can run at once."""
-    return [*usual, *([(2100, 2312, 328)] if runner.device.info.is_gpu else [])]
+    return [*usual, *([(2100, 2312, 328)] if is_real_gpu(runner) else [])]
 
 
 def check_product(runner, rng, source, result, shape, gap=0, skip=0, **generics):
@@ -144,7 +148,7 @@ def test_windows_have_zeros_past_every_edge(runner, rng):
 
 
 def test_batches_with_depths_of_their_own(runner, rng):
-    depths = np.uint32([72, 0, 200, 5, 64] * (60 if runner.device.info.is_gpu else 1))
+    depths = np.uint32([72, 0, 200, 5, 64] * (60 if is_real_gpu(runner) else 1))
     m, n, k = 66, 20, 72
     a, b = small(rng, "f16", len(depths), m, k), small(rng, "f16", len(depths), n, k)
     c = runner.run("tiles.kc", "batched", a, b, depths, Out("f32", len(depths) * m * n), m, n, k)
@@ -166,7 +170,7 @@ def test_two_accumulators_in_one_loop(runner, rng):
 
 
 def test_a_product_feeds_another(runner, rng):
-    m, n = 64 * (700 if runner.device.info.is_gpu else 2), 96
+    m, n = 64 * (700 if is_real_gpu(runner) else 2), 96
     q, keys, v = small(rng, "f16", m, 32), small(rng, "f16", n, 32), small(rng, "f16", 16, n)
     q[::128, 5] = 4
     y = runner.run("tiles.kc", "chained", q, keys, v, Out("f32", m * 16))
@@ -228,7 +232,7 @@ def test_matmul_on_random_data(runner, rng, type):
 
 @pytest.mark.parametrize("type", ["bf16", "f8e4m3"])
 def test_matmul_is_exact_on_small_integers(runner, rng, type):
-    for fp in ("precise", "fast") if runner.device.info.is_gpu else ("fast",):
+    for fp in ("precise", "fast") if is_real_gpu(runner) else ("fast",):
         for m, n, k in sizes(runner, (33, 70, 50)):
             a, b = small(rng, type, m, k), small(rng, type, n, k)
             assert_values(matmul(runner, a, b, "bf16", fp=fp), times(a, b), f"{m, n, k}, {fp}")
@@ -237,7 +241,7 @@ def test_matmul_is_exact_on_small_integers(runner, rng, type):
 @pytest.mark.plain
 def test_long_sums_of_fp8_do_not_stall(runner):
     """Kept in 13 bits, a sum would stop growing once it is 2^14 times its terms."""
-    k = 128 * (512 if runner.device.info.is_gpu else 2)
+    k = 128 * (512 if is_real_gpu(runner) else 2)
     a = np.ones((2, k), kernelc.dtype("f8e4m3"))
     a[:, 0] = 448
     b = a.copy()
@@ -313,8 +317,8 @@ def test_a_device_uses_matrix_units_that_it_has(runner, capsys):
 def test_random_tiles_and_sizes(runner):
     rng = np.random.default_rng(7)
     checked = 0
-    while checked < (40 if runner.device.info.is_gpu else 3):
-        largest = 8 if runner.device.info.is_gpu else 6
+    while checked < (40 if is_real_gpu(runner) else 3):
+        largest = 8 if is_real_gpu(runner) else 6
         rows, columns, depth, group = (2 ** int(n) for n in rng.integers([4, 4, 5, 5], largest + 1))
         type, result = rng.choice(TYPES), rng.choice(["f32", "bf16", "f8e5m2"])
         if not 1 <= rows * columns // group <= (128 if "matrix" in runner.features else 16):

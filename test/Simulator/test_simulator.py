@@ -1,0 +1,97 @@
+"""Runs the PTX of tile kernels on the simulator, and shows that it notices broken ones."""
+
+import functools
+import os
+import re
+import subprocess
+import sys
+import zlib
+
+import pytest
+
+from Fuzz.kcfuzz.campaign import Campaign
+from Fuzz.kcfuzz.tiles import generate_tiles
+from harness import BUILD, ROOT, kernelc
+
+pytestmark = pytest.mark.compiler
+
+
+@pytest.fixture(autouse=True)
+def simulator(monkeypatch):
+    """Child processes find the simulator in the place of the CUDA driver."""
+    folder = BUILD / "simulator"
+    if not folder.is_dir():
+        pytest.skip("the simulator is built with the tests, and is not in packages")
+    paths = [str(folder), *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
+    monkeypatch.setenv("LD_LIBRARY_PATH", os.pathsep.join(paths))
+
+
+@pytest.mark.parametrize("arch", ["sm_90", "sm_80"])
+def test_tile_tests_pass(arch):
+    """It has no graphs. The standard matmul is left to one test, for time."""
+    chosen = "not graph and (epilogue or not matmul)"
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-qrs",
+        ROOT / "test/Run/test_tiles.py",
+        "-k",
+        chosen,
+    ]
+    command += ["--device=cuda", "--matrix=plain", f"--arch={arch}"]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stdout
+    assert "skipped" not in result.stdout
+
+
+@pytest.mark.parametrize(("scale", "seeds"), [("small", range(12)), ("large", range(2))])
+def test_generated_kernels_agree_with_the_interpreter(scale, seeds):
+    devices = ["cuda", "cuda@sm_80"]
+    generate = functools.partial(generate_tiles, scale=scale)
+    campaign = Campaign(devices, shrink_seconds=20, generate=generate)
+    campaign.fuzz(seeds)
+    assert campaign.agreed == dict.fromkeys(devices, len(seeds))
+
+
+@functools.cache
+def bundle_of(arch):
+    product = kernelc.load(ROOT / "test/Run/kernels/tiles.kc").product
+    kernel = product.specialize(S="f16", ROWS=128, COLUMNS=128, DEPTH=64, GROUP=256, STAGES=2)
+    return kernelc.bundle([kernel], "ptx", arch=arch)
+
+
+def run_edited(path, arch, stride, old, new):
+    """Returns the result, or else the error."""
+    bundle, count = re.subn(old.encode(), lambda m: new.encode().ljust(len(m[0])), bundle_of(arch))
+    assert count > 0
+    path.write_bytes(bundle[:12] + zlib.crc32(bundle[16:]).to_bytes(4, "little") + bundle[16:])
+    arguments = [f"{name}=f16:normal:{256 * stride}:{seed}" for seed, name in enumerate("ab")]
+    arguments += ["c=f32:zeros:65536", "m=256", "n=256", "k=384", f"stride={stride}"]
+    command = [BUILD / "bin/kernelc", "run", path, "--device=cuda", *arguments, "c_stride=256"]
+    result = subprocess.run(
+        [*command, "--save", "c=c.npy"], cwd=path.parent, capture_output=True, check=False
+    )
+    return result.stderr if result.returncode else (path.parent / "c.npy").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("arch", "stride", "old", "new", "complaint"),
+    [
+        ("sm_80", 384, r"cp.async.wait_group 0;", "", None),
+        ("sm_80", 384, r"bar.sync.*;", "", None),
+        ("sm_80", 384, r"ldmatrix", "stmatrix", "has no stmatrix"),
+        ("sm_90", 384, r"mbarrier.arrive.shared::cluster.*;", "", "deadlock"),
+        ("sm_90", 384, r"(?<=wait_group.sync.aligned )1", "2", "a tile changed"),
+        ("sm_90", 384, r"barrier.cluster.wait;", "", "not initialised|has exited"),
+        ("sm_90", 385, r"fence.proxy.*;", "", "no proxy fence"),
+    ],
+)
+def test_a_broken_kernel_is_noticed(tmp_path, arch, stride, old, new, complaint):
+    broken = run_edited(tmp_path / "k.kcb", arch, stride, old, new)
+    if complaint:
+        assert re.search(complaint.encode(), broken[:1000])
+    else:
+        intact = run_edited(tmp_path / "k.kcb", arch, stride, "kernelc", "kernelc")
+        assert len(broken) == len(intact) > 4 * 65536
+        assert broken != intact
