@@ -1,5 +1,6 @@
 kernelc_add_compiler_library(KernelcInterpreter
   Arithmetic.cpp
+  Assembler.cpp
   Checker.cpp
   Code.cpp
   Collectives.cpp

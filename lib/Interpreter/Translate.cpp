@@ -4,7 +4,7 @@
 // value costs no instruction. Every register has one writer, but for those that scf carries.
 
 #include "Arithmetic.h"
-#include "Code.h"
+#include "Assembler.h"
 #include "ExpandTiles.h"
 #include "Places.h"
 
@@ -22,8 +22,6 @@ using namespace mlir;
 namespace kernelc::interpreter {
 namespace {
 
-using Registers = SmallVector<Register, 4>;
-
 /// Scalar::Bool for i1.
 Scalar laneScalar(Value value, bool isSigned = false) {
   return scalarOf(getElementTypeOrSelf(value.getType()), isSigned);
@@ -37,13 +35,10 @@ bool isMathFunction(kc::MathKind kind) {
   return llvm::is_contained({rsqrt, ldexp, exp, exp2, log, log2, pow, sin, cos, tanh, erf}, kind);
 }
 
-class Translator {
+class Translator : Assembler {
 public:
   Translator(Code &code, Layout &layout, const llvm::SourceMgr *sources)
-      : code(code), layout(layout), places(code, sources) {
-    code.frame.resize(kFirstFreeRegister);
-    code.frame[kOne] = 1;
-  }
+      : Assembler(code), layout(layout), places(code, sources) {}
 
   LogicalResult translateModule(ModuleOp module, const Specialization &specialization) {
     for (auto function : module.getOps<kc::FuncOp>()) {
@@ -84,28 +79,16 @@ private:
   };
 
   //===----------------------------------------------------------------------------------------===//
-  // Registers and instructions
+  // Values
   //===----------------------------------------------------------------------------------------===//
 
-  /// Consecutive new registers.
-  Registers allocate(unsigned count) {
-    const auto first = static_cast<Register>(code.frame.size());
-    code.frame.resize(first + count);
-    return llvm::to_vector<4>(llvm::seq(first, first + count));
-  }
+  using Assembler::allocate;
 
   Registers allocate(ValueRange range) {
     Registers all;
     for (Value value : range)
       all.append(values[value] = allocate(laneCount(value.getType())));
     return all;
-  }
-
-  Register constant(uint64_t bits) {
-    auto [entry, isNew] = constants.try_emplace(bits, code.frame.size());
-    if (isNew)
-      code.frame.push_back(bits);
-    return entry->second;
   }
 
   Registers lanesOf(ValueRange range) const {
@@ -130,21 +113,6 @@ private:
       define(value, lanesOf(other));
   }
 
-  uint32_t here() const { return code.instructions.size(); }
-
-  uint32_t emit(const Instruction &instruction) {
-    code.instructions.push_back(instruction);
-    return here() - 1;
-  }
-
-  void land(uint32_t jump) { code.instructions[jump].result = here(); }
-
-  Register compute(Instruction instruction) {
-    instruction.result = allocate(1)[0];
-    emit(instruction);
-    return instruction.result;
-  }
-
   /// Repeats `instruction` for each lane of `result`, on the same lane of each operand.
   void laneWise(Value result, Instruction instruction, ValueRange operands) {
     const std::array fields = {&instruction.a, &instruction.b, &instruction.c};
@@ -155,40 +123,6 @@ private:
       lanes.push_back(compute(instruction));
     }
     define(result, lanes);
-  }
-
-  /// Copies all at once, as a swap carried round a loop needs.
-  void move(ArrayRef<Register> to, Registers from) {
-    const llvm::SmallDenseSet<Register, 16> overwritten(to.begin(), to.end());
-    for (auto [destination, source] : llvm::zip_equal(to, from))
-      if (source != destination && overwritten.contains(source))
-        source = compute({.opcode = Opcode::Move, .a = source});
-    for (auto [destination, source] : llvm::zip_equal(to, from))
-      if (source != destination)
-        emit({.opcode = Opcode::Move, .result = destination, .a = source});
-  }
-
-  /// The first of some consecutive registers that hold `lanes`.
-  Register gather(const Registers &lanes) {
-    if (lanes.empty())
-      return kZero;
-    if (llvm::equal(lanes, llvm::seq<Register>(lanes[0], lanes[0] + lanes.size())))
-      return lanes[0];
-    const Registers copy = allocate(lanes.size());
-    move(copy, lanes);
-    return copy[0];
-  }
-
-  Register field(Register from, unsigned first, unsigned bits) {
-    return compute({Opcode::GetField, uint8_t(bits), uint16_t(first), 0, from});
-  }
-
-  /// Joins `parts` of `bits` bits each, the first lowest.
-  Register join(ArrayRef<Register> parts, unsigned bits) {
-    Register whole = parts[0];
-    for (unsigned part = 1; part < parts.size(); ++part)
-      whole = compute({Opcode::PutField, 0, uint16_t(part * bits), 0, whole, parts[part]});
-    return whole;
   }
 
   void refuse(Operation *op) {
@@ -583,13 +517,11 @@ private:
     }
   }
 
-  Code &code;
   Layout &layout;
   Places places;
   DenseMap<Value, Registers> values;
   DenseMap<Value, uint32_t> memories;
   DenseMap<Value, Register> lengths;
-  std::map<uint64_t, Register> constants;
   DenseMap<StringAttr, Function> functions;
   /// Each call instruction, until its target is known.
   std::vector<std::pair<uint32_t, StringAttr>> calls;
