@@ -7,6 +7,33 @@ using llvm::formatv;
 
 namespace kernelc::shader {
 
+std::vector<Instruction> glslInstructions(ArrayRef<Instruction> own) {
+  using Kind = kc::MathKind;
+  // `%` is undefined for a negative operand, so rem_s is absent.
+  static constexpr Instruction kShared[] = {
+      {{Kind::min_s, Ints}, "min"},
+      {{Kind::min_u, Ints}, "min"},
+      {{Kind::max_s, Ints}, "max"},
+      {{Kind::max_u, Ints}, "max"},
+      {{Kind::abs_s, Ints}, "abs"},
+      {{Kind::min, Floats, Promise::Raw}, "min"},
+      {{Kind::max, Floats, Promise::Raw}, "max"},
+      {{Kind::floor, Floats, Promise::Raw}, "floor"},
+      {{Kind::ceil, Floats, Promise::Raw}, "ceil"},
+      {{Kind::trunc, Floats, Promise::Raw}, "trunc"},
+      {{Kind::round, Floats, Promise::Raw}, "roundEven"},
+      {{Kind::rsqrt, F32, Promise::Raw}, "inversesqrt"},
+      {{Kind::exp2, F32, Promise::Raw}, "exp2"},
+      {{Kind::log2, F32, Promise::Raw}, "log2"},
+      {{Kind::sin, F32, Promise::Raw}, "sin"},
+      {{Kind::cos, F32, Promise::Raw}, "cos"},
+      {{Kind::tanh, F32, Promise::Raw}, "tanh"},
+  };
+  std::vector<Instruction> rows = own;
+  llvm::append_range(rows, kShared);
+  return rows;
+}
+
 ReservedNames glslReservedNames() {
   return ReservedNames({
       .words =

@@ -8,6 +8,9 @@ namespace kernelc::shader {
 
 ReservedNames glslReservedNames();
 
+/// The rows that both versions have, after those of one. 64-bit rows depend on the capabilities.
+std::vector<Instruction> glslInstructions(llvm::ArrayRef<Instruction> own);
+
 class GLSLFamily : public Language {
 public:
   GLSLFamily(mlir::ModuleOp module, const Dictionary &dictionary) : Language(module, dictionary) {

@@ -14,31 +14,10 @@ namespace {
 
 using Kind = kc::MathKind;
 
-// `%` is undefined for a negative operand, so rem_s is absent.
 constexpr Instruction kInstructions[] = {
-    {{Kind::min_s, Ints}, "min"},
-    {{Kind::min_u, Ints}, "min"},
-    {{Kind::max_s, Ints}, "max"},
-    {{Kind::max_u, Ints}, "max"},
-    {{Kind::abs_s, Ints}, "abs"},
-    {{Kind::clz, I32}, "clz"},
-    {{Kind::ctz, I32}, "ctz"},
-    {{Kind::popcount, I32}, "popcount"},
-    {{Kind::mul_hi_s, I32}, "mul_hi_signed"},
-    {{Kind::mul_hi_u, I32}, "mul_hi"},
-    {{Kind::min, Floats, Promise::Raw}, "min"},
-    {{Kind::max, Floats, Promise::Raw}, "max"},
-    {{Kind::floor, Floats, Promise::Raw}, "floor"},
-    {{Kind::ceil, Floats, Promise::Raw}, "ceil"},
-    {{Kind::trunc, Floats, Promise::Raw}, "trunc"},
-    {{Kind::round, Floats, Promise::Raw}, "roundEven"},
-    {{Kind::mul_add, Floats, Promise::Raw}, "fma"},
-    {{Kind::rsqrt, F32, Promise::Raw}, "inversesqrt"},
-    {{Kind::exp2, F32, Promise::Raw}, "exp2"},
-    {{Kind::log2, F32, Promise::Raw}, "log2"},
-    {{Kind::sin, F32, Promise::Raw}, "sin"},
-    {{Kind::cos, F32, Promise::Raw}, "cos"},
-    {{Kind::tanh, F32, Promise::Raw}, "tanh"},
+    {{Kind::clz, I32}, "clz"},           {{Kind::ctz, I32}, "ctz"},
+    {{Kind::popcount, I32}, "popcount"}, {{Kind::mul_hi_s, I32}, "mul_hi_signed"},
+    {{Kind::mul_hi_u, I32}, "mul_hi"},   {{Kind::mul_add, Floats, Promise::Raw}, "fma"},
 };
 
 constexpr Helper kHelpers[] = {
@@ -75,7 +54,8 @@ constexpr std::pair<StringLiteral, StringLiteral> kExtensions[] = {
 };
 
 const Dictionary &dictionary() {
-  static const Dictionary glsl = {glslReservedNames(), kInstructions, kHelpers,
+  static const std::vector<Instruction> instructions = glslInstructions(kInstructions);
+  static const Dictionary glsl = {glslReservedNames(), instructions, kHelpers,
                                   // SPIR-V's limit is 1,023.
                                   /*deepestNesting=*/1000};
   return glsl;

@@ -13,28 +13,7 @@ using llvm::formatv;
 namespace kernelc::shader {
 namespace {
 
-using Kind = kc::MathKind;
-
-constexpr Instruction kInstructions[] = {
-    {{Kind::min_s, I32}, "min"},
-    {{Kind::min_u, I32}, "min"},
-    {{Kind::max_s, I32}, "max"},
-    {{Kind::max_u, I32}, "max"},
-    {{Kind::abs_s, I32}, "abs"},
-    {{Kind::opaque, F32}, "opaque"},
-    {{Kind::min, F32, Promise::Raw}, "min"},
-    {{Kind::max, F32, Promise::Raw}, "max"},
-    {{Kind::floor, F32, Promise::Raw}, "floor"},
-    {{Kind::ceil, F32, Promise::Raw}, "ceil"},
-    {{Kind::trunc, F32, Promise::Raw}, "trunc"},
-    {{Kind::round, F32, Promise::Raw}, "roundEven"},
-    {{Kind::rsqrt, F32, Promise::Raw}, "inversesqrt"},
-    {{Kind::exp2, F32, Promise::Raw}, "exp2"},
-    {{Kind::log2, F32, Promise::Raw}, "log2"},
-    {{Kind::sin, F32, Promise::Raw}, "sin"},
-    {{Kind::cos, F32, Promise::Raw}, "cos"},
-    {{Kind::tanh, F32, Promise::Raw}, "tanh"},
-};
+constexpr Instruction kInstructions[] = {{{kc::MathKind::opaque, F32}, "opaque"}};
 
 // Our own globals start with an underscore, which the namer gives to nothing of the user's.
 constexpr Helper kHelpers[] = {
@@ -70,7 +49,8 @@ flat out uint _value;
 )";
 
 const Dictionary &dictionary() {
-  static const Dictionary webgl = {glslReservedNames(), kInstructions, kHelpers,
+  static const std::vector<Instruction> instructions = glslInstructions(kInstructions);
+  static const Dictionary webgl = {glslReservedNames(), instructions, kHelpers,
                                    // ANGLE allows 256 levels, and counts a statement and its block.
                                    /*deepestNesting=*/100};
   return webgl;
