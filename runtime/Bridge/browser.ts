@@ -13,9 +13,13 @@ import { mayHaveGPU } from "../Web/src/node-platform.js";
 const startMilliseconds = 120_000;
 
 // The host may be killed outright. Chromium then sees its debugging pipe close and exits, and this
-// shell is still there to remove its profile.
+// shell is still there to remove its profile. Chromium would wait for ever for a driver that is
+// stuck, so it gets only a few seconds from when the shell's input closes.
 const launcher = `profile=$(mktemp -d) || exit
-"$@" --user-data-dir="$profile"; status=$?; rm -rf "$profile"; exit $status`;
+"$@" --user-data-dir="$profile" & browser=$!
+exec 3<&0 4>&-
+{ read -r _ <&3; sleep 3; kill -KILL $browser; } >/dev/null 2>&1 & watchdog=$!
+wait $browser; status=$?; kill $watchdog 2>/dev/null; rm -rf "$profile"; exit $status`;
 
 function chromiumFlags(): string[] {
   return [
@@ -57,7 +61,7 @@ export class BrowserRelay {
       const { port } = server.address() as AddressInfo;
       const url = `http://127.0.0.1:${port}${this.folder}?${new URLSearchParams(query).toString()}`;
       spawn("sh", ["-c", launcher, "sh", browser, ...chromiumFlags(), url], {
-        stdio: ["ignore", "inherit", "inherit", "pipe", "pipe"],
+        stdio: ["pipe", "inherit", "inherit", "pipe", "pipe"],
       }).on("exit", (status) => die(`'${browser}' exited with status ${status ?? "unknown"}`));
     });
   }

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -65,6 +65,27 @@ test("a killed application leaves no host", async (context) => {
   const { tool, host } = await startEndless(context);
   tool.kill("SIGKILL");
   await until(() => !inspect(host));
+});
+
+test("a killed application leaves no browser, even one that is stuck", async (context) => {
+  const [stuck, report] = ["stuck-browser", "report"].map((name) => join(support.scratch, name));
+  const script = `#!/bin/sh
+    for word; do profile=\${word#--user-data-dir=}; done
+    echo "$$ $profile" >"$REPORT.part" && mv "$REPORT.part" "$REPORT"
+    trap '' TERM HUP
+    exec sleep 600`;
+  writeFileSync(stuck, script, { mode: 0o755 });
+  const words = ["run", source, "--kernel", "set", "--device", "wasm", "x=zeros:1"];
+  const env = { ...process.env, KERNELC_BROWSER: stuck, REPORT: report };
+  const tool = spawn(support.tool, words, { env, stdio: "ignore" });
+  context.after(() => tool.kill("SIGKILL"));
+  await until(() => existsSync(report));
+  const [, browser, profile] = /(\d+) (.*)/.exec(readFileSync(report, "utf8"));
+  context.after(() => inspect(browser) && process.kill(Number(browser), "SIGKILL"));
+  assert.ok(inspect(browser) && existsSync(profile));
+
+  tool.kill("SIGKILL");
+  await until(() => !inspect(browser) && !existsSync(profile));
 });
 
 test("what is missing is named", () => {
