@@ -2,6 +2,7 @@
 // docs/internals/raster.md describes the scheme.
 
 #include "GLSLFamily.h"
+#include "Source/Forks.h"
 #include "Source/LaunchComment.h"
 #include "Targets.h"
 #include "kernelc/IR/Builder.h"
@@ -21,6 +22,11 @@ constexpr Helper kHelpers[] = {
 // Changes nothing, but the driver cannot tell, so it cannot fuse or reorder what is on either side.
 uniform uint _zero;
 float opaque(float value) { return uintBitsToFloat(floatBitsToUint(value) ^ _zero); })"},
+    {"pick", R"(
+// `c ? a : b` without a branch.
+uint pick(bool c, uint a, uint b) { return b ^ ((a ^ b) & (0u - uint(c))); }
+bool pick(bool c, bool a, bool b) { return pick(c, uint(a), uint(b)) != 0u; }
+float pick(bool c, float a, float b) { return mix(b, a, c); })"},
     {"read_word", R"(
 uint read_word(highp usampler2D memory, uint index) {
   return texelFetch(memory, ivec2(index & ((1u << _row_bits) - 1u), index >> _row_bits), 0).x;
@@ -58,7 +64,17 @@ const Dictionary &dictionary() {
 
 class WebGL final : public GLSLFamily {
 public:
-  explicit WebGL(ModuleOp module) : GLSLFamily(module, shader::dictionary()) {}
+  explicit WebGL(ModuleOp module)
+      : GLSLFamily(module, shader::dictionary()),
+        hasManyForks(hasLoopWithMany(Forks::ElsesAndSelects, module)) {}
+
+  bool avoidsElse() const override { return hasManyForks; }
+
+  // ANGLE makes a branch of each `?:`.
+  Expr select(const Expr &condition, const Expr &ifTrue, const Expr &ifFalse) override {
+    return hasManyForks ? invoke("pick", {condition, ifTrue, ifFalse})
+                        : Language::select(condition, ifTrue, ifFalse);
+  }
 
   Expr opaque(const Expr &value) override { return invoke("opaque", value); }
 
@@ -158,6 +174,8 @@ private:
                        kDrawInterface.str(), helpers, functions,
                        "void main() {\n" + prologue + "\n" + body + "}\n"});
   }
+
+  bool hasManyForks;
 };
 
 class WebGLTarget final : public Target {

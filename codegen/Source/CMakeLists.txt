@@ -2,6 +2,7 @@ kernelc_add_compiler_library(KernelcSource
   Expr.cpp
   Expressions.cpp
   FlattenBranches.cpp
+  Forks.cpp
   Instructions.cpp
   Language.cpp
   LaunchComment.cpp

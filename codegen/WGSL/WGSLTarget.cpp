@@ -1,5 +1,6 @@
 // WGSL, for WebGPU. It has 32-bit types only, and one type for each array.
 
+#include "Source/Forks.h"
 #include "Source/Language.h"
 #include "Source/LaunchComment.h"
 #include "Targets.h"
@@ -99,41 +100,11 @@ const Dictionary &dictionary() {
   return wgsl;
 }
 
-/// The branches with two arms in `root` once calls are inlined, counting no further than `limit`.
-unsigned countElses(Operation *root, unsigned limit) {
-  unsigned count = 0;
-  root->walk([&](Operation *op) {
-    if (auto call = dyn_cast<kc::CallOp>(op))
-      count += countElses(SymbolTable::lookupNearestSymbolFrom(call, call.getCalleeAttr()),
-                          limit - count);
-    auto branch = dyn_cast<scf::IfOp>(op);
-    // An arm that only gives constants is not printed.
-    if (branch && branch.elseBlock() &&
-        (!llvm::hasSingleElement(*branch.elseBlock()) ||
-         !llvm::all_of(branch.elseYield().getOperands(),
-                       [](Value value) { return matchPattern(value, m_Constant()); })))
-      ++count;
-    return count < limit ? WalkResult::advance() : WalkResult::interrupt();
-  });
-  return count;
-}
-
-/// SwiftShader follows every shortest path through a loop, so each `if` with an `else` in one can
-/// double its compile time. An `if` alone has just one such path.
-bool hasLoopWithManyElses(ModuleOp module) {
-  constexpr unsigned kMany = 12;
-  auto check = [](Operation *op) {
-    return isa<scf::ForOp, scf::WhileOp>(op) && countElses(op, kMany) == kMany
-               ? WalkResult::interrupt()
-               : WalkResult::advance();
-  };
-  return module.walk(check).wasInterrupted();
-}
-
 class WGSL final : public Language {
 public:
   explicit WGSL(ModuleOp module)
-      : Language(module, shader::dictionary()), hasManyElses(hasLoopWithManyElses(module)) {}
+      : Language(module, shader::dictionary()),
+        hasManyElses(hasLoopWithMany(Forks::Elses, module)) {}
 
   bool avoidsElse() const override { return hasManyElses; }
 

@@ -85,6 +85,29 @@ def test_memory_of_many_rows(webgl, rng):
     compare(webgl, kernel, x, f.random_codes(rng, "f8e4m3", 70_010), start=5)
 
 
+def test_a_loop_with_many_selects_and_elses(webgl, rng):
+    """As branches, each of these would double the time that SwiftShader takes to compile it."""
+    step = """
+        a = select(a * 3 > b, a + 1, b ^ a);
+        v = select(odd, v, bitcast<f32>(a));
+        odd = select(a < b, odd, a % 2 == 1);
+        if odd { b += y[a % 2]; } else { b ^= y[b % 2]; }
+    """
+    source = f"""
+    kernel forks(y: []u32, x: []mut f32) {{
+      var v = x[global_id(0)];
+      var a = bitcast<u32>(v);
+      var b = y[0];
+      var odd = false;
+      for j in 0..len(y) {{ {step * 40} }}
+      x[global_id(0)] = v;
+    }}
+    """
+    kernel = kernelc.compile(source).forks
+    assert b" ? " not in kernel.compile("webgl").partition(b"void main")[2]
+    compare(webgl, kernel, f.random_codes(rng, "u32", 2), f.random_codes(rng, "f32", 500))
+
+
 def test_several_outputs(webgl, module, rng):
     x, sums = f.random_codes(rng, "u32", 300), f.random_codes(rng, "u64", 300)
     compare(webgl, module.several, x, f.random_codes(rng, "u8", 1200), sums)
