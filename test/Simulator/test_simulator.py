@@ -4,7 +4,6 @@ import functools
 import os
 import re
 import subprocess
-import sys
 import zlib
 
 import pytest
@@ -12,6 +11,7 @@ import pytest
 from Fuzz.kcfuzz.campaign import Campaign
 from Fuzz.kcfuzz.tiles import generate_tiles
 from harness import BUILD, ROOT, kernelc
+from harness.rerun import assert_tests_pass
 
 pytestmark = pytest.mark.compiler
 
@@ -30,19 +30,7 @@ def simulator(monkeypatch):
 def test_tile_tests_pass(arch):
     """It has no graphs. The standard matmul is left to one test, for time."""
     chosen = "not graph and (epilogue or not matmul)"
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-qrs",
-        ROOT / "test/Run/test_tiles.py",
-        "-k",
-        chosen,
-    ]
-    command += ["--device=cuda", "--matrix=plain", f"--arch={arch}"]
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert result.returncode == 0, result.stdout
-    assert "skipped" not in result.stdout
+    assert_tests_pass("test_tiles.py", chosen, "--device=cuda", f"--arch={arch}")
 
 
 @pytest.mark.parametrize(("scale", "seeds"), [("small", range(12)), ("large", range(2))])

@@ -1,12 +1,11 @@
 """Cooperative matrices, on conda-forge's SPIRV-Tools and lavapipe: Debian 12's predate them."""
 
-import os
 import subprocess
-import sys
 
 import pytest
 
 from harness import ROOT, kernelc
+from harness.rerun import assert_tests_pass
 
 pytestmark = pytest.mark.compiler
 
@@ -34,19 +33,7 @@ def test_modules_are_valid(conda, tmp_path):
 def test_results_are_right(conda):
     """The loader reads its list of drivers once, so this needs a process of its own."""
     driver = conda / "share/vulkan/icd.d/lvp_icd.x86_64.json"
-    environment = os.environ | {"VK_ICD_FILENAMES": str(driver), "VK_DRIVER_FILES": str(driver)}
+    drivers = {"VK_ICD_FILENAMES": str(driver), "VK_DRIVER_FILES": str(driver)}
     chosen = "uses_matrix or batches or feeds or order_memory"
     chosen += " or alignment and not (f32 or i8 or e5 or bf)"
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-qrs",
-        ROOT / "test/Run/test_tiles.py",
-        "-k",
-        chosen,
-    ]
-    command += ["--device", "vulkan", "--matrix", "plain", "-p", "no:cacheprovider"]
-    result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
-    assert result.returncode == 0, result.stdout
-    assert "skipped" not in result.stdout
+    assert_tests_pass("test_tiles.py", chosen, "--device=vulkan", **drivers)

@@ -1,0 +1,17 @@
+"""Runs tests again in a process of their own, where the environment can pick another driver."""
+
+import os
+import subprocess
+import sys
+
+from precompiled import ROOT
+
+
+def assert_tests_pass(file, chosen, *options, **variables):
+    """None of the tests that `chosen` selects from that file of test/Run may fail or be skipped."""
+    command = [sys.executable, "-m", "pytest", "-qrs", "-pno:cacheprovider", "--matrix=plain"]
+    command += [ROOT / "test/Run" / file, "-k", chosen, *options]
+    environment = os.environ | variables
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stdout
+    assert "skipped" not in result.stdout
