@@ -219,6 +219,8 @@ def test_parameter_types_never_change(project):
         (["--try", "WASTE=1", "-D", "WASTE=5"], "'WASTE' is already given, as 5"),
         (["--try", "WASTE=1", "--grid", "4"], "--grid"),
         (["--try", "WASTE=1", "--forget"], "excludes"),
+        (["--try", "WASTE=1", "--tolerance=-1"], "a finite number that is 0 or more"),
+        (["--try", "WASTE=1", "--tolerance=nan"], "a finite number that is 0 or more"),
         (["--try", "WASTE=1", "--device", "ref"], "one device"),
         ([f"--try={name}=1,2,3,4,5,6,7,8,9,10" for name in "ABCD"], "make 10000 candidates"),
     ],

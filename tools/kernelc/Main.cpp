@@ -6,6 +6,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include <cmath>
 #include <cstdio>
 
 using namespace kernelc::cli;
@@ -61,11 +62,13 @@ void addLaunchFlags(CLI::App &command, Invocation &given, const std::string &dev
 }
 
 void addToleranceFlag(CLI::App &command, Invocation &given) {
-  command
-      .add_option_function<double>(
-          "--tolerance", [&given](double tolerance) { given.tolerance = tolerance; },
-          "The relative error allowed where the mode does not promise equal bits")
-      ->check(CLI::NonNegativeNumber);
+  auto set = [&given](double tolerance) {
+    if (!std::isfinite(tolerance) || tolerance < 0)
+      throw CLI::ValidationError("--tolerance", "expected a finite number that is 0 or more");
+    given.tolerance = tolerance;
+  };
+  command.add_option_function<double>(
+      "--tolerance", set, "The relative error allowed where the mode does not promise equal bits");
 }
 
 void declareCommands(CLI::App &app, Invocation &given) {
