@@ -124,7 +124,7 @@ private:
 
   /// For the runtime, which needs to know what to draw. Drivers ignore a pragma that is not theirs.
   std::string describeBindings() {
-    static constexpr StringLiteral kKinds[] = {"store", "add", "add_float"};
+    static constexpr StringLiteral kKinds[] = {"store", "add", "add_float", "add_exact"};
     std::string text;
     for (auto [binding, parameter] : llvm::enumerate(resources.layout.bindings)) {
       const Memory &memory = resources.memories.begin()[binding].second;

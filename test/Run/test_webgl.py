@@ -118,6 +118,33 @@ def test_sums_are_exact_past_what_one_blend_holds(webgl, module, rng):
     compare(webgl, module.tally, x, np.array([5, 6, 7], np.uint32), np.ones(4, np.float32))
 
 
+ADD_THRICE = """
+@fp(MODE) @grid(len(x))
+kernel add_thrice(x: []f32, copy: []mut f32, sums: []mut f32) {
+  let i = global_id(0);
+  copy[i] = x[i];
+  for j in 0..3 {
+    if i % 101 != j * 50 && i % 1000 != 999 { atomic_add(sums[i], x[i]); }
+  }
+}
+"""
+
+
+@pytest.mark.parametrize("mode", ["precise", "exact"])
+def test_each_float_addition_is_rounded_in_turn(webgl, rng, mode):
+    """Only `exact` promises anything of subnormals and NaNs. The sums fill several rows."""
+    if mode == "exact":
+        edges, rest = f.specials("f32"), f.random_codes(rng, "f32", 2 * 40_000)
+    else:
+        edges, rest = np.float32([0, 1, -1, 2**24]), rng.normal(size=2 * 40_000).astype(np.float32)
+    x, sums = (
+        np.concatenate([pairs.ravel(), random])
+        for pairs, random in zip(np.meshgrid(edges, edges), rest.reshape(2, -1), strict=True)
+    )
+    kernel = kernelc.compile(ADD_THRICE.replace("MODE", mode)).add_thrice
+    compare(webgl, kernel, x, np.zeros_like(x), np.concatenate([x[:9], sums]), start=9)
+
+
 def test_groups_that_do_not_cooperate(webgl, module):
     compare(webgl, module.ids, np.zeros(240, np.uint32))
 

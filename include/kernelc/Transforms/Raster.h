@@ -12,7 +12,13 @@ mlir::LogicalResult deferStores(mlir::ModuleOp module);
 
 /// How a kernel writes one buffer.
 struct RasterOutput {
-  enum class Kind : std::uint8_t { Store, Add, AddFloat };
+  enum class Kind : std::uint8_t {
+    Store,
+    Add,
+    AddFloat,
+    /// Floats in mode `exact`, which blending is not fit for.
+    AddExact,
+  };
 
   Kind kind = Kind::Store;
   /// The size of each write: 4, 8, 16 or 32 bits.

@@ -92,6 +92,11 @@ LogicalResult BufferDeferral::classify() {
       output.unitBits = std::min({output.unitBits, facts.alignmentOf(Address::of(access)),
                                   bitWidth(access.getAccessType())});
   }
+  auto isExact = [](Access write) {
+    return cast<kc::AtomicOp>(*write).getMode() == kc::Mode::exact;
+  };
+  if (output.kind == Kind::AddFloat && llvm::any_of(writes, isExact))
+    output.kind = Kind::AddExact;
   return success();
 }
 

@@ -1,12 +1,12 @@
 // The webgl device: memory is integer textures, and kernels are vertex shaders.
 
-import { roundUp } from "../backend.js";
 import type { Backend, BackendInfo, Code, Command, Program, Recording } from "../backend.js";
 import { asError, fail, KernelcError } from "../errors.js";
 import { Context } from "./context.js";
 import type { Texture } from "./context.js";
 import { RasterKernel } from "./kernel.js";
 import { modes } from "./shaders.js";
+import { Download, upload } from "./transfer.js";
 
 /** Its code may have been rejected, in which case each launch reports that. */
 interface Loaded extends Program {
@@ -47,14 +47,14 @@ export class WebGLBackend implements Backend<Texture, Loaded> {
   }
 
   allocate(size: number): Texture {
-    const { gl, mostTexels } = this.context;
+    const { mostTexels } = this.context;
     if (size > mostTexels * 4) {
       fail(
         "memory",
         `cannot allocate ${size} bytes: webgl's largest texture holds ${mostTexels * 4}`,
       );
     }
-    return this.context.texture(gl.R32UI, roundUp(size || 1, 16) / 4);
+    return this.context.memory(size);
   }
 
   load(code: Code): Loaded {
@@ -68,48 +68,19 @@ export class WebGLBackend implements Backend<Texture, Loaded> {
   }
 
   write(memory: Texture, offset: number, bytes: Uint8Array): void {
-    const { context } = this;
-    const { gl } = context;
-    const source = this.allocate(bytes.length);
-    const words = new Uint32Array(source.width * source.height);
-    new Uint8Array(words.buffer).set(bytes);
-    gl.texSubImage2D(
-      gl.TEXTURE_2D,
-      0,
-      0,
-      0,
-      source.width,
-      source.height,
-      gl.RED_INTEGER,
-      gl.UNSIGNED_INT,
-      words,
-    );
-    context.merge(memory, offset * 2, (offset + bytes.length) * 2, modes.copy, 0, source);
-    source.free();
+    upload(this.context, memory, offset, bytes);
   }
 
   async read(memory: Texture, offset: number, size: number): Promise<Uint8Array<ArrayBuffer>> {
-    const { context } = this;
-    const { gl } = context;
-    const [firstRow, rows] = context.rowsOf(offset * 2, (offset + size) * 2);
-    // Four channels are the one format that every implementation can read.
-    const texels = new Uint32Array(memory.width * rows * 4);
-    const staging = gl.createBuffer();
-    gl.bindBuffer(gl.PIXEL_PACK_BUFFER, staging);
-    gl.bufferData(gl.PIXEL_PACK_BUFFER, texels.byteLength, gl.STREAM_READ);
-    context.attach(memory);
-    gl.readPixels(0, firstRow, memory.width, rows, gl.RGBA_INTEGER, gl.UNSIGNED_INT, 0);
+    const download = new Download(this.context, memory, offset, size);
     try {
       await this.finish();
-      gl.bindBuffer(gl.PIXEL_PACK_BUFFER, staging);
-      gl.getBufferSubData(gl.PIXEL_PACK_BUFFER, 0, texels);
+      const bytes = download.take();
       this.throwAnyError();
+      return bytes;
     } finally {
-      gl.deleteBuffer(staging);
+      download.free();
     }
-    for (let word = 1; word < texels.length / 4; word++) texels[word] = texels[word * 4] ?? 0;
-    const start = offset - firstRow * memory.width * 4;
-    return new Uint8Array(texels.buffer.slice(start, start + size));
   }
 
   submit(command: Command<Texture, Loaded>): void {

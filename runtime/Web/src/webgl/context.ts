@@ -1,8 +1,9 @@
-// Textures as arrays of words, and the one pass by which all of them are changed.
+// Textures as arrays of words, and the pass by which all of them are changed.
 
+import { roundUp } from "../backend.js";
 import type { Memory } from "../backend.js";
 import { fail } from "../errors.js";
-import { coverShader, mergeShader } from "./shaders.js";
+import { coverShader, mergeShader, seedShader } from "./shaders.js";
 
 /** Texel n is at column n % 2^rowBits. */
 export interface Texture extends Memory {
@@ -22,6 +23,7 @@ export class Context {
   /** In one texture. */
   readonly mostTexels: number;
   private readonly merger: Linked;
+  private seeder: Linked | undefined;
   /** A sampler needs a texture of its own kind even where it is not read. */
   private readonly noSums: Texture;
 
@@ -46,7 +48,7 @@ export class Context {
     gl.blendFunc(gl.ONE, gl.ONE);
   }
 
-  link(vertex: string, fragment: string, what: string): Linked {
+  link(vertex: string, fragment: string, what: string, captured: string[] = []): Linked {
     const { gl } = this;
     const handle = gl.createProgram();
     const shaders = [vertex, fragment].map((source, stage) => {
@@ -59,6 +61,7 @@ export class Context {
       gl.deleteShader(shader);
       return shader;
     });
+    gl.transformFeedbackVaryings(handle, captured, gl.INTERLEAVED_ATTRIBS);
     gl.linkProgram(handle);
     if (!gl.getProgramParameter(handle, gl.LINK_STATUS)) {
       const log = [
@@ -94,6 +97,11 @@ export class Context {
     return { handle, width, height, size: texels * 4, free };
   }
 
+  /** The texture is left bound. */
+  memory(bytes: number): Texture {
+    return this.texture(this.gl.R32UI, roundUp(bytes || 1, 16) / 4);
+  }
+
   sample(program: Linked, name: string, unit: number, { handle }: Texture): void {
     const { gl } = this;
     gl.activeTexture(gl.TEXTURE0 + unit);
@@ -124,6 +132,18 @@ export class Context {
     const nibblesInRow = 8 * 2 ** this.rowBits;
     const firstRow = Math.floor(first / nibblesInRow);
     return [firstRow, Math.ceil(end / nibblesInRow) - firstRow];
+  }
+
+  /** Sets `sums` to the floats of `memory` from word `start` on. */
+  seed(sums: Texture, memory: Texture, start: number): void {
+    const { gl } = this;
+    const seeder = (this.seeder ??= this.link(coverShader, seedShader, "its own code"));
+    this.attach(sums, 1);
+    gl.useProgram(seeder.handle);
+    this.sample(seeder, "old", 0, memory);
+    gl.uniform1ui(seeder.uniform("rowBits"), this.rowBits);
+    gl.uniform1ui(seeder.uniform("start"), start);
+    gl.drawArrays(gl.TRIANGLES, 0, 3);
   }
 
   /** Runs mergeShader over a range of nibbles. A draw cannot read its target, so it uses a copy. */

@@ -4,11 +4,12 @@ import { roundUp } from "../backend.js";
 import type { Binding, Code, Dispatch, Program, Triple } from "../backend.js";
 import { fail } from "../errors.js";
 import type { Context, Linked, Texture } from "./context.js";
+import { captured, HostSums } from "./host-sums.js";
 import { modes, pointShader } from "./shaders.js";
 
 interface BindingUse {
   sampler: string;
-  kind: "store" | "add" | "add_float";
+  kind: "store" | "add" | "add_float" | "add_exact";
   unitBits: number;
   writes: number;
 }
@@ -18,11 +19,11 @@ const pointsInSum = 2 ** 16;
 /** Short draws keep clear of the browser's watchdog. */
 const verticesInDraw = 2 ** 20;
 
-/** Covers a dispatch with blocks of at most `most` groups: each one's first group, width and rows. */
-function* blocksOf(
-  [sizeX, sizeY, sizeZ]: Triple,
-  most: number,
-): Generator<[Triple, number, number]> {
+/** A rectangle of groups: the first of them, its width and its rows. */
+type Block = [Triple, number, number];
+
+/** Covers a dispatch with blocks of at most `most` groups. */
+function* blocksOf([sizeX, sizeY, sizeZ]: Triple, most: number): Generator<Block> {
   const rows = Math.max(Math.floor(most / sizeX), 1);
   for (let z = 0; z < sizeZ; z++) {
     for (let y = 0; y < sizeY; y += rows) {
@@ -42,7 +43,7 @@ export class RasterKernel implements Program {
   constructor(context: Context, { name, bytes, writable }: Code) {
     const source = new TextDecoder().decode(bytes);
     const pragmas = source.matchAll(
-      /^#pragma kernelc_binding\((\w+), (store|add|add_float), (\d+), (\d+)\)/gm,
+      /^#pragma kernelc_binding\((\w+), (store|add|add_float|add_exact), (\d+), (\d+)\)/gm,
     );
     this.uses = [...pragmas].map(([, sampler = "", kind, unitBits, writes]) => ({
       sampler,
@@ -55,7 +56,8 @@ export class RasterKernel implements Program {
       fail("unsupported", `the code of '${name}' does not say how to draw it`);
     }
     this.context = context;
-    this.program = context.link(source, pointShader, `the code of '${name}'`);
+    const outputs = this.uses.some(({ kind }) => kind === "add_exact") ? captured : [];
+    this.program = context.link(source, pointShader, `the code of '${name}'`, outputs);
     this.words = context.gl.createBuffer();
   }
 
@@ -76,7 +78,8 @@ export class RasterKernel implements Program {
       const use = this.uses[index];
       if (!use?.writes || !binding.size) return [];
       if (use.kind === "store") return this.store(dispatch, index, binding, use);
-      this.add(dispatch, index, binding, use);
+      if (use.kind === "add_exact") this.addOnHost(dispatch, index, binding, use.writes);
+      else this.add(dispatch, index, binding, use.kind, use.writes);
       return [];
     });
     for (const merge of merges) merge();
@@ -104,21 +107,56 @@ export class RasterKernel implements Program {
     dispatch: Dispatch<Texture>,
     index: number,
     { memory, offset, size }: Binding<Texture>,
-    { kind, writes }: BindingUse,
+    kind: "add" | "add_float",
+    writes: number,
   ): void {
-    const { context, threads } = this;
+    const { context } = this;
     const { gl } = context;
-    const together = Math.min(writes, Math.floor(pointsInSum / threads));
-    for (const block of blocksOf(dispatch.groups, Math.floor(pointsInSum / threads / together))) {
-      for (let write = 0; write < writes; write += together) {
-        const sums = context.texture(gl.RGBA32F, size / 4);
-        this.prepare(dispatch, index, sums);
-        gl.enable(gl.BLEND);
-        this.draw(block, write, together);
-        gl.disable(gl.BLEND);
-        context.merge(memory, offset * 2, (offset + size) * 2, modes[kind], 0, memory, sums);
-        sums.free();
-      }
+    for (const batch of this.batchesOf(dispatch, writes)) {
+      const sums = context.texture(gl.RGBA32F, size / 4);
+      if (kind === "add_float") context.seed(sums, memory, offset / 4);
+      this.prepare(dispatch, index, sums);
+      gl.enable(gl.BLEND);
+      this.draw(...batch);
+      gl.disable(gl.BLEND);
+      context.merge(memory, offset * 2, (offset + size) * 2, modes[kind], 0, memory, sums);
+      sums.free();
+    }
+  }
+
+  private addOnHost(
+    dispatch: Dispatch<Texture>,
+    index: number,
+    binding: Binding<Texture>,
+    writes: number,
+  ): void {
+    const { context } = this;
+    const { gl } = context;
+    const sums = new HostSums(context, binding);
+    // A draw needs a target even if it leaves nothing there.
+    const unused = context.texture(gl.RGBA32F, 1);
+    this.prepare(dispatch, index, unused);
+    const side = 2 ** context.rowBits;
+    gl.uniform2f(this.program.uniform("_target_size"), side, side);
+    for (const batch of this.batchesOf(dispatch, writes)) {
+      const [[, width, rows], , together] = batch;
+      sums.add(width * rows * this.threads * together, () => {
+        this.draw(...batch);
+      });
+    }
+    sums.store();
+    unused.free();
+  }
+
+  /** Draws of at most `pointsInSum` points: each one's groups, first write and number of writes. */
+  private *batchesOf(
+    { groups }: Dispatch<Texture>,
+    writes: number,
+  ): Generator<[Block, number, number]> {
+    const mostGroups = Math.floor(pointsInSum / this.threads);
+    const together = Math.min(writes, mostGroups);
+    for (const block of blocksOf(groups, Math.floor(mostGroups / together))) {
+      for (let write = 0; write < writes; write += together) yield [block, write, together];
     }
   }
 
@@ -141,11 +179,7 @@ export class RasterKernel implements Program {
     gl.uniform1i(program.uniform("_is_float"), Number(kind === "add_float"));
   }
 
-  private draw(
-    [first, width, rows]: [Triple, number, number],
-    firstWrite: number,
-    writes: number,
-  ): void {
+  private draw([first, width, rows]: Block, firstWrite: number, writes: number): void {
     const { program } = this;
     const { gl } = this.context;
     gl.uniform3ui(program.uniform("_first_group"), ...first);

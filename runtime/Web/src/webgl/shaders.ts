@@ -20,6 +20,20 @@ void main() {
 export const coverShader = `${header}
 void main() { gl_Position = vec4(gl_VertexID % 2 * 4 - 1, gl_VertexID / 2 * 4 - 1, 0, 1); }`;
 
+const texelOfWord =
+  "ivec2 at(uint index) { return ivec2(index & (1u << rowBits) - 1u, index >> rowBits); }";
+
+/** Float sums start from the words of `old`, from `start` on, so that each addition rounds in turn. */
+export const seedShader = `${header}
+uniform highp usampler2D old;
+uniform uint rowBits, start;
+layout(location = 1) out vec4 sum;
+${texelOfWord}
+void main() {
+  uint index = (uint(gl_FragCoord.y) << rowBits) + uint(gl_FragCoord.x);
+  sum = vec4(uintBitsToFloat(texelFetch(old, at(start + index), 0).x), 0, 0, 0);
+}`;
+
 export const modes = { fill: 0, copy: 1, store: 2, add: 3, add_float: 4 };
 
 /**
@@ -31,7 +45,7 @@ uniform highp usampler2D old, source;
 uniform highp sampler2D sums;
 uniform uint rowBits, firstRow, mode, first, end, operand;
 out uint result;
-ivec2 at(uint index) { return ivec2(index & (1u << rowBits) - 1u, index >> rowBits); }
+${texelOfWord}
 uint below(uint nibble, uint start) {
   return nibble <= start ? 0u : nibble - start > 7u ? ~0u : (1u << (nibble - start) * 4u) - 1u;
 }
@@ -57,7 +71,7 @@ void main() {
     vec4 sum = texelFetch(sums, at(index), 0);
     uvec4 bytes = uvec4(sum) << uvec4(0, 8, 16, 24);
     if (mode == ${modes.add}u) value += bytes.x + bytes.y + bytes.z + bytes.w;
-    else if (sum.y != 0.) value = floatBitsToUint(uintBitsToFloat(was) + sum.x);
+    else if (sum.y != 0.) value = floatBitsToUint(sum.x);
   }
   result = was & ~mask | value & mask;
 }`;
