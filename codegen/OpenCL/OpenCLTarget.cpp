@@ -371,6 +371,8 @@ public:
     return {};
   }
 
+  StringRef driverFault() const override { return "straight-barriers"; }
+
   void complete(Capabilities &capabilities) const override {
     for (const char *feature : {"subgroups", "atomic-add.f32", "atomic-add.f64"})
       capabilities.remove(feature);

@@ -58,6 +58,13 @@ bool makesRedundant(const Variant &earlier, const Variant &later) {
          (later.specialization.aligned || !earlier.specialization.aligned);
 }
 
+void addVariant(std::vector<Variant> &variants, Variant variant) {
+  if (!variants.empty() && makesRedundant(variant, variants.back()))
+    variants.pop_back();
+  if (llvm::none_of(variants, [&](auto &kept) { return makesRedundant(kept, variant); }))
+    variants.push_back(std::move(variant));
+}
+
 class CompiledInstance final : public Instance {
 public:
   CompiledInstance(Origin source, const Cache &sharedCache, const Options &options)
@@ -83,10 +90,9 @@ public:
       try {
         for (const bool aligned : {true, false}) {
           Variant variant = compile(profile, {.aligned = aligned}, OutputForm::Code);
-          if (!variants.empty() && makesRedundant(variant, variants.back()))
-            variants.pop_back();
-          if (llvm::none_of(variants, [&](auto &kept) { return makesRedundant(kept, variant); }))
-            variants.push_back(std::move(variant));
+          if (std::optional<Variant> detour = detourFor(profile, variant, options))
+            addVariant(variants, std::move(*detour));
+          addVariant(variants, std::move(variant));
         }
       } catch (const Error &error) {
         // A kernel may be too much for the lesser devices only.
@@ -115,6 +121,20 @@ public:
   }
 
 private:
+  /// What a driver with the target's known fault must run instead of `plain`, if anything.
+  std::optional<Variant> detourFor(Capabilities profile, const Variant &plain,
+                                   const Options &options) const {
+    const std::string fault = targetNamed(profile.target).driverFault().str();
+    if (fault.empty() || llvm::is_contained(options.without, fault))
+      return std::nullopt;
+    profile.features.insert(fault);
+    Variant detour = compile(profile, plain.specialization, OutputForm::Code);
+    if (detour.code == plain.code)
+      return std::nullopt;
+    detour.features.push_back(fault);
+    return detour;
+  }
+
   Program remember(const CacheKey &key, llvm::function_ref<Program(Session &)> make) const {
     // Messages are not stored, so a result that comes with them is made again.
     if (const std::shared_ptr<const Bundle> found = wantsRemarks ? nullptr : cache.find(key))

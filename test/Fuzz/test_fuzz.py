@@ -60,6 +60,20 @@ def test_regression(runner, path):
     assert launches.difference(launch, launches.run(kernel, launch, runner.device)) is None
 
 
+def test_bundles_avoid_the_barriers_that_pocl_gets_wrong(tmp_path):
+    names = [info.name for info in kernelc.devices() if "straight-barriers" in info.features]
+    if not names:
+        pytest.skip("PoCL is not installed")
+    with Worker(60) as worker:
+        for path in REGRESSIONS:
+            if "barrier" in path.stem:
+                assert worker.ask(Request(launches.load(path), "bundle:opencl", tmp_path)) is None
+    campaign = Campaign(names[:1])
+    campaign.replay(tmp_path)
+    assert campaign.agreed[names[0]] >= 3
+    assert not campaign.failures
+
+
 def test_a_seed_always_gives_the_same_case():
     assert launches.from_case(generate(7)) == launches.from_case(generate(7))
     assert generate(7).source != generate(8).source

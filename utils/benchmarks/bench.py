@@ -165,7 +165,8 @@ class Bench:
         if name == "pocl":
             for info in kernelc.devices():
                 if info.name.startswith("opencl") and not info.is_gpu:
-                    return kernelc.Device(info.name)
+                    # Code that avoids PoCL's faults has a cost, which a peer should not pay.
+                    return kernelc.Device(info.name, without="straight-barriers")
             raise Skip("no OpenCL driver for the processor, such as PoCL, is installed")
         device = kernelc.Device(name, without=without, threads=threads)
         if name in PORTABLE_GPUS and not device.info.is_gpu and not self.is_smoke:
@@ -177,9 +178,6 @@ class Bench:
     ) -> Work:
         """Launches once, so that the results can be checked, and gives the launch to repeat."""
         kernel = self.kernels.instance(device.info.target, source, name, arguments, **options)
-        if device.info.target == "opencl" and not device.info.is_gpu and kernelc.has_compiler:
-            # Code made for PoCL avoids its faults at a cost, which a peer should not pay.
-            kernel = kernelc.compile(kernelc.bundle([kernel], "opencl"))[name]
         kernel(*arguments)
         return functools.partial(kernel, *arguments)
 

@@ -37,6 +37,10 @@ public:
   /// The `arch` of plain output when the user names none, if the first profile is too narrow.
   virtual llvm::StringRef portableArch() const { return {}; }
 
+  /// A feature that marks a driver with a fault, or empty. Where the code for such a driver
+  /// differs, a bundle has that too.
+  virtual llvm::StringRef driverFault() const { return {}; }
+
   /// Adds this target's traits and instructions to what a device or profile reports.
   virtual void complete(Capabilities &capabilities) const = 0;
 
