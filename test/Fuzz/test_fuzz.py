@@ -30,11 +30,15 @@ SEEDS = {
 TILE_KERNELS = {"cpu": 6, "wasm": 4, "cuda": 40}
 
 
+def description_of(runner):
+    return "/".join([runner.device.info.name, *runner.without])
+
+
 def test_generated_kernels_agree_with_the_interpreter(runner):
     seeds = SEEDS[runner.name]
     if runner.without:
         seeds = range(seeds.stop, seeds.stop + len(seeds) // 2)
-    device = "/".join([runner.device.info.name, *runner.without])
+    device = description_of(runner)
     campaign = Campaign([device], shrink_seconds=20)
     campaign.fuzz(seeds)
     assert not campaign.failures
@@ -46,7 +50,7 @@ def test_generated_tile_kernels_agree_with_the_interpreter(runner):
         pytest.skip("WebGL has no tiles")
     first = SEEDS[runner.name].start + 100 * bool(runner.without)
     seeds = range(first, first + TILE_KERNELS.get(runner.name, 1))
-    device = "/".join([runner.device.info.name, *runner.without])
+    device = description_of(runner)
     campaign = Campaign([device], shrink_seconds=20, generate=generate_tiles)
     campaign.fuzz(seeds)
     assert campaign.agreed[device] == len(seeds)

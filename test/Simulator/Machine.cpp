@@ -6,6 +6,13 @@
 
 namespace simulator {
 
+Bytes within(Bytes memory, const char *space, std::uint64_t address, unsigned size) {
+  if (address % size != 0 || address > memory.size() || size > memory.size() - address)
+    throw Fault("a misaligned or stray access to " + std::string(space) + " memory, at " +
+                std::to_string(address));
+  return memory.subspan(address, size);
+}
+
 void Batches::waitUntil(std::uint64_t left) {
   for (; closed.size() > left; closed.pop_front())
     for (const auto &finish : closed.front())
@@ -26,9 +33,7 @@ void Signal::update(std::int64_t arrivals, std::int64_t moreBytes) {
 Bytes Block::sharedAt(std::uint32_t address, unsigned size) {
   if (running == 0)
     throw Fault("the block that owns this shared memory has exited");
-  if (address % size != 0 || address > shared.size() || size > shared.size() - address)
-    throw Fault("a misaligned or stray access to shared memory, at " + std::to_string(address));
-  return Bytes(shared).subspan(address, size);
+  return within(shared, "shared", address, size);
 }
 
 Signal &Block::signalAt(std::uint32_t address) {

@@ -21,6 +21,9 @@ constexpr unsigned kChunkBytes = 16;
 constexpr std::uint8_t kPoison = 0x6b;
 
 using Bytes = std::span<std::uint8_t>;
+/// Faults unless the access is aligned, and inside `memory`.
+Bytes within(Bytes memory, const char *space, std::uint64_t address, unsigned size);
+
 /// Work that an instruction has started, and that something later finishes.
 using Deferred = std::vector<std::function<void()>>;
 

@@ -34,12 +34,6 @@ namespace {
 
 using Locator = Bytes (*)(Thread &, std::uint64_t address, unsigned size);
 
-Bytes within(Bytes memory, std::uint64_t address, unsigned size) {
-  if (address % size != 0 || address > memory.size() || size > memory.size() - address)
-    throw Fault("a misaligned or stray access");
-  return memory.subspan(address, size);
-}
-
 Bytes alignedGlobal(Thread &, std::uint64_t address, unsigned size) {
   if (address % size != 0)
     throw Fault("a misaligned access to global memory");
@@ -51,11 +45,11 @@ Locator locatorOf(const Instruction &instruction) {
     return alignedGlobal;
   if (instruction.has("param"))
     return [](Thread &thread, std::uint64_t address, unsigned size) {
-      return within(thread.block->cluster->parameters, address, size);
+      return within(thread.block->cluster->parameters, "parameter", address, size);
     };
   if (instruction.has("local"))
     return [](Thread &thread, std::uint64_t address, unsigned size) {
-      return within(thread.local, address, size);
+      return within(thread.local, "local", address, size);
     };
   if (instruction.has("shared") && instruction.name() == "ld")
     return [](Thread &thread, std::uint64_t address, unsigned size) {
@@ -143,7 +137,8 @@ void forEachElement(const TensorMap &map, Block &block, std::uint32_t to, Visit 
 void startTensorCopy(Thread &thread, const std::vector<Operand> &operands) {
   Cluster &cluster = *thread.block->cluster;
   TensorMap map{};
-  std::memcpy(&map, within(cluster.parameters, thread.get(operands[1]), 64).data(), sizeof map);
+  std::memcpy(&map, within(cluster.parameters, "parameter", thread.get(operands[1]), 64).data(),
+              sizeof map);
   std::uint32_t to = thread.get(operands[0]);
   std::uint32_t signal = thread.get(operands[4]);
   std::int64_t left = std::int32_t(thread.get(operands[2]));
