@@ -80,7 +80,8 @@ KC_API kc_status kc_options_define(kc_options *options, const char *name, const 
  *   "arch"     compiling, devices  the processor to compile for, such as "sm_90" or "x86-64-v2"
  *   "without"  compiling, devices  adds features to hide, separated by commas
  *   "check"    devices             "1" runs `ref` as a sanitizer; "auto" then means `ref`
- *   "threads"  devices             workers on cpu and wasm; "0" is one for each core */
+ *   "threads"  devices             workers on cpu and wasm; "0" is one for each core
+ *   "tolerance"  tuned results     how far a winner's floats may be from those of the defaults */
 KC_API kc_status kc_options_set(kc_options *options, const char *name, const char *value);
 
 typedef enum kc_message_kind {
@@ -222,6 +223,9 @@ KC_API int kc_module_is_bundle(const kc_module *module);
 KC_API size_t kc_module_kernel_count(const kc_module *module);
 /* NULL past the last. */
 KC_API const char *kc_module_kernel_name(const kc_module *module, size_t index);
+/* The path of each file that was read for an import, however indirect; NULL past the last. Standard
+ * files are built in, and not among them. */
+KC_API const char *kc_module_import_path(const kc_module *module, size_t index);
 
 /* ---- Kernels ------------------------------------------------------------------------------- */
 
@@ -243,6 +247,21 @@ KC_API void kc_kernel_release(kc_kernel *kernel);
 KC_API const char *kc_kernel_name(const kc_kernel *kernel);
 /* "fast", "precise" or "exact" once it is specialised, else NULL. */
 KC_API const char *kc_kernel_mode(const kc_kernel *kernel);
+
+/* The kinds of float arithmetic, by what is promised of their bits. Copies, conversions and
+ * comparisons are not among them. */
+typedef enum kc_float_use {
+  KC_FLOAT_EXACT = 1,       /* Any, in mode exact. */
+  KC_FLOAT_PRECISE = 2,     /* What IEEE 754 defines to the last bit, in mode precise. */
+  KC_FLOAT_APPROXIMATE = 4, /* Math functions, mul_add and tile_mma, in mode precise. */
+  KC_FLOAT_FAST = 8,        /* Any, in mode fast. */
+  KC_FLOAT_ATOMIC_SUMS = 16 /* Sums in an order that the device picks, in any mode. */
+} kc_float_use;
+
+/* Gives the kc_float_use bits of all that the kernel does on `device`, in its functions and in the
+ * steps of a recipe too. Its types must be known, or have defaults. A bundle does not record this,
+ * and fails with KC_ERROR_UNSUPPORTED. */
+KC_API kc_status kc_kernel_float_use(kc_kernel *kernel, kc_device *device, uint32_t *use);
 
 typedef enum kc_parameter_kind {
   KC_PARAMETER_VALUE,
@@ -288,7 +307,7 @@ typedef struct kc_argument {
 
 /* Queues a launch, compiling the kernel for these arguments if this is their first use. `device`
  * may be NULL for that of the buffers. `grid` is three sizes, or NULL for the kernel's default.
- * A kernel that prints or asserts is waited for. */
+ * A kernel that prints or asserts is waited for, and so is the check of a tuned one at new sizes. */
 KC_API kc_status kc_kernel_launch(kc_kernel *kernel, kc_device *device,
                                   const kc_argument *arguments, size_t count, const uint32_t *grid);
 /* Checks and compiles as that launch would, and runs nothing. */
@@ -299,7 +318,7 @@ KC_API kc_status kc_kernel_prepare(kc_kernel *kernel, kc_device *device,
 /* ---- Tuning -------------------------------------------------------------------------------- */
 
 /* docs/tuning.md is the guide. Each takes a kernel whose types are known, or have defaults. Of
- * `constants`, only the definitions are read. */
+ * `constants`, only the definitions and "tolerance" are read. */
 
 /* The kernel with other values, or for NULL the same values, for constants that it was not given.
  * No tuned result applies to a candidate. Fails with KC_ERROR_USAGE for a name that cannot be
@@ -307,11 +326,11 @@ KC_API kc_status kc_kernel_prepare(kc_kernel *kernel, kc_device *device,
 KC_API kc_status kc_kernel_candidate(kc_kernel *kernel, const kc_options *constants,
                                      kc_kernel **candidate);
 /* Stores in the cache folder that launches on devices like this one should use that candidate,
- * whose results the caller has checked. NULL forgets it. Fails with KC_ERROR_UNSUPPORTED if the
- * cache is off. */
+ * at sizes where they find that it gives the results of the defaults. NULL forgets it. Fails with
+ * KC_ERROR_UNSUPPORTED if the cache is off, or if the kernel promises exact results. */
 KC_API kc_status kc_kernel_set_tuned(kc_kernel *kernel, kc_device *device,
                                      const kc_options *constants);
-/* The stored candidate that launches on `device` use, or else the specialised kernel itself. */
+/* The stored candidate that launches on `device` try, or else the specialised kernel itself. */
 KC_API kc_status kc_kernel_get_tuned(kc_kernel *kernel, kc_device *device, kc_kernel **tuned);
 
 /* ---- Standard kernels ---------------------------------------------------------------------- */
