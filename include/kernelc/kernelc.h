@@ -34,6 +34,7 @@ typedef struct kc_module kc_module;
 typedef struct kc_kernel kc_kernel;
 typedef struct kc_graph kc_graph;
 typedef struct kc_blob kc_blob;
+typedef struct kc_thread kc_thread;
 
 /* ---- Errors -------------------------------------------------------------------------------- */
 
@@ -47,6 +48,7 @@ typedef enum kc_status {
   KC_ERROR_FILE = 103,          /* A file cannot be read. */
   KC_ERROR_CHECK = 104,         /* An assert failed, or the checker found a fault. */
   KC_ERROR_INTERNAL = 105,      /* A bug in kernelc. */
+  KC_ERROR_INTERRUPTED = 106,   /* By kc_thread_interrupt(). The device stays usable. */
   KC_ERROR_USAGE = 200,         /* An unknown device, target or feature; a call out of order. */
   KC_ERROR_NO_DEVICE = 300,     /* The device is absent. */
   KC_ERROR_UNSUPPORTED = 301,   /* This device, target or library cannot do this. */
@@ -60,6 +62,16 @@ KC_API const char *kc_last_error(void);
 KC_API const char *kc_version(void);
 /* 1 in libkernelc, 0 in libkernelc-runtime. */
 KC_API int kc_has_compiler(void);
+
+/* ---- Interrupting -------------------------------------------------------------------------- */
+
+/* The calling thread. The result is valid until the thread ends. */
+KC_API kc_thread *kc_thread_current(void);
+/* Makes the launch or the wait that `thread` is in fail with KC_ERROR_INTERRUPTED. On cpu and ref
+ * the kernel stops, and leaves its buffers partly written; elsewhere it runs on. Later calls are
+ * not affected. Any thread or signal handler may call this. Stopping cpu installs a handler for
+ * SIGURG, which passes that signal on to the one before. */
+KC_API void kc_thread_interrupt(kc_thread *thread);
 
 /* ---- Options ------------------------------------------------------------------------------- */
 

@@ -119,6 +119,17 @@ public:
   virtual bool canBorrow() const { return false; }
   /// Refused by default.
   virtual void setStream(void *stream);
+  /// Whether the caller is capturing that stream into a graph of its own. Work then runs only when
+  /// the graph does, so nothing can be read, written or waited for. The driver keeps the memory and
+  /// code of captured work for as long as the graph lives.
+  virtual bool isCapturing() { return false; }
+  /// While capturing, memory that only this graph will ever use. It may not be zeroed.
+  virtual std::unique_ptr<Memory> allocateForCapture(std::uint64_t bytes) {
+    return allocate(bytes);
+  }
+
+  /// Whether it and its objects still work in the child of a fork.
+  virtual bool survivesFork() const { return false; }
 
   /// Set by the constructor. The runtime then removes the features that the options hide.
   DeviceInfo info;
@@ -137,6 +148,7 @@ public:
   void fill(const Fill &fill) override;
   void finish() override {}
   bool canBorrow() const override { return true; }
+  bool survivesFork() const override { return true; }
 };
 
 struct DriverFactory {
