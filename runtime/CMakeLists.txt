@@ -16,6 +16,7 @@ add_library(KernelcRuntime OBJECT
   Core/Launch.cpp
   Core/Log.cpp
   Core/Recipe.cpp
+  Core/Trial.cpp
   Core/Tuning.cpp
   Core/TypeHandle.cpp
   CPU/CPUDriver.cpp
@@ -45,6 +46,8 @@ function(kernelc_export_c_api target)
   target_link_options(${target} PRIVATE LINKER:--version-script=${script} LINKER:-z,nodelete)
   target_include_directories(${target} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                                  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  # For kernelc.hpp. CMake ignores this in a project that has not enabled C++.
+  target_compile_features(${target} INTERFACE cxx_std_20)
   set_target_properties(${target} PROPERTIES LINK_DEPENDS ${script} VERSION ${PROJECT_VERSION}
                                              SOVERSION ${PROJECT_VERSION_MAJOR})
 endfunction()

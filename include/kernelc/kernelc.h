@@ -319,7 +319,8 @@ typedef struct kc_argument {
 
 /* Queues a launch, compiling the kernel for these arguments if this is their first use. `device`
  * may be NULL for that of the buffers. `grid` is three sizes, or NULL for the kernel's default.
- * A kernel that prints or asserts is waited for, and so is the check of a tuned one at new sizes. */
+ * A kernel that prints or asserts is waited for, and so is the check of a tuned one at new sizes.
+ */
 KC_API kc_status kc_kernel_launch(kc_kernel *kernel, kc_device *device,
                                   const kc_argument *arguments, size_t count, const uint32_t *grid);
 /* Checks and compiles as that launch would, and runs nothing. */

@@ -1,4 +1,5 @@
 kernelc_add_compiler_library(KernelcAnalysis
+  Behavior.cpp
   InPlace.cpp
   LaneShapes.cpp
   LinearForm.cpp

@@ -1,5 +1,6 @@
 #include "CompiledInstance.h"
 
+#include "kernelc/Analysis/Behavior.h"
 #include "kernelc/CodeGen/Target.h"
 #include "kernelc/Interpreter/Interpreter.h"
 #include "kernelc/Transforms/Pipeline.h"
@@ -118,6 +119,15 @@ public:
     if (output != KC_OUTPUT_CODE)
       form = output == KC_OUTPUT_LLVM ? OutputForm::LLVM : OutputForm::Assembly;
     return compile(hide(profiles.front(), options), {.aligned = true}, form).code;
+  }
+
+  Behavior behaviorOn(const Capabilities &device) const override {
+    Session session(origin.files);
+    const mlir::OwningOpRef<mlir::ModuleOp> module =
+        origin.build(session.context(), withTraits(device));
+    if (!module)
+      session.fail(KC_ERROR_SOURCE);
+    return {findFloatUse(*module), trustsData(*module)};
   }
 
 private:

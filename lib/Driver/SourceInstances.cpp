@@ -66,6 +66,16 @@ public:
                               signature.instance));
   }
 
+  Behavior behaviorOn(const Capabilities &device) const override {
+    const Plan plan = variantFor(device, {}).plan.value_or(Plan());
+    llvm::StringSet<> seen;
+    Behavior behavior;
+    for (const Plan::Step &step : plan.steps)
+      if (seen.insert(step.part).second)
+        behavior |= part(step.part)->behaviorOn(device);
+    return behavior;
+  }
+
   std::shared_ptr<const Instance> part(const std::string &name) const override {
     const std::scoped_lock lock(mutex);
     return parts.at(name).instance;

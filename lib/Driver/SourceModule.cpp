@@ -22,6 +22,9 @@ public:
     key.add("source").add(source->files().size());
     for (const SourceFile &file : source->files())
       key.add(file.name).add(file.text);
+    for (const SourceFile &file : source->files().subspan(1))
+      if (!isStandard(file, stdFiles()))
+        importPaths.push_back(file.name);
 
     const CacheKey listKey = CacheKey(key).add("kernels").add(options.definitions);
     std::shared_ptr<const Bundle> list = cache.find(listKey);

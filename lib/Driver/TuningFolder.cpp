@@ -95,7 +95,7 @@ std::optional<Json> readResult(const std::string &path) {
   return json;
 }
 
-std::optional<Definitions> constantsOf(const Json &json, const std::string &name) {
+std::optional<TuningResult> resultOf(const Json &json, const std::string &name) {
   auto has = [&](const char *member, const Json &value) {
     return json.contains(member) && json[member] == value;
   };
@@ -103,13 +103,18 @@ std::optional<Definitions> constantsOf(const Json &json, const std::string &name
   if (!has("version", kVersion) || !has("key", name) || !json.contains("constants") ||
       !json["constants"].is_object())
     return std::nullopt;
-  Definitions constants;
+  TuningResult result;
   for (const auto &[constant, value] : json["constants"].items()) {
     if (!value.is_string())
       return std::nullopt;
-    constants[constant] = value.get<std::string>();
+    result.constants[constant] = value.get<std::string>();
   }
-  return constants;
+  if (auto tolerance = json.find("tolerance"); tolerance != json.end()) {
+    if (!tolerance->is_number() || *tolerance < 0)
+      return std::nullopt;
+    result.tolerance = tolerance->get<double>();
+  }
+  return result;
 }
 
 /// Readers see the old file or the new one, also after a crash: a search is costly to repeat.
@@ -132,6 +137,11 @@ void replaceFile(const std::string &path, const std::string &contents) {
 
 } // namespace
 
+bool isStandard(const SourceFile &import, std::span<const EmbeddedFile> standardFiles) {
+  auto isThisFile = [&](const EmbeddedFile &standard) { return standard.contents == import.text; };
+  return import.name.starts_with("std/") && llvm::any_of(standardFiles, isThisFile);
+}
+
 TuningFolder::TuningFolder(const std::string &root, std::span<const SourceFile> files,
                            std::span<const EmbeddedFile> standardFiles)
     : folder(root.empty() ? "" : root + "/tuned"), files(files), standardFiles(standardFiles) {}
@@ -141,16 +151,13 @@ std::string TuningFolder::sourceName() const {
   if (onlyImportsStandard(files.front().text))
     return "std";
   Digest digest;
-  for (const SourceFile &file : files) {
-    auto isThisFile = [&](const EmbeddedFile &standard) { return standard.contents == file.text; };
-    if (&file == files.data() || !file.name.starts_with("std/") ||
-        llvm::none_of(standardFiles, isThisFile))
+  for (const SourceFile &file : files)
+    if (&file == files.data() || !isStandard(file, standardFiles))
       digest.add(file.text);
-  }
   return digest.finish();
 }
 
-std::optional<Definitions> TuningFolder::find(const TuningKey &key) const {
+std::optional<TuningResult> TuningFolder::find(const TuningKey &key) const {
   if (folder.empty() || !fs::exists(folder))
     return std::nullopt;
   const std::string name = nameOf(sourceName(), key);
@@ -159,19 +166,19 @@ std::optional<Definitions> TuningFolder::find(const TuningKey &key) const {
     return std::nullopt;
   checkPrivate(folder);
   const std::optional<Json> json = readResult(path);
-  std::optional<Definitions> constants = json ? constantsOf(*json, name) : std::nullopt;
-  if (!constants)
+  std::optional<TuningResult> result = json ? resultOf(*json, name) : std::nullopt;
+  if (!result)
     refuse(path, "is corrupt");
-  return constants;
+  return result;
 }
 
-void TuningFolder::store(const TuningKey &key, const Definitions *constants) const {
+void TuningFolder::store(const TuningKey &key, const TuningResult *result) const {
   if (folder.empty())
     throw Error(KC_ERROR_UNSUPPORTED, "the cache on disk is off");
   const std::string source = sourceName();
   const std::string name = nameOf(source, key);
   const std::string path = folder + "/" + name + ".json";
-  if (!constants && !fs::exists(path))
+  if (!result && !fs::exists(path))
     return;
   if (const auto error = fs::create_directories(folder, /*IgnoreExisting=*/true, fs::owner_all))
     refuse(folder, "cannot be created: " + error.message());
@@ -179,23 +186,25 @@ void TuningFolder::store(const TuningKey &key, const Definitions *constants) con
   // What a newer release has stored stops us here.
   readResult(path);
 
-  if (!constants) {
+  if (!result) {
     if (const std::error_code error = fs::remove(path))
       refuse(path, "cannot be removed: " + error.message());
     return;
   }
-  const Json json = {{"version", kVersion},
-                     {"key", name},
-                     {"source", source},
-                     {"kernel", key.kernel},
-                     {"parameters", key.parameters},
-                     {"arguments", key.arguments},
-                     {"mode", key.mode},
-                     {"target", key.target},
-                     {"description", key.description},
-                     {"arch", key.arch},
-                     {"without", key.without},
-                     {"constants", *constants}};
+  Json json = {{"version", kVersion},
+               {"key", name},
+               {"source", source},
+               {"kernel", key.kernel},
+               {"parameters", key.parameters},
+               {"arguments", key.arguments},
+               {"mode", key.mode},
+               {"target", key.target},
+               {"description", key.description},
+               {"arch", key.arch},
+               {"without", key.without},
+               {"constants", result->constants}};
+  if (result->tolerance)
+    json["tolerance"] = *result->tolerance;
   replaceFile(path, json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
 }
 

@@ -8,14 +8,17 @@
 
 namespace kernelc::driver {
 
+/// Whether an import came from `standardFiles`, and not from a file of the user's.
+bool isStandard(const SourceFile &import, std::span<const EmbeddedFile> standardFiles);
+
 class TuningFolder final : public TuningStore {
 public:
   /// `root` is the cache folder, or empty if there is none. The files must outlive this.
   TuningFolder(const std::string &root, std::span<const SourceFile> files,
                std::span<const EmbeddedFile> standardFiles);
 
-  std::optional<Definitions> find(const TuningKey &key) const override;
-  void store(const TuningKey &key, const Definitions *constants) const override;
+  std::optional<TuningResult> find(const TuningKey &key) const override;
+  void store(const TuningKey &key, const TuningResult *result) const override;
 
 private:
   /// Stands for the text of the user's own files.

@@ -6,6 +6,8 @@
 #include "kernelc/Core/Module.h"
 
 #include <algorithm>
+#include <charconv>
+#include <cmath>
 
 using namespace kernelc;
 
@@ -72,6 +74,15 @@ FloatMode parseMode(std::string_view value) {
   return static_cast<FloatMode>(found - kModeNames);
 }
 
+double parseTolerance(std::string_view value) {
+  double tolerance = 0;
+  auto [end, error] = std::from_chars(value.begin(), value.end(), tolerance);
+  if (error != std::errc() || end != value.end() || !std::isfinite(tolerance) || tolerance < 0)
+    fail(KC_ERROR_USAGE, "option 'tolerance' takes a finite number that is 0 or more, not '{}'",
+         {value});
+  return tolerance;
+}
+
 void setOption(Options &options, std::string_view name, std::string_view value) {
   if (name == "fp")
     options.mode = parseMode(value);
@@ -93,6 +104,8 @@ void setOption(Options &options, std::string_view name, std::string_view value) 
     options.check = parseNumber(name, value, 1);
   else if (name == "threads")
     options.threads = parseNumber(name, value, 1024);
+  else if (name == "tolerance")
+    options.tolerance = parseTolerance(value);
   else
     fail(KC_ERROR_USAGE, "unknown option '{}'", {name});
 }

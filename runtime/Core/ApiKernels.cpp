@@ -92,6 +92,11 @@ const char *kc_module_kernel_name(const kc_module *module, size_t index) {
   return index < kernels.size() ? kernels[index].name.c_str() : nullptr;
 }
 
+const char *kc_module_import_path(const kc_module *module, size_t index) {
+  const std::vector<std::string> &paths = module->source->importPaths;
+  return index < paths.size() ? paths[index].c_str() : nullptr;
+}
+
 kc_status kc_module_get_kernel(kc_module *module, const char *name, const kc_options *options,
                                kc_kernel **kernel) {
   return guard([&] {
@@ -134,6 +139,14 @@ const char *kc_kernel_mode(const kc_kernel *kernel) {
   return kernel->instance ? nameOf(kernel->instance->signature.mode) : nullptr;
 }
 
+kc_status kc_kernel_float_use(kc_kernel *kernel, kc_device *device, uint32_t *use) {
+  return guard([&] {
+    uint32_t &result = KC_REQUIRED(use);
+    const Instance &instance = *KC_REQUIRED(kernel).specialize({}).instance;
+    result = instance.behaviorOn(KC_REQUIRED(device).driver->info.capabilities).floatUse;
+  });
+}
+
 size_t kc_kernel_parameter_count(const kc_kernel *kernel) { return kernel->parameters.size(); }
 
 const kc_parameter *kc_kernel_parameter(const kc_kernel *kernel, size_t index) {
@@ -167,8 +180,9 @@ kc_status kc_kernel_candidate(kc_kernel *kernel, const kc_options *constants,
 
 kc_status kc_kernel_set_tuned(kc_kernel *kernel, kc_device *device, const kc_options *constants) {
   return guard([&] {
+    Options given = optionsOrDefault(constants);
     storeTuned(KC_REQUIRED(kernel).specialize({}), KC_REQUIRED(device),
-               constants ? &constants->definitions : nullptr);
+               {given.definitions, given.tolerance});
   });
 }
 
@@ -177,8 +191,8 @@ kc_status kc_kernel_get_tuned(kc_kernel *kernel, kc_device *device, kc_kernel **
     Kernel *&result = KC_REQUIRED(tuned);
     Kernel &instance = KC_REQUIRED(kernel).specialize({});
     std::scoped_lock lock(KC_REQUIRED(device).mutex);
-    Kernel *found = instance.isTunable ? device->tunedFor(instance) : nullptr;
-    result = retained(found ? *found : instance);
+    Winner *found = instance.isTunable ? device->tunedFor(instance) : nullptr;
+    result = retained(found ? found->kernel : instance);
   });
 }
 

@@ -91,6 +91,11 @@ public:
          {bundleName});
   }
 
+  Behavior behaviorOn(const Capabilities &) const override {
+    fail(KC_ERROR_UNSUPPORTED, "bundle '{}' does not record which arithmetic '{}' uses",
+         {bundleName, signature.instance});
+  }
+
   std::shared_ptr<const Instance> part(const std::string &name) const override {
     return parts.at(name);
   }

@@ -3,7 +3,9 @@ add_library(KernelcCore STATIC
   Bundle.cpp
   BundleModule.cpp
   Capabilities.cpp
+  Comparison.cpp
   Driver.cpp
+  Elements.cpp
   Expression.cpp
   Json.cpp
   Support.cpp

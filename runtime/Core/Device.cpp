@@ -56,11 +56,11 @@ kc_device::KernelCode &kc_device::entryFor(const Kernel &kernel) {
   return known->second;
 }
 
-Kernel *kc_device::tunedFor(const Kernel &kernel) {
-  std::optional<Kernel *> &tuned = entryFor(kernel).tuned;
+Winner *kc_device::tunedFor(const Kernel &kernel) {
+  std::optional<std::shared_ptr<Winner>> &tuned = entryFor(kernel).tuned;
   if (!tuned)
-    tuned = findTuned(kernel, *this);
-  return *tuned;
+    tuned = Winner::find(kernel, *this);
+  return tuned->get();
 }
 
 void kc_device::refreshTuned() {

@@ -14,6 +14,7 @@ namespace kernelc {
 
 class Allocation;
 class Recipe;
+class Winner;
 using Device = ::kc_device;
 using Graph = ::kc_graph;
 using Kernel = ::kc_kernel;
@@ -74,14 +75,16 @@ struct kc_device : kernelc::Counted<kc_device> {
                                                       const kernelc::Specialization &launch);
 
   /// What launches of a tunable kernel try first, or null. It is looked up on first use.
-  kernelc::Kernel *tunedFor(const kernelc::Kernel &kernel);
+  kernelc::Winner *tunedFor(const kernelc::Kernel &kernel);
   /// Has `kernel` launched as it is from now on.
   void dropTuned(const kernelc::Kernel &kernel) { entryFor(kernel).tuned = nullptr; }
   /// Has every kernel looked up again.
   void refreshTuned();
 
   /// The graph that this thread is recording, if any.
-  kernelc::Graph *recording() const { return recordings.empty() ? nullptr : findRecording(); }
+  kernelc::Graph *recording() const {
+    return recordings.empty() || isRehearsing ? nullptr : findRecording();
+  }
 
   /// Guards everything below. Recursive, since freeing memory takes it too.
   std::recursive_mutex mutex;
@@ -95,14 +98,17 @@ struct kc_device : kernelc::Counted<kc_device> {
   /// Scratch memory that recipes have finished with, by its size in bytes.
   std::multimap<std::uint64_t, std::unique_ptr<kernelc::Memory>> spareMemory;
   bool isTiming = false;
+  /// Set while a tuned kernel is compared with its defaults. Launches then run as they are and at
+  /// once, even while a graph is recorded, and print nothing.
+  bool isRehearsing = false;
 
 private:
   struct KernelCode {
     /// Expires with the kernel.
     std::weak_ptr<const void> kernel;
     std::vector<std::pair<kernelc::Specialization, std::shared_ptr<kernelc::LoadedCode>>> variants;
-    /// Unset until it has been looked up. The kernel owns it.
-    std::optional<kernelc::Kernel *> tuned;
+    /// Unset until it has been looked up.
+    std::optional<std::shared_ptr<kernelc::Winner>> tuned;
   };
 
   KernelCode &entryFor(const kernelc::Kernel &kernel);

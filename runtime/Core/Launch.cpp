@@ -45,7 +45,7 @@ public:
         copyBits(*view.original.allocation, view.original.begin, *view.copy,
                  scratch.places[view.parameter].begin, view.original.end - view.original.begin);
     if (log && !graph)
-      reportLog(driver, *log, layout, device.options.messages);
+      report();
   }
 
 private:
@@ -59,10 +59,15 @@ private:
     return kernel.parameters[parameter].kind == KC_PARAMETER_MUTABLE_BUFFER;
   }
 
+  void report() {
+    MessageSink silence{[](kc_message_kind, const char *, void *) {}};
+    reportLog(driver, *log, layout, device.isRehearsing ? silence : device.options.messages);
+  }
+
   /// The checker reports once the launch has run, and what that printed may explain the fault.
   void reportLogAfter(const Error &finding) {
     try {
-      reportLog(driver, *log, layout, device.options.messages);
+      report();
     } catch (const Error &assertion) {
       fail(KC_ERROR_CHECK, "{}\n{}", {finding.what(), assertion.what()});
     }
@@ -223,13 +228,15 @@ Device &deviceOfBuffers(const Kernel &kernel, std::span<const kc_argument> argum
 }
 
 /// Launches the tuned candidate in place of `kernel`, which has accepted the arguments. Gives
-/// false, with nothing queued, if the candidate cannot take them: tuning never makes a launch fail.
-bool launchTuned(const Kernel &kernel, const Kernel &tuned, Device &device,
+/// false, with nothing queued, if the candidate cannot take them or is not proven for them: tuning
+/// never makes a launch fail.
+bool launchTuned(Kernel &kernel, Winner &winner, Device &device,
                  std::span<const kc_argument> arguments, LaunchAction action) {
+  const Kernel &tuned = winner.kernel;
   bool hasStarted = false;
   try {
     std::optional<Size3> grid = gridIfAccepted(tuned, device);
-    if (!grid)
+    if (!grid || (action == LaunchAction::Run && !winner.isProvenFor(kernel, device, arguments)))
       return false;
     const std::shared_ptr<LoadedCode> &code = device.codeFor(tuned, device.scratch.specialization);
     if (const Recipe *recipe = code->recipe.get()) {
@@ -238,19 +245,22 @@ bool launchTuned(const Kernel &kernel, const Kernel &tuned, Device &device,
       hasStarted = true;
       Launch(tuned, device, code, *grid).run();
     }
-    return true;
+    // The defaults are prepared too, since the first launch compares the two.
+    if (action == LaunchAction::Run)
+      return true;
   } catch (const Error &error) {
-    if (hasStarted)
+    // The device's failure may be that of earlier work, which a trial has waited for.
+    if (hasStarted || error.status == KC_ERROR_DEVICE)
       throw;
     // Other arguments may fare better, but code that did not compile never will.
     if (error.status != KC_ERROR_ARGUMENT && error.status != KC_ERROR_OUT_OF_MEMORY) {
       device.dropTuned(kernel);
-      remarkUntuned(kernel, device, error);
+      remarkUntuned(kernel, device, error.what());
     }
-    // The steps of a recipe have put their own arguments in the device's scratch.
-    checkArguments(kernel, device, arguments, nullptr);
-    return false;
   }
+  // A trial, or the steps of a recipe, have put their own arguments in the device's scratch.
+  checkArguments(kernel, device, arguments, nullptr);
+  return false;
 }
 
 } // namespace
@@ -258,14 +268,15 @@ bool launchTuned(const Kernel &kernel, const Kernel &tuned, Device &device,
 void launch(Kernel &generic, Device *chosen, std::span<const kc_argument> arguments,
             const std::uint32_t *size, LaunchAction action) {
   generic.checkArgumentCount(arguments.size());
-  const Kernel &kernel = generic.specializeFor(arguments);
+  Kernel &kernel = generic.specializeFor(arguments);
   Device &device = chosen ? *chosen : deviceOfBuffers(kernel, arguments);
 
   std::scoped_lock lock(device.mutex);
   Size3 grid = checkArguments(kernel, device, arguments, size);
   // A caller's grid was worked out for the constants that the caller knows of.
-  if (const Kernel *tuned = kernel.isTunable && !size ? device.tunedFor(kernel) : nullptr;
-      tuned && launchTuned(kernel, *tuned, device, arguments, action))
+  bool mayTune = kernel.isTunable && !size && !device.isRehearsing;
+  if (Winner *winner = mayTune ? device.tunedFor(kernel) : nullptr;
+      winner && launchTuned(kernel, *winner, device, arguments, action))
     return;
   const std::shared_ptr<LoadedCode> &code = device.codeFor(kernel, device.scratch.specialization);
   if (code->recipe && size)

@@ -3,7 +3,6 @@ add_library(KernelcCommandLine OBJECT
   Array.cpp
   Bench.cpp
   Call.cpp
-  Comparison.cpp
   Compile.cpp
   Declarations.cpp
   Devices.cpp
@@ -13,6 +12,7 @@ add_library(KernelcCommandLine OBJECT
   Npy.cpp
   Playground/Server.cpp
   Random.cpp
+  Results.cpp
   Run.cpp
   Safetensors.cpp
   SearchSpace.cpp
@@ -20,11 +20,10 @@ add_library(KernelcCommandLine OBJECT
   Source.cpp
   Timing.cpp
   Tune.cpp
-  Types.cpp
   Verify.cpp
 )
 find_package(CLI11 2.1 REQUIRED)
-target_link_libraries(KernelcCommandLine PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(KernelcCommandLine PRIVATE KernelcCore CLI11::CLI11 nlohmann_json::nlohmann_json)
 # The playground's HTTP server. Static, so that a packaged tool runs on a machine without it.
 find_library(LIBEVENT_EXTRA libevent_extra.a REQUIRED)
 find_library(LIBEVENT_CORE libevent_core.a REQUIRED)

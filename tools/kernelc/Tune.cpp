@@ -1,9 +1,9 @@
 // `kernelc tune`: searches a kernel's constants on one device, and remembers the fastest that give
 // the results of its defaults. docs/tuning.md is the manual.
 
-#include "Comparison.h"
 #include "Files.h"
 #include "Json.h"
+#include "Results.h"
 #include "SearchSpace.h"
 #include "Timing.h"
 
@@ -38,11 +38,11 @@ struct Candidate {
     return kNames[static_cast<unsigned>(verdict)];
   }
 
-  std::string label() const {
+  std::string label(std::string_view separator = " ") const {
     std::vector<std::string> items;
     for (const auto &[name, value] : constants)
       items.push_back(name + "=" + value);
-    return items.empty() ? "defaults" : join(items, " ");
+    return items.empty() ? "defaults" : join(items, separator);
   }
 
   Handle<kc_options> definitions() const {
@@ -72,10 +72,8 @@ public:
       labelWidth = std::max(labelWidth, candidate.label().size());
 
     kc_kernel *instance = call.instance.get();
-    standard = standardFor(invocation, kc_kernel_mode(instance), findFloatUse(instance),
-                           /*roundsAlike=*/false);
-    // The commonest fault of a tile size, a ragged edge left out, changes few values.
-    standard.integerShare = 0;
+    standard =
+        Standard::acrossConstants(instance, floatUseOn(device, instance), invocation.tolerance);
   }
 
   /// Gives the winner, which may be the defaults.
@@ -215,14 +213,22 @@ private:
   std::vector<Array> expected;
 };
 
-/// A search is of use without a cache, so this only warns if that is off.
-void remember(const Call &call, kc_device *device, const Candidate &winner) {
-  kc_status status = kc_kernel_set_tuned(call.instance.get(), device, winner.definitions().get());
+/// A search is of use even if its result cannot be stored, so this only warns if the cache is off
+/// or the kernel is exact.
+void remember(const Invocation &invocation, const Call &call, kc_device *device,
+              const Candidate &winner) {
+  Handle<kc_options> result = winner.definitions();
+  if (invocation.tolerance)
+    check(kc_options_set(result.get(), "tolerance",
+                         formatNumber("%.17g", *invocation.tolerance).c_str()));
+  kc_status status = kc_kernel_set_tuned(call.instance.get(), device, result.get());
   if (status == KC_OK)
     return;
   std::string message = std::string("the result is not remembered: ") + kc_last_error();
   if (status != KC_ERROR_UNSUPPORTED)
     throw Failure(message, static_cast<ExitStatus>(status / 100));
+  if (!winner.constants.empty())
+    message += "; to use it, give -D " + winner.label(" -D ");
   std::fprintf(stderr, "kernelc: warning: %s\n", message.c_str());
 }
 
@@ -256,7 +262,7 @@ void tuneCommand(const Invocation &invocation) {
   search.say(verdict);
   if (invocation.json)
     print(search.toJson(winner));
-  remember(call, device.get(), winner);
+  remember(invocation, call, device.get(), winner);
 }
 
 } // namespace kernelc::cli

@@ -1,6 +1,6 @@
 // `kernelc verify`: each device's results against the interpreter's.
 
-#include "Comparison.h"
+#include "Results.h"
 
 #include <cstdio>
 
@@ -44,8 +44,9 @@ void verifyCommand(const Invocation &invocation) {
   session.silenceKernels();
   Call call(session, invocation);
   kc_kernel *instance = call.instance.get();
-  std::vector<Array> expected = resultsOn(session.openDevice("ref", instance).get(), call);
-  FloatUse use = findFloatUse(instance);
+  Handle<kc_device> interpreter = session.openDevice("ref", instance);
+  std::vector<Array> expected = resultsOn(interpreter.get(), call);
+  std::uint32_t expectedUse = floatUseOn(interpreter.get(), instance);
   std::string mode = kc_kernel_mode(instance);
   std::printf("%s, mode %s, against the interpreter\n", kc_kernel_name(instance), mode.c_str());
 
@@ -54,7 +55,9 @@ void verifyCommand(const Invocation &invocation) {
     const kc_device_info &info = *kc_device_get_info(device);
     // Tuning may have changed the order of float sums, which is not the device's fault.
     bool isTuned = call.kernelOn(device).get() != instance;
-    Standard standard = standardFor(invocation, mode, use, isIeee(info) && !isTuned);
+    Standard standard =
+        Standard::acrossDevices(instance, expectedUse | floatUseOn(device, instance),
+                                isIeee(info) && !isTuned, invocation.tolerance);
     if (!judge(info.name, call, expected, resultsOn(device, call), standard))
       failures.add(std::string(info.name) + " disagrees with the interpreter");
   };

@@ -35,6 +35,20 @@ struct KernelInfo {
   std::vector<Parameter> parameters;
 };
 
+/// What a comparison of two launches' results needs to know of the code.
+struct Behavior {
+  /// kc_float_use bits.
+  std::uint32_t floatUse = 0;
+  /// Whether the wrong contents in a buffer could make it hang, race or leave its memory.
+  bool trustsData = false;
+
+  Behavior &operator|=(const Behavior &other) {
+    floatUse |= other.floatUse;
+    trustsData |= other.trustsData;
+    return *this;
+  }
+};
+
 /// A kernel with all its generic arguments and its mode. Keeps alive whatever it needs.
 class Instance {
 public:
@@ -52,6 +66,9 @@ public:
   /// For kc_kernel_compile.
   virtual std::string emit(std::string_view target, kc_output output,
                            const Options &options) const = 0;
+
+  /// Of the code for `device`, with all that it launches. Throws KC_ERROR_UNSUPPORTED in a bundle.
+  virtual Behavior behaviorOn(const Capabilities &device) const = 0;
 
   /// What a step launches, in a plan that this instance has given.
   virtual std::shared_ptr<const Instance> part(const std::string & /*name*/) const {
@@ -83,6 +100,8 @@ public:
 
   /// Filled in by the constructor.
   std::vector<KernelInfo> kernels;
+  /// As kc_module_import_path gives them.
+  std::vector<std::string> importPaths;
 };
 
 /// What libkernelc adds to the runtime.

@@ -31,6 +31,7 @@ struct Options {
   bool check = false;
   /// 0 is one for each core.
   unsigned threads = 0;
+  std::optional<double> tolerance;
 
   MessageSink messages;
 };

@@ -30,14 +30,20 @@ struct TuningKey {
   std::set<std::string> without;
 };
 
+struct TuningResult {
+  Definitions constants;
+  /// Unset for that of the mode.
+  std::optional<double> tolerance;
+};
+
 class TuningStore {
 public:
   virtual ~TuningStore() = default;
 
   /// Throws Error, saying why, if there is a result that cannot be used.
-  virtual std::optional<Definitions> find(const TuningKey &key) const = 0;
+  virtual std::optional<TuningResult> find(const TuningKey &key) const = 0;
   /// Null forgets the result. Throws Error if that cannot be done.
-  virtual void store(const TuningKey &key, const Definitions *constants) const = 0;
+  virtual void store(const TuningKey &key, const TuningResult *result) const = 0;
 };
 
 } // namespace kernelc

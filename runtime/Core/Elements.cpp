@@ -1,17 +1,9 @@
-#include "Types.h"
+#include "kernelc/Core/Elements.h"
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 
-namespace kernelc::cli {
-
-static_assert(std::endian::native == std::endian::little, "device data is little-endian");
-
-const kc_type *findType(const std::string &text) {
-  const kc_type *type = nullptr;
-  return kc_type_parse(text.c_str(), &type) == KC_OK ? type : nullptr;
-}
+namespace kernelc {
 
 static void collectLeaves(const kc_type *type, std::uint64_t base, std::vector<Leaf> &leaves) {
   if (isScalar(type))
@@ -52,4 +44,4 @@ void storeBits(std::string &bytes, std::uint64_t bitOffset, const kc_type *scala
   std::memcpy(place, &value, bytesOf(scalar, 1));
 }
 
-} // namespace kernelc::cli
+} // namespace kernelc
