@@ -15,7 +15,7 @@ from precompiled import BUILD, ROOT, Kernels  # noqa: E402
 
 # isort: split
 import kernelc  # noqa: E402
-from harness import Runner, device_infos  # noqa: E402
+from harness import Runner, device_infos, missing  # noqa: E402
 
 HIDEABLE = ("subgroups", "int8", "int16", "int64", "f16", "f64", "native-convert", "matrix", "simd")
 
@@ -134,5 +134,5 @@ def test_data():
     """The folder of public test data."""
     folder = Path(os.environ.get("KERNELC_TEST_DATA", ROOT.parent / "shared/data"))
     if not folder.is_dir():
-        pytest.skip(f"there is no test data in {folder}; set KERNELC_TEST_DATA")
+        missing(f"there is no test data in {folder}; set KERNELC_TEST_DATA")
     return folder

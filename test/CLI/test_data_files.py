@@ -11,7 +11,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from harness import BUILD, assert_bits
+from harness import BUILD, assert_bits, required_module
 from harness import formats as f
 
 pytestmark = pytest.mark.compiler
@@ -121,7 +121,7 @@ def test_raw_data_from_a_pipe(run):
 
 
 def test_safetensors(run, rng):
-    library = pytest.importorskip("safetensors.numpy")
+    library = required_module("safetensors.numpy")
     tensors = {"a.b:c": f.random_codes(rng, "u8", (3, 3)), "y": rng.random(5)}
     library.save_file(tensors, "in.safetensors", {"format": "np"})
     saves = ["--save", "x=out.safetensors:a.b:c", "--save", "y=./out.safetensors"]

@@ -2,7 +2,6 @@
 
 import functools
 import json
-import os
 import shutil
 import struct
 import subprocess
@@ -12,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness import ROOT, assert_bits, device_infos, kernelc
+from harness import ROOT, assert_bits, device_infos, kernelc, missing
 
 pytestmark = [pytest.mark.compiler, pytest.mark.filterwarnings("ignore:.*65,535 trips")]
 
@@ -47,13 +46,9 @@ SOURCE = AWKWARD + long_chain(70)
 NAMES = [line.split()[1].split("(")[0] for line in SOURCE.splitlines() if line.startswith("kernel")]
 
 
-def missing(what):
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
-
-
 def run_tool(name, *arguments):
     if not shutil.which(name):
-        missing(name)
+        missing(f"{name} is not installed")
     result = subprocess.run([name, *arguments], capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
@@ -126,7 +121,7 @@ def test_glslang_accepts_glsl_es(tmp_path):
 
 def test_tint_accepts_wgsl(tmp_path):
     if not (ROOT / "node_modules/webgpu").is_dir():
-        missing("the npm package webgpu")
+        missing("the npm package webgpu is not installed")
     files = write_shaders(tmp_path, ".wgsl", "wgsl", "portable", "subgroups")
     assert run_tool("node", INPUTS / "tint.mjs", *files) == ""
 
@@ -135,7 +130,7 @@ def test_naga_accepts_wgsl():
     try:
         import wgpu
     except ImportError:
-        missing("the Python package wgpu")
+        missing("the Python package wgpu is not installed")
     adapter = wgpu.gpu.request_adapter_sync()
     has_subgroups = "subgroup" in adapter.features
     device = adapter.request_device_sync(required_features=["subgroup"] if has_subgroups else [])
@@ -190,7 +185,7 @@ def through_glslang(kernel, folder):
 @pytest.fixture(scope="module")
 def vulkan():
     if not any(info.name == "vulkan" for info in device_infos()):
-        missing("a Vulkan driver")
+        missing("no Vulkan driver is installed")
     return kernelc.Device("vulkan")
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import kernelc
-from harness import BUILD, ROOT, assert_bits, module_of
+from harness import BUILD, ROOT, assert_bits, module_of, required_module
 
 pytestmark = pytest.mark.compiler
 
@@ -104,7 +104,7 @@ def test_modules_and_kernels_pickle():
 
 
 def test_dask_example():
-    pytest.importorskip("distributed")
+    required_module("distributed")
     assert "in worker processes: True" in python(ROOT / "docs/examples/dask_quantize.py")
 
 

@@ -3,12 +3,10 @@
 `pytest test/Run --device webgl` runs the other tests there too.
 """
 
-import os
-
 import numpy as np
 import pytest
 
-from harness import ROOT, assert_bits, kernelc
+from harness import ROOT, assert_bits, kernelc, missing
 from harness import formats as f
 
 pytestmark = pytest.mark.compiler
@@ -51,9 +49,7 @@ def webgl():
     try:
         return kernelc.Device("webgl")
     except kernelc.NoDeviceError as error:
-        if os.environ.get("CI"):
-            raise
-        pytest.skip(str(error))
+        missing(str(error))
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ import pytest
 
 from Fuzz.kcfuzz.campaign import Campaign
 from Fuzz.kcfuzz.tiles import generate_tiles
-from harness import BUILD, ROOT, kernelc
+from harness import BUILD, ROOT, kernelc, missing
 from harness.rerun import assert_tests_pass
 
 pytestmark = pytest.mark.compiler
@@ -21,7 +21,7 @@ def simulator(monkeypatch):
     """Child processes find the simulator in the place of the CUDA driver."""
     folder = BUILD / "simulator"
     if not folder.is_dir():
-        pytest.skip("the simulator is built with the tests, and is not in packages")
+        missing("the simulator is built with the tests, and is not in packages")
     paths = [str(folder), *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
     monkeypatch.setenv("LD_LIBRARY_PATH", os.pathsep.join(paths))
 

@@ -55,7 +55,7 @@ bool writeBundle(const std::string &path) {
 
 bool isUnderCI() {
   const char *value = std::getenv("CI");
-  return value && std::string_view(value) == "true";
+  return value && *value;
 }
 
 } // namespace

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import BUILD, ROOT
+from harness import BUILD, ROOT, missing
 
 pytestmark = pytest.mark.compiler
 
@@ -33,7 +33,7 @@ def run(*command, **environment):
 
 
 def tool(*names):
-    return next(filter(None, map(shutil.which, names)), None) or pytest.skip(
+    return next(filter(None, map(shutil.which, names)), None) or missing(
         f"{names[0]} is not installed"
     )
 
@@ -66,8 +66,7 @@ def test_vulkan_is_clean_under_the_validation_layers(bundle):
         VK_LOADER_DEBUG="layer",
     )
     if not re.search(r"Insert\w* instance layer \"?VK_LAYER_KHRONOS_validation", result.stderr):
-        assert os.environ.get("CI") != "true", "the validation layers were not loaded"
-        pytest.skip("Vulkan or its validation layers are not installed")
+        missing("Vulkan or its validation layers are not installed")
     assert not re.findall(r"Validation (?:Error|Warning).*", result.stdout + result.stderr)
 
 

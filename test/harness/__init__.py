@@ -2,8 +2,11 @@
 
 import dataclasses
 import functools
+import importlib
+import os
 
 import numpy as np
+import pytest
 
 from precompiled import BUILD, ROOT, module_of
 
@@ -19,10 +22,29 @@ __all__ = [
     "bits_of",
     "device_infos",
     "kernelc",
+    "missing",
     "module_of",
+    "required_module",
 ]
 
 POISON = 0xAB
+
+
+def missing(reason):
+    """Skips for want of data, a tool or a software device. CI has them all, so there it fails."""
+    __tracebackhide__ = True
+    if os.environ.get("CI"):
+        pytest.fail(reason, pytrace=False)
+    pytest.skip(reason, allow_module_level=True)
+
+
+def required_module(name):
+    """`pytest.importorskip` for the packages that utils/setup installs."""
+    __tracebackhide__ = True
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        return missing(f"{error.name} is not installed")
 
 
 @functools.cache

@@ -3,9 +3,10 @@
 import dataclasses
 
 import numpy as np
-import pytest
 
-gguf = pytest.importorskip("gguf")
+from harness import required_module
+
+gguf = required_module("gguf")
 
 BLOCKS = {
     "Q8_0": "Q8_0{d:f16,q:[32]i8}",

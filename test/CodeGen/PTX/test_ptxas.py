@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import ROOT, kernelc
+from harness import ROOT, kernelc, missing
 
 pytestmark = pytest.mark.compiler
 
@@ -28,7 +28,7 @@ def ptxas():
     )
     found = shutil.which("ptxas", path=os.pathsep.join([*folders, os.environ["PATH"]]))
     if not found:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("ptxas is not installed")
+        missing("ptxas is not installed")
     return found
 
 
@@ -53,7 +53,7 @@ def kernels():
 @pytest.mark.parametrize("arch", ["sm_61", "sm_75", "sm_89", "sm_90"])
 def test_ptxas_accepts(ptxas, arch, tmp_path):
     if arch not in subprocess.check_output([ptxas, "--help"], text=True):
-        pytest.skip(f"{ptxas} does not know {arch}")
+        missing(f"{ptxas} does not know {arch}")
     files = []
     for index, kernel in enumerate(kernels()):
         files.append(tmp_path / f"{index}.ptx")

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from harness import ROOT, kernelc
+from harness import ROOT, kernelc, missing
 from harness.rerun import assert_tests_pass
 
 pytestmark = pytest.mark.compiler
@@ -14,7 +14,7 @@ pytestmark = pytest.mark.compiler
 def conda():
     folder = ROOT / "build/conda"
     if not (folder / "bin/spirv-val").exists():
-        pytest.skip("utils/setup needs micromamba to install a newer lavapipe and spirv-val")
+        missing("utils/setup needs micromamba to install a newer lavapipe and spirv-val")
     return folder
 
 

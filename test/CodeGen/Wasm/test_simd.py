@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from CodeGen.Wasm.simd_table import PAGE, current_page, read_table
-from harness import Out, kernelc
+from harness import Out, kernelc, missing
 
 TABLE = read_table()
 # The spec's test suite has cases for the instructions that touch neither single lanes nor memory.
@@ -32,7 +32,7 @@ def test_reference_page_is_current():
 def disassemble(source, folder):
     """The instructions of each kernel's aligned variant, according to WABT."""
     if not shutil.which("wasm2wat"):
-        pytest.skip("WABT's wasm2wat is not installed")
+        missing("WABT's wasm2wat is not installed")
     module = kernelc.compile(source, cache=False)
     for name in module:
         (folder / "kernel.wasm").write_bytes(module[name].compile("wasm"))
