@@ -1,6 +1,7 @@
 #include "Queue.h"
 
 #include "Core/Support.h"
+#include "kernelc/Core/Interrupt.h"
 
 namespace kernelc::vulkan {
 namespace {
@@ -8,6 +9,8 @@ namespace {
 constexpr std::size_t kBatches = 3;
 constexpr std::size_t kCommandsPerBatch = 64;
 constexpr VkDeviceSize kStagedBytesPerBatch = 4 << 20;
+/// How long a wait goes without looking for an interrupt.
+constexpr std::uint64_t kWaitNanoseconds = 50'000'000;
 
 } // namespace
 
@@ -33,8 +36,13 @@ void Queue::wait(Batch &batch) {
   if (batch.state != Batch::State::Running)
     return;
   VkFence fence = *batch.fence;
+  std::uint64_t timeout = thisThread().canBeInterrupted ? kWaitNanoseconds : UINT64_MAX;
+  VkResult result = VK_TIMEOUT;
+  while ((result = device.vkWaitForFences(device.handle, 1, &fence, VK_TRUE, timeout)) ==
+         VK_TIMEOUT)
+    thisThread().throwIfInterrupted();
   isLost = true;
-  check(device.vkWaitForFences(device.handle, 1, &fence, VK_TRUE, UINT64_MAX), "finish its work");
+  check(result, "finish its work");
   check(device.vkResetFences(device.handle, 1, &fence), "finish its work");
   isLost = false;
   batch.state = Batch::State::Free;
