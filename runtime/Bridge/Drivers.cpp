@@ -25,6 +25,7 @@ public:
       : host({device, std::to_string(threads)}) {}
 
   void post(Message &message) {
+    dropOwedReply();
     if (!batching) {
       host.send(message.finish());
       return;
@@ -38,6 +39,7 @@ public:
   void startBatch() { batching = true; }
 
   void call(Message &message, void *reply, std::uint64_t bytes) {
+    dropOwedReply();
     batching = false;
     host.send(std::exchange(batch, {}).append(message.finish()));
     if (awaitReply() != bytes)
@@ -51,14 +53,27 @@ public:
 
   void release(std::uint64_t id) noexcept {
     try {
-      post(Message(Request::Free).u64(id));
+      Message message(Request::Free);
+      if (isReplyOwed)
+        batch += message.u64(id).finish();
+      else
+        post(message.u64(id));
     } catch (const std::exception &) { // NOLINT(bugprone-empty-catch): a dead host holds nothing.
     }
   }
 
 private:
+  /// The host still answers a call that was interrupted.
+  void dropOwedReply() {
+    if (isReplyOwed)
+      awaitText();
+  }
+
   /// Returns the size of the payload, which is still to be received.
   std::uint32_t awaitReply() {
+    isReplyOwed = true;
+    host.awaitData();
+    isReplyOwed = false;
     Header header;
     host.receive(&header, sizeof header);
     if (header.code != KC_OK)
@@ -75,6 +90,7 @@ private:
   HostProcess host;
   std::string batch;
   bool batching = false;
+  bool isReplyOwed = false;
   std::uint64_t lastId = 0;
 };
 

@@ -1,6 +1,7 @@
 #include "HostProcess.h"
 
 #include "kernelc/Core/Error.h"
+#include "kernelc/Core/Interrupt.h"
 
 #include <algorithm>
 #include <array>
@@ -13,6 +14,7 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -177,6 +179,14 @@ void HostProcess::receive(void *data, std::size_t bytes) {
     else if (received == 0 || errno != EINTR)
       reportDeath();
   }
+}
+
+void HostProcess::awaitData() const {
+  checkAlive();
+  constexpr int kMilliseconds = 50;
+  pollfd request = {.fd = socket.get(), .events = POLLIN};
+  while (thisThread().canBeInterrupted && poll(&request, 1, kMilliseconds) <= 0)
+    thisThread().throwIfInterrupted();
 }
 
 void HostProcess::checkAlive() const {

@@ -37,6 +37,8 @@ public:
   /// Once the host has died these throw KC_ERROR_DEVICE, with how it ended and its last words.
   void send(std::string_view bytes);
   void receive(void *data, std::size_t bytes);
+  /// Waits until receive() has something to report. Throws KC_ERROR_INTERRUPTED.
+  void awaitData() const;
 
 private:
   void checkAlive() const;
