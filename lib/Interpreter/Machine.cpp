@@ -7,6 +7,7 @@
 #include "Arithmetic.h"
 
 #include "kernelc/Core/Error.h"
+#include "kernelc/Core/Interrupt.h"
 
 #include <algorithm>
 #include <bit>
@@ -96,6 +97,7 @@ public:
         for (uint32_t x = 0; x < launch.grid[0]; ++x) {
           if (checker != nullptr)
             checker->ordering.startGroup(number++);
+          thread.throwIfInterrupted();
           runGroup({x, y, z});
         }
   }
@@ -417,6 +419,7 @@ private:
         break;
 
       case Opcode::Jump:
+        thread.throwIfInterrupted();
         pc = start + op.result;
         break;
       case Opcode::JumpIfZero:
@@ -468,6 +471,7 @@ private:
   const Code &code;
   const Launch &launch;
   Checker *checker;
+  const kc_thread &thread = thisThread();
   std::vector<uint8_t> tables;
   std::vector<uint8_t> shared;
   std::vector<Region> regions;
