@@ -222,6 +222,7 @@ kc_status kc_kernel_compile(kc_kernel *kernel, const char *target, kc_output out
     if (output != KC_OUTPUT_IR)
       checkTarget(&KC_REQUIRED(target));
     const Instance &instance = *KC_REQUIRED(kernel).specialize({}).instance;
+    ForkBarrier compiling;
     result = new kc_blob{instance.emit(target ? target : "", output, optionsOrDefault(options))};
   });
 }
