@@ -2,6 +2,7 @@
 
 #include "Support.h"
 
+#include <algorithm>
 #include <charconv>
 #include <utility>
 
@@ -36,6 +37,11 @@ void Capabilities::remove(std::string_view feature) {
     features.erase(found);
   if (feature == "simd")
     limits.simdBytes = 0;
+  // A device without an amount of shared memory has the usual one below it.
+  if (feature == "shared-48k")
+    limits.sharedBytes = std::min(limits.sharedBytes, 32U * 1024);
+  if (feature == "shared-32k")
+    limits.sharedBytes = std::min(limits.sharedBytes, 16U * 1024);
   if (feature == "matrix")
     std::erase_if(features, [](const std::string &name) { return name.starts_with("matrix."); });
   for (auto [needed, dependent] : kDependents)
