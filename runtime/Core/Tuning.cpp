@@ -13,6 +13,12 @@ namespace {
 constexpr std::uint64_t kEagerTrials = 8, kLaunchesPerTrial = 1000;
 constexpr std::size_t kMaxRememberedSizes = 4096;
 
+/// Format 1 knows the standard sums by T alone. The parameters' types tell their S.
+bool isSumType(std::string_view kernel, const KernelInfo::Generic &generic) {
+  return (kernel == "reduce_sum" || kernel == "inclusive_scan" || kernel == "exclusive_scan") &&
+         generic.name == "S" && generic.defaultValue == "compute<T>";
+}
+
 TuningKey keyOf(const Kernel &kernel, const Device &device) {
   const Signature &signature = kernel.instance->signature;
   const DeviceInfo &info = device.driver->info;
@@ -29,7 +35,7 @@ TuningKey keyOf(const Kernel &kernel, const Device &device) {
   const std::vector<KernelInfo::Generic> &generics = kernel.info.generics;
   std::vector<std::string> arguments = genericArgumentsOf(signature.instance);
   for (std::size_t i = 0; i < std::min(arguments.size(), generics.size()); ++i)
-    if (arguments[i] != generics[i].defaultValue)
+    if (arguments[i] != generics[i].defaultValue && !isSumType(signature.name, generics[i]))
       key.arguments[generics[i].name] = arguments[i];
   for (const auto &[name, value] : kernel.options.definitions)
     if (value != "_" && kernel.module.source->hasConstant(name))
