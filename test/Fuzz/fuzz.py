@@ -1,14 +1,18 @@
 #!/usr/bin/env python3
-"""Runs random kernels, and compares each device with the interpreter bit for bit."""
+"""Runs random kernels, and compares each device with the interpreter or the oracle bit for bit."""
 
 import argparse
 import sys
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from kcfuzz.campaign import Campaign
 from kcfuzz.generate import generate
+from kcfuzz.semantics import FAMILIES, generate_semantics
+from kcfuzz.semantics.program import Program
 from kcfuzz.tiles import SCALES, generate_tiles
+from kcfuzz.tree import Case
 
 
 def main() -> int:
@@ -21,7 +25,15 @@ def main() -> int:
     add("--workers", type=int, default=1, help="processes to run kernels in")
     add("--shrink-seconds", type=float, default=60, help="for each failure; 0 does not shrink")
     add("--failures", type=Path, metavar="FOLDER", help="store the failing cases here")
-    add("--tiles", choices=SCALES, help="generate kernels that use tiles of this size instead")
+    kind = parser.add_mutually_exclusive_group().add_argument
+    kind("--tiles", choices=SCALES, help="generate kernels that use tiles of this size instead")
+    kind(
+        "--semantics",
+        choices=["all", *FAMILIES],
+        nargs="?",
+        const="all",
+        help="generate programs that test the front end, with expected values from the oracle",
+    )
     add("--target", default="wgsl", help="the targets that --write compiles for")
     action = parser.add_mutually_exclusive_group().add_argument
     action("--show", action="store_true", help="print the kernel of --seed")
@@ -33,7 +45,11 @@ def main() -> int:
     )
     options = parser.parse_args()
 
-    generator = partial(generate_tiles, scale=options.tiles) if options.tiles else generate
+    generator: Callable[[int], Case | Program] = generate
+    if options.tiles:
+        generator = partial(generate_tiles, scale=options.tiles)
+    elif options.semantics:
+        generator = partial(generate_semantics, family=options.semantics)
     if options.show:
         print(generator(options.seed).source, end="")
         return 0

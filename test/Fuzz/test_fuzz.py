@@ -1,5 +1,6 @@
 """A seeded run of the fuzzer on each device, and the cases that it has found before."""
 
+import contextlib
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,10 +9,11 @@ import pytest
 from Fuzz.kcfuzz import launch as launches
 from Fuzz.kcfuzz.campaign import Campaign
 from Fuzz.kcfuzz.generate import generate
+from Fuzz.kcfuzz.semantics import generate_semantics
 from Fuzz.kcfuzz.shrink import shrink
 from Fuzz.kcfuzz.tiles import generate_tiles
 from Fuzz.kcfuzz.worker import Request, Worker
-from harness import kernelc
+from harness import kernelc, missing
 
 pytestmark = pytest.mark.compiler
 
@@ -28,21 +30,44 @@ SEEDS = {
     "webgl": range(7000, 7020),
 }
 TILE_KERNELS = {"cpu": 6, "wasm": 4, "cuda": 40}
+SEMANTICS_KERNELS = {"ref": 300, "cpu": 30, "wasm": 15, "cuda": 40}
+# The seeds whose kernels need what WebGL lacks. No other device may refuse any.
+WEBGL_REFUSES = {
+    "fuzz": [*range(7000, 7008), 7009, 7013, 7014, 7015, 7019],
+    "semantics": [7000, 7002],
+}
 
 
 def description_of(runner):
     return "/".join([runner.device.info.name, *runner.without])
 
 
+def assert_all_agree(runner, campaign, prefix, seeds):
+    campaign.fuzz(seeds)
+    (device,) = campaign.devices
+    refused = WEBGL_REFUSES[prefix] if runner.name == "webgl" else []
+    assert not campaign.failures
+    assert campaign.skipped[device] == {f"{prefix}{seed}" for seed in refused}
+    assert campaign.agreed[device] == len(seeds) - len(refused)
+
+
 def test_generated_kernels_agree_with_the_interpreter(runner):
     seeds = SEEDS[runner.name]
-    if runner.without:
+    if runner.without and runner.name != "webgl":
         seeds = range(seeds.stop, seeds.stop + len(seeds) // 2)
+    assert_all_agree(runner, Campaign([description_of(runner)], shrink_seconds=20), "fuzz", seeds)
+
+
+@pytest.mark.plain
+def test_generated_programs_agree_with_the_oracle(runner):
+    first = SEEDS[runner.name].start
+    seeds = range(first, first + SEMANTICS_KERNELS.get(runner.name, 5))
     device = description_of(runner)
-    campaign = Campaign([device], shrink_seconds=20)
-    campaign.fuzz(seeds)
-    assert not campaign.failures
-    assert campaign.agreed[device] + campaign.skipped[device] == len(seeds)
+    campaign = Campaign([device], shrink_seconds=10, generate=generate_semantics)
+    assert_all_agree(runner, campaign, "semantics", seeds)
+    if runner.name == "ref":
+        # A compiler that refused every launch in place would agree too.
+        assert campaign.ran_in_place[device] >= campaign.tried_in_place[device] // 4 > 0
 
 
 def test_generated_tile_kernels_agree_with_the_interpreter(runner):
@@ -58,16 +83,21 @@ def test_generated_tile_kernels_agree_with_the_interpreter(runner):
 
 @pytest.mark.parametrize("path", REGRESSIONS, ids=lambda path: path.stem)
 def test_regression(runner, path):
+    if runner.name == "webgl" and path.stem == "software_sin_copied_for_each_lane":
+        pytest.skip("SwiftShader loses the WebGL context over sixteen software f64 sines")
     launch = launches.load(path)
-    kernel = launches.compile_kernel(launch.source, launch.name)
+    kernel = launches.compile_launch(launch)
     launch = launches.with_expected(kernel, launch)
     assert launches.difference(launch, launches.run(kernel, launch, runner.device)) is None
+    if launch.in_place:
+        with contextlib.suppress(kernelc.ArgumentError):
+            assert launches.difference_in_place(kernel, launch, runner.device) is None
 
 
 def test_bundles_avoid_the_barriers_that_pocl_gets_wrong(tmp_path):
     names = [info.name for info in kernelc.devices() if "straight-barriers" in info.features]
     if not names:
-        pytest.skip("PoCL is not installed")
+        missing("PoCL is not installed")
     with Worker(60) as worker:
         for path in REGRESSIONS:
             if "barrier" in path.stem:

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -11,11 +11,18 @@ from typing import TypeVar
 
 from . import launch as launches
 from .generate import generate
+from .launch import Launch
+from .oracle.errors import NoAnswerError
+from .semantics.program import Program
 from .shrink import shrink
 from .tree import Case
 from .worker import Failure, Request, Worker
 
 Item = TypeVar("Item")
+
+
+def launch_of(case: Case | Program) -> Launch:
+    return case.launch() if isinstance(case, Program) else launches.from_case(case)
 
 
 @dataclass
@@ -29,19 +36,23 @@ class Campaign:
     timeout: float = 120
     # Where failing cases go.
     failures_folder: Path | None = None
-    generate: Callable[[int], Case] = generate
+    generate: Callable[[int], Case | Program] = generate
 
     agreed: Counter[str] = field(default_factory=Counter)
-    skipped: Counter[str] = field(default_factory=Counter)
+    # By device, the names of the cases that need what it lacks by design.
+    skipped: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    # Of the launches that agreed, those that were also tried in place, and those that ran so.
+    tried_in_place: Counter[str] = field(default_factory=Counter)
+    ran_in_place: Counter[str] = field(default_factory=Counter)
     failures: list[Failure] = field(default_factory=list)
     lock: threading.Lock = field(default_factory=threading.Lock)
 
     def fuzz(self, seeds: Iterable[int], bundle_folder: Path | None = None) -> None:
         def check(worker: Worker, seed: int) -> None:
-            launch = launches.from_case(self.generate(seed))
+            launch = launch_of(self.generate(seed))
             for device in self.devices:
                 failure = worker.ask(Request(launch, device, bundle_folder))
-                if self.record(launch.name, device, failure) and failure:
+                if self.record(launch, device, failure) and failure:
                     self.explain(worker, self.generate(seed), failure)
                 if failure and failure.kind == "invalid":
                     break
@@ -55,7 +66,7 @@ class Campaign:
             launch = launches.load(path)
             bundles = folder if path.with_suffix(".kcb").exists() else None
             for device in self.devices:
-                self.record(launch.name, device, worker.ask(Request(launch, device, bundles)))
+                self.record(launch, device, worker.ask(Request(launch, device, bundles)))
 
         self.for_each(sorted(folder.glob("*.json")), check)
 
@@ -80,14 +91,17 @@ class Campaign:
             finally:
                 stopped.set()
 
-    def record(self, name: str, device: str, failure: Failure | None) -> bool:
+    def record(self, launch: Launch, device: str, failure: Failure | None) -> bool:
         """Returns whether this is a failure that may be new."""
         with self.lock:
-            if failure is None:
+            if failure is None or failure.kind == "not in place":
                 self.agreed[device] += 1
+                if launch.in_place:
+                    self.tried_in_place[device] += 1
+                    self.ran_in_place[device] += failure is None
                 return False
             if failure.kind == "skipped":
-                self.skipped[device] += 1
+                self.skipped[device].add(launch.name)
                 return False
             # Nothing in a mismatch or a hang tells one cause from another.
             is_new = failure.kind in ("mismatch", "hang") or not any(
@@ -95,17 +109,20 @@ class Campaign:
             )
             self.failures.append(failure)
             detail = failure.detail if is_new else "as before"
-            print(f"{name} on {failure.device}: {failure.kind}: {detail}", flush=True)
+            print(f"{launch.name} on {failure.device}: {failure.kind}: {detail}", flush=True)
             return is_new
 
-    def explain(self, worker: Worker, case: Case, failure: Failure) -> None:
+    def explain(self, worker: Worker, case: Case | Program, failure: Failure) -> None:
         deadline = time.monotonic() + self.shrink_seconds
 
-        def still_fails(candidate: Case) -> bool:
+        def still_fails(candidate: Case | Program) -> bool:
             nonlocal failure
             if time.monotonic() > deadline:
                 return False
-            again = worker.ask(Request(launches.from_case(candidate), failure.device))
+            try:
+                again = worker.ask(Request(launch_of(candidate), failure.device))
+            except NoAnswerError:
+                return False
             if again is None or not failure.is_like(again):
                 return False
             failure = again
@@ -122,12 +139,16 @@ class Campaign:
                 flush=True,
             )
         if self.failures_folder is not None:
-            launches.from_case(case).save(self.failures_folder)
+            launch_of(case).save(self.failures_folder)
 
     def summary(self) -> str:
         failed = Counter(failure.device for failure in self.failures)
-        return "\n".join(
-            f"{device}: {self.agreed[device]} passed, {failed[device]} failed"
-            + (f", {self.skipped[device]} skipped" if self.skipped[device] else "")
-            for device in dict.fromkeys([*self.devices, *failed])
-        )
+        lines = []
+        for device in dict.fromkeys([*self.devices, *failed]):
+            line = f"{device}: {self.agreed[device]} passed, {failed[device]} failed"
+            if skipped := self.skipped[device]:
+                line += f", {len(skipped)} skipped"
+            if tried := self.tried_in_place[device]:
+                line += f"; {self.ran_in_place[device]} of {tried} were accepted in place"
+            lines.append(line)
+        return "\n".join(lines)

@@ -1,6 +1,7 @@
 """A case as plain data, which can be stored, sent to another process and run on a device."""
 
 import json
+import tempfile
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
@@ -23,29 +24,48 @@ class Argument:
 
 
 @dataclass(frozen=True)
+class InPlace:
+    """Asks for a second launch, with the `output` buffer also given as `input`."""
+
+    input: str
+    output: str
+    # Whether every order of the work-items leaves what separate buffers do.
+    is_safe: bool
+
+
+@dataclass(frozen=True)
 class Launch:
     name: str
     source: str
     arguments: list[Argument]
     # The bytes of each mutable allocation afterwards, in hexadecimal.
     expected: dict[str, str] = field(default_factory=dict)
+    # The text of each file that the source imports.
+    imports: dict[str, str] = field(default_factory=dict)
+    # Such as "k<u8,4>". By default the first kernel.
+    instance: str | None = None
+    # Those of -D.
+    definitions: dict[str, str] = field(default_factory=dict)
+    in_place: InPlace | None = None
 
     def save(self, folder: Path) -> None:
         """Writes NAME.kc and NAME.json."""
         folder.mkdir(parents=True, exist_ok=True)
         (folder / f"{self.name}.kc").write_text(self.source)
-        arguments = [asdict(argument) for argument in self.arguments]
-        record = {"version": FORMAT_VERSION, "arguments": arguments, "expected": self.expected}
+        record = {"version": FORMAT_VERSION, **asdict(self)}
+        del record["name"], record["source"]
         (folder / f"{self.name}.json").write_text(json.dumps(record) + "\n")
 
 
 def load(path: Path) -> Launch:
     """Reads what `Launch.save` wrote, given the path of either file."""
     record = json.loads(path.with_suffix(".json").read_text())
-    if record["version"] != FORMAT_VERSION:
-        raise ValueError(f"{path} has format version {record['version']}, not {FORMAT_VERSION}")
-    arguments = [Argument(**argument) for argument in record["arguments"]]
-    return Launch(path.stem, path.with_suffix(".kc").read_text(), arguments, record["expected"])
+    if (version := record.pop("version")) != FORMAT_VERSION:
+        raise ValueError(f"{path} has format version {version}, not {FORMAT_VERSION}")
+    record["arguments"] = [Argument(**argument) for argument in record["arguments"]]
+    if record.get("in_place"):
+        record["in_place"] = InPlace(**record["in_place"])
+    return Launch(path.stem, path.with_suffix(".kc").read_text(), **record)
 
 
 def to_argument(parameter: Parameter) -> Argument:
@@ -72,24 +92,44 @@ def compile_kernel(code: str | bytes, name: str) -> kernelc.Kernel:
     return module[next(iter(module))]
 
 
-def run(kernel: kernelc.Kernel, launch: Launch, device: kernelc.Device) -> dict[str, str]:
-    values: list[bytes | kernelc.Buffer] = []
+def compile_launch(launch: Launch) -> kernelc.Kernel:
+    if launch.instance is None:
+        return compile_kernel(launch.source, launch.name)
+    with tempfile.TemporaryDirectory(prefix="kernelc-fuzz-") as folder:
+        for name, text in launch.imports.items():
+            Path(folder, name).write_text(text)
+        module = kernelc.compile(launch.source, name="main.kc", include=folder, cache=False)
+    types = [argument.type for argument in launch.arguments]
+    return module[launch.instance].specialize(*types, **launch.definitions)
+
+
+def run(
+    kernel: kernelc.Kernel, launch: Launch, device: kernelc.Device, in_place: InPlace | None = None
+) -> dict[str, str]:
+    values: dict[str, bytes | kernelc.Buffer] = {}
     written = {}
     for argument in launch.arguments:
         data = bytes.fromhex(argument.data)
         if argument.view is None:
-            values.append(data)
+            values[argument.name] = data
             continue
         allocation = device.upload(data, argument.type)
-        values.append(allocation[slice(*argument.view)])
+        values[argument.name] = allocation[slice(*argument.view)]
         if argument.is_mutable:
             written[argument.name] = allocation
-    kernel(*values, device=device)
+    if in_place:
+        values[in_place.input] = values[in_place.output]
+    kernel(*values.values(), device=device)
     return {name: buffer.view("u8").download().tobytes().hex() for name, buffer in written.items()}
 
 
 def with_expected(kernel: kernelc.Kernel, launch: Launch) -> Launch:
-    """Asks the interpreter. Raises CheckError if the kernel has no single right answer."""
+    """Asks the interpreter, unless the launch has its results.
+
+    Raises CheckError if the kernel has no single right answer.
+    """
+    if launch.expected:
+        return launch
     try:
         return replace(launch, expected=run(kernel, launch, kernelc.Device("ref", check=True)))
     except kernelc.CheckError as error:
@@ -97,6 +137,18 @@ def with_expected(kernel: kernelc.Kernel, launch: Launch) -> Launch:
         if str(error).count("error: index out of range") != str(error).count("error: "):
             raise
     return replace(launch, expected=run(kernel, launch, kernelc.Device("ref")))
+
+
+def difference_in_place(
+    kernel: kernelc.Kernel, launch: Launch, device: kernelc.Device
+) -> str | None:
+    """Raises ArgumentError if the launch is refused, which is always allowed."""
+    assert launch.in_place
+    if detail := difference(launch, run(kernel, launch, device, launch.in_place)):
+        return f"in place, {detail}"
+    if not launch.in_place.is_safe:
+        return "it was accepted in place, where the order of the work-items changes the result"
+    return None
 
 
 def difference(launch: Launch, actual: dict[str, str]) -> str | None:

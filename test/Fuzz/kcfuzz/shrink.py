@@ -2,13 +2,24 @@
 
 import re
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
-from .tree import Block, Case, Node, mentions, walk
+from .tree import Block, Node, mentions, walk
 from .values import one
 
 # A list within the tree, and what to try in place of its contents.
 Edit = tuple[list[Any], list[Any]]
+
+
+class Shrinkable(Protocol):
+    @property
+    def source(self) -> str: ...
+
+    @property
+    def roots(self) -> list[Node | Block]: ...
+
+
+Subject = TypeVar("Subject", bound=Shrinkable)
 
 
 def block_edits(block: Block) -> Iterator[Edit]:
@@ -35,7 +46,7 @@ def expression_edits(expression: Node) -> Iterator[Edit]:
         yield expression.parts, [*part.parts]
 
 
-def names_resolve(case: Case, original: str) -> bool:
+def names_resolve(case: Shrinkable, original: str) -> bool:
     """A quick way to see that the compiler would reject an edit."""
     declaration = re.compile(r"\b(?:let|var|shared|for) (\w+)")
     source = case.source
@@ -43,11 +54,11 @@ def names_resolve(case: Case, original: str) -> bool:
     return not any(mentions(source, name) for name in lost)
 
 
-def shrink(case: Case, still_fails: Callable[[Case], bool]) -> None:
+def shrink(case: Subject, still_fails: Callable[[Subject], bool]) -> None:
     """Changes the case in place."""
     original = case.source
     tried = {original}
-    roots: list[Node | Block] = [case.body, *case.declarations.values()]
+    roots = case.roots
 
     def cost() -> tuple[int, int]:
         source = case.source

@@ -79,6 +79,10 @@ class Case:
     mode: str = "exact"
 
     @property
+    def roots(self) -> list[Node | Block]:
+        return [self.body, *self.declarations.values()]
+
+    @property
     def parameters(self) -> list[Parameter]:
         body = str(self.body)
         return [parameter for parameter in self.all_parameters if mentions(body, parameter.name)]

@@ -20,6 +20,7 @@ from .launch import Launch
 class Failure:
     # "invalid" is the generator's fault. "refused" is a device that says it cannot run the kernel.
     # "skipped" is WebGL's refusal of what it lacks by design, and is no fault.
+    # Nor is "not in place": the result from separate buffers was right, and sharing one is refused.
     # The rest are "mismatch", "error", "crash" and "hang".
     kind: str
     device: str
@@ -48,17 +49,18 @@ class Server:
 
     def __init__(self) -> None:
         self.open_device = functools.cache(launches.open_device)
+        self.asked: Launch | None = None
         self.latest: tuple[kernelc.Kernel, Launch] | None = None
 
     def prepare(self, launch: Launch) -> tuple[kernelc.Kernel, Launch]:
-        if self.latest is None or self.latest[1].source != launch.source:
-            kernel = launches.compile_kernel(launch.source, launch.name)
-            self.latest = kernel, launches.with_expected(kernel, launch)
+        if self.latest is None or self.asked != launch:
+            kernel = launches.compile_launch(launch)
+            self.asked, self.latest = launch, (kernel, launches.with_expected(kernel, launch))
         return self.latest
 
     def answer(self, request: Request) -> Failure | None:
         try:
-            if request.folder is not None and request.launch.expected:
+            if request.folder is not None and not request.device.startswith("bundle:"):
                 bundle = (request.folder / f"{request.launch.name}.kcb").read_bytes()
                 kernel, launch = (
                     launches.compile_kernel(bundle, request.launch.name),
@@ -74,15 +76,23 @@ class Server:
                 launch.save(request.folder)
                 (request.folder / f"{launch.name}.kcb").write_bytes(bundle)
                 return None
-            actual = launches.run(kernel, launch, self.open_device(request.device))
+            return self.compare(kernel, launch, request.device)
         except kernelc.UnsupportedError as error:
             is_by_design = request.device.startswith("webgl") and "; use cuda" in str(error)
             return Failure("skipped" if is_by_design else "refused", request.device, str(error))
         except kernelc.Error as error:
             self.open_device.cache_clear()
             return Failure("error", request.device, str(error))
-        detail = launches.difference(launch, actual)
-        return Failure("mismatch", request.device, detail) if detail else None
+
+    def compare(self, kernel: kernelc.Kernel, launch: Launch, description: str) -> Failure | None:
+        device = self.open_device(description)
+        detail = launches.difference(launch, launches.run(kernel, launch, device))
+        if launch.in_place and not detail:
+            try:
+                detail = launches.difference_in_place(kernel, launch, device)
+            except kernelc.ArgumentError as refusal:
+                return Failure("not in place", description, str(refusal))
+        return Failure("mismatch", description, detail) if detail else None
 
 
 def serve(connection: Connection, log: str) -> None:
