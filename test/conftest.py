@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import subprocess
 import tempfile
 from pathlib import Path
@@ -15,7 +16,7 @@ from precompiled import BUILD, ROOT, Kernels  # noqa: E402
 
 # isort: split
 import kernelc  # noqa: E402
-from harness import Runner, device_infos, missing  # noqa: E402
+from harness import Runner, device_infos, missing, webgl  # noqa: E402
 
 HIDEABLE = ("subgroups", "int8", "int16", "int64", "f16", "f64", "native-convert", "matrix", "simd")
 
@@ -87,14 +88,19 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item):
-    """A kernel that needs what WebGL lacks must be refused there, naming devices that have it."""
-    try:
+    """WebGL must refuse exactly the tests that harness/webgl.py lists, naming other devices."""
+    runner = item.funcargs.get("runner")
+    if not runner or runner.name != "webgl":
         return (yield)
+    words = webgl.expected_refusal(item)
+    try:
+        result = yield
     except kernelc.UnsupportedError as error:
-        runner = item.funcargs.get("runner")
-        if runner and runner.name == "webgl" and "; use cuda" in str(error):
-            pytest.skip(str(error).partition("error: ")[2].partition(";")[0])
-        raise
+        if words and re.search(f"{words}.*; use cuda", str(error)):
+            pytest.skip(f"WebGL refuses it, as expected: {words}")
+        raise AssertionError("test/harness/webgl.py does not list this refusal") from error
+    assert not words, f"test/harness/webgl.py expects a refusal that did not come: {words}"
+    return result
 
 
 @functools.cache

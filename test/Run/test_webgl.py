@@ -1,13 +1,16 @@
 """What is special about WebGL: writes are drawn after the launch, and much is refused.
 
-`pytest test/Run --device webgl` runs the other tests there too.
+`utils/test webgl` runs the other tests there too, and checks the list in harness/webgl.py.
 """
+
+import re
 
 import numpy as np
 import pytest
 
 from harness import ROOT, assert_bits, kernelc, missing
 from harness import formats as f
+from harness.webgl import REFUSALS, entries
 
 pytestmark = pytest.mark.compiler
 
@@ -179,3 +182,9 @@ def test_refusals_name_the_feature_and_other_devices(body, feature):
     kernel = kernelc.compile(f"@group(32) @grid(1) kernel k(y: []mut u32) {{ {body} }}").k
     with pytest.raises(kernelc.UnsupportedError, match=f"{feature}.*; use cuda, vulkan"):
         kernel.compile("webgl")
+
+
+@pytest.mark.parametrize("file", REFUSALS)
+def test_expected_refusals_name_tests_that_exist(file):
+    defined = re.findall(r"^def (\w+)", (ROOT / "test" / file).read_text(), re.MULTILINE)
+    assert {name for name, _, _ in entries(file)} <= set(defined)

@@ -1,0 +1,71 @@
+"""The tests whose kernels WebGL refuses, because they need what it lacks by design.
+
+Such a test counts as skipped there. A refusal that is not listed fails its test, and so does a
+listed test that runs to its end: either way, what WebGL accepts has changed.
+"""
+
+import fnmatch
+
+ATOMICS = "atomics other than"
+COLLECTIVES = "group or subgroup operations"
+LOOPS = "stores in a loop with no constant bound"
+SHARED = "shared memory"
+
+# By file, words of the error and then the tests that get it, without their `test_`.
+# `name[pattern]` stands for the cases whose id, after the device, matches the pattern.
+REFUSALS = {
+    "CodeGen/test_shaders.py": {SHARED: "awkward_kernels_run"},
+    "Fuzz/test_fuzz.py": {
+        SHARED: "regression[barrier_*] regression[branch_after_*]",
+        ATOMICS: "regression[lanes_of_24_bits]",
+        LOOPS: "regression[software_sin_in_a_loop]",
+        "barriers": "regression[word_past_a_local_array]",
+    },
+    "LLM/test_llm_kernels.py": {
+        COLLECTIVES: "matvec matmul_in_integers row_kernels",
+        SHARED: "attention",
+    },
+    "Run/test_algorithms.py": {
+        SHARED: "reduction[tree_sum-*] scan transpose matmul contended_histogram",
+        COLLECTIVES: "reduction[block_sum-*] matvec_of_quantised_blocks",
+    },
+    "Run/test_atomics.py": {
+        ATOMICS: "every_operation[buffer-?32] one_family_of_64_bit_atomics_works_everywhere",
+        SHARED: "every_operation[shared-?32] narrow_additions",
+        "old value": "old_values[u32]",
+    },
+    "Run/test_groups.py": {
+        SHARED: """shared_memory_of_each_width barriers_in_loops_with_loaded_bounds
+            loads_stay_on_their_side_of_a_barrier""",
+        COLLECTIVES: """group_operations subgroup_operations
+            subgroups_return_early_and_loop_unevenly""",
+    },
+    "Run/test_memory.py": {"mix an atomic addition": "one_buffer_used_atomically_and_plainly"},
+    "Run/test_random.py": {
+        LOOPS: """masked_at_any_length a_fill_touches_only_its_view coverage uniform
+            finite_changes_only_what_is_not"""
+    },
+    "Run/test_tiles.py": {
+        "tiles": """product_at_any_shape_and_alignment loads_and_stores_convert
+            a_load_rounds_to_the_tile shapes_of_tile_and_group windows_have_zeros_past_every_edge
+            batches_with_depths_of_their_own two_accumulators_in_one_loop a_product_feeds_another
+            tile_operations_order_memory an_accumulator_without_a_product the_manual_example
+            random_tiles_and_sizes"""
+    },
+}
+
+
+def entries(file):
+    """Each function that is listed for a file, with its pattern and the words of its error."""
+    for words, tests in REFUSALS.get(file, {}).items():
+        for test in tests.split():
+            name, _, pattern = test.removesuffix("]").partition("[")
+            yield f"test_{name}", f"*-{pattern}" if pattern else "*", words
+
+
+def expected_refusal(item):
+    """Words of the error that WebGL must give this test, or None if it must run it."""
+    for name, pattern, words in entries(item.nodeid.partition("::")[0]):
+        if name == item.originalname and fnmatch.fnmatchcase(item.callspec.id, pattern):
+            return words
+    return None
