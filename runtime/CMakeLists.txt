@@ -11,6 +11,7 @@ add_library(KernelcRuntime OBJECT
   Core/Buffer.cpp
   Core/Device.cpp
   Core/DeviceChoice.cpp
+  Core/Fork.cpp
   Core/Graph.cpp
   Core/Kernel.cpp
   Core/Launch.cpp
@@ -23,7 +24,10 @@ add_library(KernelcRuntime OBJECT
   CPU/ObjectLoader.cpp
   CPU/Processor.cpp
   CPU/ThreadPool.cpp
+  CUDA/Context.cpp
   CUDA/CUDADriver.cpp
+  CUDA/Memory.cpp
+  CUDA/Queue.cpp
   CUDA/TensorMaps.cpp
   OpenCL/OpenCLDriver.cpp
   Vulkan/Encoder.cpp

@@ -2,6 +2,8 @@
 // chunk makes the next task current, and the others spin until then; that is the barrier between
 // tasks. No thread has a share of its own, and none holds a chunk while it waits, so one that wakes
 // late or loses its core holds nobody up.
+//
+// After an interrupt every chunk ends at once, so the sequence runs out in the usual way.
 
 #include "ThreadPool.h"
 
@@ -43,14 +45,28 @@ bool spinUntil(Condition isMet, Clock::duration patience) {
   return false;
 }
 
+} // namespace
+
 template <class Condition>
-void waitUntil(Condition isMet) {
-  if (!spinUntil(isMet, 2ms))
-    while (!isMet())
-      std::this_thread::sleep_for(20us);
+void ThreadPool::waitUntil(unsigned worker, Condition isMet) {
+  if (spinUntil(isMet, 2ms))
+    return;
+  while (!isMet()) {
+    if (worker == 0 && caller->isInterrupted)
+      for (std::thread &other : workers)
+        abandonWorkOf(other.native_handle());
+    std::this_thread::sleep_for(20us);
+  }
 }
 
-} // namespace
+void ThreadPool::runUnits(const Task &task, std::uint64_t begin, std::uint64_t end,
+                          unsigned worker) const {
+  auto work = [&] { task.run(begin, end, worker); };
+  if (!caller->canBeInterrupted)
+    return work();
+  runAbandonable(
+      *caller, [](const void *data) { (*static_cast<const decltype(work) *>(data))(); }, &work);
+}
 
 ThreadPool::~ThreadPool() {
   {
@@ -82,19 +98,27 @@ bool ThreadPool::tryAlone(Task &task) {
     return false;
   task.firstUnit = size == 1 ? task.units : (task.units - 1) / 16 + 1;
   Clock::time_point start = Clock::now();
-  task.run(0, task.firstUnit, 0);
+  runUnits(task, 0, task.firstUnit, 0);
   double seconds = secondsSince(start);
   if (task.firstUnit < task.units && seconds > kChunkSeconds) {
     task.secondsPerUnit = seconds / static_cast<double>(task.firstUnit);
     return false;
   }
   if (task.firstUnit < task.units)
-    task.run(task.firstUnit, task.units, 0);
+    runUnits(task, task.firstUnit, task.units, 0);
   task.secondsPerUnit = secondsSince(start) / static_cast<double>(task.units);
   return true;
 }
 
 void ThreadPool::run(std::span<Task *const> sequence) {
+  // Written only when it changes, since idle workers watch its cache line.
+  if (const kc_thread *thread = &thisThread(); thread != caller)
+    caller = thread;
+  runSequence(sequence);
+  caller->throwIfInterrupted();
+}
+
+void ThreadPool::runSequence(std::span<Task *const> sequence) {
   DefaultFloatEnvironment environment;
   for (Task *task : sequence)
     task->firstUnit = 0;
@@ -118,7 +142,7 @@ void ThreadPool::run(std::span<Task *const> sequence) {
   takeChunks(0);
   // Every chunk is taken, and whoever took one is a visitor until it has finished.
   ++epoch;
-  waitUntil([&] { return visitors == 0; });
+  waitUntil(0, [&] { return visitors == 0; });
 }
 
 void ThreadPool::wakeWorkers() {
@@ -134,15 +158,15 @@ void ThreadPool::wakeWorkers() {
   }
 }
 
-void ThreadPool::runChunk(Task &task, std::uint64_t chunk, unsigned worker) {
+void ThreadPool::runChunk(Task &task, std::uint64_t chunk, unsigned worker) const {
   std::uint64_t share = (task.units - task.firstUnit) / task.chunks;
   std::uint64_t longer = (task.units - task.firstUnit) % task.chunks;
   std::uint64_t begin = task.firstUnit + chunk * share + std::min(chunk, longer);
   std::uint64_t count = share + (chunk < longer);
   if (chunk != task.chunks / 2)
-    return task.run(begin, begin + count, worker);
+    return runUnits(task, begin, begin + count, worker);
   Clock::time_point start = Clock::now();
-  task.run(begin, begin + count, worker);
+  runUnits(task, begin, begin + count, worker);
   task.secondsPerUnit = secondsSince(start) / static_cast<double>(count);
 }
 
@@ -161,7 +185,7 @@ void ThreadPool::takeChunks(unsigned worker) {
                         task.chunks)
       currentTask.store(index + 1, std::memory_order_release);
     else
-      waitUntil([&] { return currentTask.load(std::memory_order_relaxed) != index; });
+      waitUntil(worker, [&] { return currentTask.load(std::memory_order_relaxed) != index; });
   }
 }
 

@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include "kernelc/Core/Interrupt.h"
+
 #include <atomic>
 #include <condition_variable>
 #include <cstdint>
@@ -16,7 +18,8 @@ namespace kernelc {
 class Task {
 public:
   virtual ~Task() = default;
-  /// `worker` is below the pool's size, and no two threads have the same.
+  /// `worker` is below the pool's size, and no two threads have the same. An interrupt abandons
+  /// the call at any point, so it must own nothing.
   virtual void run(std::uint64_t begin, std::uint64_t end, unsigned worker) const = 0;
 
   std::uint64_t units = 0;
@@ -38,14 +41,19 @@ public:
   explicit ThreadPool(unsigned size) : size(size) {}
   ~ThreadPool();
 
-  /// Each task starts when the one before has finished, and all have when this returns.
+  /// Each task starts when the one before has finished, and all have when this returns. Throws
+  /// KC_ERROR_INTERRUPTED, once no thread is running any.
   void run(std::span<Task *const> tasks);
 
 private:
+  void runSequence(std::span<Task *const> sequence);
+  void runUnits(const Task &task, std::uint64_t begin, std::uint64_t end, unsigned worker) const;
+  template <class Condition>
+  void waitUntil(unsigned worker, Condition isMet);
   bool tryAlone(Task &task);
   std::uint64_t chunksFor(const Task &task) const;
   void wakeWorkers();
-  static void runChunk(Task &task, std::uint64_t chunk, unsigned worker);
+  void runChunk(Task &task, std::uint64_t chunk, unsigned worker) const;
   void takeChunks(unsigned worker);
   void serve(unsigned worker);
 
@@ -56,6 +64,7 @@ private:
 
   // Each group below has a cache line to itself.
   alignas(64) std::span<Task *const> tasks;
+  const kc_thread *caller = nullptr;
   /// Odd while a sequence is open to workers.
   std::atomic<std::uint64_t> epoch = 0;
   std::atomic<bool> isStopping = false;

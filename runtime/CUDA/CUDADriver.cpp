@@ -2,14 +2,12 @@
 // too, and leaves each thread's current context as it found it.
 
 #include "Core/Names.h"
-#include "Core/System.h"
-#include "DriverApi.h"
+#include "Memory.h"
 #include "TensorMaps.h"
-#include "kernelc/Core/Driver.h"
+#include "kernelc/Core/Interrupt.h"
 
 #include <algorithm>
 #include <bit>
-#include <map>
 #include <utility>
 
 namespace kernelc {
@@ -20,167 +18,42 @@ constexpr unsigned kFirstMatrixArch = 80;
 constexpr unsigned kWarpgroupArch = 90;
 constexpr std::uint32_t kStaticSharedLimit = 48 * 1024;
 
-std::string describeResult(const cuda::Api &api, cuda::Result result) {
-  const char *name = nullptr;
-  const char *text = nullptr;
-  api.cuGetErrorName(result, &name);
-  api.cuGetErrorString(result, &text);
-  return name && text ? format("{} ({})", {text, name}) : format("CUDA error {}", {result});
-}
+using cuda::api;
+using cuda::check;
+using cuda::Owned;
+using cuda::OwnedEvent;
+using cuda::Queue;
 
-const cuda::Api &api() {
-  static const cuda::Api loaded = [] {
-    SharedLibrary library({"libcuda.so.1"});
-    cuda::Api api;
-#define KC_LOAD(name, ...) library.require(api.name, #name);
-    KC_CUDA_FUNCTIONS(KC_LOAD)
-#undef KC_LOAD
-#define KC_FIND(name, ...) api.name = reinterpret_cast<decltype(api.name)>(library.find(#name));
-    KC_CUDA_NEWER_FUNCTIONS(KC_FIND)
-#undef KC_FIND
-    if (cuda::Result result = api.cuInit(0))
-      fail(KC_ERROR_NO_DEVICE, "{}", {describeResult(api, result)});
-    return api;
-  }();
-  return loaded;
-}
-
-void check(cuda::Result result, const char *action) {
-  if (result == cuda::kSuccess) [[likely]]
-    return;
-  kc_status status = result == cuda::kOutOfMemory            ? KC_ERROR_OUT_OF_MEMORY
-                     : result == cuda::kLaunchOutOfResources ? KC_ERROR_UNSUPPORTED
-                                                             : KC_ERROR_DEVICE;
-  fail(status, "cuda failed to {}: {}", {action, describeResult(api(), result)});
-}
-
-class ContextScope {
+/// A handle that is destroyed once neither queued work nor a caller's graph uses it.
+template <class Handle, cuda::Result (*cuda::Api::*Destroy)(Handle)>
+class Queued {
 public:
-  explicit ContextScope(cuda::Context context) {
-    cuda::Context current = nullptr;
-    api().cuCtxGetCurrent(&current);
-    // If the push fails, so does the call that needed it.
-    isPushed = current != context && api().cuCtxPushCurrent_v2(context) == cuda::kSuccess;
-  }
-  ContextScope(const ContextScope &) = delete;
-  ContextScope &operator=(const ContextScope &) = delete;
-  ~ContextScope() {
-    cuda::Context popped = nullptr;
-    if (isPushed)
-      api().cuCtxPopCurrent_v2(&popped);
-  }
+  explicit Queued(Queue &queue)
+      : owned(std::make_shared<Owned<Handle, Destroy>>(queue.context)), queue(queue) {}
+  Queued(const Queued &) = delete;
+  Queued &operator=(const Queued &) = delete;
+  ~Queued() { queue.retire(std::move(owned)); }
+
+  Handle &handle() const { return owned->handle; }
+
+  std::shared_ptr<Owned<Handle, Destroy>> owned;
 
 private:
-  bool isPushed;
-};
-
-/// The primary context, and the stream that work goes to.
-struct Queue {
-  explicit Queue(cuda::Ordinal device) : device(device) {
-    check(api().cuDevicePrimaryCtxRetain(&context, device), "open the device");
-  }
-  Queue(const Queue &) = delete;
-  Queue &operator=(const Queue &) = delete;
-  ~Queue() { api().cuDevicePrimaryCtxRelease_v2(device); }
-
-  cuda::Ordinal device;
-  cuda::Context context = nullptr;
-  cuda::Stream stream = nullptr;
-};
-
-/// Destroys a handle once the queue has finished with it.
-template <class Handle, cuda::Result (*cuda::Api::*Destroy)(Handle), bool Waits = true>
-class Owned {
-public:
-  explicit Owned(const Queue &queue) : queue(queue) {}
-  Owned(const Owned &) = delete;
-  Owned &operator=(const Owned &) = delete;
-  ~Owned() {
-    if (!handle)
-      return;
-    ContextScope scope(queue.context);
-    if (Waits)
-      api().cuStreamSynchronize(queue.stream);
-    (api().*Destroy)(handle);
-  }
-
-  Handle handle = {};
-
-private:
-  const Queue &queue;
-};
-
-using OwnedEvent = Owned<cuda::Event, &cuda::Api::cuEventDestroy_v2, false>;
-
-using OwnedPointer = Owned<cuda::Pointer, &cuda::Api::cuMemFree_v2>;
-
-/// Freeing waits for the device, so small allocations are kept for reuse instead, in sizes that
-/// are powers of two. The queue is in order, so one can be reused at once.
-class MemoryPool {
-public:
-  explicit MemoryPool(const Queue &queue) : queue(queue) {}
-
-  std::unique_ptr<OwnedPointer> take(std::uint64_t bytes) {
-    bytes = sizeFor(bytes);
-    if (auto found = spare.find(bytes); found != spare.end()) {
-      spareBytes -= bytes;
-      return std::move(spare.extract(found).mapped());
-    }
-    auto pointer = std::make_unique<OwnedPointer>(queue);
-    cuda::Pointer address = 0;
-    cuda::Result result = api().cuMemAlloc_v2(&address, bytes);
-    if (result == cuda::kOutOfMemory) {
-      spare.clear();
-      spareBytes = 0;
-      result = api().cuMemAlloc_v2(&address, bytes);
-    }
-    check(result, format("allocate {} bytes", {bytes}).c_str());
-    pointer->handle = address;
-    return pointer;
-  }
-
-  void giveBack(std::unique_ptr<OwnedPointer> pointer, std::uint64_t bytes) {
-    bytes = sizeFor(bytes);
-    if (bytes > kLargestSpare || spareBytes + bytes > kMaxSpareBytes)
-      return;
-    spare.emplace(bytes, std::move(pointer));
-    spareBytes += bytes;
-  }
-
-private:
-  static constexpr std::uint64_t kLargestSpare = 1 << 20;
-  static constexpr std::uint64_t kMaxSpareBytes = 32 << 20;
-
-  static std::uint64_t sizeFor(std::uint64_t bytes) {
-    return bytes > kLargestSpare ? bytes : std::bit_ceil(std::max<std::uint64_t>(bytes, 256));
-  }
-
-  const Queue &queue;
-  std::multimap<std::uint64_t, std::unique_ptr<OwnedPointer>> spare;
-  std::uint64_t spareBytes = 0;
-};
-
-struct DeviceMemory : Memory {
-  DeviceMemory(MemoryPool &pool, std::uint64_t bytes)
-      : pool(pool), bytes(bytes), pointer(pool.take(bytes)) {
-    address = pointer->handle;
-  }
-  ~DeviceMemory() override { pool.giveBack(std::move(pointer), bytes); }
-
-  MemoryPool &pool;
-  std::uint64_t bytes;
-  std::unique_ptr<OwnedPointer> pointer;
+  Queue &queue;
 };
 
 struct LoadedFunction : Executable {
-  LoadedFunction(const Queue &queue, const Layout &layout) : module(queue), tensors(layout) {}
+  LoadedFunction(Queue &queue, const Layout &layout)
+      : module(queue), hasLog(std::ranges::count(layout.bindings, Layout::kLogBinding)),
+        tensors(layout) {}
 
   cuda::LaunchConfig inPairs(std::uint32_t groups, cuda::Stream stream) const {
     static constexpr cuda::PairAttribute kPairs;
     return {{groups, 1, 1}, {threads, 1, 1}, dynamicSharedBytes, stream, &kPairs, 1};
   }
 
-  Owned<cuda::Module, &cuda::Api::cuModuleUnload> module;
+  Queued<cuda::Module, &cuda::Api::cuModuleUnload> module;
+  bool hasLog;
   cuda::Function function = nullptr;
   std::uint32_t threads = 0;
   std::uint32_t dynamicSharedBytes = 0;
@@ -195,9 +68,9 @@ struct LoadedFunction : Executable {
 };
 
 struct InstantiatedGraph : Recording {
-  explicit InstantiatedGraph(const Queue &queue) : graph(queue) {}
+  explicit InstantiatedGraph(Queue &queue) : graph(queue) {}
 
-  Owned<cuda::GraphExec, &cuda::Api::cuGraphExecDestroy> graph;
+  Queued<cuda::GraphExec, &cuda::Api::cuGraphExecDestroy> graph;
 };
 
 cuda::Ordinal deviceAt(unsigned index) {
@@ -268,43 +141,50 @@ class CUDADriver final : public Driver {
 public:
   CUDADriver(cuda::Ordinal device, DeviceInfo description) : queue(device) {
     info = std::move(description);
-    ContextScope scope(queue.context);
+    Queue::Use use(queue);
     check(cu.cuEventCreate(&start.handle, 0), "create an event");
     check(cu.cuEventCreate(&stop.handle, 0), "create an event");
-    check(cu.cuEventCreate(&handOver.handle, cuda::kEventWithoutTiming), "create an event");
   }
 
   std::unique_ptr<Memory> allocate(std::uint64_t bytes) override {
-    ContextScope scope(queue.context);
-    auto memory = std::make_unique<DeviceMemory>(pool, bytes);
+    Queue::Use use(queue);
+    std::unique_ptr<Memory> memory = pool.take(bytes);
     fill({memory.get(), 0, bytes, 0});
     return memory;
   }
 
   void write(Memory &memory, std::uint64_t offset, const void *data, std::uint64_t bytes) override {
-    ContextScope scope(queue.context);
+    Queue::Use use(queue);
+    prepareTransfer("write a buffer");
     check(cu.cuMemcpyHtoDAsync_v2(memory.address + offset, data, bytes, queue.stream),
           "write a buffer");
     // Pinned memory would still be read after the call.
-    finish();
+    finishTransfer();
   }
 
   void read(Memory &memory, std::uint64_t offset, void *data, std::uint64_t bytes) override {
-    ContextScope scope(queue.context);
+    Queue::Use use(queue);
+    prepareTransfer("read a buffer");
     check(cu.cuMemcpyDtoHAsync_v2(data, memory.address + offset, bytes, queue.stream),
           "read a buffer");
-    finish();
+    finishTransfer();
   }
 
   void copy(const Copy &copy) override {
-    ContextScope scope(queue.context);
+    Queue::Use use(queue);
+    if (std::shared_ptr<cuda::Capture> capture = queue.capture()) {
+      keep(*capture, *copy.to);
+      keep(*capture, *copy.from);
+    }
     check(cu.cuMemcpyDtoDAsync_v2(copy.to->address + copy.toOffset,
                                   copy.from->address + copy.fromOffset, copy.bytes, queue.stream),
           "copy a buffer");
   }
 
   void fill(const Fill &fill) override {
-    ContextScope scope(queue.context);
+    Queue::Use use(queue);
+    if (std::shared_ptr<cuda::Capture> capture = queue.capture())
+      keep(*capture, *fill.memory);
     bool isOneByte = fill.pattern == std::rotr(fill.pattern, 8);
     cuda::Pointer at = fill.memory->address + fill.offset;
     for (cuda::Pointer end = at + fill.bytes; at < end;) {
@@ -321,10 +201,11 @@ public:
   }
 
   std::unique_ptr<Executable> load(const Signature &signature, const Variant &variant) override {
-    ContextScope scope(queue.context);
+    Queue::Use use(queue);
+    cuda::OutsideCapture outside;
     auto loaded = std::make_unique<LoadedFunction>(queue, variant.layout);
-    loaded->module.handle = loadModule(signature, variant.code);
-    check(cu.cuModuleGetFunction(&loaded->function, loaded->module.handle, variant.entry.c_str()),
+    loaded->module.handle() = loadModule(signature, variant.code);
+    check(cu.cuModuleGetFunction(&loaded->function, loaded->module.handle(), variant.entry.c_str()),
           "find a kernel in its module");
 
     const Layout &layout = variant.layout;
@@ -364,7 +245,14 @@ public:
       *value++ = binding.memory->address + binding.offset;
     std::ranges::copy(dispatch.words, value);
 
-    ContextScope scope(queue.context);
+    Queue::Use use(queue);
+    if (std::shared_ptr<cuda::Capture> capture = queue.capture()) {
+      if (loaded.hasLog)
+        queue.refuseInCapture("launch a kernel that prints or asserts");
+      capture->resources.insert(loaded.module.owned);
+      for (const Binding &binding : dispatch.bindings)
+        keep(*capture, *binding.memory);
+    }
     if (!loaded.tensors.parameters().empty())
       check(loaded.tensors.encode(cu, dispatch), "describe a matrix to the copy engine");
     auto [x, y, z] = dispatch.groups;
@@ -380,35 +268,42 @@ public:
   }
 
   void finish() override {
-    ContextScope scope(queue.context);
-    check(cu.cuStreamSynchronize(queue.stream), "finish its work");
+    Queue::Use use(queue);
+    queue.refuseInCapture("wait for the device");
+    queue.finish();
+    cuda::freeEndedCaptures();
   }
 
   void startTimer() override {
-    ContextScope scope(queue.context);
+    Queue::Use use(queue);
+    queue.refuseInCapture("time the device");
     check(cu.cuEventRecord(start.handle, queue.stream), "start the timer");
   }
 
   double stopTimer() override {
-    ContextScope scope(queue.context);
+    Queue::Use use(queue);
+    queue.refuseInCapture("time the device");
     float milliseconds = 0;
     check(cu.cuEventRecord(stop.handle, queue.stream), "stop the timer");
-    check(cu.cuEventSynchronize(stop.handle), "finish its work");
+    queue.finish();
     check(cu.cuEventElapsedTime(&milliseconds, start.handle, stop.handle), "read the timer");
     return milliseconds * 1e-3;
   }
 
   std::unique_ptr<Recording> record(std::span<const Command> commands) override {
-    ContextScope scope(queue.context);
+    Queue::Use use(queue);
+    cuda::OutsideCapture outside;
     auto result = std::make_unique<InstantiatedGraph>(queue);
     // The default stream cannot be captured, and the caller's is not ours to capture.
-    Owned<cuda::Stream, &cuda::Api::cuStreamDestroy_v2, false> capture(queue);
-    Owned<cuda::Graph, &cuda::Api::cuGraphDestroy, false> graph(queue);
+    Owned<cuda::Stream, &cuda::Api::cuStreamDestroy_v2> capture(queue.context);
+    Owned<cuda::Graph, &cuda::Api::cuGraphDestroy> graph(queue.context);
     check(cu.cuStreamCreate(&capture.handle, cuda::kStreamNonBlocking), "create a stream");
     check(cu.cuStreamBeginCapture_v2(capture.handle, cuda::kCaptureRelaxed), "record a graph");
 
     cuda::Stream usual = std::exchange(queue.stream, capture.handle);
+    queue.isOwnCapture = true;
     auto endCapture = [&] {
+      queue.isOwnCapture = false;
       queue.stream = usual;
       return cu.cuStreamEndCapture(capture.handle, &graph.handle);
     };
@@ -419,29 +314,39 @@ public:
       throw;
     }
     check(endCapture(), "record a graph");
-    check(cu.cuGraphInstantiateWithFlags(&result->graph.handle, graph.handle, 0), "build a graph");
+    check(cu.cuGraphInstantiateWithFlags(&result->graph.handle(), graph.handle, 0),
+          "build a graph");
     return result;
   }
 
-  void replay(Recording &recording, std::span<const Command>) override {
-    ContextScope scope(queue.context);
-    check(cu.cuGraphLaunch(static_cast<InstantiatedGraph &>(recording).graph.handle, queue.stream),
-          "launch a graph");
+  void replay(Recording &recording, std::span<const Command> commands) override {
+    Queue::Use use(queue);
+    // The caller's graph must learn what each step uses.
+    if (queue.isCapturing())
+      return Driver::replay(recording, commands);
+    check(
+        cu.cuGraphLaunch(static_cast<InstantiatedGraph &>(recording).graph.handle(), queue.stream),
+        "launch a graph");
   }
 
   bool canBorrow() const override { return true; }
 
   void setStream(void *handle) override {
-    auto next = static_cast<cuda::Stream>(handle);
-    if (next == queue.stream)
-      return;
-    ContextScope scope(queue.context);
-    // An event cannot cross into or out of a graph that the caller is capturing.
-    if (!isCapturing(next) && !isCapturing(queue.stream)) {
-      check(cu.cuEventRecord(handOver.handle, queue.stream), "leave a stream");
-      check(cu.cuStreamWaitEvent(next, handOver.handle, 0), "use the given stream");
-    }
-    queue.stream = next;
+    bool isLegacy = reinterpret_cast<std::uintptr_t>(handle) == cuda::kLegacyStream;
+    queue.moveTo(isLegacy ? nullptr : static_cast<cuda::Stream>(handle));
+  }
+
+  bool isCapturing() override {
+    if (!queue.stream)
+      return false;
+    cuda::ContextScope scope(*queue.context);
+    return queue.isCapturing();
+  }
+
+  std::unique_ptr<Memory> allocateForCapture(std::uint64_t bytes) override {
+    Queue::Use use(queue);
+    std::shared_ptr<cuda::Capture> capture = queue.capture();
+    return capture ? pool.takeScratch(capture, bytes) : allocate(bytes);
   }
 
 private:
@@ -451,14 +356,22 @@ private:
     check(cu.cuOccupancyMaxActiveBlocksPerMultiprocessor(
               &each, loaded.function, static_cast<int>(loaded.threads), loaded.dynamicSharedBytes),
           "query a kernel");
-    check(cu.cuDeviceGetAttribute(&multiprocessors, cuda::kMultiprocessors, queue.device),
+    check(cu.cuDeviceGetAttribute(&multiprocessors, cuda::kMultiprocessors, queue.context->device),
           "query the device");
     return std::max(each, 1) * multiprocessors;
   }
 
-  bool isCapturing(cuda::Stream stream) const {
-    int status = 0;
-    return stream && cu.cuStreamIsCapturing(stream, &status) == cuda::kSuccess && status != 0;
+  /// A copy to or from the host waits for the stream inside CUDA, where nothing can interrupt it.
+  void prepareTransfer(const char *action) {
+    queue.refuseInCapture(action);
+    if (thisThread().canBeInterrupted)
+      queue.finish();
+  }
+
+  /// Not interrupted, since the copy uses the caller's memory until it ends.
+  void finishTransfer() {
+    cuda::OutsideCapture outside;
+    check(cu.cuStreamSynchronize(queue.stream), "finish its work");
   }
 
   cuda::Module loadModule(const Signature &signature, const std::string &ptx) const {
@@ -470,17 +383,16 @@ private:
     // Results from 200 to 299 are about the code; others are about the device.
     if (result / 100 == 2)
       fail(KC_ERROR_UNSUPPORTED, "cuda refused the code of '{}': {}{}{}",
-           {signature.instance, describeResult(cu, result), *log ? "\n" : "", log});
+           {signature.instance, cuda::describeResult(result), *log ? "\n" : "", log});
     check(result, "load a kernel");
     return module;
   }
 
   const cuda::Api &cu = api();
   Queue queue;
-  MemoryPool pool{queue};
-  OwnedEvent start{queue};
-  OwnedEvent stop{queue};
-  OwnedEvent handOver{queue};
+  cuda::MemoryPool pool{queue};
+  OwnedEvent start{queue.context};
+  OwnedEvent stop{queue.context};
 };
 
 std::vector<DeviceInfo> list() {

@@ -19,8 +19,13 @@ using Stream = struct StreamHandle *;
 using Event = struct EventHandle *;
 using Graph = struct GraphHandle *;
 using GraphExec = struct GraphExecHandle *;
+using UserObject = struct UserObjectHandle *;
 
-constexpr Result kSuccess = 0, kOutOfMemory = 2, kLaunchOutOfResources = 701;
+constexpr Result kSuccess = 0, kOutOfMemory = 2, kNotReady = 600, kLaunchOutOfResources = 701,
+                 kCaptureImplicit = 906;
+
+/// Handles of streams that every program has. Null is the legacy one too.
+constexpr std::uintptr_t kLegacyStream = 1, kPerThreadStream = 2;
 
 // CUdevice_attribute
 constexpr int kMaxThreadsPerBlock = 1, kMaxGridDimX = 5, kMaxSharedPerBlock = 8,
@@ -53,7 +58,8 @@ struct alignas(64) TensorMapBytes {
 };
 
 constexpr unsigned kStreamNonBlocking = 1, kEventWithoutTiming = 2;
-constexpr int kCaptureRelaxed = 2;
+constexpr unsigned kUserObjectNoDestructorSync = 1, kUserObjectMove = 1;
+constexpr int kCaptureRelaxed = 2, kNotCapturing = 0;
 
 #define KC_CUDA_FUNCTIONS(X)                                                                       \
   X(cuInit, unsigned)                                                                              \
@@ -87,7 +93,11 @@ constexpr int kCaptureRelaxed = 2;
   X(cuStreamDestroy_v2, Stream)                                                                    \
   X(cuStreamSynchronize, Stream)                                                                   \
   X(cuStreamWaitEvent, Stream, Event, unsigned)                                                    \
-  X(cuStreamIsCapturing, Stream, int *)                                                            \
+  X(cuStreamQuery, Stream)                                                                         \
+  X(cuStreamGetCaptureInfo_v2, Stream, int *, std::uint64_t *, Graph *, void *, std::size_t *)     \
+  X(cuThreadExchangeStreamCaptureMode, int *)                                                      \
+  X(cuUserObjectCreate, UserObject *, void *, void (*)(void *), unsigned, unsigned)                \
+  X(cuGraphRetainUserObject, Graph, UserObject, unsigned, unsigned)                                \
   X(cuStreamBeginCapture_v2, Stream, int)                                                          \
   X(cuStreamEndCapture, Stream, Graph *)                                                           \
   X(cuEventCreate, Event *, unsigned)                                                              \

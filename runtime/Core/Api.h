@@ -3,6 +3,7 @@
 #pragma once
 
 #include "Support.h"
+#include "kernelc/Core/Interrupt.h"
 #include "kernelc/Core/Options.h"
 
 struct kc_options : kernelc::Options {};
@@ -15,6 +16,7 @@ kc_status reportCurrentException() noexcept;
 /// No exception may cross into C.
 template <class Body>
 kc_status guard(Body body) noexcept {
+  thisThread().isInterrupted.store(false, std::memory_order_relaxed);
   try {
     body();
     return KC_OK;

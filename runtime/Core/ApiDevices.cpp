@@ -1,4 +1,4 @@
-// The C API: devices, buffers and graphs.
+// The C API: devices, buffers, graphs, and interrupting work on them.
 
 #include "Api.h"
 #include "Buffer.h"
@@ -42,6 +42,15 @@ void checkHostData(const View &view, const void *data, std::uint64_t bytes) {
 
 } // namespace
 
+kc_thread *kc_thread_current() {
+  kc_thread &thread = thisThread();
+  if (!std::exchange(thread.canBeInterrupted, true))
+    thread.id = pthread_self();
+  return &thread;
+}
+
+void kc_thread_interrupt(kc_thread *thread) { thread->interrupt(); }
+
 kc_status kc_device_list(void (*visit)(const kc_device_info *, void *), void *user) {
   return guard([&] { listDevices(KC_REQUIRED(visit), user); });
 }
@@ -56,7 +65,7 @@ kc_status kc_device_open(const char *name, const kc_options *options, kc_device 
 void kc_device_retain(kc_device *device) { device->retain(); }
 
 void kc_device_release(kc_device *device) {
-  if (device)
+  if (device && !device->mutex.isLostToFork())
     device->release();
 }
 
@@ -118,7 +127,7 @@ kc_status kc_buffer_view(const kc_buffer *buffer, const kc_type *type, kc_buffer
 void kc_buffer_retain(kc_buffer *buffer) { buffer->retain(); }
 
 void kc_buffer_release(kc_buffer *buffer) {
-  if (buffer)
+  if (buffer && !buffer->device().mutex.isLostToFork())
     buffer->release();
 }
 
@@ -192,6 +201,6 @@ kc_status kc_graph_launch(kc_graph *graph) {
 void kc_graph_retain(kc_graph *graph) { graph->retain(); }
 
 void kc_graph_release(kc_graph *graph) {
-  if (graph)
+  if (graph && !graph->device->mutex.isLostToFork())
     graph->release();
 }

@@ -2,6 +2,7 @@
 
 #include "Graph.h"
 #include "Support.h"
+#include "kernelc/Core/Interrupt.h"
 
 #include <algorithm>
 #include <cstring>
@@ -106,11 +107,14 @@ Allocation::~Allocation() {
   if (owned || release) {
     std::scoped_lock lock(device->mutex);
     owned.reset();
+    // The caller is about to free the memory, so this wait must not be cut short.
+    bool couldBeInterrupted = std::exchange(thisThread().canBeInterrupted, false);
     try {
       if (release)
         device->driver->finish();
     } catch (const std::exception &) { // NOLINT(bugprone-empty-catch): a lost device stays lost.
     }
+    thisThread().canBeInterrupted = couldBeInterrupted;
   }
   // Outside the lock, as the caller may take locks of its own.
   if (release)

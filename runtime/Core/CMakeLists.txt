@@ -7,6 +7,7 @@ add_library(KernelcCore STATIC
   Driver.cpp
   Elements.cpp
   Expression.cpp
+  Interrupt.cpp
   Json.cpp
   Support.cpp
   System.cpp

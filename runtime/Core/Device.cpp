@@ -37,8 +37,8 @@ DeviceDescription::DeviceDescription(std::string deviceName, const DeviceInfo &i
 }
 
 kc_device::kc_device(std::string name, std::unique_ptr<Driver> openDriver, Options openOptions)
-    : driver(hideFeatures(std::move(openDriver), openOptions)), options(std::move(openOptions)),
-      description(std::move(name), driver->info) {}
+    : mutex(openDriver->survivesFork()), driver(hideFeatures(std::move(openDriver), openOptions)),
+      options(std::move(openOptions)), description(std::move(name), driver->info) {}
 
 kc_device::~kc_device() = default;
 
@@ -75,6 +75,7 @@ const std::shared_ptr<LoadedCode> &kc_device::codeFor(const Kernel &kernel,
     if (specialization == launch)
       return code;
 
+  ForkBarrier compiling;
   auto code = std::make_shared<LoadedCode>();
   code->signature = kernel.instance->signature;
   code->variant = kernel.instance->variantFor(driver->info.capabilities, launch);

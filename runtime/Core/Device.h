@@ -4,6 +4,7 @@
 
 #include "Counted.h"
 #include "Expression.h"
+#include "Fork.h"
 #include "kernelc/Core/Driver.h"
 
 #include <map>
@@ -86,8 +87,8 @@ struct kc_device : kernelc::Counted<kc_device> {
     return recordings.empty() || isRehearsing ? nullptr : findRecording();
   }
 
-  /// Guards everything below. Recursive, since freeing memory takes it too.
-  std::recursive_mutex mutex;
+  /// Guards everything below.
+  kernelc::DeviceMutex mutex;
   const std::unique_ptr<kernelc::Driver> driver;
   const kernelc::Options options;
   const kernelc::DeviceDescription description;

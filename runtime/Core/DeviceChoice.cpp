@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <climits>
 
 namespace kernelc {
 namespace {
@@ -23,11 +24,65 @@ std::string deviceName(const DriverFactory &driver, unsigned index) {
   return index ? format("{}:{}", {driver.name, index}) : driver.name;
 }
 
+/// A vendor's library starts threads, or opens the hardware, once for the process. A forked child
+/// gets the library's memory without those, and its first call may wait for them for ever.
+class VendorLibrary {
+public:
+  /// Null for a driver that has none.
+  static VendorLibrary *of(const DriverFactory &driver) {
+    static constinit VendorLibrary cuda, vulkan, opencl;
+    if (&driver == &kCUDADriver)
+      return &cuda;
+    if (&driver == &kVulkanDriver)
+      return &vulkan;
+    return &driver == &kOpenCLDriver ? &opencl : nullptr;
+  }
+
+  void refuseInChild() const {
+    if (unsigned forks = forksAtStart; forks != kNotStarted && forks != forkCount())
+      fail(KC_ERROR_NO_DEVICE, "its driver was started before a fork, and works only in the "
+                               "parent; start this process with spawn instead");
+  }
+
+  void noteStart() { forksAtStart = forkCount(); }
+
+private:
+  static constexpr unsigned kNotStarted = UINT_MAX;
+
+  std::atomic<unsigned> forksAtStart = kNotStarted;
+};
+
+/// Calls one of a driver's two entry points.
+template <class Call>
+auto enter(const DriverFactory &driver, Call call) {
+  ForkBarrier starting;
+  VendorLibrary *library = VendorLibrary::of(driver);
+  if (library)
+    library->refuseInChild();
+  auto result = call();
+  if (library)
+    library->noteStart();
+  return result;
+}
+
+std::vector<DeviceInfo> list(const DriverFactory &driver) { return enter(driver, driver.list); }
+
+std::unique_ptr<Driver> openDriver(const DriverFactory &driver, unsigned index,
+                                   const Options &options) {
+  try {
+    return enter(driver, [&] { return driver.open(index, options); });
+  } catch (const Error &) {
+    // The library may have started all the same, and if so it can list its devices.
+    if (VendorLibrary::of(driver))
+      list(driver);
+    throw;
+  }
+}
+
 Device *open(const DriverFactory &driver, unsigned index, const Options &options) {
   std::string name = deviceName(driver, index);
   try {
-    std::unique_ptr<Driver> opened = driver.open(index, options);
-    return new Device(name, std::move(opened), options);
+    return new Device(name, openDriver(driver, index, options), options);
   } catch (const Error &error) {
     if (error.status != KC_ERROR_NO_DEVICE)
       throw;
@@ -83,7 +138,7 @@ private:
   Device *tryDriver(const DriverFactory &driver) {
     std::vector<DeviceInfo> devices;
     try {
-      devices = driver.list();
+      devices = list(driver);
     } catch (const Error &error) {
       reasons += format("\n  {}: {}", {driver.name, error.what()});
     }
@@ -139,7 +194,7 @@ void listDevices(void (*visit)(const kc_device_info *, void *), void *user) {
   for (const DriverFactory *driver : allDrivers()) {
     std::vector<DeviceInfo> devices;
     try {
-      devices = driver->list();
+      devices = list(*driver);
     } catch (const Error &error) {
       kc_device_info absent{driver->name, "", error.what(), "", "", ""};
       visit(&absent, user);

@@ -10,15 +10,18 @@ namespace kernelc {
 namespace {
 
 /// The scratch buffers of one launch. The queue is in order, so the next launch can have their
-/// memory as soon as this one is queued. A graph keeps its own.
+/// memory as soon as this one is queued. A graph runs at other times, so it keeps its own, whether
+/// it is ours or one that the caller is capturing.
 class ScratchBuffers {
 public:
-  ScratchBuffers(Device &device, bool isRecorded) : device(device), isRecorded(isRecorded) {}
+  ScratchBuffers(Device &device, bool isRecorded)
+      : device(device), isRecorded(isRecorded),
+        isCaptured(!isRecorded && device.driver->isCapturing()) {}
   ScratchBuffers(const ScratchBuffers &) = delete;
   ScratchBuffers &operator=(const ScratchBuffers &) = delete;
 
   ~ScratchBuffers() {
-    if (isRecorded)
+    if (isRecorded || isCaptured)
       return;
     for (std::size_t i = 0; i < buffers.size(); ++i)
       device.spareMemory.emplace(sizes[i], buffers[i].allocation->takeMemory());
@@ -26,6 +29,12 @@ public:
 
   const Buffer &add(const kc_type *type, std::uint64_t length) {
     std::uint64_t bytes = divideUp(length * type->bits, 8);
+    if (isCaptured) {
+      std::unique_ptr<Memory> memory =
+          device.driver->allocateForCapture(roundUp(std::max<std::uint64_t>(bytes, 1), 16));
+      return buffers.emplace_back(
+          View{std::make_shared<Allocation>(device, std::move(memory)), 0, length, type});
+    }
     auto &spare = device.spareMemory;
     auto found = spare.lower_bound(bytes);
     if (isRecorded || found == spare.end()) {
@@ -46,6 +55,7 @@ public:
 private:
   Device &device;
   bool isRecorded;
+  bool isCaptured;
   std::deque<Buffer> buffers;
   std::vector<std::uint64_t> sizes;
 };

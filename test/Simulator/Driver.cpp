@@ -1,23 +1,21 @@
 // A stand-in for libcuda.so.1, whose one device is a simulated sm_90. Every call finishes before it
-// returns, and only one thread may call. docs/internals/tiles.md says what it can show.
+// returns, and calls take turns. docs/internals/tiles.md says what it can show.
 
+#include "Api.h"
 #include "Memory.h"
+#include "Streams.h"
 
 #include <algorithm>
 #include <cstring>
+#include <memory>
 
 using namespace simulator;
 
 namespace {
 
-using Result = int;
-using Pointer = std::uint64_t;
-
-constexpr Result kInvalidValue = 1, kInvalidPtx = 218, kLaunchFailed = 719, kNotSupported = 801;
-
 struct LaunchConfig {
   unsigned blocks[3], threads[3], sharedBytes;
-  void *stream;
+  StreamHandle stream;
   /// The only one is the size of a cluster.
   const struct {
     alignas(8) unsigned id;
@@ -25,37 +23,45 @@ struct LaunchConfig {
   } *attribute;
 };
 
-std::string lastFault;
-
-template <class Action>
-Result attempt(Result failure, Action action) {
-  try {
-    action();
-    return 0;
-  } catch (const std::exception &fault) {
-    lastFault = fault.what();
-    return failure;
-  }
-}
-
-template <class T>
-Result give(T *place, std::type_identity_t<T> value) {
-  *place = value;
-  return 0;
-}
-
-Result copy(void *to, const void *from, std::size_t bytes) {
-  std::memmove(to, from, bytes);
-  return 0;
-}
-
-template <class T>
-Result fill(Pointer address, T value, std::size_t count) {
-  std::fill_n(reinterpret_cast<T *>(address), count, value);
-  return 0;
-}
-
 void *hostPointer(Pointer address) { return reinterpret_cast<void *>(address); }
+
+Result copy(StreamHandle stream, void *to, const void *from, std::size_t bytes) {
+  return attempt(kInvalidValue, [&] {
+    enqueue(stream, {reinterpret_cast<Pointer>(to), reinterpret_cast<Pointer>(from)},
+            [=] { std::memmove(to, from, bytes); });
+  });
+}
+
+template <class T>
+Result fill(StreamHandle stream, Pointer address, T value, std::size_t count) {
+  return attempt(kInvalidValue, [&] {
+    enqueue(stream, {address}, [=] { std::fill_n(reinterpret_cast<T *>(address), count, value); });
+  });
+}
+
+using Module = std::shared_ptr<const Kernel>;
+
+/// A graph keeps a copy of the parameters, but not the module.
+void launch(StreamHandle stream, const Module &module, Kernel::Launch shape) {
+  std::vector<std::string> values;
+  std::vector<Pointer> addresses;
+  for (const Program::Parameter &parameter : module->program.parameters) {
+    const char *value = static_cast<const char *>(shape.parameters[values.size()]);
+    values.emplace_back(value, parameter.bytes);
+    if (parameter.bytes == sizeof(Pointer))
+      std::memcpy(&addresses.emplace_back(), value, sizeof(Pointer));
+  }
+  enqueue(stream, addresses, [=, code = std::weak_ptr(module)]() mutable {
+    if (code.expired())
+      throw Fault("a graph launches a kernel whose module has been unloaded");
+    std::vector<void *> parameters;
+    parameters.reserve(values.size());
+    for (std::string &value : values)
+      parameters.push_back(value.data());
+    shape.parameters = parameters.data();
+    code.lock()->run(shape);
+  });
+}
 
 } // namespace
 
@@ -64,10 +70,6 @@ extern "C" {
 
 #define NOTHING_TO_DO(name)                                                                        \
   Result name() { return 0; }
-#define UNSUPPORTED(name)                                                                          \
-  Result name() {                                                                                  \
-    return attempt(kNotSupported, [] { throw Fault("the simulator has no " #name); });             \
-  }
 NOTHING_TO_DO(cuInit)
 NOTHING_TO_DO(cuDevicePrimaryCtxRetain)
 NOTHING_TO_DO(cuDevicePrimaryCtxRelease_v2)
@@ -75,22 +77,6 @@ NOTHING_TO_DO(cuCtxGetCurrent)
 NOTHING_TO_DO(cuCtxPushCurrent_v2)
 NOTHING_TO_DO(cuCtxPopCurrent_v2)
 NOTHING_TO_DO(cuFuncSetAttribute)
-NOTHING_TO_DO(cuStreamSynchronize)
-NOTHING_TO_DO(cuEventCreate)
-NOTHING_TO_DO(cuEventDestroy_v2)
-UNSUPPORTED(cuEventRecord)
-UNSUPPORTED(cuEventSynchronize)
-UNSUPPORTED(cuEventElapsedTime)
-UNSUPPORTED(cuStreamCreate)
-UNSUPPORTED(cuStreamDestroy_v2)
-UNSUPPORTED(cuStreamWaitEvent)
-UNSUPPORTED(cuStreamIsCapturing)
-UNSUPPORTED(cuStreamBeginCapture_v2)
-UNSUPPORTED(cuStreamEndCapture)
-UNSUPPORTED(cuGraphInstantiateWithFlags)
-UNSUPPORTED(cuGraphLaunch)
-UNSUPPORTED(cuGraphDestroy)
-UNSUPPORTED(cuGraphExecDestroy)
 
 Result cuGetErrorName(Result, const char **name) { return give(name, "simulated"); }
 Result cuGetErrorString(Result, const char **text) { return give(text, lastFault.c_str()); }
@@ -115,39 +101,50 @@ Result cuFuncGetAttribute(int *maxThreads) { return give(maxThreads, 1024); }
 Result cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks) { return give(blocks, 1); }
 Result cuOccupancyMaxActiveClusters(int *clusters) { return give(clusters, 1); }
 
-Result cuMemAlloc_v2(Pointer *address, std::size_t bytes) { return give(address, allocate(bytes)); }
+Result cuMemAlloc_v2(Pointer *address, std::size_t bytes) {
+  return attempt(kInvalidValue, [&] {
+    refuseDuringCapture("cuMemAlloc");
+    *address = allocate(bytes);
+    watchMemory(*address, bytes);
+  });
+}
 
 Result cuMemFree_v2(Pointer address) {
-  release(address);
-  return 0;
+  return attempt(kInvalidValue, [&] {
+    refuseDuringCapture("cuMemFree");
+    forgetMemory(address);
+    release(address);
+  });
 }
 
-Result cuMemcpyHtoDAsync_v2(Pointer to, const void *from, std::size_t bytes) {
-  return copy(hostPointer(to), from, bytes);
+Result cuMemcpyHtoDAsync_v2(Pointer to, const void *from, std::size_t bytes, StreamHandle stream) {
+  return copy(stream, hostPointer(to), from, bytes);
 }
-Result cuMemcpyDtoHAsync_v2(void *to, Pointer from, std::size_t bytes) {
-  return copy(to, hostPointer(from), bytes);
+Result cuMemcpyDtoHAsync_v2(void *to, Pointer from, std::size_t bytes, StreamHandle stream) {
+  return copy(stream, to, hostPointer(from), bytes);
 }
-Result cuMemcpyDtoDAsync_v2(Pointer to, Pointer from, std::size_t bytes) {
-  return copy(hostPointer(to), hostPointer(from), bytes);
+Result cuMemcpyDtoDAsync_v2(Pointer to, Pointer from, std::size_t bytes, StreamHandle stream) {
+  return copy(stream, hostPointer(to), hostPointer(from), bytes);
 }
-Result cuMemsetD8Async(Pointer to, std::uint8_t value, std::size_t count) {
-  return fill(to, value, count);
+Result cuMemsetD8Async(Pointer to, std::uint8_t value, std::size_t count, StreamHandle stream) {
+  return fill(stream, to, value, count);
 }
-Result cuMemsetD32Async(Pointer to, std::uint32_t value, std::size_t count) {
-  return fill(to, value, count);
-}
-
-Result cuModuleLoadDataEx(Kernel **module, const char *text) {
-  return attempt(kInvalidPtx, [&] { *module = new Kernel(text); });
+Result cuMemsetD32Async(Pointer to, std::uint32_t value, std::size_t count, StreamHandle stream) {
+  return fill(stream, to, value, count);
 }
 
-Result cuModuleUnload(Kernel *module) {
-  delete module;
-  return 0;
+Result cuModuleLoadDataEx(Module **module, const char *text) {
+  return attempt(kInvalidPtx, [&] { *module = new Module(std::make_shared<Kernel>(text)); });
 }
 
-Result cuModuleGetFunction(Kernel **function, Kernel *module) { return give(function, module); }
+Result cuModuleUnload(Module *module) {
+  return attempt(kInvalidValue, [&] {
+    refuseDuringCapture("cuModuleUnload");
+    delete module;
+  });
+}
+
+Result cuModuleGetFunction(Module **function, Module *module) { return give(function, module); }
 
 Result cuTensorMapEncodeTiled(TensorMap *map, int type, unsigned rank, Pointer address,
                               const std::uint64_t *sizes, const std::uint64_t *strides,
@@ -162,20 +159,21 @@ Result cuTensorMapEncodeTiled(TensorMap *map, int type, unsigned rank, Pointer a
   });
 }
 
-Result cuLaunchKernel(const Kernel *kernel, unsigned x, unsigned y, unsigned z, unsigned threads,
-                      unsigned threadsY, unsigned threadsZ, unsigned sharedBytes, void *,
-                      void **parameters) {
+Result cuLaunchKernel(const Module *kernel, unsigned x, unsigned y, unsigned z, unsigned threads,
+                      unsigned threadsY, unsigned threadsZ, unsigned sharedBytes,
+                      StreamHandle stream, void **parameters) {
   return attempt(kLaunchFailed, [&] {
     if (threadsY * threadsZ != 1)
       throw Fault("the simulator's blocks have one dimension");
-    kernel->run({{x, y, z}, 1, threads, sharedBytes, parameters});
+    launch(stream, *kernel, {{x, y, z}, 1, threads, sharedBytes, parameters});
   });
 }
 
-Result cuLaunchKernelEx(const LaunchConfig *config, const Kernel *kernel, void **parameters) {
+Result cuLaunchKernelEx(const LaunchConfig *config, const Module *kernel, void **parameters) {
   return attempt(kLaunchFailed, [&] {
-    kernel->run({std::to_array(config->blocks), config->attribute->size[0], config->threads[0],
-                 config->sharedBytes, parameters});
+    launch(config->stream, *kernel,
+           {std::to_array(config->blocks), config->attribute->size[0], config->threads[0],
+            config->sharedBytes, parameters});
   });
 }
 }
