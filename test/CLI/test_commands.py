@@ -181,6 +181,42 @@ def test_verify_tolerates_math_functions_and_atomic_sums_in_mode_precise(cli, wr
     assert "within tolerance 1e-05" in cli("verify", name, "--device=cpu", "x=1", "y=0").stdout
 
 
+OFF_BY_ONE = """
+@fp(MODE) fn work(v: u32) -> u32 { return WORK; }
+kernel part(y: []mut u32) {
+  let i = global_id(0);
+  y[i] = work(i) + u32(has(simd) && i == 7);
+  if false { print("kc.math add (f32"); }
+}
+recipe inner(y: []mut u32) { part(y); }
+recipe outer(y: []mut u32) { inner(y); }
+"""
+
+
+@pytest.mark.parametrize("kernel", ["part", "outer"])
+@pytest.mark.parametrize(
+    ("mode", "work", "status"),
+    [
+        ("precise", "v * 3", 1),
+        ("exact", "u32(exp2(f32(v % 4)))", 1),
+        ("precise", "u32(f32(v) * 3)", 1),
+        ("precise", "u32(exp2(f32(v % 4)))", 0),
+        ("fast", "u32(f32(v) * 3)", 0),
+    ],
+)
+def test_verify_excuses_integers_only_where_floats_may_round_otherwise(
+    cli, write, kernel, mode, work, status
+):
+    name = write(OFF_BY_ONE.replace("MODE", mode).replace("WORK", work))
+    result = cli("verify", name, "--kernel", kernel, "--device=cpu", "y=zeros:999", status=status)
+    assert ("bits must be equal" if status else "1 integers differ") in result.stdout
+
+
+def test_verify_refuses_a_bundle(cli):
+    cli("compile", QUANTIZE, "--target=cpu", "--instance=quantize<f32,f8e4m3>", "-o", "q.kcb")
+    assert "has no ref code" in cli("verify", "q.kcb", *ARGUMENTS, status=3).stderr
+
+
 def test_bench(cli):
     arguments = [QUANTIZE, "--device", "cpu", "x=f32:random:1000", "y=bf16:zeros:1000", "scale=1"]
     (row,) = json.loads(cli("bench", "--json", *arguments).stdout)

@@ -23,6 +23,10 @@ kernel halves(x: []mut bf16) {}
 kernel quads(x: []mut f32x4) {}
 kernel pairs<T>(x: []mut vec<T, 2>) {}
 kernel blocks(x: []mut Block) {}
+struct Point { x: f32, y: f32 }
+struct Path { id: u8, points: [2]Point }
+kernel points(x: []mut Point) {}
+kernel paths(x: []mut Path) {}
 kernel two(x: []mut u8, y: []mut f64) {}
 @grid(1) kernel forever(x: []mut u32) { print("started"); while x[0] == 0 { x[1] += 1; } }
 """
@@ -79,6 +83,31 @@ def test_untyped_npy_takes_the_kernels_type_or_asks(run):
     assert "V2" in run("keep", "x=f32:in.npy", status=1).stderr
 
 
+@pytest.mark.parametrize(
+    ("written", "wanted"),
+    [
+        (ml_dtypes.float8_e5m2, "f8e4m3"),
+        (ml_dtypes.float8_e5m2, "f4e2m1"),
+        (ml_dtypes.float8_e5m2, "vec<f8e8m0,2>"),
+        (ml_dtypes.float8_e4m3fn, "f8e5m2"),
+        (ml_dtypes.float8_e4m3fn, "u8"),
+        (ml_dtypes.int4, "i8"),
+        (ml_dtypes.bfloat16, "f16"),
+        (ml_dtypes.bfloat16, "u8x2"),
+    ],
+)
+def test_a_narrow_npy_is_not_taken_for_a_type_that_numpy_writes_otherwise(run, written, wanted):
+    np.save("in.npy", np.zeros(4, written))
+    assert "in.npy: the file" in run("keep", "-D", f"T={wanted}", "x=in.npy", status=1).stderr
+
+
+def test_only_f8e5m2_is_written_as_f1(run):
+    np.save("in.npy", np.array([1.5, 57344], ml_dtypes.float8_e5m2))
+    assert run("keep", "x=in.npy", "--save", "x=out.npy").stdout == ""
+    assert run("keep", "x=f8e5m2:out.npy").stdout == "x: f8e5m2[2] = [1.5, 57344]\n"
+    assert "holds f8e5m2" in run("keep", "x=f8e4m3:in.npy", status=1).stderr
+
+
 def test_typed_files_are_never_reinterpreted(run):
     np.save("in.npy", np.zeros(4, np.float16))
     assert "holds f16, but the type must be bf16" in run("halves", "x=in.npy", status=1).stderr
@@ -93,7 +122,7 @@ def test_vectors_from_lanes_and_from_raw_bytes(run):
     run("quads", "x=in.npy", "--save", "x=out.npy")
     assert_bits(np.load("out.npy"), x.reshape(2, 3, 4))
     assert run("pairs", "x=in.npy").stdout.startswith("x: f32x2[2x6] = [[0, 1], [2, 3], ...")
-    assert run("keep", "-D", "T=f32x8", "x=in.npy").stdout.startswith("x: f32x8[3]")
+    assert run("keep", "-D", "T=f32x4", "x=in.npy").stdout.startswith("x: f32x4[2x3]")
     assert run("quads", "x=in.bin").stdout.startswith("x: f32x4[6] = [[0, 1, 2, 3], ")
     np.save("in.npy", x[:7])
     assert "7 values are no multiple of the 4" in run("quads", "x=in.npy", status=1).stderr
@@ -108,6 +137,66 @@ def test_structs_from_records_and_from_raw_bytes(run):
         assert (np.load("out.npy") == x).all()
     x.view(np.uint8)[:20].tofile("in.bin")
     assert "20 bytes are no multiple of the 12" in run("blocks", "x=in.bin", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("shape", "wanted", "shown"),
+    [
+        ((4, 3), "f32x4", None),
+        ((8, 1), "f32x4", None),
+        ((2, 2, 2), "f32x4", None),
+        ((4, 3, 2), "[2][3]f32", None),
+        ((4, 2, 3), "[2][3]f32", "[4]"),
+        ((4, 6), "[2][3]f32", "[4]"),
+        ((3, 4), "f32x4", "[3]"),
+    ],
+)
+def test_an_element_never_straddles_two_rows(run, tmp_path, shape, wanted, shown):
+    x = np.zeros(shape, np.float32)
+    np.save("in.npy", x)
+    (tmp_path / "in.safetensors").write_bytes(
+        tensor_with(x.tobytes(), shape=shape, data_offsets=[0, x.nbytes])
+    )
+    for source in ("in.npy", "in.safetensors"):
+        result = run("keep", "-D", f"T={wanted}", f"x={source}", status=0 if shown else 1)
+        assert (f"{wanted}{shown} =" if shown else "rows of") in result.stdout + result.stderr
+
+
+def test_the_fields_of_records_are_found_by_name(run):
+    np.save("in.npy", np.array([(1, 2)], [("y", "f4"), ("x", "f4")]))
+    assert run("points", "x=in.npy").stdout == "x: Point[1] = [{x: 2, y: 1}]\n"
+
+    # Nested, big-endian, and with no padding.
+    dtype = [("points", [("y", ">f4"), ("x", "f4")], 2), ("id", "u1")]
+    x = np.array([([(1, 2), (3, 4)], 5), ([(6, 7), (8, 9)], 10)], dtype)
+    np.save("in.npy", x)
+    run("paths", "x=in.npy", "--save", "x=out.npy")
+    y = np.load("out.npy")
+    assert y["id"].tolist() == [5, 10]
+    assert y["points"].tolist() == [[(2, 1), (4, 3)], [(7, 6), (9, 8)]]
+
+
+def test_records_with_other_names_go_by_position_unless_a_name_objects(run):
+    np.save("in.npy", np.array([(1, 2)], "f4,f4"))
+    assert run("points", "x=in.npy").stdout == "x: Point[1] = [{x: 1, y: 2}]\n"
+    for names in ("yz", "xyz", "x"):
+        np.save("in.npy", np.zeros(2, [(name, "f4") for name in names]))
+        message = run("points", "x=in.npy", status=1).stderr
+        assert f"fields ({', '.join(names)}), and the struct has (x, y)" in message
+    np.save("in.npy", np.zeros(2, [("y", "i4"), ("x", "f4")]))
+    assert "the type must be Point" in run("points", "x=in.npy", status=1).stderr
+    np.save("in.npy", np.zeros(2, [("id", "u1"), ("points", "f4,f4", 3)]))
+    assert "field 'points' does not have the shape" in run("paths", "x=in.npy", status=1).stderr
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.uint4, BLOCK], ids=["u4", "Block"])
+def test_large_arrays_of_awkward_sizes_cross_in_pieces(run, rng, dtype):
+    count = 9_000_001 // np.dtype(dtype).itemsize
+    x = rng.integers(0, 16, count * np.dtype(dtype).itemsize, np.uint8).view(dtype)
+    np.save("in.npy", x)
+    kernel, source = ("blocks", "in.npy") if dtype is BLOCK else ("keep", "u4:in.npy")
+    run(kernel, f"x={source}", "--grid=1", "--save", "x=out.npy")
+    assert np.load("out.npy", mmap_mode="r").tobytes() == x.tobytes()
 
 
 def test_raw_4_bit_values_are_packed(run, tmp_path):

@@ -1,6 +1,5 @@
 """`kernelc tune`: its search, the launches that use its result, and the stored format."""
 
-import hashlib
 import json
 import os
 import re
@@ -11,6 +10,7 @@ import numpy as np
 import pytest
 
 from harness import BUILD, ROOT, device_infos, kernelc
+from harness.tuning import digest, key_of, store
 
 pytestmark = pytest.mark.compiler
 
@@ -184,7 +184,7 @@ def test_verify_allows_for_a_tuned_order_of_sums(project):
     arguments = [f"x=1,{2**-24},{2**-24}", "y=0"]
     description, arch = (getattr(kernelc.Device("cpu").info, k) for k in ("description", "arch"))
     store(
-        project,
+        project.tuned,
         source=digest([SUM]),
         kernel="total",
         parameters=["f32", "f32"],
@@ -278,10 +278,77 @@ def test_a_winner_that_no_longer_compiles_falls_back(project, kernel):
         assert "does not use its tuned result for cpu" in result.stderr
 
 
-def test_a_failing_winner_is_not_run_again_with_the_defaults(project):
+def test_a_winner_that_fails_an_assertion_gives_way(project):
     project.tune(kernel="twice")
     project.edit(constants={"GROUP": "16"})
-    assert "main.kc:12:" in project.command("run", *LARGE, kernel="twice", status=1).stderr
+    result = project.command("run", "x=u32:zeros:16", "y=u32:zeros:16", "--remarks", kernel="twice")
+    assert result.stdout.splitlines()[:-1] == ["0 2", DEFAULTS]
+    assert "it fails an assertion at these sizes" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("biases", "flags", "advice"),
+    [("0,0.01", [], "0.005"), ("0,0.01", ["--fp=exact"], None), ("0,1", [], None)],
+)
+def test_a_candidate_that_is_wrong_by_a_rounding_names_a_tolerance(project, biases, flags, advice):
+    # The error is 0.01 of a value of 1, plus as much again for the median.
+    (project.folder / "main.kc").write_text(SUM)
+    arguments = ["--try", f"BIAS={biases}", "x=1", "y=0", "--json", *flags]
+    reason = json.loads(project.command("tune", *arguments, kernel="total").stdout)[2]["reason"]
+    assert re.findall(r"--tolerance (\S+) would pass", reason) == ([advice] if advice else [])
+    if advice:
+        result = project.command("tune", *arguments, "--tolerance", advice, kernel="total")
+        assert json.loads(result.stdout)[2]["status"] == "ok"
+
+
+def test_launches_hold_a_winner_to_the_tolerance_that_it_was_tuned_with(project):
+    (project.folder / "main.kc").write_text("""
+        kernel rough<WASTE: u32 = 200000>(y: []mut f32) {
+          var noise = bitcast<u32>(y[0]) | 1;
+          for j in 0..WASTE { noise = (noise ^ (noise >> 7)) * 0x9e3779b1; }
+          if noise != 0 { y[0] *= select(WASTE == 0, 2.03125, 2.0); }
+        }""")
+    project.command("tune", "--try", "WASTE=0", "--tolerance=0.02", "y=1", kernel="rough")
+    assert project.command("run", "y=1", kernel="rough").stdout == "y: f32[1] = [2.03125]\n"
+    project.edit(tolerance=0.001)
+    assert project.command("run", "y=1", kernel="rough").stdout == "y: f32[1] = [2]\n"
+
+
+EXACT_SUM = """
+FUNCTION fn add(a: f32, b: f32) -> f32 { return a + b; }
+KERNEL @grid(1) kernel total<WASTE: u32 = 200000>(x: []f32, y: []mut f32) {
+  var noise = len(x);
+  for j in 0..WASTE { noise = (noise ^ (noise >> 7)) * 0x9e3779b1; }
+  for j in 0..len(x) {
+    if noise != 0 { y[0] = add(y[0], x[select(WASTE == 0, len(x) - 1 - j, j)]); }
+  }
+}
+"""
+
+
+@pytest.mark.parametrize("place", ["KERNEL", "FUNCTION"])
+def test_no_winner_changes_an_exact_result(project, place):
+    source = re.sub("KERNEL|FUNCTION", "", EXACT_SUM.replace(place, "@fp(exact)"))
+    (project.folder / "main.kc").write_text(source)
+    options = {"kernel": "total", "device": "ref"}
+    result = project.command("tune", "--try", "WASTE=0", "x=zeros:3", "y=0", **options)
+    assert re.search("not remembered: .*exact.*; to use it, give -D WASTE=0", result.stderr)
+    assert not project.tuned.exists()
+
+    store(
+        project.tuned,
+        source=digest([source]),
+        kernel="total",
+        parameters=["f32", "f32"],
+        arguments={},
+        mode="exact" if place == "KERNEL" else "precise",
+        constants={"WASTE": "0"},
+    )
+    arguments = [f"x=1,{2**-24},{2**-24}", "y=0", "--remarks"]
+    result = project.command("run", *arguments, **options)
+    assert result.stdout == "y: f32[1] = [1]\n"
+    assert "computes in mode exact" in result.stderr
+    assert "1.0000001" in project.command("run", *arguments, "-D", "WASTE=0", **options).stdout
 
 
 def test_a_result_follows_the_text_of_the_source_and_not_its_place(project):
@@ -297,7 +364,7 @@ def test_a_result_follows_the_text_of_the_source_and_not_its_place(project):
 
 
 def test_every_way_to_a_standard_kernel_shares_its_result(project):
-    store(project, source="std", kernel="reduce_sum", constants={"REDUCE_ROWS": "8"})
+    store(project.tuned, source="std", kernel="reduce_sum", constants={"REDUCE_ROWS": "8"})
     (project.folder / "one.kc").write_text('// Sums.\nimport "std/reduce.kc";\n')
     (project.folder / "more.kc").write_text('import "std/reduce.kc"; const MINE = 1;')
     flags = ["x=u32:1,2,3", "out=0", "--remarks"]
@@ -371,39 +438,6 @@ def test_a_folder_that_anyone_may_write_is_not_trusted(project):
     project.tuned.chmod(0o777)
     assert project.used() == DEFAULTS
     assert "is not trusted" in project.tune(status=1).stderr
-
-
-def digest(strings):
-    parts = [b"%d:%s" % (len(text.encode()), text.encode()) for text in strings]
-    return hashlib.sha256(b"".join(parts)).hexdigest()
-
-
-def key_of(result):
-    """As docs/tuning.md defines it."""
-    strings = [result["source"], result["kernel"]]
-    strings += [str(len(result["parameters"])), *result["parameters"]]
-    strings.append(str(len(result["arguments"])))
-    for pair in sorted(result["arguments"].items()):
-        strings += pair
-    strings += [result[member] for member in ("mode", "target", "description", "arch")]
-    return digest([*strings, str(len(result["without"])), *sorted(result["without"])])
-
-
-def store(project, **members):
-    """Writes a result from the manual alone, by default for two buffers of u32 on ref."""
-    result = {
-        "version": 1,
-        "parameters": ["u32", "u32"],
-        "arguments": {"T": "u32"},
-        "mode": "precise",
-        "target": "ref",
-        "description": "kernelc's reference interpreter",
-        "arch": "",
-        "without": [],
-    } | members
-    project.tuned.mkdir(parents=True, mode=0o700)
-    key = key_of(result)
-    (project.tuned / f"{key}.json").write_text(json.dumps(result | {"key": key}))
 
 
 def test_what_is_written_is_what_the_manual_says(project):

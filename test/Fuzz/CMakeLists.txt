@@ -18,7 +18,8 @@ endif()
 
 option(KERNELC_FUZZ_DATA "Build kernelc-fuzz-data, for the .npy and .safetensors readers" OFF)
 if(KERNELC_FUZZ_DATA)
-  set(readers Array.cpp Files.cpp Npy.cpp Safetensors.cpp ../../runtime/Core/Elements.cpp)
+  set(readers Array.cpp Bytes.cpp Files.cpp Npy.cpp Records.cpp Safetensors.cpp
+              ../../runtime/Core/Elements.cpp)
   list(TRANSFORM readers PREPEND ${PROJECT_SOURCE_DIR}/tools/kernelc/)
   set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
   add_executable(kernelc-fuzz-data DataFuzzer.cpp ${readers})

@@ -23,11 +23,13 @@ void allowFailure(Step step) {
 
 void useAs(const StoredArray &stored, const kc_type *type) {
   std::optional<Array> array;
-  allowFailure([&] { array = interpretAs(stored, type); });
+  allowFailure([&] { array = interpretAs(stored, type, /*isVouchedFor=*/true); });
   if (!array)
     return;
+  std::string written = npyHeader(*array).append(npyItems(*array));
+  Array back = interpretAs(readNpy(written), type, /*isVouchedFor=*/true);
   if (array->bytes.size() != bytesOf(type, array->length()) ||
-      interpretAs(readNpy(writeNpy(*array)), type).bytes != array->bytes) {
+      std::string_view(back.bytes) != std::string_view(array->bytes)) {
     // An odd number of 4-bit values leaves half a byte that is no part of the array.
     if (array->length() * kc_type_bits(type) % 8 == 0)
       std::abort();
@@ -44,7 +46,7 @@ void use(const StoredArray &stored) {
 } // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const char *data, std::size_t size) {
-  std::string_view file(data, size);
+  Bytes file(std::string(data, size));
   std::vector<StoredArray> arrays;
   allowFailure([&] { arrays.push_back(readNpy(file)); });
   allowFailure([&] {

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "Bytes.h"
 #include "Types.h"
 
 #include <optional>
@@ -17,7 +18,7 @@ std::uint64_t countOf(const Shape &shape);
 struct Array {
   const kc_type *type = nullptr;
   Shape shape;
-  std::string bytes;
+  Bytes bytes;
 
   std::uint64_t length() const { return countOf(shape); }
 };
@@ -28,26 +29,48 @@ struct StoredLeaf {
   const kc_type *type = nullptr;
   std::uint64_t bitOffset = 0;
   std::uint64_t bits = 0;
-  /// The file says that it is a float, though not which.
-  bool isFloat = false;
+};
+
+/// A field of a file's records, other than padding.
+struct StoredField {
+  std::string name;
+  /// Empty unless it is an array.
+  Shape shape;
+  /// Empty unless it is a record itself, or an array of them.
+  std::vector<StoredField> fields;
+  /// Its share of the item's leaves, which are in the order of the fields.
+  std::size_t leafCount = 0;
+};
+
+/// Where an array is kept.
+struct Location {
+  std::string path;
+  /// Empty unless the file has named tensors.
+  std::string tensor;
 };
 
 /// What a file holds, little-endian and row-major.
 struct StoredArray {
   /// One for a plain array, several for records, none for raw bytes.
   std::vector<StoredLeaf> leaves;
+  /// Empty unless the items are records.
+  std::vector<StoredField> fields;
   std::uint64_t itemBits = 8;
   /// The item's type in the file's own words.
   std::string typeText;
   Shape shape;
-  std::string bytes;
+  Bytes bytes;
 
   /// The type of the items, if they are scalars and the file names it.
   const kc_type *scalarType() const;
 };
 
 /// Gives the file's contents as elements of `type`. Never reinterprets what has another type.
-Array interpretAs(StoredArray stored, const kc_type *type);
+/// `isVouchedFor` says that the user gave the type for this file, and it is not just the kernel's.
+Array interpretAs(StoredArray stored, const kc_type *type, bool isVouchedFor);
+
+/// The scalar or struct within any vectors and arrays, whose sizes are appended to `shape`.
+const kc_type *innermostOf(const kc_type *type, Shape &shape);
 
 /// The same data with a vector's lanes as one more dimension; nothing if `laneOf` gives none.
 std::optional<Shape> laneShapeOf(const Array &array);

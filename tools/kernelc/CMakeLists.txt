@@ -2,6 +2,7 @@
 add_library(KernelcCommandLine OBJECT
   Array.cpp
   Bench.cpp
+  Bytes.cpp
   Call.cpp
   Compile.cpp
   Declarations.cpp
@@ -12,9 +13,11 @@ add_library(KernelcCommandLine OBJECT
   Npy.cpp
   Playground/Server.cpp
   Random.cpp
+  Records.cpp
   Results.cpp
   Run.cpp
   Safetensors.cpp
+  Saves.cpp
   SearchSpace.cpp
   Session.cpp
   Source.cpp

@@ -142,7 +142,8 @@ Call::Call(const Session &session, const Invocation &invocation)
         arguments.push_back({parameter.name, parameter.kind,
                              parameter.kind == KC_PARAMETER_VALUE
                                  ? takeValue(*source, parameter.type)
-                                 : source->take(parameter.type)});
+                                 : source->take(parameter.type),
+                             source->location()});
     });
   }
   failures.throwIfAny();
@@ -156,16 +157,34 @@ Handle<kc_kernel> Call::kernelOn(kc_device *device) const {
 }
 
 DeviceCall::DeviceCall(const Call &call, kc_device *device, kc_kernel *candidate)
-    : call(call), device(device), kernel(candidate ? candidate : call.instance.get()) {
+    : DeviceCall(call, device, candidate ? candidate : call.instance.get(),
+                 [&](std::size_t i) { return call.arguments[i].data.bytes; }) {}
+
+DeviceCall DeviceCall::draining(Call &call, kc_device *device) {
+  return {call, device, call.instance.get(),
+          [&](std::size_t i) { return std::exchange(call.arguments[i].data.bytes, {}); }};
+}
+
+DeviceCall::DeviceCall(const Call &call, kc_device *device, kc_kernel *kernel,
+                       const ContentsOf &contentsOf)
+    : call(call), device(device), kernel(kernel) {
   for (const Argument &argument : call.arguments) {
     const Array &data = argument.data;
     Handle<kc_buffer> &buffer = buffers.emplace_back();
     if (argument.kind == KC_PARAMETER_VALUE) {
-      arguments.push_back({KC_ARGUMENT_BYTES, data.type, {.bytes = data.bytes.data()}});
+      arguments.push_back(
+          {KC_ARGUMENT_BYTES, data.type, {.bytes = std::string_view(data.bytes).data()}});
       continue;
     }
     buffer = create<kc_buffer>(kc_buffer_allocate, device, data.type, data.length());
-    check(kc_buffer_write(buffer.get(), data.bytes.data(), data.bytes.size()));
+    std::uint64_t begin = 0;
+    // Two elements are always whole bytes.
+    contentsOf(arguments.size()).drain(bytesOf(data.type, 2), [&](std::string_view piece) {
+      std::uint64_t end =
+          std::min(begin + 8 * piece.size() / kc_type_bits(data.type), data.length());
+      auto slice = create<kc_buffer>(kc_buffer_slice, buffer.get(), std::exchange(begin, end), end);
+      check(kc_buffer_write(slice.get(), piece.data(), piece.size()));
+    });
     arguments.push_back({KC_ARGUMENT_BUFFER, nullptr, {.buffer = buffer.get()}});
   }
 }
@@ -176,10 +195,22 @@ void DeviceCall::launch() const {
 }
 
 Array DeviceCall::download(std::size_t argument) const {
-  const Array &given = call.arguments[argument].data;
-  Array result{given.type, given.shape, std::string(given.bytes.size(), '\0')};
-  check(kc_buffer_read(buffers[argument].get(), result.bytes.data(), result.bytes.size()));
-  return result;
+  return download(argument, 0, call.arguments[argument].data.length());
+}
+
+Array DeviceCall::download(std::size_t argument, std::uint64_t begin, std::uint64_t end) const {
+  auto slice = create<kc_buffer>(kc_buffer_slice, buffers[argument].get(), begin, end);
+  std::string bytes(kc_buffer_bytes(slice.get()), '\0');
+  check(kc_buffer_read(slice.get(), bytes.data(), bytes.size()));
+  return {kc_buffer_type(slice.get()), {end - begin}, std::move(bytes)};
+}
+
+void DeviceCall::forEachPiece(std::size_t argument,
+                              const std::function<void(const Array &)> &visit) const {
+  const Array &data = call.arguments[argument].data;
+  std::uint64_t step = 2 * (kPieceBytes / bytesOf(data.type, 2) + 1);
+  for (std::uint64_t begin = 0; begin < data.length(); begin += step)
+    visit(download(argument, begin, std::min(begin + step, data.length())));
 }
 
 } // namespace kernelc::cli

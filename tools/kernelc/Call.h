@@ -14,6 +14,8 @@ struct Argument {
   kc_parameter_kind kind;
   /// One element for a value.
   Array data;
+  /// Its path is empty unless the data came from a file.
+  Location origin;
 };
 
 struct Call {
@@ -34,10 +36,21 @@ public:
   /// Uploads the buffers. `candidate`, if given, is launched in place of the call's instance.
   DeviceCall(const Call &call, kc_device *device, kc_kernel *candidate = nullptr);
 
+  /// The same for the call's only launch. Each buffer leaves the host as it reaches the device, and
+  /// the call keeps only its type and shape.
+  static DeviceCall draining(Call &call, kc_device *device);
+
   void launch() const;
   Array download(std::size_t argument) const;
+  /// Elements [begin, end).
+  Array download(std::size_t argument, std::uint64_t begin, std::uint64_t end) const;
+  /// Downloads a little at a time. Each piece but the last is whole bytes.
+  void forEachPiece(std::size_t argument, const std::function<void(const Array &)> &visit) const;
 
 private:
+  using ContentsOf = std::function<Bytes(std::size_t argument)>;
+  DeviceCall(const Call &call, kc_device *device, kc_kernel *kernel, const ContentsOf &contentsOf);
+
   const Call &call;
   kc_device *device;
   kc_kernel *kernel;

@@ -63,20 +63,17 @@ void compileCommand(const Invocation &invocation) {
     throw Failure("several targets need a bundle: add -o NAME.kcb", kBadUsage);
   if (isBundle && !invocation.emit.empty())
     throw Failure("--emit makes text, which a bundle cannot hold", kBadUsage);
-  if (const std::string &path = invocation.declarations; !path.empty()) {
-    if (!isBundle)
-      throw Failure("--dts describes a bundle: add -o NAME.kcb", kBadUsage);
-    if (isSameFile(path, invocation.file) || isSameFile(path, invocation.output))
-      throw Failure("--dts would replace " + quote(path), kBadUsage);
-    checkWritable(path);
-  }
-  if (!isPrinted) {
-    if (isSameFile(invocation.output, invocation.file))
-      throw Failure("the output would replace the input " + quote(invocation.file), kBadUsage);
-    checkWritable(invocation.output);
-  }
+  const std::string &declarations = invocation.declarations;
+  if (!declarations.empty() && !isBundle)
+    throw Failure("--dts describes a bundle: add -o NAME.kcb", kBadUsage);
+  if (!declarations.empty() && isSamePlace(declarations, invocation.output))
+    throw Failure("--dts would replace " + quote(declarations), kBadUsage);
 
   Session session(invocation);
+  if (!isPrinted)
+    session.checkOutput(invocation.output);
+  if (!declarations.empty())
+    session.checkOutput(declarations);
   Handle<kc_blob> blob =
       isBundle ? buildBundle(session, invocation) : buildCode(session, invocation);
   std::string_view code(static_cast<const char *>(kc_blob_data(blob.get())),
@@ -89,8 +86,8 @@ void compileCommand(const Invocation &invocation) {
   }
   OutputFiles files;
   files.add(invocation.output, code);
-  if (!invocation.declarations.empty())
-    files.add(invocation.declarations, typeScriptDeclarations(code));
+  if (!declarations.empty())
+    files.add(declarations, typeScriptDeclarations(code));
   files.commit();
 }
 

@@ -3,7 +3,7 @@
 #include "Api.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -14,6 +14,7 @@
 #include <cstdio>
 #include <cstring>
 #include <filesystem>
+#include <set>
 
 namespace fs = std::filesystem;
 
@@ -49,27 +50,24 @@ Failure writeFailure(const std::string &path, int error = errno) {
   return Failure("cannot write " + quote(path) + ": " + std::strerror(error));
 }
 
-class Descriptor {
-public:
-  explicit Descriptor(int number) : number(number) {}
-  Descriptor(const Descriptor &) = delete;
-  Descriptor &operator=(const Descriptor &) = delete;
-  ~Descriptor() {
-    if (number >= 0)
-      close(number);
-  }
+void produceInto(const Descriptor &file, const std::string &path,
+                 const std::function<void(const Write &)> &produce) {
+  if (file.number < 0)
+    throw writeFailure(path);
+  produce([&](std::string_view contents) {
+    while (!contents.empty()) {
+      ssize_t written = write(file.number, contents.data(), contents.size());
+      if (written < 0 && errno != EINTR)
+        throw writeFailure(path);
+      contents.remove_prefix(std::max<ssize_t>(written, 0));
+    }
+  });
+}
 
-  const int number;
-};
-
-bool writeAll(const Descriptor &file, std::string_view contents) {
-  while (file.number >= 0 && !contents.empty()) {
-    ssize_t written = write(file.number, contents.data(), contents.size());
-    if (written < 0 && errno != EINTR)
-      return false;
-    contents.remove_prefix(std::max<ssize_t>(written, 0));
-  }
-  return file.number >= 0;
+bool isStandardOutput(const struct stat &file) {
+  struct stat output{};
+  return fstat(STDOUT_FILENO, &output) == 0 && output.st_dev == file.st_dev &&
+         output.st_ino == file.st_ino;
 }
 
 /// Follows symbolic links, also to a file that is not there yet, so that they stay links.
@@ -85,31 +83,21 @@ fs::path folderOf(const fs::path &path) {
   return path.has_parent_path() ? path.parent_path() : ".";
 }
 
-} // namespace
-
-InputFile::InputFile(const std::string &path) {
-  Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  struct stat status{};
-  if (file.number < 0 || fstat(file.number, &status) != 0)
-    throw Failure(std::strerror(errno));
-  if (S_ISREG(status.st_mode) && status.st_size > 0) {
-    void *address = mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, file.number, 0);
-    if (address != MAP_FAILED) {
-      mapped = {static_cast<const char *>(address), static_cast<std::size_t>(status.st_size)};
-      return;
-    }
-  }
-  char chunk[1 << 16];
-  while (ssize_t count = read(file.number, chunk, sizeof chunk)) {
-    if (count < 0 && errno != EINTR)
-      throw Failure(std::strerror(errno));
-    streamed.append(chunk, std::max<ssize_t>(count, 0));
-  }
+/// Empty if the way there cannot be followed.
+fs::path placeOf(const std::string &path) {
+  std::error_code error;
+  return fs::weakly_canonical(fs::absolute(resolveLinks(path), error), error);
 }
 
-InputFile::~InputFile() {
-  if (!mapped.empty())
-    munmap(const_cast<char *>(mapped.data()), mapped.size());
+} // namespace
+
+OutputFiles::OutputFiles(const std::vector<std::string> &updated) {
+  // A lock on the file itself would stay with the old one. Every process locks in one order.
+  std::set<fs::path> folders;
+  for (const std::string &path : updated)
+    folders.insert(folderOf(placeOf(path)));
+  for (const fs::path &folder : folders)
+    flock(lockedFolders.emplace_back(open(folder.c_str(), O_RDONLY | O_CLOEXEC)).number, LOCK_EX);
 }
 
 OutputFiles::~OutputFiles() {
@@ -118,16 +106,21 @@ OutputFiles::~OutputFiles() {
 }
 
 void OutputFiles::add(const std::string &path, std::string_view contents) {
+  add(path, [&](const Write &write) { write(contents); });
+}
+
+void OutputFiles::add(const std::string &path, const std::function<void(const Write &)> &produce) {
   checkWritable(path);
   struct stat old{};
   bool existed = stat(path.c_str(), &old) == 0;
-  // A pipe or a device can only be written to, not replaced.
-  if (existed && !S_ISREG(old.st_mode)) {
-    Descriptor stream(open(path.c_str(), O_WRONLY | O_CLOEXEC));
-    if (!writeAll(stream, contents))
-      throw writeFailure(path);
-    return;
+  // /dev/stdout may lead to a file that the shell appends to.
+  if (existed && isStandardOutput(old)) {
+    flushStandardOutput();
+    return produceInto(Descriptor(dup(STDOUT_FILENO)), path, produce);
   }
+  // A pipe or a device can only be written to, not replaced.
+  if (existed && !S_ISREG(old.st_mode))
+    return produceInto(Descriptor(open(path.c_str(), O_WRONLY | O_CLOEXEC)), path, produce);
 
   std::size_t slot = 0;
   while (slot < kMaxTemporaries && temporaries[slot].exists)
@@ -146,8 +139,9 @@ void OutputFiles::add(const std::string &path, std::string_view contents) {
   Descriptor file(open(temporary.path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
   if (file.number >= 0 && existed)
     fchmod(file.number, old.st_mode & 0777);
+  produceInto(file, path, produce);
   // Some file systems report a full disk only when they are made to flush.
-  if (!writeAll(file, contents) || (fsync(file.number) != 0 && errno != EINVAL))
+  if (fsync(file.number) != 0 && errno != EINVAL)
     throw writeFailure(path);
 }
 
@@ -193,10 +187,19 @@ std::string extensionOf(const std::string &path) {
 
 bool pathExists(const std::string &path) { return access(path.c_str(), F_OK) == 0; }
 
+bool isRegularFile(const std::string &path) {
+  std::error_code error;
+  return fs::is_regular_file(path, error);
+}
+
+bool isSamePlace(const std::string &first, const std::string &second) {
+  fs::path place = placeOf(first);
+  return !place.empty() && place == placeOf(second);
+}
+
 bool isSameFile(const std::string &first, const std::string &second) {
   std::error_code error;
-  fs::path place = fs::weakly_canonical(fs::absolute(first, error), error);
-  return !error && place == fs::weakly_canonical(fs::absolute(second, error), error);
+  return isRegularFile(first) && fs::equivalent(first, second, error);
 }
 
 void print(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stdout); }

@@ -252,12 +252,13 @@ std::string formatValue(std::string_view bytes, std::uint64_t bitOffset, const k
   return isStruct ? "{" + members + "}" : "[" + members + "]";
 }
 
-std::string formatAbridged(const Array &array) {
+std::string formatAbridged(const Array &array,
+                           const std::function<Bytes(std::uint64_t index)> &elementAt) {
   std::vector<std::string> sizes;
   for (std::uint64_t size : array.shape)
     sizes.push_back(std::to_string(size));
   std::string elements = formatList(array.length(), isScalar(array.type) ? 8 : 2, [&](auto index) {
-    return formatValue(array.bytes, index * kc_type_bits(array.type), array.type);
+    return formatValue(elementAt(index), 0, array.type);
   });
   std::string type = nameOf(array.type);
   return type.substr(0, type.find('{')) + "[" + join(sizes, "x") + "] = [" + elements + "]";

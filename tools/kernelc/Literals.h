@@ -17,7 +17,9 @@ const kc_type *defaultTypeOf(std::string_view literal);
 
 std::string formatValue(std::string_view bytes, std::uint64_t bitOffset, const kc_type *type);
 
-/// "bf16[2x512] = [1, 2, ..., 7]".
-std::string formatAbridged(const Array &array);
+/// "bf16[2x512] = [1, 2, ..., 7]", with the type and shape of `array`. Asks only for the elements
+/// that it shows.
+std::string formatAbridged(const Array &array,
+                           const std::function<Bytes(std::uint64_t index)> &elementAt);
 
 } // namespace kernelc::cli

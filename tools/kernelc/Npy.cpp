@@ -117,7 +117,7 @@ private:
     startsWith("");
     std::string_view start = rest;
     array.itemBits = 0;
-    parseType(0, /*isPadding=*/false);
+    array.fields = parseType(0, /*isPadding=*/false);
     array.typeText = start.substr(0, start.size() - rest.size());
     if (array.leaves.empty())
       fail("describes items that hold nothing");
@@ -129,25 +129,30 @@ private:
     array.itemBits += 8 * bytes;
   }
 
-  /// Appends a type to the item: a code such as '<f4', or a list of fields.
-  void parseType(unsigned depth, bool isPadding) {
+  /// Appends a type to the item: a code such as '<f4', or a list of fields, which it gives.
+  std::vector<StoredField> parseType(unsigned depth, bool isPadding) {
     if (depth > kMaxNesting)
       fail("nests records too deeply");
+    std::vector<StoredField> fields;
     if (startsWith("["))
-      parseItems('[', ']', [&] { parseField(depth); });
+      parseItems('[', ']', [&] { fields.push_back(parseField(depth)); });
     else
       parseCode(string(), isPadding);
+    std::erase_if(fields, [](const StoredField &field) { return field.leafCount == 0; });
+    return fields;
   }
 
   /// `(name, type)` or `(name, type, shape)`. A field with no name is padding.
-  void parseField(unsigned depth) {
+  StoredField parseField(unsigned depth) {
     std::uint64_t start = array.itemBits;
     std::size_t firstLeaf = array.leaves.size(), firstBigEndian = bigEndianLeaves.size();
     expect("(");
-    bool isPadding = string().empty();
+    StoredField field{std::string(string())};
     expect(",");
-    parseType(depth + 1, isPadding);
-    std::uint64_t copies = accept(",") && startsWith("(") ? countOf(shape()) : 1;
+    field.fields = parseType(depth + 1, /*isPadding=*/field.name.empty());
+    if (accept(",") && startsWith("("))
+      field.shape = shape();
+    std::uint64_t copies = countOf(field.shape);
     expect(")");
 
     std::uint64_t bits = array.itemBits - start;
@@ -162,6 +167,8 @@ private:
     };
     repeat(array.leaves, firstLeaf);
     repeat(bigEndianLeaves, firstBigEndian);
+    field.leafCount = array.leaves.size() - firstLeaf;
+    return field;
   }
 
   void parseCode(std::string_view descr, bool isPadding) {
@@ -173,8 +180,12 @@ private:
     if (bytes == 0)
       throw Failure("the file holds NumPy's type " + quote(descr) + ", which no kernel can take");
 
-    StoredLeaf leaf{known == std::end(kNumpyTypes) ? nullptr : findType(known->name),
-                    array.itemBits, 8 * bytes, code.starts_with('f')};
+    StoredLeaf leaf{nullptr, array.itemBits, 8 * bytes};
+    if (known != std::end(kNumpyTypes))
+      leaf.type = findType(known->name);
+    // ml_dtypes writes this for float8_e5m2, and for nothing else. NumPy cannot read it back.
+    else if (code == "f1")
+      leaf.type = findType("f8e5m2");
     grow(bytes);
     if (isPadding)
       return;
@@ -186,8 +197,11 @@ private:
   std::string_view rest;
 };
 
-/// Walks the file's items in order, which moves the first index fastest.
-std::string toRowMajor(std::string_view data, Shape shape, std::uint64_t itemBytes) {
+/// Copies the items into row-major order and little-endian. They are visited in the file's order,
+/// which in Fortran's moves the first index fastest.
+std::string normalize(Bytes data, const HeaderParser &header) {
+  std::uint64_t itemBytes = header.array.itemBits / 8;
+  Shape shape = header.fortranOrder ? header.array.shape : Shape{data.size() / itemBytes};
   std::erase(shape, 1U);
   Shape strides(shape.size()), index(shape.size());
   std::uint64_t stride = itemBytes;
@@ -195,16 +209,22 @@ std::string toRowMajor(std::string_view data, Shape shape, std::uint64_t itemByt
     strides[axis] = stride;
 
   std::string result(data.size(), '\0');
-  for (std::uint64_t from = 0, to = 0; from < data.size(); from += itemBytes) {
-    std::memcpy(&result[to], &data[from], itemBytes);
-    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-      to += strides[axis];
-      if (++index[axis] < shape[axis])
-        break;
-      to -= strides[axis] * shape[axis];
-      index[axis] = 0;
+  std::uint64_t to = 0;
+  std::move(data).drain(itemBytes, [&](std::string_view items) {
+    for (; !items.empty(); items.remove_prefix(itemBytes)) {
+      char *item = &result[to];
+      std::memcpy(item, items.data(), itemBytes);
+      for (const StoredLeaf &leaf : header.bigEndianLeaves)
+        std::reverse(item + leaf.bitOffset / 8, item + (leaf.bitOffset + leaf.bits) / 8);
+      for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+        to += strides[axis];
+        if (++index[axis] < shape[axis])
+          break;
+        to -= strides[axis] * shape[axis];
+        index[axis] = 0;
+      }
     }
-  }
+  });
   return result;
 }
 
@@ -225,12 +245,9 @@ std::string describeScalar(const kc_type *type) {
 /// NumPy's description of a struct, or of the innermost elements of a vector or array, whose
 /// sizes are then appended to `shape`.
 std::string describe(const kc_type *type, Shape &shape) {
+  type = innermostOf(type, shape);
   if (isScalar(type))
     return describeScalar(type);
-  if (kc_type_kind_of(type) != KC_TYPE_STRUCT) {
-    shape.push_back(kc_type_member_count(type));
-    return describe(kc_type_member(type, 0, nullptr, nullptr), shape);
-  }
   std::vector<std::string> fields;
   std::uint64_t end = 0, offset = 0;
   auto padTo = [&](std::uint64_t bits) {
@@ -259,7 +276,8 @@ bool hasNibbles(const kc_type *type) {
 
 bool isNpy(std::string_view file) { return file.starts_with(kMagic); }
 
-StoredArray readNpy(std::string_view file) {
+StoredArray readNpy(Bytes contents) {
+  std::string_view file = contents;
   if (!isNpy(file))
     throw Failure(file.starts_with("PK") ? "this is a zip archive such as .npz, not a .npy file"
                                          : "this is no .npy file: it lacks NumPy's signature");
@@ -283,10 +301,9 @@ StoredArray readNpy(std::string_view file) {
     throw Failure("the header promises " + std::to_string(count) + " items of " +
                   std::to_string(itemBytes) + " bytes, but " + std::to_string(file.size()) +
                   " bytes follow it");
-  array.bytes = header.fortranOrder ? toRowMajor(file, array.shape, itemBytes) : std::string(file);
-  for (const StoredLeaf &leaf : header.bigEndianLeaves)
-    for (std::uint64_t at = leaf.bitOffset / 8; at < file.size(); at += itemBytes)
-      std::reverse(array.bytes.data() + at, array.bytes.data() + at + leaf.bits / 8);
+  contents = contents.narrowedTo(file);
+  bool isNormal = !header.fortranOrder && header.bigEndianLeaves.empty();
+  array.bytes = isNormal ? std::move(contents) : normalize(std::move(contents), header);
   return std::move(array);
 }
 
@@ -295,15 +312,12 @@ void checkNpyCanHold(const kc_type *type) {
     throw Failure(".npy cannot hold a struct with 4-bit fields; save it as .bin");
 }
 
-std::string writeNpy(const Array &array) {
+std::string npyHeader(const Array &array) {
   Shape shape = array.shape;
-  std::string descr, unpacked;
+  std::string descr;
   if (hasNibbles(array.type)) {
-    const kc_type *lane = laneOf(array.type);
     shape = laneShapeOf(array).value_or(shape);
-    descr = describeScalar(lane);
-    for (std::uint64_t i = 0, count = countOf(shape); i < count; ++i)
-      unpacked.push_back(static_cast<char>(loadBits(array.bytes, 4 * i, lane)));
+    descr = describeScalar(laneOf(array.type));
   } else {
     descr = describe(array.type, shape);
   }
@@ -318,8 +332,17 @@ std::string writeNpy(const Array &array) {
   // The data starts at a multiple of 64 bytes, after a newline.
   header.append(63 - (file.size() + header.size()) % 64, ' ').push_back('\n');
   storeBits(file, 8 * lengthAt, lengthType, header.size());
-  file.append(header).append(unpacked.empty() ? array.bytes : unpacked);
-  return file;
+  return file + header;
+}
+
+Bytes npyItems(const Array &array) {
+  if (!hasNibbles(array.type))
+    return array.bytes;
+  const kc_type *lane = laneOf(array.type);
+  std::string unpacked(array.length() * kc_type_bits(array.type) / 4, '\0');
+  for (std::size_t i = 0; i < unpacked.size(); ++i)
+    unpacked[i] = static_cast<char>(loadBits(array.bytes, 4 * i, lane));
+  return unpacked;
 }
 
 } // namespace kernelc::cli

@@ -7,11 +7,14 @@
 namespace kernelc::cli {
 
 bool isNpy(std::string_view file);
-StoredArray readNpy(std::string_view file);
+StoredArray readNpy(Bytes contents);
 
 /// Fails if the format cannot hold elements of `type`.
 void checkNpyCanHold(const kc_type *type);
-/// Types that NumPy lacks are written as it writes those of ml_dtypes: `<V2` or `<V1`.
-std::string writeNpy(const Array &array);
+/// What comes before the items of an array of this type and shape. Types that NumPy lacks are
+/// written as `<V2` or `<V1`.
+std::string npyHeader(const Array &array);
+/// The items of an array, or of one piece after another.
+Bytes npyItems(const Array &array);
 
 } // namespace kernelc::cli

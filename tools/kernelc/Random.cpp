@@ -5,17 +5,19 @@
 namespace kernelc::cli {
 namespace {
 
-/// Runs a fill kernel over the array as values of `lane`. The bytes are the same on every device,
-/// so they are made where the array already is.
-void fill(const char *kernelName, Array &array, const kc_type *lane, std::uint64_t seed) {
+/// Runs a fill kernel over `bits` bits, as values of `lane`. The bytes are the same on every
+/// device, so they are made on the host.
+std::string fill(const char *kernelName, std::uint64_t bits, const kc_type *lane,
+                 std::uint64_t seed) {
   if (!kc_has_compiler())
     throw Failure("random: and normal: need the compiler, which this kernelc lacks", kNoDevice);
   constexpr std::string_view kSource = "import \"std/random.kc\";";
   auto module = create<kc_module>(kc_module_load, kSource.data(), kSource.size(), nullptr, nullptr);
   auto kernel = create<kc_kernel>(kc_module_get_kernel, module.get(), kernelName, nullptr);
   auto device = create<kc_device>(kc_device_open, "cpu", nullptr);
-  std::uint64_t length = array.length() * kc_type_bits(array.type) / kc_type_bits(lane);
-  auto buffer = create<kc_buffer>(kc_buffer_borrow, device.get(), lane, length, array.bytes.data(),
+  std::uint64_t length = bits / kc_type_bits(lane);
+  std::string bytes(bytesOf(lane, length), '\0');
+  auto buffer = create<kc_buffer>(kc_buffer_borrow, device.get(), lane, length, bytes.data(),
                                   nullptr, nullptr);
   const kc_argument arguments[] = {
       {KC_ARGUMENT_BUFFER, nullptr, {.buffer = buffer.get()}},
@@ -24,6 +26,7 @@ void fill(const char *kernelName, Array &array, const kc_type *lane, std::uint64
   };
   check(kc_kernel_launch(kernel.get(), device.get(), arguments, std::size(arguments), nullptr));
   check(kc_device_finish(device.get()));
+  return bytes;
 }
 
 /// The bits of a scalar that may be random.
@@ -35,25 +38,26 @@ std::uint64_t maskOf(const kc_type *type) {
 
 } // namespace
 
-void fillRandom(Array &array, std::uint64_t seed) {
-  const kc_type *lane = laneOf(array.type);
+std::string randomElements(const kc_type *type, std::uint64_t length, std::uint64_t seed) {
+  const kc_type *lane = laneOf(type);
   if (lane && kc_type_kind_of(lane) != KC_TYPE_BOOL)
-    return fill("random_masked", array, lane, seed);
+    return fill("random_masked", length * kc_type_bits(type), lane, seed);
 
   // The kernel masks one number type. For the rest, take its plain bytes and mask them here.
-  fill("random_masked", array, findType("u8"), seed);
-  std::string mask(bytesOf(array.type, 1), '\0');
-  for (const Leaf &leaf : leavesOf(array.type))
+  std::string bytes = fill("random_masked", length * kc_type_bits(type), findType("u8"), seed);
+  std::string mask(bytesOf(type, 1), '\0');
+  for (const Leaf &leaf : leavesOf(type))
     storeBits(mask, leaf.bitOffset, leaf.type, maskOf(leaf.type));
-  for (std::size_t i = 0; i < array.bytes.size(); ++i)
-    array.bytes[i] = static_cast<char>(array.bytes[i] & mask[i % mask.size()]);
+  for (std::size_t i = 0; i < bytes.size(); ++i)
+    bytes[i] = static_cast<char>(bytes[i] & mask[i % mask.size()]);
+  return bytes;
 }
 
-void fillNormal(Array &array, std::uint64_t seed) {
-  const kc_type *lane = laneOf(array.type);
+std::string normalElements(const kc_type *type, std::uint64_t length, std::uint64_t seed) {
+  const kc_type *lane = laneOf(type);
   if (!lane || !isFloat(lane) || nameOf(lane) == "f8e8m0")
-    throw Failure("normal: makes signed floats, not " + nameOf(array.type) + "; use random:");
-  fill("random_normal", array, lane, seed);
+    throw Failure("normal: makes signed floats, not " + nameOf(type) + "; use random:");
+  return fill("random_normal", length * kc_type_bits(type), lane, seed);
 }
 
 } // namespace kernelc::cli

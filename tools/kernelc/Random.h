@@ -2,13 +2,13 @@
 
 #pragma once
 
-#include "Array.h"
+#include "Types.h"
 
 namespace kernelc::cli {
 
 /// Philox bits, masked so that no float is NaN or infinite.
-void fillRandom(Array &array, std::uint64_t seed);
+std::string randomElements(const kc_type *type, std::uint64_t length, std::uint64_t seed);
 /// Floats with mean 0 and variance 1.
-void fillNormal(Array &array, std::uint64_t seed);
+std::string normalElements(const kc_type *type, std::uint64_t length, std::uint64_t seed);
 
 } // namespace kernelc::cli

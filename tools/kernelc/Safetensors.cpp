@@ -1,11 +1,11 @@
 #include "Safetensors.h"
 
 #include "Api.h"
-#include "Files.h"
 
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <bit>
 
 namespace kernelc::cli {
 namespace {
@@ -25,6 +25,8 @@ constexpr TensorType kTensorTypes[] = {
     {"F64", "f64"},
 };
 
+constexpr const char *kMetadata = "__metadata__";
+
 /// Parses the header, and leaves `file` holding what follows it.
 Json takeHeader(std::string_view &file) {
   if (file.starts_with("version https://git-lfs"))
@@ -35,15 +37,20 @@ Json takeHeader(std::string_view &file) {
   Json header = Json::parse(file.substr(8, size), nullptr, /*allow_exceptions=*/false);
   if (!header.is_object())
     throw Failure("the header is not a JSON object, so this is no .safetensors file");
-  header.erase("__metadata__");
   file.remove_prefix(8 + size);
   return header;
+}
+
+bool nestsWithin(const Json &json, unsigned levels) {
+  auto fits = [&](const Json &member) { return levels > 0 && nestsWithin(member, levels - 1); };
+  return !json.is_structured() || std::all_of(json.begin(), json.end(), fits);
 }
 
 std::vector<std::string> namesIn(const Json &header) {
   std::vector<std::string> names;
   for (const auto &item : header.items())
-    names.push_back(item.key());
+    if (item.key() != kMetadata)
+      names.push_back(item.key());
   return names;
 }
 
@@ -54,6 +61,17 @@ Shape naturalsAt(const Json &tensor, const char *key) {
                    [](const Json &n) { return n.is_number_unsigned(); }))
     throw Failure("the tensor's " + quote(key) + " is not a list of natural numbers");
   return list->get<Shape>();
+}
+
+/// `data` is all that follows the header.
+std::string_view bytesIn(std::string_view data, const Json &tensor) {
+  Shape range = naturalsAt(tensor, "data_offsets");
+  if (range.size() != 2 || range[0] > range[1])
+    throw Failure("the tensor's 'data_offsets' are not a start and an end");
+  if (range[1] > data.size())
+    throw Failure("the file is cut short: the tensor ends at byte " + std::to_string(range[1]) +
+                  " of " + std::to_string(data.size()));
+  return data.substr(range[0], range[1] - range[0]);
 }
 
 const kc_type *typeOf(const Json &tensor) {
@@ -77,7 +95,7 @@ std::string_view codeOf(const kc_type *type) {
 
 } // namespace
 
-std::pair<std::string, std::string> splitTensorName(const std::string &text) {
+Location splitTensorName(const std::string &text) {
   for (auto colon = text.find(':'); colon != text.npos; colon = text.find(':', colon + 1))
     if (extensionOf(text.substr(0, colon)) == ".safetensors")
       return {text.substr(0, colon), text.substr(colon + 1)};
@@ -86,8 +104,10 @@ std::pair<std::string, std::string> splitTensorName(const std::string &text) {
 
 std::vector<std::string> listTensors(std::string_view file) { return namesIn(takeHeader(file)); }
 
-StoredArray readTensor(std::string_view file, const std::string &name) {
+StoredArray readTensor(const Bytes &contents, const std::string &name) {
+  std::string_view file = contents;
   Json header = takeHeader(file);
+  header.erase(kMetadata);
   auto tensor = header.find(name);
   if (tensor == header.end()) {
     constexpr std::size_t kListed = 20;
@@ -101,46 +121,71 @@ StoredArray readTensor(std::string_view file, const std::string &name) {
   }
 
   const kc_type *type = typeOf(*tensor);
-  Shape shape = naturalsAt(*tensor, "shape"), range = naturalsAt(*tensor, "data_offsets");
+  Shape shape = naturalsAt(*tensor, "shape");
+  std::string_view data = bytesIn(file, *tensor);
   std::uint64_t bytes = bytesOf(type, countOf(shape)), bits = kc_type_bits(type);
-  if (range.size() != 2 || range[0] > range[1] || range[1] - range[0] != bytes)
+  if (data.size() != bytes)
     throw Failure("the tensor's 'data_offsets' do not span the " + std::to_string(bytes) +
                   " bytes of its shape");
-  if (range[1] > file.size())
-    throw Failure("the file is cut short: the tensor ends at byte " + std::to_string(range[1]) +
-                  " of " + std::to_string(file.size()));
-  return {{{type, 0, bits}}, bits, nameOf(type), shape, std::string(file.substr(range[0], bytes))};
+  return {{{type, 0, bits}}, {}, bits, nameOf(type), shape, contents.narrowedTo(data)};
 }
 
-void checkSafetensorsCanHold(const kc_type *type, std::uint64_t length) {
-  codeOf(type);
-  if (length * kc_type_bits(type) % 8 != 0)
+SafetensorsWriter::SafetensorsWriter(const Bytes &old) {
+  std::string_view file = old;
+  Json header = file.empty() ? Json::object() : takeHeader(file);
+  // Printing JSON recurses.
+  if (!nestsWithin(header, 64))
+    throw Failure("the header nests too deeply, so this is no .safetensors file");
+  for (const auto &[name, entry] : header.items()) {
+    if (name == kMetadata) {
+      metadata = entry.dump();
+      continue;
+    }
+    std::string_view data = bytesIn(file, entry);
+    tensors.push_back({name, entry.dump(), data.size(), old.narrowedTo(data)});
+  }
+}
+
+void SafetensorsWriter::set(const std::string &name, const Array &array,
+                            std::function<void()> writeBytes) {
+  Json entry = {{"dtype", codeOf(array.type)}, {"shape", laneShapeOf(array).value_or(Shape())}};
+  if (array.length() * kc_type_bits(array.type) % 8 != 0)
     throw Failure(".safetensors cannot hold an odd number of 4-bit values; save them as .npy");
+  if (name == kMetadata)
+    throw Failure("no tensor can be named " + quote(name));
+  std::erase_if(tensors, [&](const Tensor &tensor) { return tensor.name == name; });
+  tensors.push_back(
+      {name, entry.dump(), bytesOf(array.type, array.length()), {}, std::move(writeBytes)});
 }
 
-std::string writeSafetensors(std::vector<std::pair<std::string, const Array *>> tensors) {
-  // The format allows no gaps, so only the widest types first keeps every tensor aligned.
-  std::ranges::sort(tensors, std::greater(),
-                    [](const auto &tensor) { return kc_type_bits(laneOf(tensor.second->type)); });
+void SafetensorsWriter::writeTo(const Write &write) {
+  // The format allows no gaps. A tensor's size is a multiple of its alignment, so each is aligned
+  // if the sizes that are multiples of 8 come first, then those of 4, and so on.
+  auto order = [](const Tensor &tensor) {
+    return std::pair(-std::countr_zero(tensor.size | 8), tensor.name);
+  };
+  std::ranges::sort(tensors, {}, order);
   Json table = Json::object();
+  if (!metadata.empty())
+    table[kMetadata] = Json::parse(metadata);
   std::uint64_t end = 0;
-  for (const auto &[name, array] : tensors) {
-    Json &entry = table[name];
-    entry["dtype"] = codeOf(array->type);
-    entry["shape"] = laneShapeOf(*array).value_or(Shape());
-    entry["data_offsets"] = Shape{end, end + array->bytes.size()};
-    end += array->bytes.size();
+  for (const Tensor &tensor : tensors) {
+    Json &entry = table[tensor.name] = Json::parse(tensor.entry);
+    entry["data_offsets"] = Shape{end, end + tensor.size};
+    end += tensor.size;
   }
   std::string header = table.dump(-1, ' ', false, Json::error_handler_t::replace);
   header.append((8 - header.size() % 8) % 8, ' ');
 
-  std::string file(8, '\0');
-  file.reserve(8 + header.size() + end);
-  storeBits(file, 0, findType("u64"), header.size());
-  file += header;
-  for (const auto &tensor : tensors)
-    file += tensor.second->bytes;
-  return file;
+  std::string size(8, '\0');
+  storeBits(size, 0, findType("u64"), header.size());
+  write(size + header);
+  for (const Tensor &tensor : tensors) {
+    if (tensor.writeBytes)
+      tensor.writeBytes();
+    else
+      tensor.kept.forEachPiece(1, write);
+  }
 }
 
 } // namespace kernelc::cli

@@ -56,6 +56,19 @@ Handle<kc_kernel> Session::kernel(const std::string &name) const {
                            options());
 }
 
+void Session::checkOutput(const std::string &path) const {
+  if (isSameFile(path, invocation.file))
+    throw Failure("the output would replace the input " + quote(invocation.file), kBadUsage);
+  for (std::size_t i = 0; const char *import = kc_module_import_path(module(), i); ++i)
+    if (isSameFile(path, import))
+      throw Failure("the output would replace " + quote(import) + ", which " +
+                        quote(invocation.file) + " imports",
+                    kBadUsage);
+  if (extensionOf(path) == ".kc" && isRegularFile(path))
+    throw Failure("the output would replace the source " + quote(path), kBadUsage);
+  checkWritable(path);
+}
+
 Handle<kc_device> Session::openDevice(const std::string &name, kc_kernel *instance) const {
   if (name == "auto")
     return create<kc_device>(kc_device_open_for, &instance, 1, options());

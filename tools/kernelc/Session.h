@@ -22,6 +22,9 @@ public:
   /// A kernel or instance by name; for "", the file's only kernel.
   Handle<kc_kernel> kernel(const std::string &name) const;
 
+  /// Fails if `path` cannot be written, or if that would replace source code.
+  void checkOutput(const std::string &path) const;
+
   /// "auto" picks the fastest device that can run `instance`.
   Handle<kc_device> openDevice(const std::string &name, kc_kernel *instance) const;
 

@@ -103,20 +103,20 @@ Source::Generator Source::parseGenerator(std::string_view text) {
 Source::File Source::readFile(std::string_view text, const std::string &parameterName) {
   auto [path, tensor] = splitTensorName(std::string(text));
   try {
-    InputFile file(path);
+    Bytes file = Bytes::ofFile(path);
     std::string extension = extensionOf(path);
     if (extension == ".safetensors") {
       if (tensor.empty()) {
-        std::vector<std::string> names = listTensors(file.bytes());
+        std::vector<std::string> names = listTensors(file);
         tensor = names.size() == 1 ? names[0] : parameterName;
       }
-      return {std::string(text), readTensor(file.bytes(), tensor)};
+      return {{path, tensor}, readTensor(file, tensor)};
     }
-    if (extension == ".npy" || isNpy(file.bytes()))
-      return {path, readNpy(file.bytes())};
+    if (extension == ".npy" || isNpy(file))
+      return {{path}, readNpy(std::move(file))};
     if (std::ranges::count(kNotRaw, extension))
       throw Failure("cannot read " + extension + " files; use .npy, .safetensors or raw .bin");
-    return {path, {.bytes = std::string(file.bytes())}};
+    return {{path}, {.bytes = std::move(file)}};
   } catch (const Failure &failure) {
     throw Failure(path + ": " + failure.what());
   }
@@ -125,6 +125,11 @@ Source::File Source::readFile(std::string_view text, const std::string &paramete
 const kc_type *Source::statedType() const {
   const File *file = std::get_if<File>(&data);
   return prefix || !file ? prefix : file->array.scalarType();
+}
+
+Location Source::location() const {
+  const File *file = std::get_if<File>(&data);
+  return file ? file->location : Location();
 }
 
 const kc_type *Source::fallbackType() const {
@@ -140,19 +145,19 @@ Array Source::take(const kc_type *type) {
 
   if (auto *file = std::get_if<File>(&data)) {
     try {
-      return interpretAs(std::move(file->array), type);
+      return interpretAs(std::move(file->array), type, hasPrefix());
     } catch (const Failure &failure) {
-      throw Failure(file->path + ": " + failure.what());
+      const auto &[path, tensor] = file->location;
+      throw Failure(path + (tensor.empty() ? "" : ":") + tensor + ": " + failure.what());
     }
   }
 
   const Generator &generator = std::get<Generator>(data);
-  Array array{type, generator.shape, std::string(bytesOf(type, countOf(generator.shape)), '\0')};
-  if (generator.name == "random")
-    fillRandom(array, generator.seed);
-  else if (generator.name == "normal")
-    fillNormal(array, generator.seed);
-  return array;
+  std::uint64_t length = countOf(generator.shape);
+  if (generator.name == "zeros")
+    return {type, generator.shape, Bytes::zeros(bytesOf(type, length))};
+  auto make = generator.name == "random" ? randomElements : normalElements;
+  return {type, generator.shape, make(type, length, generator.seed)};
 }
 
 } // namespace kernelc::cli

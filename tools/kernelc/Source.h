@@ -19,6 +19,9 @@ public:
   /// The type of a literal that has no context, or null if this is no literal.
   const kc_type *fallbackType() const;
 
+  /// Its path is empty unless the source is a file.
+  Location location() const;
+
   /// Gives the data as elements of `type`, once.
   Array take(const kc_type *type);
 
@@ -29,7 +32,7 @@ private:
     std::uint64_t seed = 0;
   };
   struct File {
-    std::string path;
+    Location location;
     StoredArray array;
   };
 

@@ -70,16 +70,14 @@ public:
       candidates.push_back({constants});
     for (const Candidate &candidate : candidates)
       labelWidth = std::max(labelWidth, candidate.label().size());
-
-    kc_kernel *instance = call.instance.get();
-    standard =
-        Standard::acrossConstants(instance, floatUseOn(device, instance), invocation.tolerance);
   }
 
   /// Gives the winner, which may be the defaults.
   const Candidate &run() {
     Candidate &defaults = candidates.front();
     instantiate(defaults);
+    standard = Standard::acrossConstants(
+        defaults.kernel.get(), floatUseOn(device, defaults.kernel.get()), invocation.tolerance);
     // A name that cannot be tuned ends the command, and should do so before anything runs.
     attempt(candidates[1], [&] { instantiate(candidates[1]); });
 

@@ -6,6 +6,7 @@
 //   POST /code?target=&kernel=&fp=             source in; JSON {code, diagnostics}
 //   POST /bundle?target=&kernel=&fp=           source in; the bundle, or status 422 and why
 
+#include "../Bytes.h"
 #include "../Commands.h"
 #include "../Files.h"
 #include "../Json.h"
@@ -74,7 +75,7 @@ std::map<std::string, Response> readAssets() {
                       "; it is built when Node and npm's registry are at hand",
                   kNoDevice);
   auto asset = [&](const char *name, const char *type) {
-    return Response{HTTP_OK, std::string(InputFile(folder / name).bytes()), type};
+    return Response{HTTP_OK, std::string(Bytes::ofFile(folder / name)), type};
   };
   std::vector<std::string> targets;
   while (const char *target = kc_target_name(targets.size()))
