@@ -132,7 +132,7 @@ class Body:
         if roll < 0.95:
             return text("if $ $ else $", operands.condition(1), body, Block(self.block(1, 0)))
         limits = [operands.number(random.randint(0, 1)) for _ in range(3)]
-        head = f"for {self.context.fresh('i')} in $ % 2..$ % 3 + 1 step $ % 2 + 1 $"
+        head = f"for {self.context.fresh('trip')} in $ % 2..$ % 3 + 1 step $ % 2 + 1 $"
         return text(head, *limits, body)
 
 

@@ -95,7 +95,9 @@ class Operands:
         random = self.random
         if depth <= 0 or random.random() < 0.55:
             return text(str(random.choice([0, 0, 0, min(1, length - 1), length - 1])))
-        forms = [f"$ % {length}"] * 4 + [f"$ % {length + 1}", "i32($ % 3) - 1", "u64($ % 2) << 32"]
+        # An index may be negative only if it is no constant.
+        wild = [f"$ % {length + 1}", "i32(($ + global_id(0)) % 3) - 1", "u64($ % 2) << 32"]
+        forms = [f"$ % {length}"] * 4 + wild
         return text(random.choice(forms), self.number(depth - 1))
 
     def descend(self, base: Node, type_: Type, wanted: Type, depth: int) -> Node:
