@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from harness import ROOT
-from harness.models import Model, softmax
+from harness.models import Model, gguf, softmax
 
 pytestmark = [pytest.mark.compiler, pytest.mark.plain]
 
@@ -211,6 +211,115 @@ def test_files_that_cannot_be_run(llm, small, tmp_path):
     assert "unsupported format Q5_K" in refusal(good.replace(entry + b"\0", entry + b"\x0d"))
     narrow = b"output.weight" + struct.pack("<IQQ", 2, 32, 259)
     assert "is 259 by 32, but the model needs 259 by 64" in refusal(good.replace(entry, narrow))
+
+
+def broken_model(tensor, value, format="F32"):
+    """One weight, or the scale of one block, is `value`."""
+    model = Model(formats=(format,))
+    stored = model.stored[tensor][0]
+    stored.view(np.float32 if format == "F32" else np.float16)[70, 0] = value
+    return model
+
+
+@pytest.mark.parametrize(
+    "options",
+    [("--temp", 0), ("--seed", 1), ("--perplexity", "--context", 16), ("--logits", "logits")],
+    ids=["greedy", "sampled", "perplexity", "logits"],
+)
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+def test_one_logit_that_is_not_finite_is_an_error(llm, tmp_path, options, value):
+    path = broken_model("output.weight", value).write(tmp_path / "broken.gguf")
+    result = llm(path, "-p", TEXT, *options, "--device", "cpu", status=1)
+    position = {"--perplexity": 8, "--logits": 0}.get(options[0], len(TEXT))
+    assert f"logits that are not finite at position {position};" in result.stderr
+    assert result.stdout == ""
+
+
+def test_quantising_activations_hides_no_nan(llm, device, tmp_path, request):
+    if not device.is_gpu and device.name != "cpu" and request.config.option.matrix != "full":
+        pytest.skip("software drivers compile slowly; --matrix full runs this everywhere")
+    path = broken_model("blk.1.ffn_up.weight", np.nan, "Q8_0").write(tmp_path / "broken.gguf")
+    result = llm(path, "--temp", 0, "--device", device.name, status=1)
+    assert "not finite at position 0;" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("llama.rope.scaling.attn_factor", 1.5),
+        ("llama.attention.causal", False),
+        ("llama.attention.sliding_window", 16),
+        ("llama.attention.value_length", 16),
+        ("llama.attention.layer_norm_rms_epsilon", None),
+        ("llama.final_logit_softcapping", 30.0),
+        ("llama.invented_next_year", 1),
+        ("tokenizer.ggml.add_eos_token", True),
+        ("tokenizer.ggml.precompiled_charsmap", [1, 2]),
+    ],
+)
+def test_keys_that_would_change_the_result_are_refused(llm, tmp_path, key, value):
+    path = Model().write(tmp_path / "model.gguf", {key: value})
+    assert key.removeprefix("llama.") in llm(path, status=1).stderr
+
+
+def test_keys_that_change_nothing_are_accepted(llm, tmp_path):
+    keys = {
+        "llama.rope.scaling.attn_factor": 1.0,
+        "llama.attention.sliding_window": 64,
+        "llama.vocab_size": 259,
+        "tokenizer.ggml.add_eos_token": False,
+        "tokenizer.ggml.padding_token_id": 0,
+        "somebody.quantize_version": "2",
+    }
+    path = Model().write(tmp_path / "model.gguf", keys)
+    llm(path, "-p", TEXT, "--logits", "logits", "--device", "cpu")
+    assert_logits(np.fromfile(tmp_path / "logits", np.float32), Model().logits(TEXT).ravel(), CLOSE)
+    longer = llm(path, "--context", 100, "--device", "cpu", status=1)
+    assert "sliding_window of 64 tokens is not supported in a context of 100" in longer.stderr
+
+
+def byte_level_vocabulary(tmp_path, pre):
+    keys = {
+        "tokenizer.ggml.model": "gpt2",
+        "tokenizer.ggml.pre": pre,
+        "tokenizer.ggml.tokens": ["1", "2", "12", "Ġ", "Ã", "©", "<end>"],
+        "tokenizer.ggml.token_type": [1] * 6 + [gguf.TokenType.CONTROL.value],
+        "tokenizer.ggml.merges": ["1 2"],
+    }
+    return Model().write(tmp_path / "vocabulary.gguf", keys)
+
+
+@pytest.mark.parametrize("pre", [None, "default", "falcon"])
+def test_the_pre_tokenizer_is_never_guessed(llm, tmp_path, pre):
+    command = (byte_level_vocabulary(tmp_path, pre), "--tokenize", "-p", "12")
+    assert "give the model's with --pre" in llm(*command, status=1).stderr
+    assert llm(*command, "--pre", "gpt-2").stdout == "2\n"
+    assert llm(*command, "--pre", "qwen2").stdout == "0 1\n"
+    assert "smollm" in llm(*command, "--pre", "other", status=2).stderr
+
+
+def test_a_byte_without_a_token_is_named(llm, tmp_path):
+    result = llm(
+        byte_level_vocabulary(tmp_path, "gpt-2"), "--tokenize", "-p", "é<end> 12\4", status=1
+    )
+    assert "no token for the byte 0x04 at offset 10 of the prompt" in result.stderr
+    model = Model()
+    model.pieces[3 + ord("b")] = "other"
+    path = model.write(tmp_path / "model.gguf", {"tokenizer.ggml.unknown_token_id": 1000})
+    result = llm(path, "--tokenize", "-p", "a <s> ab", status=1)
+    assert "no token for the byte 0x62 at offset 7 of the prompt" in result.stderr
+
+
+@pytest.mark.parametrize("piece", ["<|eom_id|>", "<|end|>", "<end_of_turn>", "listed", "other"])
+def test_end_tokens(llm, tmp_path, piece):
+    model = Model()
+    first = int(model.logits(TEXT)[-1].argmax())
+    assert first not in model.tokens(TEXT)
+    model.pieces[first] = piece
+    keys = {"tokenizer.ggml.eos_token_ids": [2, first]} if piece == "listed" else {}
+    path = model.write(tmp_path / "model.gguf", keys)
+    result = llm(path, "-p", TEXT, "-n", 2, "--temp", 0, "--device", "cpu")
+    assert f"decoding: {2 if piece == 'other' else 1} tokens" in result.stderr
 
 
 def test_requests_that_cannot_be_met(llm, small):

@@ -117,7 +117,8 @@ class Model:
         self.values[name] = self.rng.uniform(0.5, 1.5, length).astype(np.float32)
         self.stored[name] = self.values[name], "F32"
 
-    def write(self, path):
+    def write(self, path, keys=()):
+        """`keys` adds keys, replaces them, or removes those whose value is None."""
         writer = gguf.GGUFWriter(path, self.architecture)
         writer.add_block_count(self.layers)
         writer.add_context_length(64)
@@ -133,6 +134,10 @@ class Model:
         writer.add_add_space_prefix(False)
         writer.add_token_list(self.pieces)
         writer.add_token_types([2, 3, 3] + [6] * 256)
+        for key, value in dict(keys).items():
+            writer.kv_data[0].pop(key, None)
+            if value is not None:
+                writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
         for name, (stored, format) in self.stored.items():
             writer.add_tensor(name, stored, raw_dtype=gguf.GGMLQuantizationType[format])
         writer.write_header_to_file()

@@ -1,5 +1,7 @@
 #include "Arguments.h"
 
+#include "Tokenizer.h"
+
 #include <CLI/CLI.hpp>
 
 namespace kernelc::llm {
@@ -26,6 +28,8 @@ std::optional<Arguments> parseArguments(int argc, char **argv) {
   add("--top-p", result.sampling.topP, "P", "Keep that much probability (default: 0.95)");
   auto *seeded = add("--seed", seed, "S", "Repeat a sampled text (default: a new one each time)");
   app.add_flag("--ignore-end", result.ignoresEnd, "Go on past the token that ends a text");
+  add("--pre", result.preTokenizer, "NAME", "How byte-level BPE cuts words (default: the file's)")
+      ->check(CLI::IsMember(Tokenizer::preTokenizerNames()));
   add("--device", result.device, "D", "One of `kernelc devices` (default: auto)");
   add("--threads", result.threads, "N", "Workers on cpu and wasm (default: one for each core)")
       ->check(CLI::Range(0, 1024));

@@ -6,6 +6,7 @@ configure_file(Sources.cpp.in Sources.cpp @ONLY)
 add_executable(kernelc-llm
   Arguments.cpp
   Gguf.cpp
+  Keys.cpp
   Main.cpp
   Model.cpp
   Sampler.cpp

@@ -229,6 +229,14 @@ const Gguf::Value *Gguf::find(const std::string &key, bool isArray, bool isStrin
   return &value;
 }
 
+std::vector<std::string_view> Gguf::keysUnder(std::string_view prefix) const {
+  std::vector<std::string_view> keys;
+  for (const auto &[key, value] : values)
+    if (key.starts_with(prefix))
+      keys.push_back(key.substr(prefix.size()));
+  return keys;
+}
+
 std::optional<std::string_view> Gguf::string(const std::string &key) const {
   const Value *value = find(key, false, true);
   return value ? std::optional(Reader(value->bytes).string()) : std::nullopt;

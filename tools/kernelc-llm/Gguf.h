@@ -43,6 +43,8 @@ class Gguf {
 public:
   explicit Gguf(std::string_view bytes);
 
+  /// The rest of each key that starts with `prefix`.
+  std::vector<std::string_view> keysUnder(std::string_view prefix) const;
   std::optional<std::string_view> string(const std::string &key) const;
   /// Of any integer type or bool, and not negative.
   std::optional<std::uint64_t> integer(const std::string &key) const;

@@ -53,6 +53,16 @@ std::string readText(const std::string &path) {
   return text.substr(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
 }
 
+bool areFinite(std::span<const float> logits) {
+  return std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); });
+}
+
+/// `position` counts tokens from 0.
+[[noreturn]] void refuseLogits(std::size_t position) {
+  throw Failure("the model gave logits that are not finite at position " +
+                std::to_string(position) + "; its weights are damaged, or its values overflow");
+}
+
 void reportPeakMemory() {
   // Unlike getrusage, this does not count the process that started this one.
   std::ifstream status("/proc/self/status");
@@ -92,7 +102,7 @@ private:
       Gguf file(mapping->bytes());
       if (!arguments.tokenizes)
         model = Model::read(file);
-      tokenizer = std::make_unique<Tokenizer>(file);
+      tokenizer = std::make_unique<Tokenizer>(file, arguments.preTokenizer);
     } catch (const Failure &failure) {
       throw Failure(arguments.model + ": " + failure.what());
     }
@@ -154,6 +164,7 @@ private:
 
   /// Also prepares to run `batched` tokens in batches.
   void load(std::uint32_t context, std::uint32_t batched, bool hasBatchLogits) {
+    model.checkWindow(context);
     Stopwatch stopwatch;
     device = Device::open(arguments.device, {{"threads", std::to_string(arguments.threads)}});
     std::fprintf(stderr, "device: %s (%s)\n", device.info().name, device.info().description);
@@ -220,6 +231,8 @@ private:
       double affordable = std::clamp(kBurstSeconds * steps / writing.seconds(), 1.0, kLongestBurst);
       std::uint32_t burst = std::min(static_cast<std::uint32_t>(affordable), most - steps);
       for (Token next : nextTokens(token, start + steps, burst, random)) {
+        if (next == Transformer::kNoToken)
+          refuseLogits(start + steps);
         token = next;
         ++steps;
         hasEnded = tokenizer && !arguments.ignoresEnd && tokenizer->endsText(token);
@@ -245,7 +258,8 @@ private:
     if (arguments.sampling.temperature == 0)
       return transformer->continueGreedily(token, position, most);
     transformer->run({&token, 1}, position);
-    return {sample(transformer->logits(1), arguments.sampling, random)};
+    std::vector<float> logits = transformer->logits(1);
+    return {areFinite(logits) ? sample(logits, arguments.sampling, random) : Transformer::kNoToken};
   }
 
   std::string spell(Token token, bool startsText) const {
@@ -260,10 +274,21 @@ private:
     checkedContext();
     load(prompt.size(), prompt.size(), true);
     File file = openFile(arguments.logitsFile, "wb");
-    runBatches(prompt, [&](std::uint32_t, std::uint32_t count) {
+    // The file is finished first, since it shows where a broken model goes wrong.
+    std::optional<std::uint32_t> broken;
+    runBatches(prompt, [&](std::uint32_t first, std::uint32_t count) {
       std::vector<float> logits = transformer->logits(count);
       write(file.get(), arguments.logitsFile, logits.data(), logits.size() * sizeof(float));
+      for (std::uint32_t i = 0; i < count && !broken; ++i)
+        if (!areFinite(rowOf(logits, i)))
+          broken = first + i;
     });
+    if (broken)
+      refuseLogits(*broken);
+  }
+
+  std::span<const float> rowOf(std::span<const float> logits, std::size_t row) const {
+    return logits.subspan(row * model.shape.vocabulary, model.shape.vocabulary);
   }
 
   // As llama-perplexity has it: the text is cut into whole contexts, and only the second half of
@@ -285,8 +310,9 @@ private:
         std::vector<float> logits = transformer->logits(count);
         for (std::size_t i = std::max(first, context / 2); i < std::min(first + count, context - 1);
              ++i, ++scored) {
-          auto row = std::span(logits).subspan((i - first) * model.shape.vocabulary,
-                                               model.shape.vocabulary);
+          std::span row = rowOf(logits, i - first);
+          if (!areFinite(row))
+            refuseLogits(start + i);
           double top = std::ranges::max(row), total = 0;
           for (float logit : row)
             total += std::exp(logit - top);

@@ -1,6 +1,7 @@
 #include "Model.h"
 
 #include "Failure.h"
+#include "Keys.h"
 #include "kernelc/kernelc.hpp"
 
 #include <cmath>
@@ -126,6 +127,15 @@ std::vector<double> readFrequencies(const Gguf &file, const std::string &prefix,
   return frequencies;
 }
 
+float readEpsilon(const Gguf &file, const std::string &key) {
+  std::optional<double> epsilon = file.number(key);
+  if (!epsilon)
+    throw Failure("the file has no key " + quote(key));
+  if (std::isnan(*epsilon) || *epsilon < 0 || *epsilon > 1)
+    throw Failure("the epsilon of RMSNorm is not between 0 and 1");
+  return static_cast<float>(*epsilon);
+}
+
 } // namespace
 
 Model Model::read(const Gguf &file) {
@@ -161,12 +171,20 @@ Model Model::read(const Gguf &file) {
   shape.vocabulary = narrow(tensors.peek("token_embd.weight").rows);
   check(shape);
 
-  double epsilon = file.number(prefix + "attention.layer_norm_rms_epsilon").value_or(1e-5);
-  if (std::isnan(epsilon) || epsilon < 0 || epsilon > 1)
-    throw Failure("the epsilon of RMSNorm is not between 0 and 1");
-  model.epsilon = static_cast<float>(epsilon);
+  if (size("attention.value_length", shape.headSize) != shape.headSize)
+    throw Failure("models whose " + quote(prefix + "attention.value_length") +
+                  " is not the length of a key are not supported");
+  model.window = size("attention.sliding_window", 0);
+  model.checkWindow(shape.context);
+  // Both names stand for the layout that the weights were trained in.
+  std::string_view layout = file.string(prefix + "tensor_data_layout").value_or("reference");
+  if (layout != "reference" && layout != "Meta AI original pth")
+    throw Failure("the tensor_data_layout " + quote(layout) + " is not supported");
+
+  model.epsilon = readEpsilon(file, prefix + "attention.layer_norm_rms_epsilon");
   model.isNeox = architecture != "llama";
   model.frequencies = readFrequencies(file, prefix, tensors, shape.headSize);
+  checkModelKeys(file, prefix);
   model.embedding = tensors.matrix("token_embd.weight", shape.vocabulary, shape.width);
   model.isTied = !tensors.has("output.weight");
   model.output = model.isTied ? model.embedding
@@ -201,6 +219,12 @@ Model Model::random(Shape shape, const Format &format) {
   layer.attentionGain = layer.feedForwardGain = model.outputGain;
   model.layers.assign(shape.layers, layer);
   return model;
+}
+
+void Model::checkWindow(std::uint32_t context) const {
+  if (window != 0 && window < context)
+    throw Failure("the model's attention.sliding_window of " + std::to_string(window) +
+                  " tokens is not supported in a context of " + std::to_string(context));
 }
 
 std::vector<const Tensor *> Model::matrices() const {

@@ -26,12 +26,16 @@ struct Model {
   static Model read(const Gguf &file);
   static Model random(Shape shape, const Format &format);
 
+  /// Fails if a run of that many tokens would need the window to slide.
+  void checkWindow(std::uint32_t context) const;
   /// The matrices that a decoding step reads in full.
   std::vector<const Tensor *> matrices() const;
 
   Shape shape{};
   float epsilon = 1e-5F;
   bool isNeox = false;
+  /// The positions that a token may see, or 0 for all.
+  std::uint32_t window = 0;
   /// Radians per position, for each pair of a head.
   std::vector<double> frequencies;
   Tensor embedding, output;

@@ -1,7 +1,5 @@
 #include "Sampler.h"
 
-#include "Failure.h"
-
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -11,8 +9,6 @@ namespace kernelc::llm {
 
 std::uint32_t sample(std::span<const float> logits, const Sampling &sampling,
                      std::mt19937_64 &random) {
-  if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); }))
-    throw Failure("the model gave logits that are not finite");
   std::vector<std::uint32_t> order(logits.size());
   std::iota(order.begin(), order.end(), 0);
   std::size_t kept =

@@ -18,6 +18,7 @@ struct Sampling {
   double topP = 0.95;
 };
 
+/// The logits must be finite.
 std::uint32_t sample(std::span<const float> logits, const Sampling &sampling,
                      std::mt19937_64 &random);
 

@@ -1,6 +1,7 @@
 #include "Tokenizer.h"
 
 #include "Failure.h"
+#include "Keys.h"
 
 #include <algorithm>
 #include <array>
@@ -37,7 +38,6 @@ struct PreTokenizer {
 
 constexpr PreTokenizer kPreTokenizers[] = {
     {"gpt-2", {kGpt2Words}},
-    {"default", {kGpt2Words}},
     {"llama-bpe", {kLlama3Words}, true},
     {"llama3", {kLlama3Words}, true},
     {"llama-v3", {kLlama3Words}, true},
@@ -45,6 +45,19 @@ constexpr PreTokenizer kPreTokenizers[] = {
     {"deepseek-r1-qwen", {kQwen2Words}},
     {"smollm", {R"(\p{N})", kGpt2Words}},
 };
+
+/// Chat models end a turn with one of these, which not every file declares.
+constexpr const char *kEndPieces[] = {"<|endoftext|>",      "<|end_of_text|>",
+                                      "<|eot_id|>",         "<|eom_id|>",
+                                      "<|im_end|>",         "<|end|>",
+                                      "<end_of_turn>",      "<EOT>",
+                                      "<end_of_utterance>", "<｜end▁of▁sentence｜>"};
+
+std::string hexadecimal(char byte) {
+  std::array<char, 8> text{};
+  std::snprintf(text.data(), text.size(), "0x%02X", static_cast<std::uint8_t>(byte));
+  return text.data();
+}
 
 /// Byte-level BPE spells each byte as a visible character: itself, or the next from U+0100 on.
 struct ByteAlphabet {
@@ -166,14 +179,28 @@ private:
 
 Tokenizer::~Tokenizer() = default;
 
-Tokenizer::Tokenizer(const Gguf &file) : pieces(file.strings("tokenizer.ggml.tokens")) {
+std::vector<std::string> Tokenizer::preTokenizerNames() {
+  std::vector<std::string> names;
+  for (const PreTokenizer &pre : kPreTokenizers)
+    names.emplace_back(pre.name);
+  return names;
+}
+
+Tokenizer::Tokenizer(const Gguf &file, std::string_view pre)
+    : pieces(file.strings("tokenizer.ggml.tokens")) {
   std::string_view model = file.string("tokenizer.ggml.model").value_or("none");
   if (model != "llama" && model != "gpt2")
     throw Failure("the tokenizer " + quote(model) +
                   " is not supported; 'llama' (SentencePiece) and 'gpt2' (byte-level BPE) are");
   if (pieces.empty())
     throw Failure("the file has no vocabulary");
-  isSentencePiece = addsBegin = addsSpace = model == "llama";
+  checkTokenizerKeys(file);
+  isSentencePiece = addsBegin = model == "llama";
+  addsSpace = file.integer("tokenizer.ggml.add_space_prefix").value_or(isSentencePiece);
+  if (addsSpace && !isSentencePiece)
+    throw Failure("the key 'tokenizer.ggml.add_space_prefix' is not supported for byte-level BPE");
+  if (!pre.empty() && isSentencePiece)
+    throw Failure("--pre is for byte-level BPE, and this tokenizer is SentencePiece");
 
   std::vector<double> types = file.numbers("tokenizer.ggml.token_type");
   scores = file.numbers("tokenizer.ggml.scores");
@@ -193,8 +220,11 @@ Tokenizer::Tokenizer(const Gguf &file) : pieces(file.strings("tokenizer.ggml.tok
   }
   std::ranges::sort(specials, std::greater(), [&](Token t) { return pieces[t].size(); });
   if (!isSentencePiece)
-    readMerges(file);
+    readMerges(file, pre);
+  readSpecialTokens(file);
+}
 
+void Tokenizer::readSpecialTokens(const Gguf &file) {
   // Files mark a token that they lack with an id out of range.
   auto named = [&](const std::string &name, double usual) -> std::optional<Token> {
     double id =
@@ -206,19 +236,32 @@ Tokenizer::Tokenizer(const Gguf &file) : pieces(file.strings("tokenizer.ggml.tok
   for (std::optional<Token> end : {named("eos", 2), named("eot", -1), named("eom", -1)})
     if (end)
       ends.push_back(*end);
-  // Chat models end a turn with one of these, which not every file declares.
-  for (const char *piece : {"<|eot_id|>", "<|im_end|>", "<|endoftext|>", "<|end_of_text|>"})
+  for (double id : file.numbers("tokenizer.ggml.eos_token_ids"))
+    if (id >= 0 && id < static_cast<double>(size()))
+      ends.push_back(static_cast<Token>(id));
+  for (const char *piece : kEndPieces)
     if (std::optional<Token> end = find(piece))
       ends.push_back(*end);
+  // In some vocabularies this one is a tag of HTML.
+  if (std::optional<Token> end = find("</s>"); end && kinds[*end] == Kind::Control)
+    ends.push_back(*end);
   addsBegin = begin && file.integer("tokenizer.ggml.add_bos_token").value_or(addsBegin);
-  addsSpace = isSentencePiece && file.integer("tokenizer.ggml.add_space_prefix").value_or(1);
 }
 
-void Tokenizer::readMerges(const Gguf &file) {
-  std::string_view name = file.string("tokenizer.ggml.pre").value_or("default");
+void Tokenizer::readMerges(const Gguf &file, std::string_view name) {
+  if (name.empty())
+    name = file.string("tokenizer.ggml.pre").value_or("default");
   const auto *pre = std::ranges::find(kPreTokenizers, name, &PreTokenizer::name);
-  if (pre == std::end(kPreTokenizers))
-    throw Failure("the pre-tokenizer " + quote(name) + " is not supported");
+  if (pre == std::end(kPreTokenizers)) {
+    // A wrong one gives likely tokens and a worse model, so there is no guessing.
+    std::string message = name == "default"
+                              ? "the file names no pre-tokenizer in 'tokenizer.ggml.pre'"
+                              : "the pre-tokenizer " + quote(name) + " is not supported";
+    message += "; give the model's with --pre, if it is one of";
+    for (const std::string &known : preTokenizerNames())
+      message += " " + known;
+    throw Failure(message);
+  }
   for (const char *pattern : pre->patterns)
     if (pattern)
       patterns.emplace_back(pattern);
@@ -233,59 +276,71 @@ std::optional<Token> Tokenizer::find(std::string_view piece) const {
   return found == ids.end() ? std::nullopt : std::optional(found->second);
 }
 
-Token Tokenizer::findOrUnknown(std::string_view piece) const {
-  if (std::optional<Token> token = find(piece))
-    return *token;
-  if (!unknown)
-    throw Failure("the vocabulary has no token for " + quote(piece));
-  return *unknown;
+void Tokenizer::encodeByte(std::string_view piece, const char *origin, Encoding &encoding) const {
+  std::optional<Token> token = find(piece);
+  if (!token)
+    token = unknown;
+  if (!token)
+    throw Failure("the vocabulary has no token for the byte " + hexadecimal(*origin) +
+                  " at offset " + std::to_string(origin - encoding.prompt.data()) +
+                  " of the prompt");
+  encoding.tokens.push_back(*token);
 }
 
-void Tokenizer::encodeSentence(std::string_view text, std::vector<Token> &tokens) const {
+void Tokenizer::encodeSentence(std::string_view text, Encoding &encoding) const {
   std::string marked(addsSpace ? kSpaceMark : "");
-  for (const char &c : text)
+  // The byte of the text that each byte of `marked` stands for.
+  std::vector<const char *> origins(marked.size(), text.data());
+  for (const char &c : text) {
     marked += c == ' ' ? kSpaceMark : std::string_view(&c, 1);
+    origins.resize(marked.size(), &c);
+  }
   auto costOf = [&](std::string_view left, std::string_view right) {
     std::optional<Token> joined = find({left.data(), left.size() + right.size()});
     return joined ? std::optional(-scores[*joined]) : std::nullopt;
   };
   for (std::string_view part : mergePairs(marked, costOf)) {
     if (std::optional<Token> token = find(part)) {
-      tokens.push_back(*token);
+      encoding.tokens.push_back(*token);
       continue;
     }
-    for (char byte : part) {
-      std::array<char, 8> piece{};
-      std::snprintf(piece.data(), piece.size(), "<0x%02X>", static_cast<std::uint8_t>(byte));
-      tokens.push_back(findOrUnknown(piece.data()));
-    }
+    for (const char &byte : part)
+      encodeByte("<" + hexadecimal(byte) + ">", origins[&byte - marked.data()], encoding);
   }
 }
 
-void Tokenizer::encodeWords(std::string_view text, std::size_t pattern,
-                            std::vector<Token> &tokens) const {
+void Tokenizer::encodeWords(std::string_view text, std::size_t pattern, Encoding &encoding) const {
   if (pattern < patterns.size()) {
     for (std::string_view part : patterns[pattern].split(text))
-      encodeWords(part, pattern + 1, tokens);
+      encodeWords(part, pattern + 1, encoding);
     return;
   }
   std::string word;
   for (char byte : text)
     word += byteAlphabet().spellings[static_cast<std::uint8_t>(byte)];
   if (std::optional<Token> whole = prefersWholeWords ? find(word) : std::nullopt) {
-    tokens.push_back(*whole);
+    encoding.tokens.push_back(*whole);
     return;
   }
   auto costOf = [&](std::string_view left, std::string_view right) {
     auto found = mergeRanks.find(std::string(left).append(" ").append(right));
     return found == mergeRanks.end() ? std::nullopt : std::optional<double>(found->second);
   };
-  for (std::string_view part : mergePairs(word, costOf))
-    tokens.push_back(findOrUnknown(part));
+  // Each character of the word spells one byte of the text.
+  const char *origin = text.data();
+  for (std::string_view part : mergePairs(word, costOf)) {
+    std::vector<std::string_view> characters = splitCharacters(part);
+    if (std::optional<Token> token = find(part))
+      encoding.tokens.push_back(*token);
+    else
+      for (std::size_t i = 0; i < characters.size(); ++i)
+        encodeByte(characters[i], origin + i, encoding);
+    origin += characters.size();
+  }
 }
 
 std::vector<Token> Tokenizer::encode(std::string_view text) const {
-  std::vector<Token> tokens;
+  Encoding encoding{.prompt = text, .tokens = {}};
   while (!text.empty()) {
     std::size_t plain = 0;
     auto special = specials.end();
@@ -296,16 +351,16 @@ std::vector<Token> Tokenizer::encode(std::string_view text) const {
         break;
     }
     if (plain && isSentencePiece)
-      encodeSentence(text.substr(0, plain), tokens);
+      encodeSentence(text.substr(0, plain), encoding);
     else if (plain)
-      encodeWords(text.substr(0, plain), 0, tokens);
+      encodeWords(text.substr(0, plain), 0, encoding);
     text.remove_prefix(plain);
     if (special != specials.end()) {
-      tokens.push_back(*special);
+      encoding.tokens.push_back(*special);
       text.remove_prefix(pieces[*special].size());
     }
   }
-  return tokens;
+  return encoding.tokens;
 }
 
 std::string Tokenizer::decode(Token token) const {

@@ -15,8 +15,11 @@ using Token = std::uint32_t;
 /// It points into the file's bytes.
 class Tokenizer {
 public:
-  explicit Tokenizer(const Gguf &file);
+  /// `pre` names the pre-tokenizer of byte-level BPE in place of the file, unless it is empty.
+  explicit Tokenizer(const Gguf &file, std::string_view pre = {});
   ~Tokenizer();
+
+  static std::vector<std::string> preTokenizerNames();
 
   std::size_t size() const { return pieces.size(); }
   /// Special tokens that are spelled out in `text` become those tokens. Nothing is put in front.
@@ -32,12 +35,19 @@ public:
 private:
   class Pattern;
   enum class Kind : std::uint8_t { Normal = 1, Unknown, Control, UserDefined, Unused, Byte };
+  /// A prompt, and its tokens so far.
+  struct Encoding {
+    std::string_view prompt;
+    std::vector<Token> tokens;
+  };
 
-  void readMerges(const Gguf &file);
+  void readMerges(const Gguf &file, std::string_view pre);
+  void readSpecialTokens(const Gguf &file);
   std::optional<Token> find(std::string_view piece) const;
-  Token findOrUnknown(std::string_view piece) const;
-  void encodeSentence(std::string_view text, std::vector<Token> &tokens) const;
-  void encodeWords(std::string_view text, std::size_t pattern, std::vector<Token> &tokens) const;
+  /// `piece` spells the prompt's byte at `origin`.
+  void encodeByte(std::string_view piece, const char *origin, Encoding &encoding) const;
+  void encodeSentence(std::string_view text, Encoding &encoding) const;
+  void encodeWords(std::string_view text, std::size_t pattern, Encoding &encoding) const;
 
   bool isSentencePiece = false, prefersWholeWords = false;
   std::vector<std::string_view> pieces;

@@ -20,6 +20,9 @@ public:
     bool hasBatchLogits;
   };
 
+  /// What a step chooses if one of its logits is not finite. transformer.kc has it too.
+  static constexpr std::uint32_t kNoToken = 0xFFFFFFFF;
+
   /// On cpu, the model's tensors stay in use. `onProgress` is given the fraction that is loaded.
   Transformer(const Model &model, const Device &device, Tuning tuning, Limits limits,
               const std::function<void(double)> &onProgress);
@@ -29,6 +32,7 @@ public:
   /// Queues a batch of tokens, the first of which is at `position`.
   void run(std::span<const std::uint32_t> tokens, std::uint32_t position);
   /// The `count` likeliest tokens after `token`, one after another, with one wait for the device.
+  /// Those from the first kNoToken on mean nothing.
   std::vector<std::uint32_t> continueGreedily(std::uint32_t token, std::uint32_t position,
                                               std::uint32_t count);
   /// Of the last run's `count` tokens, one row after another.
