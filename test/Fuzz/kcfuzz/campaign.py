@@ -96,7 +96,7 @@ class Campaign:
         with self.lock:
             if failure is None or failure.kind == "not in place":
                 self.agreed[device] += 1
-                if launch.in_place:
+                if launch.in_place and not device.startswith("bundle:"):
                     self.tried_in_place[device] += 1
                     self.ran_in_place[device] += failure is None
                 return False
