@@ -43,8 +43,8 @@ def prefix(tmp_path_factory):
     shutil.rmtree(folder)
 
 
-def build_with_cmake(name, prefix, folder):
-    run("cmake", "-S", EXAMPLES / name, "-B", folder, "-GNinja", f"-DCMAKE_PREFIX_PATH={prefix}")
+def build_with_cmake(project, prefix, folder):
+    run("cmake", "-S", project, "-B", folder, "-GNinja", f"-DCMAKE_PREFIX_PATH={prefix}")
     run("cmake", "--build", folder)
     return folder / "app"
 
@@ -57,11 +57,25 @@ def test_c_with_pkg_config(prefix, tmp_path):
 
 
 def test_cpp_with_find_package(prefix, tmp_path):
-    assert run(build_with_cmake("cpp", prefix, tmp_path)).split() == PHILOX
+    assert run(build_with_cmake(EXAMPLES / "cpp", prefix, tmp_path)).split() == PHILOX
+
+
+@pytest.mark.parametrize("languages", ["C", "C CXX"])
+def test_c_with_find_package(prefix, tmp_path, languages):
+    """The targets ask for C++20, which must not trouble a program that has no C++."""
+    (tmp_path / "CMakeLists.txt").write_text(f"""
+        cmake_minimum_required(VERSION 3.20)
+        project(squares {languages})
+        find_package(kernelc REQUIRED)
+        add_executable(app {EXAMPLES}/c/main.c)
+        target_link_libraries(app PRIVATE kernelc::kernelc)
+        add_executable(lean {EXAMPLES}/c/main.c)
+        target_link_libraries(lean PRIVATE kernelc::runtime)""")
+    assert run(build_with_cmake(tmp_path, prefix, tmp_path / "build")) == "1 4 9\n"
 
 
 def test_application_with_only_the_runtime(prefix, tmp_path):
-    app = build_with_cmake("runtime-only", prefix, tmp_path)
+    app = build_with_cmake(EXAMPLES / "runtime-only", prefix, tmp_path)
     assert run(app, cwd=tmp_path).split() == ["1", "256", "260"]
     libraries = run("ldd", app)
     assert "libkernelc-runtime.so" in libraries

@@ -2,7 +2,7 @@
 // is the first example of docs/javascript.md, run in Node and built by Vite for Chromium.
 
 import assert from "node:assert/strict";
-import { cpSync, existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 
@@ -34,9 +34,9 @@ function copySources(name) {
 }
 
 const sources = {
+  // As in a fresh clone, nothing is installed there yet.
   "npm pack"() {
     const folder = copySources("packed");
-    symlinkSync(join(root, "node_modules"), join(folder, "node_modules"));
     return join(folder, npm(folder, "pack", "--silent").trim().split("\n").at(-1));
   },
 

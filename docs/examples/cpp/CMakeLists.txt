@@ -3,5 +3,4 @@ project(random-bytes CXX)
 
 find_package(kernelc 0.1 REQUIRED)
 add_executable(app main.cpp)
-target_compile_features(app PRIVATE cxx_std_20)
 target_link_libraries(app PRIVATE kernelc::kernelc)
