@@ -194,16 +194,25 @@ Trial::Outcome Trial::run(Kernel &defaults, Kernel &candidate, Device &device,
                           std::span<const kc_argument> arguments) const {
   if (wouldStrainHost(device))
     return {Verdict::Unknown, "the buffers are too large to check it on copies"};
+  // A failure of earlier work must not be taken for the trial's.
+  device.driver->finish();
   // The launches before this one have not run, so the buffers do not yet hold its data.
   bool isRecording = device.recording();
-  Rehearsal rehearsal(defaults, candidate, device, standard);
-  if (trustsData)
-    return rehearsal.on(arguments);
-  Outcome madeUp = rehearsal.onMadeUpData(arguments);
-  if (isRecording || madeUp.verdict == Verdict::Differs)
-    return madeUp;
-  Outcome own = rehearsal.on(arguments);
-  return own.verdict == Verdict::Unknown ? madeUp : own;
+  try {
+    Rehearsal rehearsal(defaults, candidate, device, standard);
+    if (trustsData)
+      return rehearsal.on(arguments);
+    Outcome madeUp = rehearsal.onMadeUpData(arguments);
+    if (isRecording || madeUp.verdict == Verdict::Differs)
+      return madeUp;
+    Outcome own = rehearsal.on(arguments);
+    return own.verdict == Verdict::Unknown ? madeUp : own;
+  } catch (const Error &error) {
+    if (error.status == KC_ERROR_DEVICE || error.status == KC_ERROR_INTERRUPTED)
+      throw;
+    return {error.status == KC_ERROR_OUT_OF_MEMORY ? Verdict::Unknown : Verdict::Differs,
+            error.what()};
+  }
 }
 
 } // namespace kernelc

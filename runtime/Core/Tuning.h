@@ -18,6 +18,7 @@ public:
 
   /// Whether it gives the results of `defaults` at the sizes of `arguments`, which must be the last
   /// that were checked, and are again on return. At new sizes this may run a trial, and wait.
+  /// It throws only what the caller must hear of: an interrupt, or a failure of other work.
   bool isProvenFor(Kernel &defaults, Device &device, std::span<const kc_argument> arguments);
 
   /// The defaults own it.

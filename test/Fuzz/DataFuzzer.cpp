@@ -28,7 +28,7 @@ void useAs(const StoredArray &stored, const kc_type *type) {
     return;
   std::string written = npyHeader(*array).append(npyItems(*array));
   Array back = interpretAs(readNpy(written), type, /*isVouchedFor=*/true);
-  if (array->bytes.size() != bytesOf(type, array->length()) ||
+  if (array->bytes.size() != kernelc::bytesOf(type, array->length()) ||
       std::string_view(back.bytes) != std::string_view(array->bytes)) {
     // An odd number of 4-bit values leaves half a byte that is no part of the array.
     if (array->length() * kc_type_bits(type) % 8 == 0)

@@ -228,6 +228,7 @@ TEST(Devices, RefuseBadNamesAndOptions) {
   EXPECT_TRUE(fails(KC_ERROR_USAGE, {"'gpu'", "vulkan"}, [] { Device::open("gpu"); }));
   EXPECT_TRUE(fails(KC_ERROR_USAGE, {"cpu:x"}, [] { Device::open("cpu:x"); }));
   EXPECT_TRUE(fails(KC_ERROR_NO_DEVICE, {"cpu:1"}, [] { Device::open("cpu:1"); }));
+  EXPECT_TRUE(fails(KC_ERROR_USAGE, {"'-1'"}, [] { Options().set("tolerance", "-1"); }));
   EXPECT_TRUE(fails(KC_ERROR_USAGE, {"'f65'", "f64"}, [] { Options().set("without", "f65"); }));
   EXPECT_TRUE(
       fails(KC_ERROR_UNSUPPORTED, {"cuda"}, [] { Device::open("cpu").setStream(nullptr); }));
@@ -257,6 +258,28 @@ TEST(Devices, AutoPassesOverThoseThatCannotRunTheKernel) {
   EXPECT_STREQ(deviceFor("cpu").info().name, "cpu");
   EXPECT_TRUE(
       fails(KC_ERROR_UNSUPPORTED, {"cpu: ", "its targets are: glsl"}, [&] { deviceFor("glsl"); }));
+}
+
+TEST(Kernels, SayWhichFloatArithmeticTheyDoOnADevice) {
+  Device device = Device::open("cpu");
+  auto useOf = [&](const Kernel &asked) {
+    return detail::make<std::uint32_t>(kc_kernel_float_use, asked.handle(), device.handle());
+  };
+  EXPECT_TRUE(fails(KC_ERROR_UNSUPPORTED, {"bundle"},
+                    [&] { useOf(Module::fromBundle(testBundle()).kernel("add<u32>")); }));
+  if (!kc_has_compiler())
+    return;
+  Module module = Module::fromSource(R"(
+    @fp(fast) fn half(x: f32) -> f32 { return x / 2; }
+    kernel copies(y: []mut f32) { y[0] = f32(u32(y[1]) + 1); }
+    kernel mixed(y: []mut f32) { y[0] = half(y[0]) + exp(y[1]); }
+    @fp(exact) kernel sums(y: []mut f32) { if has(simd) { atomic_add(y[0], y[1] * 3); } }
+    recipe both(y: []mut f32) { copies(y); sums(y); })");
+  EXPECT_EQ(useOf(module.kernel("copies")), 0);
+  EXPECT_EQ(useOf(module.kernel("mixed")), KC_FLOAT_FAST | KC_FLOAT_PRECISE | KC_FLOAT_APPROXIMATE);
+  EXPECT_EQ(useOf(module.kernel("both")), KC_FLOAT_EXACT | KC_FLOAT_ATOMIC_SUMS);
+  device = Device::open("ref");
+  EXPECT_EQ(useOf(module.kernel("both")), 0);
 }
 
 TEST(Processor, KeepsSubnormalsWhateverTheCallerSet) {
