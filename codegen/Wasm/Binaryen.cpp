@@ -1,6 +1,7 @@
 #include "Wasm/Binaryen.h"
 
 #include "llvm/ADT/ScopeExit.h"
+#include "llvm/Support/Process.h"
 
 #include <binaryen-c.h>
 #include <dlfcn.h>
@@ -34,6 +35,21 @@ BinaryenModuleRef read(std::string &bytes, BinaryenFeatures features) {
   return module;
 }
 
+/// Binaryen's pool of threads would hang the child of a fork, and a module has too few functions to
+/// gain from it. Only the environment can size the pool, at the time of its first use.
+void startWithoutThreads() {
+  constexpr const char *kVariable = "BINARYEN_CORES";
+  const std::optional<std::string> before = sys::Process::GetEnv(kVariable);
+  setenv(kVariable, "1", 1);
+  BinaryenModuleRef empty = BINARYEN(ModuleCreate)();
+  BINARYEN(ModuleValidate)(empty);
+  BINARYEN(ModuleDispose)(empty);
+  if (before)
+    setenv(kVariable, before->c_str(), 1);
+  else
+    unsetenv(kVariable);
+}
+
 } // namespace
 
 bool hasBinaryen() { return library() != nullptr; }
@@ -41,7 +57,9 @@ bool hasBinaryen() { return library() != nullptr; }
 Expected<std::string> runBinaryen(std::string bytes, BinaryenOptions options) {
   if (!hasBinaryen())
     return createStringError("libbinaryen.so was not found; install Binaryen");
-  // Its options and its pool of threads are global.
+  static std::once_flag once;
+  std::call_once(once, startWithoutThreads);
+  // Its options are global.
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
 

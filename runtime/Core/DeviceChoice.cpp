@@ -62,6 +62,8 @@ auto enter(const DriverFactory &driver, Call call) {
   auto result = call();
   if (library)
     library->noteStart();
+  if (library && &driver != &kCUDADriver)
+    skipExitHandlersInChildren();
   return result;
 }
 

@@ -3,9 +3,12 @@
 #include "Support.h"
 
 #include <chrono>
+#include <cstdio>
+#include <cstdlib>
 #include <thread>
 
 #include <pthread.h>
+#include <unistd.h>
 
 namespace kernelc {
 namespace {
@@ -20,6 +23,7 @@ thread_local unsigned depth = 0;
 std::atomic<unsigned> threadsInside = 0;
 std::atomic<unsigned> forksUnderWay = 0;
 bool hasOrphanedLocks = false;
+std::atomic<bool> hasUnsafeExitHandlers = false;
 
 bool areOthersInside() { return threadsInside > (depth ? 1 : 0); }
 
@@ -31,7 +35,15 @@ void beforeFork() {
     std::this_thread::sleep_for(1ms);
 }
 
+void exitAtOnce(int status, void *) {
+  std::fflush(nullptr);
+  _exit(status);
+}
+
 void inChild() {
+  // Handlers run in the reverse of their order here, so those that the child adds still do.
+  if (hasUnsafeExitHandlers)
+    on_exit(exitAtOnce, nullptr);
   hasOrphanedLocks |= areOthersInside();
   threadsInside = depth ? 1 : 0;
   forksUnderWay = 0;
@@ -41,6 +53,8 @@ void inChild() {
     pthread_atfork(beforeFork, [] { --forksUnderWay; }, inChild);
 
 } // namespace
+
+void skipExitHandlersInChildren() { hasUnsafeExitHandlers = true; }
 
 bool DeviceMutex::adopt() {
   if (driverSurvivesFork && mutex.try_lock()) {

@@ -47,4 +47,8 @@ public:
   ~ForkBarrier();
 };
 
+/// Has exit() in any forked child end the process before the handlers that it has inherited. That
+/// of Mesa joins the parent's threads, whose handles by then name the child's own, or nothing.
+void skipExitHandlersInChildren();
+
 } // namespace kernelc
