@@ -1,18 +1,13 @@
 #include "Arrays.h"
 
+#include "Tensors.h"
+
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
 #include <unordered_map>
 
 namespace kernelc::python {
-
-/// DLPack 1.3's DLPackExchangeAPI, which reaches a tensor without running any Python. A function
-/// that returns nonzero has set an exception.
-struct ExchangeTable {
-  std::uint32_t major, minor;
-  void *previous, *allocate, *exportOwned, *importOwned;
-  int (*describe)(void *object, nb::dlpack::dltensor *tensor);
-  int (*currentStream)(std::int32_t deviceType, std::int32_t ordinal, void **stream);
-};
-
 namespace {
 
 /// What a DLPack 1.x capsule points to. One from before has only the tensor at its start.
@@ -26,10 +21,8 @@ constexpr std::uint64_t kReadOnlyFlag = 1;
 
 /// Attribute names, made once.
 struct Names {
-  static nb::handle intern(const char *text) { return PyUnicode_InternFromString(text); }
-
   nb::handle dataPtr = intern("data_ptr"), dtype = intern("dtype"), nbytes = intern("nbytes"),
-             isContiguous = intern("is_contiguous");
+             isContiguous = intern("is_contiguous"), shape = intern("shape");
 };
 
 const Names &names() {
@@ -37,7 +30,7 @@ const Names &names() {
   return instance;
 }
 
-[[noreturn]] void refuse(std::string why) { throw Failure{KC_ERROR_ARGUMENT, std::move(why)}; }
+nb::handle arraysHelper(const char *name) { return helper("kernelc._arrays", name); }
 
 void requireContiguous(bool isContiguous) {
   if (!isContiguous)
@@ -50,41 +43,71 @@ const kc_type *elementType(nb::handle dtype, const kc_type *wanted) {
   nb::dict &byDtype = known[wanted];
   if (PyObject *type = PyDict_GetItem(byDtype.ptr(), dtype.ptr()))
     return static_cast<const kc_type *>(PyLong_AsVoidPtr(type));
-  nb::object name = arraysHelper("element_type")(dtype, wanted ? kc_type_name(wanted) : "");
+  nb::object name =
+      callPython(arraysHelper("element_type"), dtype, wanted ? kc_type_name(wanted) : "");
   const kc_type *type = parseType(nb::cast<const char *>(name));
   byDtype[dtype] = reinterpret_cast<std::uintptr_t>(type);
   return type;
 }
 
-struct TypeFacts {
-  Library library = Library::None;
-  const ExchangeTable *exchange = nullptr;
-};
+bool isSequence(const kc_type *type) {
+  kc_type_kind kind = kc_type_kind_of(type);
+  return kind == KC_TYPE_VECTOR || kind == KC_TYPE_ARRAY;
+}
 
-const TypeFacts &factsOf(nb::handle object) {
-  static auto &known = *new std::unordered_map<PyObject *, TypeFacts>;
-  nb::handle type = object.type();
-  if (auto found = known.find(type.ptr()); found != known.end())
-    return found->second;
-  TypeFacts facts{static_cast<Library>(nb::cast<int>(arraysHelper("library_of")(type)))};
-  // The interface cannot say that a tensor is read-only, which PyTorch's never are.
-  nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
-  if (facts.library == Library::Torch && PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api")) {
-    auto *table =
-        static_cast<ExchangeTable *>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
-    if (table->major == 1 && table->describe && table->currentStream)
-      facts.exchange = table;
-  }
-  return known[type.inc_ref().ptr()] = facts;
+/// How many lanes one of `type` has, and one of each of its dimensions, in rising order.
+std::vector<std::int64_t> spansOf(const kc_type *type) {
+  if (!isSequence(type))
+    return {1};
+  std::vector<std::int64_t> spans = spansOf(kc_type_member(type, 0, nullptr, nullptr));
+  spans.push_back(spans.back() * kc_type_member_count(type));
+  return spans;
 }
 
 } // namespace
 
-nb::object arraysHelper(const char *name) {
-  return nb::module_::import_("kernelc._arrays").attr(name);
+Library libraryOf(nb::handle object) {
+  static auto &known = *new std::unordered_map<PyObject *, Library>;
+  nb::handle type = object.type();
+  if (auto found = known.find(type.ptr()); found != known.end())
+    return found->second;
+  auto library = static_cast<Library>(nb::cast<int>(callPython(arraysHelper("library_of"), type)));
+  return known[type.inc_ref().ptr()] = library;
 }
 
-Library libraryOf(nb::handle object) { return factsOf(object).library; }
+std::string nameOfPlace(int ordinal) {
+  return ordinal == kHost ? "the host" : "cuda:" + std::to_string(ordinal);
+}
+
+void requireReach(const Device &device, int ordinal) {
+  if (device.ordinal != ordinal)
+    refuse("the array is on " + nameOfPlace(ordinal) + ", which " + device.name() +
+           " cannot reach; copy it there with Device.upload()");
+}
+
+// From the last axis on, the array's axes follow the element's dimensions, until one holds a whole
+// number of the next. So f32x4 fits (N, 4), (N, 2, 2), (H, 4 * W) and (4 * N), but not (N, 3) or
+// (N, 2).
+void requireWholeRows(std::span<const std::int64_t> shape, const kc_type *type) {
+  if (std::ranges::count_if(shape, [](std::int64_t size) { return size != 1; }) < 2 ||
+      std::ranges::count(shape, 0))
+    return;
+  std::vector<std::int64_t> rows = {1};
+  for (std::size_t axis = shape.size(); axis-- > 0;)
+    rows.push_back(rows.back() * shape[axis]);
+  std::vector<std::int64_t> spans = spansOf(type);
+  for (std::int64_t span : spans) {
+    auto row = std::ranges::lower_bound(rows, span);
+    if (row == rows.end() || *row == span ||
+        (*row % span == 0 && std::ranges::count(spans, row[-1])))
+      continue;
+    std::string sizes;
+    for (std::int64_t size : shape)
+      sizes += (sizes.empty() ? "" : ", ") + std::to_string(size);
+    refuse("the rows of an array of shape (" + sizes + ") do not hold whole elements of " +
+           kc_type_name(type) + "; reshape it to one axis if elements are meant to span rows");
+  }
+}
 
 Array::Array(nb::handle given, Library givenLibrary)
     : object(nb::borrow(given)), library(givenLibrary) {
@@ -93,38 +116,42 @@ Array::Array(nb::handle given, Library givenLibrary)
     object = given.attr("array");
     library = libraryOf(object);
   }
+  if (library == Library::Masked) {
+    callPython(helper("kernelc._types", "refuse_masked"), object);
+    library = Library::NumPy;
+  }
   if (library < Library::NumPy)
     refuse(std::string("expected an array or a Buffer, not ") + Py_TYPE(object.ptr())->tp_name);
   if (library == Library::NumPy)
     return;
-  exchange = factsOf(object).exchange;
-  if (exchange && exchange->describe(object.ptr(), &exchanged) != 0)
-    throw nb::python_error();
-  if (exchange && exchanged.device.device_type == nb::device::cuda::value)
-    cudaOrdinal = exchanged.device.device_id;
-  else if (!exchange || exchanged.device.device_type != nb::device::cpu::value)
-    cudaOrdinal = nb::cast<int>(arraysHelper("ordinal_of")(object));
-}
-
-std::uintptr_t Array::currentStream() const {
-  if (!exchange)
-    return nb::cast<std::uintptr_t>(
-        arraysHelper("current_stream")(library == Library::Torch, cudaOrdinal));
-  void *stream = nullptr;
-  if (exchange->currentStream(nb::device::cuda::value, cudaOrdinal, &stream) != 0)
-    throw nb::python_error();
-  return reinterpret_cast<std::uintptr_t>(stream);
+  // The interface cannot say that a tensor is read-only, which PyTorch's never are.
+  if (const ExchangeTable *exchange = library == Library::Torch ? torchExchange() : nullptr) {
+    hasTensor = exchange->describe(object.ptr(), &tensor) == 0;
+    if (!hasTensor) {
+      nb::python_error error;
+      callPython(helper("kernelc._torch", "require_memory"), object);
+      throw error;
+    }
+  }
+  if (hasTensor && tensor.device.device_type == nb::device::cuda::value)
+    cudaOrdinal = tensor.device.device_id;
+  else if (!hasTensor || tensor.device.device_type != nb::device::cpu::value)
+    cudaOrdinal = nb::cast<int>(callPython(arraysHelper("ordinal_of"), object));
 }
 
 /// Without the C interface, Tensor.__dlpack__ refuses parameters and may refuse fp8.
 void Array::openTorch() {
   owner = object;
-  if (exchange)
-    return readLayout(exchanged);
-  requireContiguous(object.attr(names().isContiguous)().is(Py_True));
-  address = reinterpret_cast<void *>(nb::cast<std::uintptr_t>(object.attr(names().dataPtr)()));
-  bytes = nb::cast<std::uint64_t>(object.attr(names().nbytes));
-  dtype = object.attr(names().dtype);
+  if (hasTensor) {
+    readLayout();
+  } else {
+    requireContiguous(callMethod(object, names().isContiguous).is(Py_True));
+    address =
+        reinterpret_cast<void *>(nb::cast<std::uintptr_t>(callMethod(object, names().dataPtr)));
+    bytes = nb::cast<std::uint64_t>(object.attr(names().nbytes));
+    dtype = object.attr(names().dtype);
+  }
+  requirePlainMemory(object, address, bytes, viewedAs);
 }
 
 void Array::openNumPy() {
@@ -134,30 +161,34 @@ void Array::openNumPy() {
   bytes = host.view.len;
   isReadOnly = host.view.readonly;
   dtype = object.attr(names().dtype);
+  if (viewedAs && nb::cast<bool>(dtype.attr("hasobject")))
+    refuse("the array holds Python objects, whose bytes are addresses");
   owner = object;
 }
 
 /// The capsule is left unconsumed, so dropping it releases the producer's tensor.
 void Array::openDLPack(std::uintptr_t stream) {
-  owner = arraysHelper("export")(object, cudaOrdinal != Place::kHost, stream);
-  const nb::dlpack::dltensor *tensor = nullptr;
+  owner = callPython(arraysHelper("export"), object, cudaOrdinal != kHost, stream);
   if (PyCapsule_IsValid(owner.ptr(), "dltensor_versioned")) {
     auto *versioned =
         static_cast<VersionedTensor *>(PyCapsule_GetPointer(owner.ptr(), "dltensor_versioned"));
     if (versioned->major != 1)
       refuse("the array speaks DLPack " + std::to_string(versioned->major) + ", not 1");
     isReadOnly = versioned->flags & kReadOnlyFlag;
-    tensor = &versioned->tensor;
+    tensor = versioned->tensor;
+  } else if (void *plain = PyCapsule_GetPointer(owner.ptr(), "dltensor")) {
+    tensor = *static_cast<nb::dlpack::dltensor *>(plain);
   } else {
-    tensor = static_cast<nb::dlpack::dltensor *>(PyCapsule_GetPointer(owner.ptr(), "dltensor"));
-    if (!tensor)
-      throw nb::python_error();
+    throw nb::python_error();
   }
+  hasTensor = true;
   isReadOnly |= library == Library::Jax;
-  readLayout(*tensor);
+  readLayout();
+  if (!tensor.data && bytes)
+    refuse("the array has no storage");
 }
 
-void Array::readLayout(const nb::dlpack::dltensor &tensor) {
+void Array::readLayout() {
   std::int64_t count = 1;
   bool isContiguous = true;
   for (std::int32_t axis = tensor.ndim; axis-- > 0; count *= tensor.shape[axis])
@@ -167,19 +198,37 @@ void Array::readLayout(const nb::dlpack::dltensor &tensor) {
   if (itemBits % 8 != 0)
     refuse(
         "libraries differ on how 4-bit arrays are laid out; pass packed bytes in kernelc.view()");
-  address = static_cast<char *>(tensor.data) + tensor.byte_offset;
+  address =
+      reinterpret_cast<void *>(reinterpret_cast<std::uintptr_t>(tensor.data) + tensor.byte_offset);
   bytes = count * itemBits / 8;
   dtype = nb::int_(tensor.dtype.bits << 8 | tensor.dtype.code);
 }
 
-void Array::open(const kc_type *wanted, std::uintptr_t stream) {
+void Array::open(std::uintptr_t stream) {
   if (library == Library::Torch)
     openTorch();
   else if (library == Library::NumPy)
     openNumPy();
   else
     openDLPack(stream);
+}
+
+std::vector<std::int64_t> Array::shape() const {
+  std::vector<std::int64_t> sizes;
+  if (hasTensor)
+    sizes.assign(tensor.shape, tensor.shape + tensor.ndim);
+  else
+    sizes = nb::cast<std::vector<std::int64_t>>(object.attr(names().shape));
+  // In PyTorch's float4_e2m1fn_x2, each item is two values.
+  if (!sizes.empty() && library != Library::NumPy && kc_type_bits(elementType(dtype, nullptr)) == 4)
+    sizes.back() *= 2;
+  return sizes;
+}
+
+void Array::setType(const kc_type *wanted) {
   type = viewedAs ? viewedAs : elementType(dtype, wanted);
+  if (!viewedAs && isSequence(type))
+    requireWholeRows(shape(), type);
   std::uint64_t bits = kc_type_bits(type);
   if (8 * bytes % bits != 0)
     refuse("the array's " + std::to_string(bytes) + " bytes are no multiple of the " +

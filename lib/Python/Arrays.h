@@ -7,27 +7,20 @@
 #include <nanobind/ndarray.h>
 
 #include <cstdint>
+#include <span>
+#include <vector>
 
 namespace kernelc::python {
-
-/// The values of kernelc._arrays.Library.
-enum class Library : std::uint8_t { None, Own, View, NumPy, Torch, CuPy, Jax, DLPack };
 
 /// The library of `object`, by its type.
 Library libraryOf(nb::handle object);
 
-/// Where a launch on arrays runs.
-struct Place {
-  static constexpr int kHost = -1;
+/// Fails unless `device` can reach memory at `ordinal`.
+void requireReach(const Device &device, int ordinal);
+std::string nameOfPlace(int ordinal);
 
-  /// The CUDA device's number, or kHost.
-  int ordinal = kHost;
-  std::uintptr_t stream = 0;
-
-  auto operator<=>(const Place &) const = default;
-};
-
-struct ExchangeTable;
+/// Fails if an element of `type` would take its lanes from two rows of an array of `shape`.
+void requireWholeRows(std::span<const std::int64_t> shape, const kc_type *type);
 
 class Array {
 public:
@@ -35,43 +28,41 @@ public:
   Array(nb::handle object, Library library);
 
   int ordinal() const { return cudaOrdinal; }
-  /// Whether its library has a current stream. It then frees memory in that stream's order, so a
-  /// launch there need not be waited for.
-  bool hasStream() const { return library == Library::Torch || library == Library::CuPy; }
-  std::uintptr_t currentStream() const;
 
-  /// Reads the array's layout, as elements of `wanted` unless that is null. Its data will be ready
-  /// for work on `stream`.
-  void open(const kc_type *wanted, std::uintptr_t stream);
+  /// Reads the array's layout. Its data will be ready for work on `stream`.
+  void open(std::uintptr_t stream);
+  /// Then sees it as elements of `wanted`, or if that is null of its own type.
+  void setType(const kc_type *wanted);
+  std::vector<std::int64_t> shape() const;
+
+  nb::object object;
+  Library library;
+  /// From kernelc.view(), which overrules the array's own type and shape.
+  const kc_type *viewedAs = nullptr;
 
   // Set by open().
   void *address = nullptr;
-  const kc_type *type = nullptr;
-  std::uint64_t length = 0;
+  std::uint64_t bytes = 0;
   bool isReadOnly = false;
   /// Keeps `address` valid.
   nb::object owner;
+
+  // Set by setType().
+  const kc_type *type = nullptr;
+  std::uint64_t length = 0;
 
 private:
   void openTorch();
   void openNumPy();
   void openDLPack(std::uintptr_t stream);
-  void readLayout(const nb::dlpack::dltensor &tensor);
+  void readLayout();
 
-  nb::object object;
-  Library library;
-  int cudaOrdinal = Place::kHost;
-  /// From kernelc.view(), which overrules the array's own type.
-  const kc_type *viewedAs = nullptr;
-  /// For a library that has DLPack's C interface, with the tensor that it gave.
-  const ExchangeTable *exchange = nullptr;
-  nb::dlpack::dltensor exchanged;
+  int cudaOrdinal = kHost;
+  /// Whether `tensor` describes it.
+  bool hasTensor = false;
+  nb::dlpack::dltensor tensor;
   /// The library's own object, or an integer made of DLPack's code and bits.
   nb::object dtype;
-  std::uint64_t bytes = 0;
 };
-
-/// A function of kernelc._arrays.
-nb::object arraysHelper(const char *name);
 
 } // namespace kernelc::python

@@ -21,7 +21,9 @@ endif()
 
 set(package ${PROJECT_BINARY_DIR}/lib/kernelc)
 nanobind_add_module(KernelcPython NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN kernelc
-                    Arrays.cpp Bindings.cpp Launch.cpp)
+                    Arrays.cpp Bindings.cpp Calls.cpp Devices.cpp Launch.cpp Ordering.cpp Tensors.cpp)
+# Otherwise nanobind checks for the GIL at each change of a reference count, on the path of a launch.
+target_compile_definitions(KernelcPython PRIVATE $<$<CONFIG:Release>:NDEBUG>)
 set_target_properties(KernelcPython PROPERTIES OUTPUT_NAME _native
                                                LIBRARY_OUTPUT_DIRECTORY ${package})
 

@@ -1,9 +1,12 @@
 // Turns a Python call's arguments into a launch. This is the package's one hot path.
 
 #include "Arrays.h"
+#include "Ordering.h"
 
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
 #include <array>
-#include <map>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -13,82 +16,112 @@ namespace {
 
 using Grid = std::array<std::uint32_t, 3>;
 
-/// The devices that calls with only arrays run on. Each CUDA stream has its own, so that work on
-/// one never waits for another. Never destroyed, since the streams may be gone by then.
-std::map<Place, kc_device *> &arrayDevices() {
-  static auto &devices = *new std::map<Place, kc_device *>;
-  return devices;
-}
-
-kc_device *deviceAt(Place place) {
-  if (auto found = arrayDevices().find(place); found != arrayDevices().end())
-    return found->second;
-  nb::object handle = arraysHelper("open_device")(place.ordinal, place.stream);
-  return arrayDevices()[place] = nb::cast<Handle<kc_device> &>(handle).owned.release();
-}
-
-std::string nameOf(int ordinal) {
-  return ordinal == Place::kHost ? "the host" : "cuda:" + std::to_string(ordinal);
-}
-
-/// Fails unless `device` can reach memory at `ordinal`.
-void requireReach(kc_device *device, int ordinal) {
-  std::string name = kc_device_get_info(device)->name;
-  bool isHost = name.starts_with("cpu") || name.starts_with("ref");
-  if (ordinal == Place::kHost ? !isHost : (name == "cuda" ? "cuda:0" : name) != nameOf(ordinal))
-    throw Failure{KC_ERROR_ARGUMENT, "the array is on " + nameOf(ordinal) + ", which " + name +
-                                         " cannot reach; copy it there with Device.upload()"};
-}
-
 std::optional<Grid> toGrid(nb::handle given) {
   if (given.is_none())
     return std::nullopt;
   Grid grid = {1, 1, 1};
-  nb::tuple sizes = PyIndex_Check(given.ptr()) ? nb::make_tuple(given) : nb::tuple(given);
+  bool isSequence = PySequence_Check(given.ptr()) && PySequence_Size(given.ptr()) >= 0;
+  // An array with no axes has no length.
+  PyErr_Clear();
+  nb::tuple sizes = isSequence ? nb::tuple(given) : nb::make_tuple(given);
   bool isValid = sizes.size() >= 1 && sizes.size() <= grid.size();
   for (std::size_t i = 0; isValid && i < sizes.size(); ++i)
     isValid = nb::try_cast(sizes[i], grid[i]);
   if (!isValid)
-    throw Failure{KC_ERROR_ARGUMENT, "a grid is one to three integers from 0 to 2^32 - 1"};
+    refuse("a grid is one to three integers from 0 to 2^32 - 1");
   return grid;
 }
 
 class Launch {
 public:
-  Launch(kc_kernel *kernel, kc_device *device, const nb::tuple &given)
-      : kernel(kernel), device(device), arguments(given.size()) {
+  Launch(kc_kernel *kernel, const nb::tuple &given, bool onlyPrepare)
+      : kernel(kernel), onlyPrepare(onlyPrepare), arguments(given.size()) {
     if (std::size_t count = kc_kernel_parameter_count(kernel); count != given.size())
-      throw Failure{KC_ERROR_ARGUMENT, std::string("'") + kc_kernel_name(kernel) + "' takes " +
-                                           std::to_string(count) + " arguments, not " +
-                                           std::to_string(given.size())};
+      refuse(std::string("'") + kc_kernel_name(kernel) + "' takes " + std::to_string(count) +
+             " arguments, not " + std::to_string(given.size()));
     arrays.reserve(given.size());
     for (std::size_t i = 0; i < given.size(); ++i)
       forParameter(i, [&](const kc_parameter &parameter) { take(i, parameter, given[i]); });
-    pickDevice();
+  }
+
+  /// `given` is a Device, a name or None.
+  void pickDevice(nb::handle given) {
+    int ordinal = arrays.empty() ? kHost : arrays[0].array.ordinal();
+    if (nb::isinstance<nb::str>(given))
+      deviceObject = callPython(helper("kernelc._arrays", "named_device"), given,
+                                deviceObject.is_valid() ? deviceObject : nb::none(),
+                                arrays.empty() ? kElsewhere : ordinal);
+    else if (!given.is_none())
+      deviceObject = nb::borrow(given);
+    if (deviceObject.is_valid() && !deviceObject.is_none())
+      device = &nb::cast<Device &>(deviceObject);
+
+    for (const ArrayArgument &argument : arrays)
+      forParameter(argument.index, [&](const kc_parameter &) { place(argument.array, ordinal); });
+    if (!device) {
+      deviceObject = ordering.arrayDevice(ordinal);
+      device = &nb::cast<Device &>(deviceObject);
+    }
+  }
+
+  /// `deduce` is None, or gives the types of the parameters for a description of the arguments.
+  void borrowArrays(nb::handle deduce) {
+    for (ArrayArgument &argument : arrays)
+      forParameter(argument.index, [&](const kc_parameter &parameter) {
+        argument.array.open(ordering.streamFor(argument.array.library, *device));
+        argument.array.setType(parameter.type);
+      });
+    auto isGeneric = [&](auto &argument) {
+      return !kc_kernel_parameter(kernel, argument.index)->type;
+    };
+    if (!deduce.is_none() && std::ranges::any_of(arrays, isGeneric))
+      regroupArrays(deduce);
     for (ArrayArgument &argument : arrays)
       forParameter(argument.index,
                    [&](const kc_parameter &parameter) { borrow(parameter, argument); });
+    for (ArrayArgument &argument : arrays)
+      if (!argument.borrowed)
+        forParameter(argument.index, [&](const kc_parameter &) { copy(argument); });
   }
 
-  void run(const std::optional<Grid> &grid, bool onlyPrepare) {
+  void run(const std::optional<Grid> &grid) {
     auto function = onlyPrepare ? kc_kernel_prepare : kc_kernel_launch;
-    call([&] {
-      kc_status status = function(kernel, device, arguments.data(), arguments.size(),
+    auto work = [&] {
+      kc_status status = function(kernel, device->get(), arguments.data(), arguments.size(),
                                   grid ? grid->data() : nullptr);
       for (const ArrayArgument &argument : arrays)
-        if (kc_buffer *copy = argument.buffer.get(); status == KC_OK && argument.mustCopyBack)
+        if (kc_buffer *copy = argument.copy.get();
+            copy && argument.array.bytes && status == KC_OK && isWritten(argument.index))
           status = kc_buffer_read(copy, argument.array.address, kc_buffer_bytes(copy));
-      return status == KC_OK && mustWait ? kc_device_finish(device) : status;
-    });
+      if (status == KC_OK && mustWait && !onlyPrepare)
+        status = kc_device_finish(device->get());
+      // The kernel runs on, so its arrays can never be given back.
+      if (status == KC_ERROR_INTERRUPTED && device->ordinal != kHost)
+        for (ArrayArgument &argument : arrays)
+          argument.array.owner.release();
+      return status;
+    };
+    ordering.run(*device, work, mustWait || device->ordinal < 0 ? Duration::Any : Duration::Short);
   }
 
 private:
+  struct ReleaseBorrowed {
+    void operator()(kc_buffer *buffer) const { kc_buffer_release(buffer); }
+  };
+
   struct ArrayArgument {
     std::size_t index;
     Array array;
-    Handle<kc_buffer> buffer;
-    bool mustCopyBack = false;
+    /// At most one of these. The first takes no lock, and so is released under the GIL.
+    std::unique_ptr<kc_buffer, ReleaseBorrowed> borrowed;
+    Handle<kc_buffer> copy;
   };
+
+  bool isMutable(std::size_t index) const {
+    return kc_kernel_parameter(kernel, index)->kind == KC_PARAMETER_MUTABLE_BUFFER;
+  }
+
+  bool isWritten(std::size_t index) const { return !onlyPrepare && isMutable(index); }
 
   /// Runs `step`, and names the parameter in what goes wrong with its argument.
   template <typename Step>
@@ -113,14 +146,16 @@ private:
     kc_argument &argument = arguments[index];
     if (parameter.kind == KC_PARAMETER_VALUE)
       return takeValue(parameter, given, argument);
+    argument.kind = KC_ARGUMENT_BUFFER;
     Library library = libraryOf(given);
     if (library != Library::Own)
-      return arrays.push_back({index, Array(given, library), {}});
-    static const nb::handle kHandle = PyUnicode_InternFromString("_handle");
-    argument.kind = KC_ARGUMENT_BUFFER;
-    argument.as.buffer = nb::cast<const Handle<kc_buffer> &>(given.attr(kHandle)).get();
-    if (!device)
-      device = kc_buffer_device(argument.as.buffer);
+      return arrays.push_back({index, Array(given, library), {}, {}});
+    static const nb::handle kHandle = intern("_handle");
+    const auto &buffer = nb::cast<const Buffer &>(given.attr(kHandle));
+    argument.as.buffer = buffer.get();
+    ordering.add(buffer, isWritten(index));
+    if (!deviceObject.is_valid())
+      deviceObject = buffer.device;
   }
 
   static bool takeNumber(nb::handle given, kc_argument &argument) {
@@ -142,8 +177,9 @@ private:
   void takeValue(const kc_parameter &parameter, nb::handle given, kc_argument &argument) {
     if (takeNumber(given, argument))
       return;
-    nb::object pair = arraysHelper("encode_value")(
-        given, parameter.type ? kc_type_name(parameter.type) : parameter.declared);
+    nb::object pair =
+        callPython(helper("kernelc._arrays", "encode_value"), given,
+                   parameter.type ? kc_type_name(parameter.type) : parameter.declared);
     argument.type = parseType(nb::cast<const char *>(pair[0]));
     nb::object value = pair[1];
     if (takeNumber(value, argument))
@@ -153,58 +189,100 @@ private:
     encodedValues.push_back(std::move(value));
   }
 
-  void pickDevice() {
-    if (!arrays.empty())
-      place.ordinal = arrays[0].array.ordinal();
-    bool hasStream = false;
-    for (const ArrayArgument &argument : arrays) {
-      const Array &array = argument.array;
-      bool isQueued = array.ordinal() != Place::kHost && array.hasStream();
-      mustWait |= !isQueued;
-      if (isQueued && !std::exchange(hasStream, true))
-        place.stream = array.currentStream();
-      if (device || array.ordinal() != place.ordinal)
-        forParameter(argument.index, [&](const kc_parameter &) { checkPlace(array); });
+  void place(const Array &array, int firstOrdinal) {
+    if (device) {
+      requireReach(*device, array.ordinal());
+      if (recordingOn(*device))
+        refuse("a graph must keep its arrays; use Device.borrow()");
+    } else if (array.ordinal() != firstOrdinal) {
+      refuse("the array is on " + nameOfPlace(array.ordinal()) + ", but an earlier one is on " +
+             nameOfPlace(firstOrdinal));
     }
-    if (!device)
-      device = deviceAt(place);
-    else if (!arrays.empty() && place.ordinal != Place::kHost)
-      check(kc_device_set_stream(device, reinterpret_cast<void *>(place.stream)));
+    mustWait |= array.ordinal() == kHost || !hasStream(array.library);
+    ordering.add(array.library, array.ordinal());
   }
 
-  void checkPlace(const Array &array) const {
-    if (!device)
-      throw Failure{KC_ERROR_ARGUMENT, "the array is on " + nameOf(array.ordinal()) +
-                                           ", but an earlier one is on " + nameOf(place.ordinal)};
-    requireReach(device, array.ordinal());
-    if (device == recordingDevice)
-      throw Failure{KC_ERROR_ARGUMENT, "a graph must keep its arrays; use Device.borrow()"};
+  /// An array has only the type of its lanes, from which a generic vector cannot be deduced.
+  void regroupArrays(nb::handle deduce) {
+    nb::list facts;
+    auto next = arrays.begin();
+    for (std::size_t i = 0; i < arguments.size(); ++i) {
+      const Array *array = next != arrays.end() && next->index == i ? &next++->array : nullptr;
+      const kc_type *type = array ? array->type
+                            : arguments[i].kind == KC_ARGUMENT_BUFFER
+                                ? kc_buffer_type(arguments[i].as.buffer)
+                                : arguments[i].type;
+      bool isOpen = array && !array->viewedAs && !kc_kernel_parameter(kernel, i)->type;
+      facts.append(
+          nb::make_tuple(type ? kc_type_name(type) : "",
+                         isOpen ? nb::object(nb::tuple(nb::cast(array->shape()))) : nb::none()));
+    }
+    nb::object types = callPython(deduce, nb::tuple(facts));
+    for (ArrayArgument &argument : arrays)
+      forParameter(argument.index, [&](const kc_parameter &parameter) {
+        if (!parameter.type)
+          argument.array.setType(parseType(nb::cast<const char *>(types[argument.index])));
+      });
   }
 
+  /// Leaves an array that is empty, or misaligned on the host, to copy().
   void borrow(const kc_parameter &parameter, ArrayArgument &argument) {
     Array &array = argument.array;
-    array.open(parameter.type, place.stream);
     if (array.isReadOnly && parameter.kind == KC_PARAMETER_MUTABLE_BUFFER)
-      throw Failure{KC_ERROR_ARGUMENT, "the kernel writes it, but the array is read-only"};
+      refuse("the kernel writes it, but the array is read-only");
+    if (array.library == Library::Torch && isWritten(argument.index))
+      ordering.addWrittenTensor(array.object);
+    if (array.length == 0)
+      return;
     kc_buffer *buffer = nullptr;
-    kc_status status = kc_buffer_borrow(device, array.type, array.length, array.address, nullptr,
-                                        nullptr, &buffer);
-    argument.buffer.owned.reset(buffer);
-    if (status == KC_ERROR_ARGUMENT && array.address && array.ordinal() == Place::kHost) {
-      // It is misaligned, as arrays that came over a network or out of a file often are.
-      argument.buffer = create<kc_buffer>(kc_buffer_allocate, device, array.type, array.length);
-      argument.mustCopyBack = parameter.kind == KC_PARAMETER_MUTABLE_BUFFER;
-      buffer = argument.buffer.get();
-      call([&] { return kc_buffer_write(buffer, array.address, kc_buffer_bytes(buffer)); });
-    } else {
+    kc_status status = kc_buffer_borrow(device->get(), array.type, array.length, array.address,
+                                        nullptr, nullptr, &buffer);
+    if (status != KC_ERROR_ARGUMENT || array.ordinal() != kHost)
       check(status);
+    argument.borrowed.reset(buffer);
+    arguments[argument.index].as.buffer = buffer;
+  }
+
+  /// Arrays that came over a network or out of a file are often misaligned. The runtime cannot see
+  /// that a copy's original overlaps another argument, so its rule is applied here.
+  void copy(ArrayArgument &argument) {
+    const Array &array = argument.array;
+    const kc_buffer *&passed = arguments[argument.index].as.buffer;
+    for (std::size_t i = 0; i < arguments.size() && array.bytes; ++i) {
+      if (i == argument.index || arguments[i].kind != KC_ARGUMENT_BUFFER ||
+          !(isMutable(i) || isMutable(argument.index)))
+        continue;
+      auto other = std::ranges::find(arrays, i, &ArrayArgument::index);
+      bool isArray = other != arrays.end();
+      auto begin = reinterpret_cast<std::uintptr_t>(array.address);
+      auto otherBegin = reinterpret_cast<std::uintptr_t>(
+          isArray ? other->array.address : kc_buffer_address(arguments[i].as.buffer));
+      std::uint64_t otherBytes =
+          isArray ? other->array.bytes : kc_buffer_bytes(arguments[i].as.buffer);
+      if (std::max(begin, otherBegin) >= std::min(begin + array.bytes, otherBegin + otherBytes))
+        continue;
+      if (!isArray || other->borrowed || begin != otherBegin || array.bytes != otherBytes ||
+          (isMutable(i) && isMutable(argument.index)))
+        refuse(std::string("it overlaps '") + kc_kernel_parameter(kernel, i)->name +
+               "', and the kernel writes " + (isMutable(i) ? "that" : "it"));
+      // The very same bytes share one copy, and the runtime says if the kernel can work in place.
+      if (i < argument.index)
+        argument.copy = create<kc_buffer>(kc_buffer_view, other->copy.get(), array.type);
     }
-    arguments[argument.index] = {KC_ARGUMENT_BUFFER, nullptr, {.buffer = buffer}};
+    if (!argument.copy.get()) {
+      argument.copy =
+          create<kc_buffer>(kc_buffer_allocate, device->get(), array.type, array.length);
+      if (array.bytes)
+        call([&] { return kc_buffer_write(argument.copy.get(), array.address, array.bytes); });
+    }
+    passed = argument.copy.get();
   }
 
   kc_kernel *kernel;
-  kc_device *device;
-  Place place;
+  bool onlyPrepare;
+  nb::object deviceObject;
+  Device *device = nullptr;
+  Ordering ordering;
   bool mustWait = false;
   std::vector<kc_argument> arguments;
   std::vector<ArrayArgument> arrays;
@@ -212,36 +290,18 @@ private:
 };
 
 void launch(const Handle<kc_kernel> &kernel, const nb::tuple &arguments, nb::handle grid,
-            nb::handle device, bool onlyPrepare) {
-  kc_device *given = device.is_none() ? nullptr : nb::cast<const Handle<kc_device> &>(device).get();
-  Launch(kernel.get(), given, arguments).run(toGrid(grid), onlyPrepare);
-}
-
-Handle<kc_buffer> borrowArray(const Handle<kc_device> &device, nb::handle object) {
-  Array array(object, libraryOf(object));
-  requireReach(device.get(), array.ordinal());
-  std::uintptr_t stream = 0;
-  if (array.ordinal() != Place::kHost) {
-    stream = array.hasStream() ? array.currentStream() : 0;
-    check(kc_device_set_stream(device.get(), reinterpret_cast<void *>(stream)));
-  }
-  array.open(nullptr, stream);
-  if (array.isReadOnly)
-    throw Failure{KC_ERROR_ARGUMENT, "a Buffer can be written, but the array is read-only"};
-  kc_buffer *buffer = nullptr;
-  check(kc_buffer_borrow(device.get(), array.type, array.length, array.address, dropLater,
-                         array.owner.ptr(), &buffer));
-  array.owner.inc_ref();
-  return {std::unique_ptr<kc_buffer, Release>(buffer)};
+            nb::handle device, nb::handle deduce, bool onlyPrepare) {
+  Launch launch(kernel.get(), arguments, onlyPrepare);
+  launch.pickDevice(device);
+  launch.borrowArrays(deduce);
+  launch.run(toGrid(grid));
 }
 
 } // namespace
 
 void bindLaunch(nb::module_ &module) {
-  module.def("launch", launch, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg());
-  module.def("buffer_borrow", borrowArray);
-  // A forked child has none of its parent's worker threads.
-  module.def("forget_devices", [] { arrayDevices().clear(); });
+  module.def("launch", launch, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(),
+             nb::arg().none(), nb::arg());
 }
 
 } // namespace kernelc::python

@@ -1,32 +1,33 @@
-// What both halves of the extension share: owning handles, and calls into the C API.
+// What the extension's files share: the objects behind the package's classes.
 
 #pragma once
 
-#include "kernelc/kernelc.h"
+#include "Calls.h"
 
-#include <nanobind/nanobind.h>
-
+#include <cstdint>
 #include <memory>
-#include <string>
+#include <mutex>
 
 namespace kernelc::python {
 
-namespace nb = nanobind;
-
-/// Becomes the exception of kernelc._errors that stands for `status`.
-struct Failure {
-  kc_status status;
-  std::string message;
-};
-
 struct Release {
   void operator()(kc_blob *blob) const { kc_blob_release(blob); }
-  void operator()(kc_buffer *buffer) const { kc_buffer_release(buffer); }
-  void operator()(kc_device *device) const { kc_device_release(device); }
-  void operator()(kc_graph *graph) const { kc_graph_release(graph); }
   void operator()(kc_kernel *kernel) const { kc_kernel_release(kernel); }
   void operator()(kc_module *module) const { kc_module_release(module); }
   void operator()(kc_options *options) const { kc_options_release(options); }
+  void operator()(kc_buffer *buffer) const { unlocked(kc_buffer_release, buffer); }
+  void operator()(kc_device *device) const { unlocked(kc_device_release, device); }
+  void operator()(kc_graph *graph) const { unlocked(kc_graph_release, graph); }
+
+private:
+  /// These wait while another thread is using the device, which must not stop every other.
+  template <typename T>
+  static void unlocked(void (*release)(T *), T *object) {
+    if (Unlocked::mustLeak())
+      return;
+    Unlocked unlocked(Duration::Short);
+    release(object);
+  }
 };
 
 template <typename T>
@@ -35,33 +36,6 @@ struct Handle {
 
   T *get() const { return owned.get(); }
 };
-
-inline void check(kc_status status) {
-  if (status != KC_OK)
-    throw Failure{status, kc_last_error()};
-}
-
-/// Does what the library asked for while it ran without the GIL: shows messages, and drops the
-/// owners of borrowed memory.
-void runDeferredWork();
-/// A release callback that drops a reference to a Python object later, under the GIL. Taking the
-/// GIL on a worker thread could deadlock with a caller that holds it and waits for that worker.
-void dropLater(void *object);
-
-/// Calls the C API without the GIL.
-template <typename Work>
-void call(Work work) {
-  Failure failure{};
-  {
-    nb::gil_scoped_release unlocked;
-    failure.status = work();
-    if (failure.status != KC_OK)
-      failure.message = kc_last_error();
-  }
-  runDeferredWork();
-  if (failure.status != KC_OK)
-    throw std::move(failure);
-}
 
 /// Calls a function whose last parameter receives a new handle.
 template <typename T, typename Function, typename... Arguments>
@@ -82,6 +56,42 @@ inline const kc_type *parseType(const char *name) {
   return type;
 }
 
+/// The values of kernelc._arrays.Library.
+enum class Library : std::uint8_t { None, Own, View, Masked, NumPy, Torch, CuPy, Jax, DLPack };
+
+/// In place of a CUDA device's number.
+constexpr int kHost = -1, kElsewhere = -2;
+
+struct Device {
+  explicit Device(Handle<kc_device> opened);
+
+  kc_device *get() const { return handle.get(); }
+  const char *name() const { return kc_device_get_info(get())->name; }
+
+  /// Where the memory is that it can borrow.
+  int ordinal = kElsewhere;
+  /// The CUDA stream that it is on, and the Python object that would destroy that, if any.
+  std::uintptr_t stream = 0;
+  nb::object streamOwner;
+  /// Held from a change of stream until the work for that stream is queued.
+  std::recursive_mutex streamMutex;
+  const unsigned forks = forkCount();
+  /// Last, so that it goes before its stream.
+  Handle<kc_device> handle;
+};
+
+class BorrowedTensor;
+
+struct Buffer {
+  kc_buffer *get() const { return handle.get(); }
+
+  nb::object device;
+  /// Whose memory it has borrowed, if any.
+  Library library = Library::None;
+  std::shared_ptr<const BorrowedTensor> tensor;
+  Handle<kc_buffer> handle;
+};
+
 /// The bytes of an object with the buffer protocol. It asks for no format, which NumPy cannot give
 /// for the types of ml_dtypes.
 class HostBytes {
@@ -97,9 +107,7 @@ public:
   Py_buffer view{};
 };
 
-/// The device on which this thread records a graph, if any.
-extern thread_local kc_device *recordingDevice;
-
+void bindDevices(nb::module_ &module);
 void bindLaunch(nb::module_ &module);
 
 } // namespace kernelc::python

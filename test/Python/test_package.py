@@ -1,5 +1,6 @@
 """Modules, kernels, buffers and errors, as the Python package presents them."""
 
+import copy
 import os
 import pickle
 import subprocess
@@ -57,6 +58,111 @@ def test_each_failure_has_its_exception():
         kernelc.compile(FILL).fill(np.zeros(1, "u4"), grid=2, device=kernelc.Device(check=True))
     with pytest.raises(FileNotFoundError):
         kernelc.load("absent.kc")
+
+
+MISUSES = """
+    kernelc.compile(3)
+    kernelc.compile(None)
+    kernelc.compile("\\ud800")
+    kernelc.compile(FILL, name=3)
+    kernelc.compile(FILL, include=3)
+    kernelc.compile(FILL, fp="quick")
+    kernelc.compile(FILL, remarks="yes")
+    kernelc.compile(FILL, colour=1)
+    kernelc.compile()
+    kernelc.load(None)
+    kernelc.load("absent.kc")
+    kernelc.load("/")
+    kernelc.load("a\\0b")
+    kernelc.bundle(fill, "cpu")
+    kernelc.bundle([3], "cpu")
+    kernelc.bundle([fill], 3)
+    kernelc.dtype(3)
+    kernelc.dtype(None)
+    kernelc.dtype("f33")
+    kernelc.dtype("f32\\0x")
+    kernelc.dtype(object)
+    kernelc.view(y, 3)
+    kernelc.devices(True)
+    kernelc.std.absent
+    kernelc.Device(3)
+    kernelc.Device("cpu\\0x")
+    kernelc.Device("cpu", threads="many")
+    kernelc.Device("cpu", threads=-1)
+    kernelc.Device("cpu", without=3)
+    kernelc.Device("cpu", stream="main")
+    kernelc.Device("cpu", stream=-1)
+    kernelc.Graph().launch()
+    module.absent
+    module[3]
+    module[[]]
+    fill(y=y)
+    fill(y, grid="x")
+    fill(y, grid=1.5)
+    fill(y, grid=object())
+    fill(y, grid=np.ones((1, 1)))
+    fill(y, device=3)
+    fill(y, device="abacus")
+    fill(None)
+    fill(kernelc.view([1], "u8"))
+    fill(kernelc.view(np.array([None]), "u8"))
+    fill(np.array(["a"]))
+    fill(np.zeros(1, "M8[s]"))
+    fill.prepare(y, colour=1)
+    fill.specialize(3)
+    fill.specialize(T=[])
+    fill.specialize(T=None)(y)
+    fill.with_mode([])
+    fill.compile(None)
+    fill.compile("wgsl", emit=[])
+    device.allocate("f32", 1.5)
+    device.allocate("f32", "3")
+    device.allocate(None, 3)
+    device.allocate("f32", 1 << 63)
+    device.upload(None, "f32")
+    device.upload(["1"], "f32")
+    device.upload([None], "f32")
+    device.upload([1.5], "i32")
+    device.upload([1j], "f32")
+    device.upload([10**400], "f32")
+    device.upload([1], "P{a:u8,b:u8}")
+    device.upload([{1: 2}], "P{a:u8}")
+    device.upload(memoryview(bytes(8))[::2], "u8")
+    device.borrow(None)
+    device.borrow(buffer)
+    device.time(3)
+    buffer[0]
+    buffer["a":]
+    buffer[1.5:]
+    buffer.__setitem__(slice(1), 0)
+    buffer.view(3)
+    buffer.fill("1")
+    buffer.fill(None)
+    buffer.write(3)
+    pickle.dumps(buffer)
+    copy.deepcopy(device)
+"""
+
+
+def test_every_misuse_raises_our_error():
+    module, device = kernelc.compile(FILL), kernelc.Device("cpu")
+    names = {"module": module, "fill": module.fill, "device": device, "copy": copy}
+    names |= {"buffer": device.allocate("f32", 4), "y": np.zeros(4, np.float32)}
+    outcomes = {}
+    for line in MISUSES.strip().splitlines():
+        try:
+            outcomes[line.strip()] = eval(line, globals() | names)
+        except kernelc.Error:
+            pass
+        except Exception as error:
+            outcomes[line.strip()] = error
+    assert outcomes == {}
+
+
+def test_errors_of_timed_work_are_its_own():
+    with pytest.raises(ValueError, match="invalid literal") as caught:
+        kernelc.Device("cpu").time(lambda: int("x"))
+    assert not isinstance(caught.value, kernelc.Error)
 
 
 def test_prints_go_to_pythons_stdout(capsys):

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import functools
 import os
-import sys
 from typing import Any
 
 import numpy as np
 
 from kernelc import _native, _types
 from kernelc._device import Buffer, Device
-from kernelc._errors import ArgumentError
+from kernelc._errors import ArgumentError, checked
 
-_HOST = -1
+_HOST, _ELSEWHERE = -1, -2
 # DLPack's numbers for devices, and for types with their bits.
 _DLPACK_HOST, _DLPACK_CUDA = (1, 3), (2, 13)
 _DLPACK_TYPES = {
@@ -34,11 +34,12 @@ class Library(enum.IntEnum):
     NONE = 0
     OWN = 1
     VIEW = 2
-    NUMPY = 3
-    TORCH = 4
-    CUPY = 5
-    JAX = 6
-    DLPACK = 7
+    MASKED = 3
+    NUMPY = 4
+    TORCH = 5
+    CUPY = 6
+    JAX = 7
+    DLPACK = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +48,7 @@ class View:
     type: str
 
 
+@checked
 def view(array: Any, type: _types.TypeLike) -> Buffer | View:
     """An argument that gives a kernel the bytes of `array` as elements of `type`, with no copy."""
     if isinstance(array, Buffer):
@@ -55,16 +57,19 @@ def view(array: Any, type: _types.TypeLike) -> Buffer | View:
 
 
 def library_of(kind: type) -> int:
-    packages = {base.__module__.partition(".")[0] for base in kind.__mro__}
+    packages = _types.packages_of(kind)
     if issubclass(kind, Buffer):
         library = Library.OWN
     elif issubclass(kind, View):
         library = Library.VIEW
     elif issubclass(kind, np.ndarray):
-        library = Library.NUMPY
+        library = Library.MASKED if hasattr(kind, "filled") else Library.NUMPY
     elif not hasattr(kind, "__dlpack__"):
         library = Library.NONE
     elif "torch" in packages:
+        from kernelc import _torch
+
+        _torch.refuse_virtual(kind)
         library = Library.TORCH
     elif "cupy" in packages:
         library = Library.CUPY
@@ -80,12 +85,6 @@ def ordinal_of(array: Any) -> int:
     return int(ordinal) if kind in _DLPACK_CUDA else _HOST
 
 
-def current_stream(is_torch: bool, ordinal: int) -> int:
-    if is_torch:
-        return int(sys.modules["torch"].cuda.current_stream(ordinal).cuda_stream)
-    return int(sys.modules["cupy"].cuda.get_current_stream(ordinal).ptr)
-
-
 def export(array: Any, is_cuda: bool, stream: int) -> object:
     """A DLPack capsule. The protocol calls CUDA's legacy default stream 1."""
     options = {"stream": stream or 1} if is_cuda else {}
@@ -95,8 +94,27 @@ def export(array: Any, is_cuda: bool, stream: int) -> object:
         return array.__dlpack__(**options)
 
 
-def open_device(ordinal: int, stream: int) -> _native.Device:
-    return (Device("cpu") if ordinal == _HOST else Device(f"cuda:{ordinal}", stream=stream))._handle
+def open_device(ordinal: int) -> _native.Device:
+    return Device("cpu" if ordinal == _HOST else f"cuda:{ordinal}")._handle
+
+
+@functools.cache
+def _shared_device(name: str) -> _native.Device:
+    return Device(name)._handle
+
+
+def named_device(
+    name: str, of_buffers: _native.Device | None, arrays_at: int
+) -> _native.Device | None:
+    """The device for a call's `device=name`, or None for the usual one of its arrays."""
+    driver, _, index = name.partition(":")
+    name = driver if index == "0" else name
+    if of_buffers is not None:
+        if name not in ("auto", own := _native.device_info(of_buffers)[0]):
+            raise ArgumentError(f"the call names device {name!r}, but its buffers are on {own!r}")
+        return of_buffers
+    usual = {_HOST: "cpu", 0: "cuda"}.get(arrays_at, f"cuda:{arrays_at}")
+    return None if arrays_at != _ELSEWHERE and name in ("auto", usual) else _shared_device(name)
 
 
 def element_type(dtype: Any, wanted: str) -> str:
@@ -125,6 +143,7 @@ def element_type(dtype: Any, wanted: str) -> str:
 
 def encode_value(value: Any, declared: str) -> tuple[str, int | float | bytes]:
     """A value that is no plain int or float, with its type. `declared` may be generic."""
+    _types.refuse_masked(value)
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value[()]
     if isinstance(value, (bool, np.bool_)):
@@ -146,4 +165,5 @@ def encode_value(value: Any, declared: str) -> tuple[str, int | float | bytes]:
     return wanted.name, _types.encode(value, wanted)
 
 
-os.register_at_fork(after_in_child=_native.forget_devices)
+os.register_at_fork(after_in_child=_native.forget_other_threads)
+os.register_at_fork(after_in_child=_shared_device.cache_clear)

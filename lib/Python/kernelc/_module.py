@@ -7,13 +7,13 @@ import functools
 import numbers
 import os
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, NoReturn
 
-from kernelc import _native, _types
+from kernelc import _deduction, _native, _types
 from kernelc._device import Device, comma_separated, settings
-from kernelc._errors import ArgumentError
+from kernelc._errors import ArgumentError, NoKernelError, checked, for_file, require
 
 Mode = Literal["fast", "precise", "exact"]
 StrPath = str | os.PathLike[str]
@@ -62,7 +62,9 @@ class Module:
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *self]
 
+    @checked
     def __getitem__(self, name: str) -> Kernel:
+        require(name, str, "a kernel's name is a str")
         return self._select(_Selection(name))
 
     def __getattr__(self, name: str) -> Kernel:
@@ -71,7 +73,7 @@ class Module:
         try:
             kernel = self[name]
         except ArgumentError as error:
-            raise AttributeError(str(error)) from None
+            raise NoKernelError(str(error)) from None
         setattr(self, name, kernel)
         return kernel
 
@@ -109,6 +111,8 @@ class Kernel:
         self._handle = _native.module_kernel(module._handle, selection.name, options)
         if selection.types is not None:
             self._handle = _native.kernel_specialize(self._handle, selection.types)
+        generics = [selection.name.partition("<")[2], *(value for _, value in selection.defines)]
+        self._deduce = _deduction.deducer(self._handle, generics)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Module._select, (self._module, self._selection)
@@ -126,17 +130,29 @@ class Kernel:
         return [Parameter(name, type, kind > 0, kind > 1) for name, kind, type in rows]
 
     def __call__(
-        self, *arguments: Any, grid: int | Sequence[int] | None = None, device: Device | None = None
+        self,
+        /,
+        *arguments: Any,
+        grid: int | Sequence[int] | None = None,
+        device: Device | str | None = None,
+        **unknown: NoReturn,
     ) -> None:
         """Launches the kernel where its buffers or arrays are. Only host arrays are waited for."""
-        _native.launch(self._handle, arguments, grid, device._handle if device else None, False)
+        where = None if device is None and not unknown else _chosen(device, unknown)
+        _native.launch(self._handle, arguments, grid, where, self._deduce, False)
 
     def prepare(
-        self, *arguments: Any, grid: int | Sequence[int] | None = None, device: Device | None = None
+        self,
+        /,
+        *arguments: Any,
+        grid: int | Sequence[int] | None = None,
+        device: Device | str | None = None,
+        **unknown: NoReturn,
     ) -> None:
         """Checks and compiles as that call would, and runs nothing."""
-        _native.launch(self._handle, arguments, grid, device._handle if device else None, True)
+        _native.launch(self._handle, arguments, grid, _chosen(device, unknown), self._deduce, True)
 
+    @checked
     def specialize(self, /, *types: _types.TypeLike | None, **generics: Any) -> Kernel:
         """Gives generic parameters by name, or deduces them from a type for each parameter."""
         defines = dict(self._selection.defines) | {
@@ -151,10 +167,12 @@ class Kernel:
             )
         )
 
+    @checked
     def with_mode(self, fp: Mode) -> Kernel:
         """The same kernel in another floating-point mode, unless it has an `@fp` of its own."""
         return self._module._select(dataclasses.replace(self._selection, fp=fp))
 
+    @checked
     def compile(
         self,
         target: str = "",
@@ -164,10 +182,23 @@ class Kernel:
         without: str | Iterable[str] = (),
     ) -> bytes:
         """The kernel's plain code for one target."""
+        require(target, str, "a target's name is a str")
         if emit not in _OUTPUTS:
             raise ArgumentError(f"emit is one of {', '.join(_OUTPUTS)}, not {emit!r}")
         options = _native.options(settings(arch=arch, without=comma_separated(without)), [])
         return _native.kernel_compile(self._handle, target, _OUTPUTS[emit], options)
+
+
+def _chosen(device: Any, unknown: Mapping[str, object]) -> _native.Device | str | None:
+    if unknown:
+        raise ArgumentError(f"a kernel takes its arguments by position, not as {min(unknown)}=")
+    if isinstance(device, Device):
+        return device._handle
+    if device is None:
+        return None
+    name = str(device) if type(device).__module__ == "torch" else device
+    require(name, str, "device is a Device or its name")
+    return str(name)
 
 
 def _spell_generic(value: Any) -> str:
@@ -176,6 +207,7 @@ def _spell_generic(value: Any) -> str:
     return str(value) if isinstance(value, (str, numbers.Number)) else _types.resolve(value).name
 
 
+@checked
 def compile(
     source: str | bytes,
     *,
@@ -192,10 +224,11 @@ def compile(
     given = settings(fp=fp, remarks=int(remarks), cache=int(cache))
     folders = [include] if isinstance(include, (str, os.PathLike)) else include
     given += [("include", os.path.abspath(folder)) for folder in folders]
-    data = source.encode() if isinstance(source, str) else bytes(source)
+    data = source.encode() if isinstance(source, str) else bytes(memoryview(source))
     return Module(_Origin(data, os.fspath(name), tuple(given), uuid.uuid4()))
 
 
+@checked
 def load(
     path: StrPath,
     *,
@@ -206,11 +239,14 @@ def load(
 ) -> Module:
     """A module from a .kc, .mlir or bundle file. Trust a bundle as you would a shared library."""
     file = Path(path).absolute()
-    return compile(
-        file.read_bytes(), name=file, include=include, fp=fp, remarks=remarks, cache=cache
-    )
+    try:
+        data = file.read_bytes()
+    except OSError as error:
+        raise for_file(error) from None
+    return compile(data, name=file, include=include, fp=fp, remarks=remarks, cache=cache)
 
 
+@checked
 def bundle(
     kernels: Iterable[Kernel],
     targets: str | Iterable[str],
@@ -220,4 +256,8 @@ def bundle(
 ) -> bytes:
     """The bytes of a .kcb file. Each generic parameter must be given or have a default."""
     options = _native.options(settings(arch=arch, without=comma_separated(without)), [])
-    return _native.bundle_build([k._handle for k in kernels], comma_separated(targets), options)
+    handles = []
+    for kernel in kernels:
+        require(kernel, Kernel, "a bundle holds kernels")
+        handles.append(kernel._handle)
+    return _native.bundle_build(handles, comma_separated(targets), options)

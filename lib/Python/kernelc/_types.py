@@ -6,7 +6,7 @@ import enum
 import functools
 import numbers
 import operator
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from typing import Any, NamedTuple
 
 import ml_dtypes
@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from kernelc import _native
-from kernelc._errors import ArgumentError
+from kernelc._errors import ArgumentError, checked, require
 
 #: The language's name for a type ("bf16", "f32x4"), or a NumPy or PyTorch dtype.
 TypeLike = str | DTypeLike
@@ -69,6 +69,7 @@ class Type(NamedTuple):
 
 @functools.cache
 def _parse(text: str) -> Type:
+    require(text, str, "a type's name is a str")
     name, kind, bits, members = _native.type_info(text)
     return Type(name, Kind(kind), bits, tuple(Member(*member) for member in members))
 
@@ -87,6 +88,8 @@ def resolve(given: TypeLike) -> Type:
     """A string is always the language's name: "i8" has 8 bits, not NumPy's 8 bytes."""
     if isinstance(given, str):
         return _parse(given)
+    if given is None:
+        raise ArgumentError("None is not a type")
     if (name := str(given).removeprefix("torch.")) in _BY_NUMPY_NAME:
         return _parse(_BY_NUMPY_NAME[name])
     if str(given).startswith("torch."):
@@ -94,6 +97,7 @@ def resolve(given: TypeLike) -> Type:
     return _parse(_spell(np.dtype(given)))
 
 
+@checked
 def dtype(type: TypeLike) -> np.dtype[Any]:
     """The NumPy dtype of one element. A struct's has the same fields at the same offsets."""
     resolved = resolve(type)
@@ -120,7 +124,17 @@ def dtype(type: TypeLike) -> np.dtype[Any]:
     )
 
 
+def refuse_masked(value: Any) -> None:
+    """A kernel cannot see a mask, and would use the values under it."""
+    # Asking for np.ma would import it.
+    is_masked = hasattr(value, "filled") and np.ma.isMaskedArray(value)
+    if is_masked and np.ma.getmaskarray(value).ravel().view(np.bool_).any():
+        raise ArgumentError("the array has masked elements; pass filled() or compressed() of it")
+
+
 def _scalar_bits(value: Any, type: Type) -> int:
+    if isinstance(value, (str, bytes, complex, np.complexfloating)):
+        raise ArgumentError(f"{type.name} takes a real number, not {value!r}")
     if type.kind == Kind.FLOAT:
         return _native.float_encode(type.name, float(value))
     is_integer = isinstance(value, (np.bool_, ml_dtypes.int4, ml_dtypes.uint4))
@@ -131,12 +145,28 @@ def _scalar_bits(value: Any, type: Type) -> int:
     return number % (1 << type.bits)
 
 
+def _by_name(value: Any, type: Type) -> Any:
+    """Fields that have names go by them, whatever their order."""
+    if type.kind != Kind.STRUCT:
+        return value
+    if isinstance(value, (np.void, np.ndarray)) and value.dtype.names and value.ndim == 0:
+        return {name: value[name] for name in value.dtype.names}
+    fields = getattr(value, "_fields", ()) if isinstance(value, tuple) else ()
+    # A named tuple with names of its own is just a sequence.
+    return value._asdict() if set(fields) & {member.name for member in type.members} else value
+
+
 def _bits(value: Any, type: Type) -> int:
+    refuse_masked(value)
     if not type.members:
         return _scalar_bits(value, type)
+    value = _by_name(value, type)
+    if isinstance(value, Set):
+        raise ArgumentError(f"a set has no order to give the members of {type.name}")
     if isinstance(value, Mapping):
         if set(value) != {member.name for member in type.members}:
-            raise ArgumentError(f"{type.name} does not have just the fields {', '.join(value)}")
+            names = ", ".join(map(str, value))
+            raise ArgumentError(f"{type.name} does not have just the fields {names}")
         value = [value[member.name] for member in type.members]
     elif isinstance(value, numbers.Number) and type.kind != Kind.STRUCT:
         value = [value] * len(type.members)
@@ -160,6 +190,27 @@ def encode(value: Any, type: Type) -> bytes:
     return value
 
 
+def packages_of(kind: type) -> set[str]:
+    """Those that define a class and its bases."""
+    return {base.__module__.partition(".")[0] for base in kind.__mro__}
+
+
+def to_numpy(values: Any) -> NDArray[Any]:
+    """Any library's array, on the host."""
+    refuse_masked(values)
+    if isinstance(values, np.ndarray):
+        return np.asarray(values)
+    packages = packages_of(type(values)) if hasattr(values, "__dlpack__") else set()
+    if "torch" in packages:
+        from kernelc import _torch
+
+        return _torch.to_numpy(values)
+    if "cupy" in packages:
+        return np.asarray(values.get())
+    is_only_dlpack = packages and not hasattr(values, "__array__")
+    return np.from_dlpack(values) if is_only_dlpack else np.asarray(values)
+
+
 def to_memory(values: Any, type: Type) -> tuple[NDArray[np.uint8], int]:
     """The bytes and the count of elements, from an array of just that type, a list, or bytes."""
     if isinstance(values, (list, tuple, range)):
@@ -170,11 +221,12 @@ def to_memory(values: Any, type: Type) -> tuple[NDArray[np.uint8], int]:
         data = np.frombuffer(values, np.uint8)
         bits = 8 * data.size
     else:
-        array, wanted = np.asarray(values), dtype(type.name).base
+        array, wanted = to_numpy(values), dtype(type.name).base
         if not array.dtype.isnative:
             array = array.astype(array.dtype.newbyteorder("="))
         if array.dtype != wanted:
             raise ArgumentError(f"the array holds {array.dtype}, but {type.name} needs {wanted}")
+        _native.require_whole_rows(array.shape, type.name)
         data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
         bits = data.size * min(type.lane.bits, 8)
         if type.lane.bits == 4:
