@@ -1,9 +1,9 @@
-"""The standard kernels beside PyTorch, CUB and std::sort.
+"""The standard kernels beside PyTorch, CUB, NumPy and std::sort.
 
-Fills, sums and scans have 2^28 elements. A sort is timed alone, on a fresh copy of the same random
-keys each time: 2^26 on a GPU and 2^24 on cpu. CUB and std::sort run as programs of their own, on
-other keys from the same distribution. CUB's scratch is allocated beforehand, as a recipe's is after
-its first launch. std::sort has one thread, and cpu has one for each core.
+Fills, sums and scans have 2^28 elements, or 2^24 on cpu. A sort is timed alone, on a fresh copy of
+the same random keys each time: 2^26 on a GPU and 2^24 on cpu. CUB and std::sort run as programs of
+their own, on other keys from the same distribution. CUB's scratch is allocated beforehand, as a
+recipe's is after its first launch. NumPy and std::sort have one thread, and cpu one for each core.
 """
 
 from __future__ import annotations
@@ -20,10 +20,21 @@ import numpy as np
 
 import kernelc
 import peers
-from bench import BLOCK, PORTABLE_GPUS, Bench, Skip, Timing, check, once, repeated
+from bench import (
+    BLOCK,
+    PORTABLE_GPUS,
+    Bench,
+    Skip,
+    Timing,
+    check,
+    median_seconds,
+    once,
+    repeated,
+    wall_time,
+)
 
 SOURCE = 'import "std/all.kc";'
-STREAM_LENGTH = 1 << 28
+STREAM_LENGTH, CPU_STREAM_LENGTH = 1 << 28, 1 << 24
 GPU_KEYS, CPU_KEYS = 1 << 26, 1 << 24
 #: The C++ name of each type, and the mask of `random_masked`.
 CUB_TYPES = {
@@ -79,7 +90,8 @@ def torch_fill(bench: Bench, type: str) -> Timing:
 
 def stream(bench: Bench, name: str, kernel: str) -> Timing:
     """The elements are small whole numbers that cancel, so that no partial sum rounds."""
-    device, length = bench.device(name), bench.size(STREAM_LENGTH)
+    device = bench.device(name)
+    length = bench.size(CPU_STREAM_LENGTH if name == "cpu" else STREAM_LENGTH)
     half = np.random.default_rng(0).integers(0, 8, BLOCK // 2).astype(np.float32)
     block = np.random.default_rng(1).permutation(np.concatenate([half, -half]))
     x = repeated(device, block, length)
@@ -89,6 +101,13 @@ def stream(bench: Bench, name: str, kernel: str) -> Timing:
     count = min(len(out), BLOCK)
     check(out[len(out) - count :].download(), np.cumsum(block)[-count:] + 1)
     return bench.time(device, launch, x.nbytes + (out.nbytes if len(out) > 1 else 0))
+
+
+def numpy_stream(bench: Bench, kernel: str) -> Timing:
+    x = np.random.default_rng(0).random(bench.size(CPU_STREAM_LENGTH), np.float32)
+    if kernel == "reduce_sum":
+        return Timing(median_seconds(wall_time, x.sum), x.nbytes)
+    return Timing(median_seconds(wall_time, partial(x.cumsum, out=x.copy())), 2 * x.nbytes)
 
 
 def cub_stream(bench: Bench, program: Program, buffers: int) -> Timing:
@@ -131,6 +150,12 @@ def run(bench: Bench) -> None:
                 target = 0.6 if name == "vulkan" else None
                 bench.compare(f"sort {type}", name, ours, "cuda", on_cuda, target)
         if "cpu" in bench.wanted:
+            for kernel in ("reduce_sum", "inclusive_scan"):
+                ours, theirs = (
+                    partial(stream, bench, "cpu", kernel),
+                    partial(numpy_stream, bench, kernel),
+                )
+                bench.compare(f"{kernel} f32", "cpu", ours, "NumPy", theirs, 1)
             program = Program(folder, "c++", "std_sort.cc", "-std=c++20")
             program.wait()
             theirs = partial(peer_sort, bench, program, CPU_KEYS, "u32")
