@@ -23,8 +23,7 @@ void raiseFailure(const std::exception_ptr &exception, void *) {
   try {
     std::rethrow_exception(exception);
   } catch (const Failure &failure) {
-    nb::object type = callPython(helper("kernelc._errors", "for_status"), +failure.status);
-    PyErr_SetObject(type.ptr(), decode(failure.message).ptr());
+    setError(failure);
   }
 }
 

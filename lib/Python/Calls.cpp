@@ -173,6 +173,15 @@ void runDeferredWork() {
     callPython(helper("kernelc._errors", "show_message"), +kind, decode(text));
 }
 
+void setError(const Failure &failure) {
+  try {
+    nb::object type = callPython(helper("kernelc._errors", "for_status"), +failure.status);
+    PyErr_SetObject(type.ptr(), decode(failure.message).ptr());
+  } catch (nb::python_error &error) {
+    error.restore();
+  }
+}
+
 void raise(Failure failure) {
   if (failure.status == KC_ERROR_INTERRUPTED) {
     wasInterrupted = true;

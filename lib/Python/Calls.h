@@ -64,6 +64,8 @@ void dropLater(void *object);
 /// A kc_message_handler.
 void showLater(kc_message_kind kind, const char *text, void *);
 
+/// Makes it Python's current exception.
+void setError(const Failure &failure);
 /// Throws it, or the KeyboardInterrupt that is its cause.
 [[noreturn]] void raise(Failure failure);
 

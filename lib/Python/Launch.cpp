@@ -289,19 +289,60 @@ private:
   std::vector<nb::object> encodedValues;
 };
 
-void launch(const Handle<kc_kernel> &kernel, const nb::tuple &arguments, nb::handle grid,
-            nb::handle device, nb::handle deduce, bool onlyPrepare) {
-  Launch launch(kernel.get(), arguments, onlyPrepare);
-  launch.pickDevice(device);
-  launch.borrowArrays(deduce);
-  launch.run(toGrid(grid));
+/// The base of the package's Kernel. A __call__ in Python would be a quarter of a short launch.
+struct Launcher {
+  Launcher(nb::handle handle, nb::handle deduce)
+      : handle(nb::borrow(handle)), kernel(nb::cast<Handle<kc_kernel> &>(handle).get()),
+        deduce(nb::borrow(deduce)) {}
+
+  /// `options` may be null.
+  void launch(const nb::tuple &arguments, nb::handle options, bool onlyPrepare) const {
+    nb::object grid = nb::none(), device = nb::none();
+    if (options.is_valid())
+      for (auto [name, value] : nb::borrow<nb::dict>(options)) {
+        if (PyUnicode_CompareWithASCIIString(name.ptr(), "grid") == 0)
+          grid = nb::borrow(value);
+        else if (PyUnicode_CompareWithASCIIString(name.ptr(), "device") == 0)
+          device = callPython(helper("kernelc._arrays", "given_device"), value);
+        else
+          refuse(std::string("a kernel takes its arguments by position, and not as ") +
+                 nb::str(name).c_str() + "=");
+      }
+    Launch launch(kernel, arguments, onlyPrepare);
+    launch.pickDevice(device);
+    launch.borrowArrays(deduce);
+    launch.run(toGrid(grid));
+  }
+
+  nb::object handle;
+  kc_kernel *kernel;
+  nb::object deduce;
+};
+
+PyObject *callLauncher(PyObject *self, PyObject *arguments, PyObject *options) {
+  try {
+    if (!nb::inst_ready(self))
+      refuse("a Kernel comes from a Module");
+    nb::inst_ptr<Launcher>(self)->launch(nb::borrow<nb::tuple>(arguments), options, false);
+    Py_RETURN_NONE;
+  } catch (nb::python_error &error) {
+    error.restore();
+  } catch (const Failure &failure) {
+    setError(failure);
+  } catch (const std::exception &error) {
+    setError({KC_ERROR_INTERNAL, error.what()});
+  }
+  return nullptr;
 }
 
 } // namespace
 
 void bindLaunch(nb::module_ &module) {
-  module.def("launch", launch, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(),
-             nb::arg().none(), nb::arg());
+  static PyType_Slot slots[] = {{Py_tp_call, reinterpret_cast<void *>(callLauncher)}, {}};
+  nb::class_<Launcher>(module, "Launcher", nb::type_slots(slots))
+      .def(nb::init<nb::handle, nb::handle>(), nb::arg(), nb::arg().none())
+      .def("_prepare", [](const Launcher &self, const nb::tuple &arguments,
+                          const nb::dict &options) { self.launch(arguments, options, true); });
 }
 
 } // namespace kernelc::python

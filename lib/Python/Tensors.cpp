@@ -1,5 +1,8 @@
 #include "Tensors.h"
 
+#include <array>
+#include <tuple>
+
 namespace kernelc::python {
 namespace {
 
@@ -56,6 +59,13 @@ void requirePlainMemory(nb::handle tensor, const void *address, std::uint64_t by
     refuse("the tensor's memory holds the negatives of its values; pass resolve_neg() of it");
   if (isReinterpreted && callPython(torch().isConj, tensor).is(Py_True))
     refuse("the tensor's memory holds the conjugates of its values; pass resolve_conj() of it");
+  // The storage takes three more calls to reach. Freeing or resizing it changes the address, so a
+  // tensor that comes again with the same memory is not asked again.
+  using Memory = std::tuple<PyObject *, const void *, std::uint64_t>;
+  static std::array<Memory, 509> seen;
+  Memory &last = seen[reinterpret_cast<std::uintptr_t>(tensor.ptr()) % seen.size()];
+  if (last == Memory(tensor.ptr(), address, bytes))
+    return;
   nb::object storage = callPython(torch().storage, tensor);
   std::uintptr_t start = numberFrom(storage, torch().dataPtr);
   if (start == 0)
@@ -64,6 +74,7 @@ void requirePlainMemory(nb::handle tensor, const void *address, std::uint64_t by
   if (std::uint64_t present = numberFrom(storage, torch().nbytes); needed > present)
     refuse("the tensor needs " + std::to_string(needed) + " bytes of storage, but has only " +
            std::to_string(present));
+  last = {tensor.ptr(), address, bytes};
 }
 
 void refuseTracing() {

@@ -242,7 +242,7 @@ def test_recipes_in_a_cuda_graph(cuda, torch):
         with torch.cuda.graph(graph):
             scan(x, y)
             scan(y, x)
-        return graph, x
+        return graph, x, y
 
     graphs = [scan_in_graph(length) for length in (100_000, 30_000_000)]
     gc.collect()
@@ -250,7 +250,7 @@ def test_recipes_in_a_cuda_graph(cuda, torch):
     with torch.cuda.stream(torch.cuda.graph.default_capture_stream):
         keys = torch.randint(1 << 30, (40_000_000,), dtype=torch.int32, device="cuda")
         kernelc.std.sort(keys)
-    for graph, x in 2 * graphs:
+    for graph, x, _ in 2 * graphs:
         expected = x.random_(3).cumsum(0).cumsum(0).int()
         graph.replay()
         assert torch.equal(x, expected)

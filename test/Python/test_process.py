@@ -192,7 +192,7 @@ print(flags)
 
 @pytest.mark.plain
 def test_ctrl_c_ends_a_wait_and_then_the_program(runner):
-    """The work would outlast the test's time limit, except on a GPU."""
+    """The work takes seconds on a GPU, and would outlast the test's time limit elsewhere."""
     if runner.name in ("cpu", "ref"):
         pytest.skip("its launches have finished when they return")
     script = f"""
@@ -201,7 +201,7 @@ y = device.allocate("u32", 1 << 24)
 module.churn(y[:1])
 device.finish()
 with device.record() as graph:
-    for _ in range(3):
+    for _ in range(20):
         module.churn(y)
 for is_last in (False, True):
     threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()

@@ -12,7 +12,7 @@ import numpy as np
 
 from kernelc import _native, _types
 from kernelc._device import Buffer, Device
-from kernelc._errors import ArgumentError, checked
+from kernelc._errors import ArgumentError, checked, require
 
 _HOST, _ELSEWHERE = -1, -2
 # DLPack's numbers for devices, and for types with their bits.
@@ -101,6 +101,17 @@ def open_device(ordinal: int) -> _native.Device:
 @functools.cache
 def _shared_device(name: str) -> _native.Device:
     return Device(name)._handle
+
+
+def given_device(device: Any) -> _native.Device | str | None:
+    """What a call's `device=` says."""
+    if isinstance(device, Device):
+        return device._handle
+    if device is None:
+        return None
+    name = str(device) if type(device).__module__ == "torch" else device
+    require(name, str, "device is a Device or its name")
+    return str(name)
 
 
 def named_device(

@@ -7,12 +7,12 @@ import functools
 import numbers
 import os
 import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, NoReturn
+from typing import Any, Literal, NamedTuple
 
 from kernelc import _deduction, _native, _types
-from kernelc._device import Device, comma_separated, settings
+from kernelc._device import comma_separated, settings
 from kernelc._errors import ArgumentError, NoKernelError, checked, for_file, require
 
 Mode = Literal["fast", "precise", "exact"]
@@ -98,8 +98,12 @@ class _Selection:
     types: tuple[str, ...] | None = None
 
 
-class Kernel:
-    """A kernel. It is specialised for its arguments' types and compiled on first use."""
+class Kernel(_native.Launcher):
+    """A kernel. It is specialised for its arguments' types and compiled on first use.
+
+    `kernel(*arguments, grid=None, device=None)` launches it where its buffers or arrays are. Only
+    host arrays are waited for.
+    """
 
     def __init__(self, module: Module, selection: _Selection) -> None:
         self._module = module
@@ -112,7 +116,7 @@ class Kernel:
         if selection.types is not None:
             self._handle = _native.kernel_specialize(self._handle, selection.types)
         generics = [selection.name.partition("<")[2], *(value for _, value in selection.defines)]
-        self._deduce = _deduction.deducer(self._handle, generics)
+        super().__init__(self._handle, _deduction.deducer(self._handle, generics))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Module._select, (self._module, self._selection)
@@ -129,28 +133,9 @@ class Kernel:
         rows = _native.kernel_parameters(self._handle)
         return [Parameter(name, type, kind > 0, kind > 1) for name, kind, type in rows]
 
-    def __call__(
-        self,
-        /,
-        *arguments: Any,
-        grid: int | Sequence[int] | None = None,
-        device: Device | str | None = None,
-        **unknown: NoReturn,
-    ) -> None:
-        """Launches the kernel where its buffers or arrays are. Only host arrays are waited for."""
-        where = None if device is None and not unknown else _chosen(device, unknown)
-        _native.launch(self._handle, arguments, grid, where, self._deduce, False)
-
-    def prepare(
-        self,
-        /,
-        *arguments: Any,
-        grid: int | Sequence[int] | None = None,
-        device: Device | str | None = None,
-        **unknown: NoReturn,
-    ) -> None:
-        """Checks and compiles as that call would, and runs nothing."""
-        _native.launch(self._handle, arguments, grid, _chosen(device, unknown), self._deduce, True)
+    def prepare(self, /, *arguments: Any, **options: Any) -> None:
+        """Checks and compiles as a call with the same arguments would, and runs nothing."""
+        self._prepare(arguments, options)
 
     @checked
     def specialize(self, /, *types: _types.TypeLike | None, **generics: Any) -> Kernel:
@@ -187,18 +172,6 @@ class Kernel:
             raise ArgumentError(f"emit is one of {', '.join(_OUTPUTS)}, not {emit!r}")
         options = _native.options(settings(arch=arch, without=comma_separated(without)), [])
         return _native.kernel_compile(self._handle, target, _OUTPUTS[emit], options)
-
-
-def _chosen(device: Any, unknown: Mapping[str, object]) -> _native.Device | str | None:
-    if unknown:
-        raise ArgumentError(f"a kernel takes its arguments by position, not as {min(unknown)}=")
-    if isinstance(device, Device):
-        return device._handle
-    if device is None:
-        return None
-    name = str(device) if type(device).__module__ == "torch" else device
-    require(name, str, "device is a Device or its name")
-    return str(name)
 
 
 def _spell_generic(value: Any) -> str:
