@@ -3,6 +3,7 @@
 #include "CPU/Streams.h"
 #include "Targets.h"
 #include "kernelc/IR/ModuleInfo.h"
+#include "kernelc/IR/Refusal.h"
 #include "LLVM/Backend.h"
 #include "LLVM/SerialTranslator.h"
 #include "LLVM/TuneLanes.h"
@@ -206,7 +207,7 @@ public:
                                           OutputForm form) const override {
     // Without it, rounding a float is a call to libm.
     if (!capabilities.has("x86.sse4.1"))
-      return mlir::emitError(module.getLoc()) << "native code needs x86-64 with SSE4.1";
+      return emitRefusal(module.getLoc()) << "native code needs x86-64 with SSE4.1";
 
     // The processor's name would imply extensions that a hypervisor may have turned off.
     Backend backend{.triple = "x86_64-unknown-linux-gnu", .processor = "x86-64"};

@@ -274,6 +274,11 @@ private:
     for (auto [feature, extension] : kExtensions)
       if (resources.needs(feature) && !StringRef(directives).contains(extension))
         directives += formatv("#extension {0} : require\n", extension);
+    // GLSL has no word for a rounding mode. These are SPIR-V's numbers for RoundingModeRTE.
+    if (resources.needs("nearest-even"))
+      directives += "#extension GL_EXT_spirv_intrinsics : require\n"
+                    "spirv_execution_mode(extensions = [\"SPV_KHR_float_controls\"], "
+                    "capabilities = [4467], 4462, 32);\n";
 
     return paragraphs({launchComment(resources.kernel, vulkanLaunchStyle(resources)), directives,
                        formatv("layout(local_size_x = {0}) in;\n", resources.layout.threads),
@@ -294,8 +299,9 @@ public:
   }
 
   void complete(Capabilities &capabilities) const override {
-    loosenFloats(capabilities);
-    capabilities.features.insert({"aliased-buffers", "fence", "narrow-division"});
+    addVulkanTraits(capabilities);
+    // glslang keeps only one width for an execution mode.
+    capabilities.features.insert("loose-rounding.f64");
     dictionary().addTo(capabilities);
   }
 

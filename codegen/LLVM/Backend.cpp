@@ -7,6 +7,7 @@
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
 #include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/OptBisect.h"
 #include "llvm/IR/Verifier.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
@@ -62,6 +63,13 @@ std::unique_ptr<TargetMachine> createMachine(const Backend &backend) {
                                   std::nullopt, CodeGenOptLevel::Default));
 }
 
+FunctionPassManager createQuickPipeline() {
+  FunctionPassManager passes;
+  passes.addPass(SROAPass(SROAOptions::PreserveCFG));
+  passes.addPass(EarlyCSEPass());
+  return passes;
+}
+
 /// Inlining, unrolling and vectorising are done by now, so a few scalar passes are enough.
 FunctionPassManager createPipeline() {
   FunctionPassManager passes;
@@ -83,7 +91,8 @@ FunctionPassManager createPipeline() {
   return passes;
 }
 
-void optimize(Module &module, TargetMachine &machine, const Backend &backend) {
+void optimize(Module &module, TargetMachine &machine, const Backend &backend,
+              FunctionPassManager pipeline) {
   LoopAnalysisManager loops;
   FunctionAnalysisManager functions;
   CGSCCAnalysisManager calls;
@@ -100,7 +109,6 @@ void optimize(Module &module, TargetMachine &machine, const Backend &backend) {
   builder.registerLoopAnalyses(loops);
   builder.crossRegisterProxies(loops, functions, calls, modules);
 
-  FunctionPassManager pipeline = createPipeline();
   FunctionPassManager cleanUp;
   cleanUp.addPass(ADCEPass());
   for (Function &function : module) {
@@ -130,6 +138,24 @@ std::string emit(Module &module, TargetMachine &machine, bool asText) {
   return std::string(output);
 }
 
+/// Turns off optional passes of the back end, by their command-line names, in one context.
+class PassGate final : public OptPassGate {
+public:
+  bool isEnabled() const override { return true; }
+  bool shouldRunPass(StringRef name, StringRef) const override {
+    return !is_contained(skipped, name);
+  }
+
+  SmallVector<StringRef> skipped;
+};
+
+/// Several of LLVM's passes take time that grows with the square of a function's size.
+bool isHuge(const Function &function) {
+  constexpr size_t kMaxBlocks = 1000;
+  constexpr size_t kMaxInstructions = 16000;
+  return function.size() > kMaxBlocks || function.getInstructionCount() > kMaxInstructions;
+}
+
 /// Without a handler, LLVM prints an error and exits.
 void collectError(const DiagnosticInfo *diagnostic, void *errors) {
   if (diagnostic->getSeverity() != DS_Error)
@@ -153,7 +179,9 @@ mlir::FailureOr<GeneratedCode> compile(mlir::ModuleOp source, const Backend &bac
   const std::unique_ptr<TargetMachine> machine = createMachine(backend);
 
   std::string errors;
+  PassGate gate;
   LLVMContext context;
+  context.setOptPassGate(gate);
   context.setDiscardValueNames(form != OutputForm::LLVM);
   context.setDiagnosticHandlerCallBack(collectError, &errors);
   Module module("kernel", context);
@@ -167,7 +195,16 @@ mlir::FailureOr<GeneratedCode> compile(mlir::ModuleOp source, const Backend &bac
 
   raw_string_ostream errorStream(errors);
   if (!verifyModule(module, &errorStream)) {
-    optimize(module, *machine, backend);
+    const bool leavesToDriver = backend.isOptimizedByDriver && any_of(module, isHuge);
+    // This one is cubic in the accesses that share a base, and ptxas gives the same code without
+    // it.
+    if (backend.isOptimizedByDriver)
+      gate.skipped = {"slsr"};
+    if (leavesToDriver)
+      gate.skipped.append({"nary-reassociate", "Loop Strength Reduction", "load-store-vectorizer",
+                           "codegenprepare", "early-tailduplication", "machine-sink", "machine-cse",
+                           "early-machinelicm", "branch-folder", "block-placement"});
+    optimize(module, *machine, backend, leavesToDriver ? createQuickPipeline() : createPipeline());
     if (form == OutputForm::LLVM)
       raw_string_ostream(result.code) << module;
     else

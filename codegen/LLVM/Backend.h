@@ -18,6 +18,8 @@ struct Backend {
   std::string features;
   /// Whether the back end's own output is assembly text, rather than an object file.
   bool emitsText = false;
+  /// Whether the output goes through another optimiser, to which a huge function can be left.
+  bool isOptimizedByDriver = false;
 
   std::function<std::unique_ptr<Translator>(llvm::Module &)> createTranslator;
   /// Rewrites an optimised function into what the back end selects well. It may leave dead code.

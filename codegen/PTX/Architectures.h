@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "kernelc/Core/Capabilities.h"
 #include "kernelc/IR/Dialect.h"
 
 namespace kernelc::codegen {
@@ -9,7 +10,7 @@ namespace kernelc::codegen {
 struct Architecture {
   /// 90 for sm_90.
   unsigned number;
-  /// The oldest PTX that has all we use, so that old drivers accept it: 78 for 7.8.
+  /// The oldest PTX that we can use for it, which every driver for it accepts: 78 for 7.8.
   unsigned ptxVersion;
   /// The most that a group may ask for.
   unsigned sharedKiB;
@@ -17,9 +18,21 @@ struct Architecture {
 
 inline constexpr Architecture kArchitectures[] = {
     {61, 70, 48},   {62, 70, 48},   {70, 70, 96},   {72, 70, 96},  {75, 70, 64},
-    {80, 70, 163},  {86, 71, 99},   {87, 74, 163},  {89, 81, 99},  {90, 81, 227},
+    {80, 70, 163},  {86, 71, 99},   {87, 74, 163},  {89, 78, 99},  {90, 78, 227},
     {100, 86, 227}, {103, 88, 227}, {110, 90, 227}, {120, 87, 99}, {121, 88, 99},
 };
+
+/// A version of PTX that is newer than some GPUs that it adds instructions for. So their drivers
+/// may lack it, and a device that has it says so with a feature.
+struct LateVersion {
+  unsigned number = 0;
+  const char *feature = nullptr;
+
+  bool isIn(const Capabilities &device) const { return !feature || device.has(feature); }
+};
+
+inline constexpr LateVersion kPTX81 = {81, "ptx-8.1"};
+inline constexpr LateVersion kPTX84 = {84, "ptx-8.4"};
 
 /// A float conversion in hardware. All round to nearest even, keep subnormals, and make some NaN
 /// of a NaN. Those to 8 bits saturate, even from infinity.
@@ -31,6 +44,7 @@ struct NativeConversion {
   const char *single;
   /// Converts two values at once; null if there is no such form. To f32, it gives two f16.
   const char *pair;
+  LateVersion version = {};
 };
 
 inline constexpr NativeConversion kNativeConversions[] = {
@@ -38,10 +52,10 @@ inline constexpr NativeConversion kNativeConversions[] = {
     {"f32", "f16", 70, "cvt.rn.f16.f32", nullptr},
     {"f32", "f16", 80, nullptr, "cvt.rn.f16x2.f32"},
     {"f32", "bf16", 80, nullptr, "cvt.rn.bf16x2.f32"},
-    {"f32", "f8e4m3", 89, nullptr, "cvt.rn.satfinite.e4m3x2.f32"},
-    {"f32", "f8e5m2", 89, nullptr, "cvt.rn.satfinite.e5m2x2.f32"},
-    {"f8e4m3", "f32", 89, nullptr, "cvt.rn.f16x2.e4m3x2"},
-    {"f8e5m2", "f32", 89, nullptr, "cvt.rn.f16x2.e5m2x2"},
+    {"f32", "f8e4m3", 89, nullptr, "cvt.rn.satfinite.e4m3x2.f32", kPTX81},
+    {"f32", "f8e5m2", 89, nullptr, "cvt.rn.satfinite.e5m2x2.f32", kPTX81},
+    {"f8e4m3", "f32", 89, nullptr, "cvt.rn.f16x2.e4m3x2", kPTX81},
+    {"f8e5m2", "f32", 89, nullptr, "cvt.rn.f16x2.e5m2x2", kPTX81},
 };
 
 /// The `raw` form of a math function of f32.
@@ -61,15 +75,17 @@ inline constexpr Approximation kApproximations[] = {
 struct WarpProduct {
   const char *type;
   unsigned firstArchitecture;
-  unsigned ptxVersion;
+  LateVersion version = {};
 };
 
 inline constexpr WarpProduct kWarpProducts[] = {
-    {"f16", 80, 70}, {"bf16", 80, 70}, {"i8", 80, 70}, {"f8e4m3", 89, 84}, {"f8e5m2", 89, 84},
+    {"f16", 80}, {"bf16", 80}, {"i8", 80}, {"f8e4m3", 89, kPTX84}, {"f8e5m2", 89, kPTX84},
 };
 
 /// The one architecture with `wgmma`. Code that uses it runs on no other.
 inline constexpr unsigned kWarpgroupArchitecture = 90;
+/// A driver that lacks this version lacks tensor maps too, and so does not report the feature.
+inline constexpr unsigned kWarpgroupPTXVersion = 80;
 
 /// Shared memory past this must be dynamic.
 inline constexpr uint64_t kStaticSharedBytes = uint64_t{48} * 1024;

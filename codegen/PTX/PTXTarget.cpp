@@ -3,6 +3,7 @@
 #include "PTX/PTXTranslator.h"
 #include "Source/LaunchComment.h"
 #include "Targets.h"
+#include "kernelc/IR/Refusal.h"
 #include "LLVM/Backend.h"
 
 #include "llvm/IR/InstIterator.h"
@@ -35,7 +36,7 @@ Capabilities profileFor(const Architecture &architecture) {
                        .features = {"int8", "int16", "int64", "f64", "f16", "native-convert",
                                     "subgroups", "atomic.i64", "shared-atomic.i64",
                                     "atomic-add.f32", "atomic-add.f64", "ieee", "fma",
-                                    "forward-progress"},
+                                    "forward-progress", kPTX81.feature, kPTX84.feature},
                        .limits = {.groupSize = 1024,
                                   .sharedBytes = architecture.sharedKiB * 1024,
                                   .buffers = 128,
@@ -47,22 +48,31 @@ Capabilities profileFor(const Architecture &architecture) {
   return profile;
 }
 
-/// What a module's matrix instructions ask for, beyond the device's architecture.
-struct MatrixNeeds {
-  explicit MatrixNeeds(mlir::ModuleOp module) {
+/// What a module's instructions ask for, beyond the device's architecture.
+struct Needs {
+  explicit Needs(mlir::ModuleOp module) {
+    auto nameOf = [](mlir::Type type) { return infoOf(scalarOf(type, true)).name; };
+    auto require = [&](LateVersion other) {
+      version = other.number > version.number ? other : version;
+    };
+    module.walk([&](kc::ConvertOp op) {
+      for (const NativeConversion &native : kNativeConversions)
+        if (native.from == nameOf(op.getInput().getType()) && native.to == nameOf(op.getType()))
+          require(native.version);
+    });
     module.walk([&](kc::HardwareOp op) {
-      hasAny = true;
+      hasMatrices = true;
       hasWarpgroups |= op.getKind() >= kc::HardwareKind::warpgroup_fence;
       if (op.getKind() == kc::HardwareKind::warp_mma)
         for (const WarpProduct &product : kWarpProducts)
-          if (product.type == infoOf(scalarOf(op.getElementAttr().getValue(), true)).name)
-            ptxVersion = std::max(ptxVersion, product.ptxVersion);
+          if (product.type == nameOf(op.getElementAttr().getValue()))
+            require(product.version);
     });
   }
 
-  bool hasAny = false;
+  bool hasMatrices = false;
   bool hasWarpgroups = false;
-  unsigned ptxVersion = 0;
+  LateVersion version;
 };
 
 /// `dp4a(a, b, 0) + c` becomes `dp4a(a, b, c)`.
@@ -150,12 +160,17 @@ public:
         return {profileFor(*known)};
       return {};
     }
-    // Each of these adds conversions. Only the driver knows how much shared memory a later GPU has.
+    // Each of these adds conversions. Their code runs on later GPUs too, and pipelines take as much
+    // shared memory as there is, so each comes with every size that those GPUs have.
     std::vector<Capabilities> result;
     for (const StringRef name : {"sm_89", "sm_80", "sm_70", "sm_61"}) {
-      result.push_back(profileFor(*architectureFor(name)));
-      if (name != "sm_61")
-        result.back().limits.sharedBytes = architectureFor("sm_90")->sharedKiB * 1024;
+      const Architecture *first = architectureFor(name);
+      std::set<unsigned, std::greater<>> sizes = {first->sharedKiB};
+      for (const Architecture *later = first; later != std::end(kArchitectures); ++later)
+        if (name != "sm_61")
+          sizes.insert(later->sharedKiB);
+      for (unsigned size : sizes)
+        result.emplace_back(profileFor(*first)).limits.sharedBytes = size * 1024;
     }
     // Only code with warpgroup products comes out differently for this one, and says so in its
     // features. The rest is the same as the next profile's, and so is kept once.
@@ -180,12 +195,13 @@ public:
       if (number >= approximation.firstArchitecture)
         features.insert(("raw." + kc::stringifyMathKind(approximation.kind) + ".f32").str());
     for (const WarpProduct &product : kWarpProducts)
-      if (capabilities.has("matrix") && number >= product.firstArchitecture)
+      if (capabilities.has("matrix") && number >= product.firstArchitecture &&
+          product.version.isIn(capabilities))
         features.insert({std::string("matrix.warp.") + product.type, "async-copy"});
     for (const NativeConversion &native : kNativeConversions) {
       const bool isHalf = native.from == StringRef("f16") || native.to == StringRef("f16");
       if (capabilities.has("native-convert") && number >= native.firstArchitecture &&
-          (!isHalf || capabilities.has("f16")))
+          native.version.isIn(capabilities) && (!isHalf || capabilities.has("f16")))
         features.insert((Twine("raw.convert.") + native.from + "." + native.to).str());
     }
   }
@@ -194,17 +210,20 @@ public:
                                           OutputForm form) const override {
     const Architecture *architecture = architectureFor(capabilities.arch);
     if (!architecture)
-      return mlir::emitError(module.getLoc())
+      return emitRefusal(module.getLoc())
              << "PTX needs sm_61 or later, and this is '" << capabilities.arch << "'";
 
-    const MatrixNeeds needs(module);
+    const Needs needs(module);
     if (needs.hasWarpgroups)
       architecture = architectureFor("sm_" + std::to_string(kWarpgroupArchitecture));
     const Backend backend{
         .triple = "nvptx64-nvidia-cuda",
         .processor = nameOf(*architecture) + (needs.hasWarpgroups ? "a" : ""),
-        .features = "+ptx" + std::to_string(std::max(architecture->ptxVersion, needs.ptxVersion)),
+        .features =
+            "+ptx" + std::to_string(std::max({architecture->ptxVersion, needs.version.number,
+                                              needs.hasWarpgroups ? kWarpgroupPTXVersion : 0})),
         .emitsText = true,
+        .isOptimizedByDriver = true,
         .createTranslator =
             [&](Module &output) {
               return createPTXTranslator(module, capabilities, *architecture, output);
@@ -219,7 +238,9 @@ public:
     if (failed(result) || form == OutputForm::LLVM)
       return result;
 
-    if (needs.hasAny)
+    if (needs.version.feature)
+      result->features.emplace_back(needs.version.feature);
+    if (needs.hasMatrices)
       result->features.emplace_back(needs.hasWarpgroups ? "matrix.warpgroup" : "matrix");
     LaunchStyle style{.bindings = "the first parameters",
                       .words = "the parameters after them",

@@ -26,6 +26,7 @@ constexpr Requirement kRequirements[] = {
     {"shared-atomic.i64", spv::CapabilityInt64Atomics},
     {"atomic-add.f32", spv::CapabilityAtomicFloat32AddEXT, "SPV_EXT_shader_atomic_float_add"},
     {"atomic-add.f64", spv::CapabilityAtomicFloat64AddEXT, "SPV_EXT_shader_atomic_float_add"},
+    {"nearest-even", spv::CapabilityRoundingModeRTE, "SPV_KHR_float_controls"},
     {"subgroups", spv::CapabilityGroupNonUniform},
     {"matrix", spv::CapabilityGroupNonUniform},
 };
@@ -33,6 +34,22 @@ constexpr Requirement kRequirements[] = {
 constexpr uint32_t kOrdersShared =
     uint32_t{spv::MemorySemanticsAcquireReleaseMask} | spv::MemorySemanticsWorkgroupMemoryMask;
 constexpr uint32_t kOrdersAll = kOrdersShared | spv::MemorySemanticsUniformMemoryMask;
+
+/// The float types for which the entry point asks for RoundingModeRTE. Without that, Vulkan lets a
+/// driver round either way; and it may demand one mode for all of a module's types.
+SmallVector<uint32_t, 3> widthsRoundedToNearest(const Resources &resources) {
+  SmallVector<uint32_t, 3> widths;
+  if (!resources.needs("nearest-even"))
+    return widths;
+  if (llvm::any_of(resources.features, [](const std::string &feature) {
+        return CooperativeShape::fromFeature(feature).value_or(CooperativeShape()).type == "f16";
+      }))
+    widths.push_back(16);
+  widths.push_back(32);
+  if (resources.needs("f64"))
+    widths.push_back(64);
+  return widths;
+}
 
 class Emitter {
 public:
@@ -51,7 +68,7 @@ public:
         emitFunction(signatureOf(resources.kernel).name, resources.kernel.getRegion().front(), {});
     if (hasFailed)
       return failure();
-    return writer.finish(main, resources.layout.threads);
+    return writer.finish(main, resources.layout.threads, widthsRoundedToNearest(resources));
   }
 
 private:

@@ -152,7 +152,8 @@ void ModuleWriter::startBlock(Id label) {
   block = label;
 }
 
-std::vector<uint32_t> ModuleWriter::finish(Id main, uint32_t threads) const {
+std::vector<uint32_t> ModuleWriter::finish(Id main, uint32_t threads,
+                                           llvm::ArrayRef<uint32_t> roundedWidths) const {
   std::vector<uint32_t> words = {spv::MagicNumber, kVersion, /*generator=*/0, nextId, 0};
   for (spv::Capability capability : capabilities)
     append(words, spv::OpCapability, {capability});
@@ -166,6 +167,8 @@ std::vector<uint32_t> ModuleWriter::finish(Id main, uint32_t threads) const {
   interface.append(inputs);
   append(words, spv::OpEntryPoint, {spv::ExecutionModelGLCompute, main}, interface);
   append(words, spv::OpExecutionMode, {main, spv::ExecutionModeLocalSize, threads, 1, 1});
+  for (uint32_t width : roundedWidths)
+    append(words, spv::OpExecutionMode, {main, spv::ExecutionModeRoundingModeRTE, width});
   for (const std::vector<uint32_t> *section : {&names, &decorations, &globals, &code})
     llvm::append_range(words, *section);
   return words;

@@ -59,7 +59,8 @@ public:
   void patch(size_t position, uint32_t word) { code[position] = word; }
 
   /// The binary, with `main` as a compute entry point.
-  std::vector<uint32_t> finish(Id main, uint32_t threads) const;
+  std::vector<uint32_t> finish(Id main, uint32_t threads,
+                               llvm::ArrayRef<uint32_t> roundedWidths) const;
 
 private:
   Id intern(spv::Op opcode, Id type, llvm::ArrayRef<uint32_t> operands);

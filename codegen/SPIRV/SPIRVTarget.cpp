@@ -6,6 +6,7 @@
 #include "Source/Instructions.h"
 #include "Source/Vulkan.h"
 #include "Targets.h"
+#include "kernelc/IR/Refusal.h"
 
 #include <spirv-tools/libspirv.hpp>
 
@@ -30,6 +31,7 @@ public:
   bool isText() const override { return false; }
 
   StringRef portableArch() const override { return kWithoutMatrices; }
+  StringRef driverFault() const override { return "loop-limit"; }
 
   std::vector<Capabilities> profiles(StringRef arch) const override {
     if (!arch.empty() && arch != kWithMatrices && arch != kWithoutMatrices)
@@ -51,8 +53,7 @@ public:
   }
 
   void complete(Capabilities &capabilities) const override {
-    loosenFloats(capabilities);
-    capabilities.features.insert({"aliased-buffers", "fence", "narrow-division"});
+    addVulkanTraits(capabilities);
     if (capabilities.limits.sharedBytes >= 48 * 1024)
       capabilities.features.insert("shared-48k");
     addSPIRVInstructions(capabilities);
@@ -86,9 +87,10 @@ public:
       return result;
     }
     if (!isReadable)
-      return resources.kernel.emitError("kernelc was built with a SPIRV-Tools that predates "
-                                        "cooperative matrices; write the binary, and give it to a "
-                                        "newer spirv-dis");
+      return emitRefusal(resources.kernel.getLoc(),
+                         "kernelc was built with a SPIRV-Tools that predates "
+                         "cooperative matrices; write the binary, and give it to a "
+                         "newer spirv-dis");
     if (!tools.Disassemble(*words, &result.code,
                            SPV_BINARY_TO_TEXT_OPTION_FRIENDLY_NAMES |
                                SPV_BINARY_TO_TEXT_OPTION_INDENT))

@@ -7,6 +7,7 @@
 #include "Expressions.h"
 #include "Liveness.h"
 #include "kernelc/IR/Builder.h"
+#include "kernelc/IR/Refusal.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -86,8 +87,9 @@ private:
 
   void indented(Operation *op, function_ref<void()> print) {
     if (++depth > language.dictionary.deepestNesting && !hasFailed) {
-      op->emitError() << "loops and branches nest more than " << language.dictionary.deepestNesting
-                      << " deep here, which is this target's limit";
+      emitRefusal(op->getLoc()) << "loops and branches nest more than "
+                                << language.dictionary.deepestNesting
+                                << " deep here, which is this target's limit";
       hasFailed = true;
     }
     print();

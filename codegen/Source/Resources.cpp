@@ -96,6 +96,8 @@ void note(Resources &resources, Operation *op) {
       resources.features.insert("f64");
     resources.hasF32Math |= type.isF32() && isa<kc::MathOp, kc::ConvertOp>(op);
   }
+  if (auto math = dyn_cast<kc::MathOp>(op))
+    resources.hasExactMath |= isStrictArithmetic(op) && math.getMode() == kc::Mode::exact;
   resources.hasStrictMath |= isStrictArithmetic(op);
   resources.ordersSignedI64 |= ordersSignedI64(op);
   llvm::TypeSwitch<Operation *>(op)
@@ -141,6 +143,8 @@ Resources::Resources(ModuleOp module) : kernel(kernelOf(module)), layout(layoutO
   for (kc::FuncOp function : functions)
     function.walk([&](Operation *op) { note(*this, op); });
   kernel.walk([&](Operation *op) { note(*this, op); });
+  if (hasExactMath && capabilitiesOf(module).has("nearest-even"))
+    features.insert("nearest-even");
   for (const auto &[value, memory] : memories)
     if (memory.space == kc::Space::shared)
       sharedBytes += llvm::alignTo(memory.bytes, 16);

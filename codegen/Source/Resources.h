@@ -62,6 +62,7 @@ struct Resources {
   bool ordersBuffers = false;
   bool hasF32Math = false;
   bool hasStrictMath = false;
+  bool hasExactMath = false;
   /// Some operation asks which of two signed 64-bit integers is less, or may be lowered to that.
   bool ordersSignedI64 = false;
 

@@ -1,5 +1,7 @@
 #include "Vulkan.h"
 
+#include "Instructions.h"
+
 #include "llvm/ADT/StringExtras.h"
 
 namespace kernelc::shader {
@@ -9,13 +11,22 @@ std::vector<Capabilities> vulkanProfiles(llvm::StringRef target, llvm::StringRef
   Capabilities portable{.target = target.str(),
                         .limits = {.groupSize = 1024, .sharedBytes = 49152, .buffers = 32}};
   Capabilities rich = portable;
-  rich.features = {"int8", "int16", "int64", "f64", "subgroups", "atomic.i64", "shared-atomic.i64"};
+  rich.features = {
+      "int8",        "int16", "int64", "f64", "subgroups", "atomic.i64", "shared-atomic.i64",
+      "nearest-even"};
   portable.arch = "portable";
   if (arch.empty())
     return {rich, portable};
   if (arch == portable.arch)
     return {portable};
   return {};
+}
+
+void addVulkanTraits(Capabilities &capabilities) {
+  loosenFloats(capabilities);
+  capabilities.features.insert({"aliased-buffers", "fence", "narrow-division"});
+  if (!capabilities.has("nearest-even"))
+    capabilities.features.insert({"loose-rounding.f32", "loose-rounding.f64"});
 }
 
 LaunchStyle vulkanLaunchStyle(const Resources &resources) {

@@ -15,4 +15,7 @@ std::vector<Capabilities> vulkanProfiles(llvm::StringRef target, llvm::StringRef
 
 LaunchStyle vulkanLaunchStyle(const Resources &resources);
 
+/// What SPIR-V and GLSL both have and lack.
+void addVulkanTraits(Capabilities &capabilities);
+
 } // namespace kernelc::shader

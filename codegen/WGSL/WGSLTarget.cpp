@@ -5,6 +5,7 @@
 #include "Source/LaunchComment.h"
 #include "Targets.h"
 #include "kernelc/IR/Builder.h"
+#include "kernelc/IR/Refusal.h"
 
 using namespace mlir;
 using llvm::formatv;
@@ -143,18 +144,22 @@ public:
     return builtinName(kind);
   }
 
-  // No compiler knows that an array is neither empty nor huge. Its length can be read in any
-  // function, and unlike a private variable it counts as uniform.
+  // The layout has a word whose top bit is 0. It can be read in any function, and unlike a private
+  // variable it counts as uniform. An array's length would not do: Metal's compiler can tell from
+  // naga's formula for it that it is neither 0 nor huge.
   Expr opaque(const Expr &value) override {
-    if (resources.layout.bindings.empty())
-      return value;
+    const std::vector<Word> &layout = resources.layout.words;
+    auto offset =
+        llvm::find_if(layout, [](Word word) { return word.source == Word::Source::Offset; });
+    const std::string &word =
+        offset != layout.end() ? words[offset - layout.begin()] : words.back();
     Namer locals = globals;
     define("opaque", formatv(R"(
 // Changes nothing, but the driver cannot tell, so it cannot fuse or reorder what is on either side.
 fn opaque({0}: f32) -> f32 {{
-  return bitcast<f32>(bitcast<u32>({0}) ^ ((arrayLength(&{1}) - 1u) >> 31u));
+  return bitcast<f32>(bitcast<u32>({0}) ^ ({1}.{2} >> 31u));
 })",
-                             locals.claim("value"), resources.memories.front().second.name));
+                             locals.claim("value"), wordBlock, word));
     return call("opaque", value);
   }
 
@@ -400,6 +405,12 @@ public:
 
   FailureOr<GeneratedCode> generate(ModuleOp module, const Capabilities &,
                                     OutputForm) const override {
+    // Tint's limit on the elements of an array in a function.
+    constexpr uint64_t kMaxElements = 65535;
+    for (const auto &[value, memory] : Resources(module).memories)
+      if (memory.space == kc::Space::local && memory.length() > kMaxElements)
+        return emitRefusal(value.getLoc(), "this array is past WebGPU's limit of ")
+               << kMaxElements * bitWidth(memory.element) / 8 << " bytes";
     return generateSource<WGSL>(module, dictionary());
   }
 };

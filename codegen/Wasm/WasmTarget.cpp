@@ -6,6 +6,7 @@
 #include "Wasm/PinConstants.h"
 #include "Wasm/ShapeVectors.h"
 #include "Wasm/WasmTranslator.h"
+#include "kernelc/IR/Refusal.h"
 #include "LLVM/Backend.h"
 #include "LLVM/TuneLanes.h"
 #include "LLVM/WidenMasks.h"
@@ -77,8 +78,10 @@ public:
       if (capabilities.has(feature))
         result->features.emplace_back(feature);
 
+    if (options.asText && !hasBinaryen())
+      return emitRefusal(module.getLoc(), "the text of a Wasm module needs libbinaryen.so");
     Expected<std::string> code = linkWasm(result->code, result->entry, options.threads);
-    if (code && (options.asText || hasBinaryen()))
+    if (code && hasBinaryen())
       code = runBinaryen(std::move(*code), options);
     else if (code)
       mlir::emitWarning(module.getLoc())

@@ -1,5 +1,6 @@
 kernelc_add_compiler_library(KernelcAnalysis
   Behavior.cpp
+  ImpliedGrid.cpp
   InPlace.cpp
   LaneShapes.cpp
   LinearForm.cpp

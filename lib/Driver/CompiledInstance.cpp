@@ -59,6 +59,12 @@ bool makesRedundant(const Variant &earlier, const Variant &later) {
          (later.specialization.aligned || !earlier.specialization.aligned);
 }
 
+/// Whether `variant`, made for `profile`, suits `lesser`, which has less shared memory and no more.
+bool alsoServes(Capabilities profile, const Variant &variant, const Capabilities &lesser) {
+  profile.limits.sharedBytes = lesser.limits.sharedBytes;
+  return profile == lesser && variant.layout.sharedBytes <= lesser.limits.sharedBytes;
+}
+
 void addVariant(std::vector<Variant> &variants, Variant variant) {
   if (!variants.empty() && makesRedundant(variant, variants.back()))
     variants.pop_back();
@@ -87,7 +93,11 @@ public:
   std::vector<Variant> variantsFor(std::string_view name, const Options &options) const override {
     std::vector<Variant> variants;
     std::exception_ptr refusal;
-    for (const Capabilities &profile : profilesFor(name, options)) {
+    const Capabilities *latest = nullptr;
+    const std::vector<Capabilities> profiles = profilesFor(name, options);
+    for (const Capabilities &profile : profiles) {
+      if (latest && alsoServes(*latest, variants.back(), profile))
+        continue;
       try {
         for (const bool aligned : {true, false}) {
           Variant variant = compile(profile, {.aligned = aligned}, OutputForm::Code);
@@ -95,6 +105,7 @@ public:
             addVariant(variants, std::move(*detour));
           addVariant(variants, std::move(variant));
         }
+        latest = &profile;
       } catch (const Error &error) {
         // A kernel may be too much for the lesser devices only.
         if (error.status != KC_ERROR_UNSUPPORTED)
@@ -176,13 +187,8 @@ private:
   mlir::OwningOpRef<mlir::ModuleOp> buildChecked(Session &session, const Capabilities &capabilities,
                                                  Program &program) const {
     mlir::OwningOpRef<mlir::ModuleOp> module = origin.build(session.context(), capabilities);
-    if (!module)
+    if (!module || mlir::failed(checkKernel(*module, program)))
       session.fail(KC_ERROR_SOURCE);
-    auto pairs = checkKernel(*module);
-    if (mlir::failed(pairs))
-      session.fail(KC_ERROR_SOURCE);
-    program.signature = signatureOf(kernelOf(*module));
-    program.inPlace = std::move(*pairs);
     return module;
   }
 
@@ -208,14 +214,14 @@ private:
       specialization.aliases.clear();
 
     if (!target) {
-      program.variants = {interpret(session, *module, specialization)};
+      program.variants = {interpret(session, *module)};
       return program;
     }
     if (mlir::failed(lowerKernel(*module, capabilities, specialization)))
-      session.fail(KC_ERROR_UNSUPPORTED);
+      session.failToLower();
     mlir::FailureOr<GeneratedCode> generated = target->generate(*module, capabilities, form);
     if (mlir::failed(generated))
-      session.fail(KC_ERROR_UNSUPPORTED);
+      session.failToLower();
 
     Variant &variant = program.variants.emplace_back(Variant{
         .target = capabilities.target,
@@ -230,14 +236,13 @@ private:
     return program;
   }
 
-  Variant interpret(Session &session, mlir::ModuleOp module,
-                    const Specialization &specialization) const {
+  Variant interpret(Session &session, mlir::ModuleOp module) const {
     llvm::SourceMgr sources;
     for (const SourceFile &file : origin.files)
       sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBuffer(file.text, file.name), {});
-    mlir::FailureOr<Variant> variant = compileForInterpreter(module, specialization, &sources);
+    mlir::FailureOr<Variant> variant = compileForInterpreter(module, &sources);
     if (mlir::failed(variant))
-      session.fail(KC_ERROR_UNSUPPORTED);
+      session.failToLower();
     return std::move(*variant);
   }
 
@@ -295,8 +300,8 @@ KernelInfo describeKernel(const Signature &signature) {
   return info;
 }
 
-std::shared_ptr<const Instance> createInstance(Origin origin, const Cache &cache,
-                                               const Options &options) {
+std::shared_ptr<Instance> createInstance(Origin origin, const Cache &cache,
+                                         const Options &options) {
   return std::make_shared<CompiledInstance>(std::move(origin), cache, options);
 }
 

@@ -34,7 +34,6 @@ Capabilities withTraits(Capabilities device);
 KernelInfo describeKernel(const Signature &signature);
 
 /// Checks the kernel, and throws KC_ERROR_SOURCE if it is at fault.
-std::shared_ptr<const Instance> createInstance(Origin origin, const Cache &cache,
-                                               const Options &options);
+std::shared_ptr<Instance> createInstance(Origin origin, const Cache &cache, const Options &options);
 
 } // namespace kernelc::driver

@@ -24,6 +24,14 @@ public:
     throw Error(status, llvm::StringRef(diagnostics.errors()).rtrim().str());
   }
 
+  /// The same for a kernel that has passed its checks: a refusal, or else a bug of ours.
+  [[noreturn]] void failToLower() const {
+    if (diagnostics.hasOnlyRefusals())
+      fail(KC_ERROR_UNSUPPORTED);
+    throw Error(KC_ERROR_INTERNAL, "internal error in the compiler:\n" +
+                                       llvm::StringRef(diagnostics.errors()).rtrim().str());
+  }
+
 private:
   std::unique_ptr<mlir::MLIRContext> ownContext;
   DiagnosticLog diagnostics;

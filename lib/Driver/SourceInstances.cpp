@@ -83,21 +83,26 @@ public:
 
 private:
   struct Part {
-    KernelRequest request;
+    std::string identity;
     std::shared_ptr<const Instance> instance;
   };
 
   /// Gives the name by which steps know it.
   std::string addPart(const RecipeOutline::Part &part) const {
     const std::scoped_lock lock(mutex);
+    const std::string &identity = part.request.step->identity;
     for (const auto &[name, known] : parts)
-      if (known.request.kernel == part.request.kernel && known.request.file == part.request.file &&
-          known.request.definitions == part.request.definitions)
+      if (known.identity == identity)
         return name;
-    std::shared_ptr<const Instance> instance = part.isRecipe
-                                                   ? createRecipe(context, part.request, depth + 1)
-                                                   : createKernel(context, part.request);
-    return parts.try_emplace(instance->signature.instance, part.request, instance).first->first;
+    std::shared_ptr<Instance> instance = part.isRecipe
+                                             ? createRecipe(context, part.request, depth + 1)
+                                             : createKernel(context, part.request);
+    // Kernels or functions from different files may have one name.
+    std::string &name = instance->signature.instance;
+    if (parts.contains(name))
+      name += "#" + std::to_string(parts.size());
+    parts[name] = {identity, instance};
+    return name;
   }
 
   SourceContext context;
@@ -109,11 +114,10 @@ private:
 
 } // namespace
 
-std::shared_ptr<const Instance> createKernel(const SourceContext &context,
-                                             const KernelRequest &request) {
+std::shared_ptr<Instance> createKernel(const SourceContext &context, const KernelRequest &request) {
   const FloatMode mode = context.options.mode.value_or(FloatMode::Precise);
   Origin origin{.files = context.source->files(), .key = context.key};
-  origin.key.add(request.kernel).add(request.file ? *request.file + 1 : 0);
+  origin.key.add(request.root().kernel).add(request.step ? request.step->identity : "");
   origin.key.add(request.definitions).add(static_cast<uint64_t>(mode));
   for (const std::optional<DataType> &type : request.argumentTypes)
     origin.key.add(type ? type->str() : "");
@@ -124,13 +128,13 @@ std::shared_ptr<const Instance> createKernel(const SourceContext &context,
   return createInstance(std::move(origin), context.cache, context.options);
 }
 
-std::shared_ptr<const Instance> createRecipe(const SourceContext &context,
-                                             const KernelRequest &request, unsigned depth) {
+std::shared_ptr<Instance> createRecipe(const SourceContext &context, const KernelRequest &request,
+                                       unsigned depth) {
   if (depth == kMaxRecipeDepth)
     throw Error(KC_ERROR_SOURCE,
                 llvm::formatv("{0}: error: at '{1}', recipes launch one another deeper than the "
                               "limit of {2}",
-                              context.source->files()[request.file.value_or(0)].name,
+                              context.source->files()[request.step ? request.step->file : 0].name,
                               request.kernel, kMaxRecipeDepth));
   return std::make_shared<RecipeInstance>(context, request, depth);
 }

@@ -17,10 +17,9 @@ struct SourceContext {
 };
 
 /// Both throw KC_ERROR_SOURCE if the source is at fault.
-std::shared_ptr<const Instance> createKernel(const SourceContext &context,
-                                             const KernelRequest &request);
+std::shared_ptr<Instance> createKernel(const SourceContext &context, const KernelRequest &request);
 /// `depth` counts the recipes that launch this one.
-std::shared_ptr<const Instance> createRecipe(const SourceContext &context,
-                                             const KernelRequest &request, unsigned depth = 0);
+std::shared_ptr<Instance> createRecipe(const SourceContext &context, const KernelRequest &request,
+                                       unsigned depth = 0);
 
 } // namespace kernelc::driver

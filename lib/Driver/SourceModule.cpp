@@ -67,7 +67,12 @@ private:
 
   Bundle checkAndList(const Options &options) const {
     Session session(source->files());
-    if (!checkSource(session.context(), *source, options.definitions, neutralCapabilities()))
+    // One that names a generic parameter may not suit the constant of the same name.
+    std::map<std::string, std::string> definitions = options.definitions;
+    for (const KernelDeclaration &declaration : source->kernels())
+      for (const KernelDeclaration::Generic &generic : declaration.generics)
+        definitions.erase(generic.name);
+    if (!checkSource(session.context(), *source, definitions, neutralCapabilities()))
       session.fail(KC_ERROR_SOURCE);
 
     // A file with no kernels of its own offers those that it imports.

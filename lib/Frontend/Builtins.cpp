@@ -299,7 +299,7 @@ const llvm::StringMap<const Builtin *> &builtinsByName() {
 ArrayRef<Builtin> coreBuiltins() {
   static const Builtin table[] = {
       {"len", emitLen, 1, {}, 0, Passing::Syntax},
-      {"view", emitView, 1, {}, 1},
+      {"view", emitView, 1, {}, 1, Passing::Views},
       {"aligned", emitAligned, 2},
       {"select", emitSelect, 3},
       {"saturate", emitSaturate, 1, {}, 1},

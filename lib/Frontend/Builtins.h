@@ -33,6 +33,7 @@ struct Builtin {
   };
   enum class Passing : std::uint8_t {
     Values,
+    Views,      ///< The same, but an array is not copied.
     PlaceFirst, ///< The first argument is not read.
     Syntax,     ///< The arguments are not evaluated.
   };

@@ -19,6 +19,7 @@ kernelc_add_compiler_library(KernelcFrontend
   Operators.cpp
   ParseExpressions.cpp
   Parser.cpp
+  Pitfalls.cpp
   Places.cpp
   Recipes.cpp
   Source.cpp

@@ -5,6 +5,9 @@
 
 #include "kernelc/IR/ModuleInfo.h"
 
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/xxhash.h"
+
 namespace kernelc::frontend {
 
 using Kind = Operand::Kind;
@@ -25,6 +28,27 @@ static Operand construct(Generator &g, Type type, ArrayRef<Operand> arguments) {
   return g.number(type, g.builder.build(lanes));
 }
 
+/// Whether an array that is argument number `index` is passed as a view of itself.
+static bool takesView(Generator &g, const Function &function, size_t index) {
+  if (function.builtin)
+    return function.builtin->passing == Builtin::Passing::Views;
+  if (function.wrapped)
+    return index < function.parameters.size() && function.parameters[index]->isBuffer();
+  const Decl &decl = *function.decl;
+  if (index >= decl.parameters.size())
+    return false;
+  const Expr &type = *decl.parameters[index].type;
+  if (!type.isPlainName())
+    return type.kind == Expr::Kind::BufferType || type.kind == Expr::Kind::MutableBufferType;
+  // An alias may stand for a buffer type, which a generic parameter cannot.
+  if (llvm::any_of(decl.generics,
+                   [&](const Binding &generic) { return generic.name == type.name; }))
+    return false;
+  SmallVector<const Decl *, 1> found = g.unit.lookup(type.name, decl.position.file);
+  return found.size() == 1 && found.front()->kind == Decl::Kind::Alias &&
+         g.resolve(*found.front()).type->isBuffer();
+}
+
 Operand Generator::emitCall(const Expr &expr) {
   Operand callee = emit(expr[0]);
   if (!callee.is(Kind::Type) && !callee.is(Kind::Function))
@@ -39,6 +63,17 @@ Operand Generator::emitCall(const Expr &expr) {
       arguments.push_back(emit(*argument));
     else
       arguments.push_back(emitValue(*argument));
+    // An array or struct is still in its memory, which a later argument may write.
+    Operand &last = arguments.back();
+    if (last.is(Kind::Place) && last.type->isAggregate() && callee.function &&
+        argument != expr.operands.back() &&
+        !takesView(*this, *callee.function, arguments.size() - 1)) {
+      moveTo(expr.position);
+      const Decl *decl = callee.function->decl;
+      bool isNamed = decl && arguments.size() <= decl->parameters.size();
+      last = hold(last, isNamed ? decl->parameters[arguments.size() - 1].name : StringRef());
+      last.position = argument->position;
+    }
   }
   moveTo(expr.position);
   if (callee.is(Kind::Type))
@@ -67,7 +102,7 @@ Operand Generator::call(const Function &function, ArrayRef<Operand> arguments, c
     requireCount(*this, function.name, function.generics.size(), builtin->generics,
                  "generic argument");
     requireCount(*this, function.name, arguments.size(), builtin->arguments, "argument");
-    if (!syntax && builtin->passing != Builtin::Passing::Values)
+    if (!syntax && builtin->passing > Builtin::Passing::Views)
       fail(here, "'" + function.name + "' cannot be called through a generic parameter");
     return builtin->emit(*this,
                          {*builtin, function.name, here, function.generics, arguments, syntax});
@@ -76,7 +111,7 @@ Operand Generator::call(const Function &function, ArrayRef<Operand> arguments, c
   requireCount(*this, function.name, arguments.size(), function.parameters.size(), "argument");
   Operands passed;
   for (auto [argument, type] : llvm::zip(arguments, function.parameters))
-    passed.push_back(coerce(argument, type, "an argument of '" + function.name + "'"));
+    passed.push_back(hold(coerce(argument, type, "an argument of '" + function.name + "'")));
   Position position = here;
   Operand result = call(*function.wrapped, passed);
   result.position = position;
@@ -89,7 +124,8 @@ Operand Generator::call(const Function &function, ArrayRef<Operand> arguments, c
 static void refuseRecursion(Generator &g, Position call) {
   Frame *callee = g.frame;
   for (Frame *active = callee->caller; active; active = active->caller) {
-    if (active->decl != callee->decl || active->arguments != callee->arguments)
+    if (active->decl != callee->decl || active->arguments != callee->arguments ||
+        g.identify(active->generics) != g.identify(callee->generics))
       continue;
     llvm::SaveAndRestore inCaller(g.frame, callee->caller);
     g.fail(call, "'" + callee->decl->name + "' calls itself, and recursion is not supported");
@@ -177,19 +213,25 @@ void Generator::declareParameter(const Binding &parameter, Type type) {
 }
 
 /// "name.f32.precise". No function of the user's begins with "__", as those of the prelude do.
-static std::string symbolOf(const Unit &unit, const Frame &frame) {
+static std::string symbolOf(Generator &g) {
+  const Unit &unit = g.unit;
+  const Frame &frame = *g.frame;
   std::string symbol = (unit.isLibrary ? "__" : "") + frame.decl->name.str();
   if (unit.declarations.find(frame.decl->name)->second.size() > 1)
     symbol += ".file" + std::to_string(frame.file);
   if (!frame.arguments.empty())
     symbol += "." + frame.arguments;
   llvm::replace(symbol, ',', '.');
+  // Each instance needs a symbol of its own, even where two read alike.
+  if (std::string identity = g.identify(frame.generics);
+      identity != frame.arguments || llvm::is_contained(identity, '.'))
+    symbol += "." + llvm::utohexstr(llvm::xxh3_64bits(identity), /*LowerCase=*/true);
   return symbol + "." + kc::stringifyMode(frame.mode).str();
 }
 
 kc::FuncOp Generator::outline() {
   const Decl &decl = *frame->decl;
-  std::string symbol = symbolOf(unit, *frame);
+  std::string symbol = symbolOf(*this);
   if (outlined.empty())
     for (kc::FuncOp known : module.getOps<kc::FuncOp>())
       outlined[known.getSymName()] = known;

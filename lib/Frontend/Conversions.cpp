@@ -1,6 +1,6 @@
 // Promotion, the implicit conversions, and casts.
 
-#include "Generator.h"
+#include "Pitfalls.h"
 
 namespace kernelc::frontend {
 
@@ -41,7 +41,11 @@ Operand Generator::settle(const Operand &operand) {
   Type type = defaultType(operand);
   if (!type)
     fail(operand.position, "expected a value, found " + operand.describe());
-  return operand.hasType() ? read(operand) : coerce(operand, type, "the value");
+  if (operand.hasType())
+    return read(operand);
+  Operand value = coerce(operand, type, "the value");
+  value.hasLostDigits = losesDigits(*this, operand, value);
+  return value;
 }
 
 Operand Generator::settleNumber(const Operand &operand, const Twine &user) {
@@ -143,6 +147,9 @@ Operand Generator::convert(const Operand &operand, Type type, bool saturates) {
     if (type->scalar == Scalar::F32 && operand.literal->needsF64 && !saturates)
       fail(operand.position, "this number does not fit in 'f32'");
     source = materialize(operand, typeBeforeCast(*this, *operand.literal, type, saturates));
+    // A cast may well be meant to round `N / 2` down, but not to make nothing of `1 / 3`.
+    if (type->isFloat() && source.integer() == 0)
+      warnOfTruncation(*this, operand);
   } else if (!operand.is(Kind::Number)) {
     source = settleNumber(operand, "a conversion to " + quoted(type));
   }
@@ -152,6 +159,10 @@ Operand Generator::convert(const Operand &operand, Type type, bool saturates) {
   if (from->isVector() && from->count != type->count)
     fail(operand.position, "cannot convert " + quoted(from) + " to " + quoted(type) +
                                ", which has another number of lanes");
+
+  if (source.hasLostDigits && type->scalar == Scalar::F64)
+    warn(operand.position, "this was rounded to 'f32' when it got its name, and 'f64' cannot bring "
+                           "the digits back; declare it with a type");
 
   Type to = types.withLane(from, type->scalar);
   Value value;

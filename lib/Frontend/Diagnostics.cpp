@@ -1,6 +1,7 @@
 #include "kernelc/Frontend/Diagnostics.h"
 
 #include "Syntax.h"
+#include "kernelc/IR/Refusal.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -124,6 +125,7 @@ DiagnosticLog::DiagnosticLog(MLIRContext &context, std::span<const SourceFile> f
         std::string &log = severity == DiagnosticSeverity::Error     ? errorText
                            : severity == DiagnosticSeverity::Warning ? warningText
                                                                      : remarkText;
+        onlyRefusals &= severity != DiagnosticSeverity::Error || isRefusal(diagnostic);
         // Unrolled and widened code has many copies of one operation.
         if (std::string text = renderDiagnostic(diagnostic, files); !StringRef(log).contains(text))
           log += text;

@@ -1,6 +1,6 @@
 // Walks expressions, from left to right.
 
-#include "Generator.h"
+#include "Pitfalls.h"
 
 namespace kernelc::frontend {
 
@@ -94,7 +94,11 @@ static Operand emitBinaryChain(Generator &g, const Expr &root) {
     } else {
       Operand right = g.emitValue((*expr)[1]);
       g.moveTo(expr->position);
-      left = g.emitBinary(expr->op, left, right);
+      warnOfUnsignedComparison(g, *expr, left, right);
+      Operand result = g.emitBinary(expr->op, left, right);
+      if (expr->op == Operator::Div)
+        noteTruncation(g, left, right, result);
+      left = result;
     }
     left.position = expr->position;
   }
@@ -124,11 +128,16 @@ static Operand emitSubscript(Generator &g, const Expr &expr) {
   Operand base = g.emit(expr[0]);
   std::array<Operand, 2> bounds;
   for (auto [bound, syntax] : llvm::zip(bounds, expr.operands.drop_front()))
-    if (syntax)
+    if (syntax) {
       bound = g.emitValue(*syntax);
+      refuseNegativeIndex(g, *syntax, bound);
+    }
   g.moveTo(expr.position);
-  if (expr.kind == Expr::Kind::Index)
-    return g.emitIndex(base, bounds[0]);
+  if (expr.kind == Expr::Kind::Index) {
+    Operand element = g.emitIndex(base, bounds[0]);
+    element.hasLostDigits = base.hasLostDigits;
+    return element;
+  }
   return g.emitSlice(base, expr.operands[1] ? bounds.data() : nullptr,
                      expr.operands[2] ? &bounds[1] : nullptr);
 }

@@ -162,8 +162,10 @@ void Generator::failAtLimit(const Twine &message) {
 }
 
 void Generator::warn(Position position, const Twine &message) {
-  if (!isOnlyChecking && warningCount++ < kMaxErrors)
-    mlir::emitWarning(locate(position), message);
+  if (isOnlyChecking || warningCount >= kMaxErrors || !warned.insert(position).second)
+    return;
+  ++warningCount;
+  mlir::emitWarning(locate(position), message);
 }
 
 void Generator::step(std::uint64_t count) {

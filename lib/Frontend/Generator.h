@@ -43,7 +43,8 @@ struct Frame {
   /// The frame sees only the variables from here on.
   unsigned firstVariable = 0;
   unsigned callDepth = 0;
-  /// The generic arguments as text, with commas between.
+  Operands generics;
+  /// The same as text, with commas between. It is for people: two instances may read alike.
   std::string arguments;
   kc::Mode mode = kc::Mode::exact;
   bool isUnchecked = false;
@@ -162,6 +163,8 @@ public:
                               std::int64_t highest);
   /// The value of a `-D`. Any error in it points at `user`.
   std::optional<Operand> definitionOf(StringRef name, Position user);
+  /// The same for a top-level `const` or `type`, unless the name is meant for something else.
+  std::optional<Operand> definitionOf(const Decl &decl);
 
   // Literals.cpp
   Operand emitNumberLiteral(const Expr &expr);
@@ -263,6 +266,8 @@ public:
   void bindGeneric(const Binding &parameter, Operand argument);
   /// How an instance's name spells a generic argument.
   std::string spell(const Operand &argument);
+  /// Text that is equal for two lists of generic arguments exactly if they mean the same.
+  std::string identify(ArrayRef<Operand> generics);
 
   // Calls.cpp
   Operand emitCall(const Expr &expr);
@@ -273,6 +278,7 @@ public:
   void declareParameter(const Binding &parameter, Type type);
 
   // Kernels.cpp
+  const Decl &findKernel(const KernelRequest &request);
   /// The generic arguments that `request` gives or implies; Nothing for the rest.
   Operands requestedGenerics(const Decl &kernel, const KernelRequest &request);
   /// Adds an instance of a kernel to the module.
@@ -300,16 +306,32 @@ public:
   /// Counts the pieces of work that were abandoned.
   unsigned failureCount = 0;
   llvm::DenseSet<const Decl *> checked;
-  /// Of the latest recipe that emitKernel saw.
-  RecipeOutline recipe;
+  /// The kernel or recipe that the user asked for.
+  const Decl *requested = nullptr;
+
+  /// What the latest recipe that emitKernel saw comes to.
+  struct Recipe {
+    struct Launch {
+      const Decl *kernel = nullptr;
+      /// Nothing for one that takes its default.
+      Operands generics;
+      std::string identity;
+    };
+
+    Plan plan;
+    std::vector<Launch> launches;
+    std::set<std::string> features;
+  } recipe;
 
 private:
+  Operands genericsAt(const RecipeStep &step);
   /// Evaluates in scratch space, where run-time variables are out of reach.
   Operand inConstantContext(llvm::function_ref<Operand()> evaluate);
   Operand emitBuiltinName(const Expr &expr, ArrayRef<Operand> generics);
   /// What a `-D` makes of a constant.
   Operand redefine(const Operand &original, const Operand &given);
   Operand toPlace(const Operand &aggregate);
+  void copy(const Operand &target, const Operand &source, bool isBackward);
   Operand checkedAddress(const Operand &operand);
   void emitDeclaration(const Stmt &stmt);
   void emitAssignment(const Stmt &stmt);
@@ -329,6 +351,7 @@ private:
   std::string definitionText;
   Position definitionUser;
   std::set<Position> reported;
+  std::set<Position> warned;
   std::vector<mlir::StringAttr> fileNames;
 
   struct Global {

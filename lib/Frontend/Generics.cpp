@@ -161,6 +161,7 @@ void Generator::bindGeneric(const Binding &parameter, Operand argument) {
     argument = inConstantContext([&] { return coerce(argument, type, what); });
   }
   variables.declare(parameter.name, Variable::Kind::Constant, argument);
+  frame->generics.push_back(argument);
   frame->arguments += (frame->arguments.empty() ? "" : ",") + spell(argument);
 }
 
@@ -187,11 +188,9 @@ std::string Generator::spell(const Operand &argument) {
     SmallVector<const Decl *, 1> found = unit.lookup(target->name, /*file=*/0);
     bool isHidden =
         target->decl ? found.size() != 1 || found.front() != target->decl : !found.empty();
-    if (isHidden && frame->decl->kind == Decl::Kind::Kernel)
+    if (isHidden && frame->decl == requested)
       return "_";
     std::string text = target->name.str();
-    if (isHidden)
-      text += "." + (target->decl ? std::to_string(target->decl->position.file) : "builtin");
     for (const Operand &generic : target->generics)
       text += (&generic == target->generics.begin() ? "<" : ",") + spell(generic);
     return target->generics.empty() ? text : text + ">";
@@ -209,6 +208,62 @@ std::string Generator::spell(const Operand &argument) {
   if (auto real = llvm::dyn_cast_if_present<mlir::FloatAttr>(value.constant))
     return spellFloat(real.getValue());
   return "_";
+}
+
+static std::string identifyType(Generator &g, Type type) {
+  if (!type || type->isMatrix())
+    return type ? type->str() : "";
+  if (type->isBuffer())
+    return (type->isMutable ? "[]mut " : "[]") + identifyType(g, type->element);
+  g.step(type->nestedFields / 16);
+  return type->toDataType().str();
+}
+
+static std::string identifyFunction(Generator &g, const Function &function) {
+  std::string text;
+  std::string outer;
+  const Function *target = &function;
+  // Each signature on the way converts the arguments and the result, but a repeat changes nothing.
+  for (; target->wrapped; target = target->wrapped) {
+    std::string signature = "fn(";
+    for (Type type : target->parameters)
+      signature += identifyType(g, type) + ",";
+    signature += ")" + identifyType(g, target->result) + ":";
+    if (std::exchange(outer, signature) != signature)
+      text += signature;
+  }
+  text += target->name;
+  if (target->decl)
+    text += "@" + std::to_string(target->decl->position.file);
+  return text + "<" + g.identify(target->generics) + ">";
+}
+
+std::string Generator::identify(ArrayRef<Operand> generics) {
+  auto nested = nest();
+  std::string text;
+  for (const Operand &argument : generics) {
+    step();
+    text += &argument == generics.begin() ? "" : ",";
+    if (argument.is(Kind::Type)) {
+      text += identifyType(*this, argument.type);
+    } else if (argument.is(Kind::Function)) {
+      text += identifyFunction(*this, *argument.function);
+    } else if (argument.is(Kind::Literal)) {
+      // It has no type yet, and what `1 << 40` comes to depends on the one that it gets.
+      Operands values;
+      for (Scalar scalar :
+           {Scalar::I32, Scalar::U32, Scalar::I64, Scalar::U64, Scalar::F32, Scalar::F64})
+        if (Type type = types.number(scalar); fits(*argument.literal, type))
+          values.push_back(inConstantContext([&] { return materialize(argument, type); }));
+      text += "{" + identify(values) + "}";
+    } else if (auto real = llvm::dyn_cast_if_present<mlir::FloatAttr>(argument.constant);
+               real && real.getValue().isNaN()) {
+      text += "nan" + std::to_string(real.getValue().bitcastToAPInt().getZExtValue());
+    } else {
+      text += spell(argument);
+    }
+  }
+  return text;
 }
 
 } // namespace kernelc::frontend

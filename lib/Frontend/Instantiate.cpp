@@ -14,11 +14,8 @@ static void requireParsed(Generator &g) {
 
 static const Decl &findKernel(Generator &g, const KernelRequest &request) {
   requireParsed(g);
-  if (request.file)
-    return *g.unit.lookup(request.kernel, *request.file).front();
-  if (const Decl *kernel = g.unit.findKernel(request.kernel))
-    return *kernel;
-  g.fail({}, "there is no kernel '" + request.kernel + "'");
+  g.requested = &g.findKernel(request.root());
+  return g.findKernel(request);
 }
 
 std::optional<std::vector<std::optional<DataType>>> parameterTypes(mlir::MLIRContext &context,
@@ -89,7 +86,19 @@ std::optional<RecipeOutline> outlineRecipe(mlir::MLIRContext &context, const Sou
     g.frame->mode = toMode(mode);
     g.emitKernel(findKernel(g, request), request);
   });
-  return succeeded ? std::optional(std::move(g.recipe)) : std::nullopt;
+  if (!succeeded)
+    return std::nullopt;
+  RecipeOutline outline{.plan = std::move(g.recipe.plan), .features = std::move(g.recipe.features)};
+  for (const auto &[kernel, generics, identity] : g.recipe.launches) {
+    RecipeStep step{
+        request, mode, capabilities, unsigned(outline.parts.size()), kernel->position.file,
+        identity};
+    outline.parts.push_back({{.kernel = kernel->name.str(),
+                              .definitions = request.definitions,
+                              .step = std::make_shared<RecipeStep>(std::move(step))},
+                             kernel->isRecipe});
+  }
+  return outline;
 }
 
 bool checkSource(mlir::MLIRContext &context, const Source &source,

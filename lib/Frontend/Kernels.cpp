@@ -8,13 +8,34 @@ namespace kernelc::frontend {
 
 using Kind = Operand::Kind;
 
+const Decl &Generator::findKernel(const KernelRequest &request) {
+  if (request.step)
+    return *unit.lookup(request.kernel, request.step->file).front();
+  if (const Decl *kernel = unit.findKernel(request.kernel))
+    return *kernel;
+  fail({}, "there is no kernel '" + request.kernel + "'");
+}
+
+Operands Generator::genericsAt(const RecipeStep &step) {
+  llvm::SaveAndRestore device(capabilities, &step.device);
+  llvm::SaveAndRestore mode(frame->mode, toMode(step.mode));
+  llvm::SaveAndRestore elsewhere(module, *scratchModule);
+  // The recipe has had its own warnings, and has its own budget.
+  llvm::SaveAndRestore quiet(warningCount, unsigned{kMaxErrors});
+  llvm::SaveAndRestore budget(steps);
+  // A constant may ask `has(…)`, and the kernel may be meant for another device than the plan was.
+  llvm::SaveAndRestore constants(globals);
+  emitKernel(findKernel(step.recipe), step.recipe);
+  return recipe.launches[step.index].generics;
+}
+
 Operands Generator::requestedGenerics(const Decl &kernel, const KernelRequest &request) {
+  if (request.step)
+    return kernel.generics.empty() ? Operands() : genericsAt(*request.step);
   moveTo(kernel.position);
   Operands generics;
-  std::string prefix = request.file ? kernel.name.str() + "." : "";
   for (const Binding &generic : kernel.generics)
-    generics.push_back(
-        definitionOf(prefix + generic.name.str(), generic.position).value_or(Operand()));
+    generics.push_back(definitionOf(generic.name, generic.position).value_or(Operand()));
 
   // Deduction looks only at the arguments' types.
   Operands arguments;
@@ -51,10 +72,12 @@ static void describeLaunch(Generator &g, const Decl &kernel, Signature &signatur
   auto output = llvm::find_if(signature.parameters, [](const Parameter &parameter) {
     return parameter.kind == Parameter::Kind::MutableBuffer;
   });
-  if (kernel.isRecipe)
+  if (kernel.isRecipe) {
     signature.grid.push_back({"const", 1});
-  else if (kernel.grid.empty() && kernel.group.empty() && output != signature.parameters.end())
+  } else if (kernel.grid.empty() && kernel.group.empty() && output != signature.parameters.end()) {
     signature.grid.push_back({"len", output - signature.parameters.begin()});
+    signature.impliedGrid.emplace();
+  }
 }
 
 void Generator::emitKernel(const Decl &decl, const KernelRequest &request) {

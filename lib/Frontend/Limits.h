@@ -17,15 +17,12 @@ constexpr unsigned kMaxExpandedNesting = 600;
 constexpr unsigned kMaxCallDepth = 64;
 /// Expressions, statements and memory accesses in one kernel, once calls are inlined.
 constexpr unsigned kMaxSteps = 200'000;
-constexpr std::uint64_t kMaxTypeBytes = 1 << 28;
 constexpr unsigned kMaxTypeNesting = 32;
 /// The fields of a struct, counting those of the structs in it.
 constexpr unsigned kMaxTypeFields = 4096;
 /// Operations in one expression of `@grid` or `@require`, and their nesting.
 constexpr unsigned kMaxLaunchSteps = 1000;
 constexpr unsigned kMaxLaunchNesting = 48;
-/// Devices have lower limits of their own.
-constexpr unsigned kMaxGroupSize = 65536;
 constexpr unsigned kMaxPrintedValues = 64;
 constexpr unsigned kMaxErrors = 20;
 

@@ -1,6 +1,6 @@
 // Numbers that have no type until their context supplies one.
 
-#include "Generator.h"
+#include "Pitfalls.h"
 
 #include "llvm/ADT/bit.h"
 #include "llvm/Support/Error.h"
@@ -60,6 +60,8 @@ Operand Generator::derivedLiteral(ArrayRef<Operand> parts, bool isFloat, bool is
     literal.isFloat |= part.literal->isFloat;
     literal.isConstant &= part.literal->isConstant;
     literal.needsF64 |= part.literal->needsF64;
+    if (!literal.isFloat && !literal.truncation)
+      literal.truncation = part.literal->truncation;
     literal.lowest = std::min(literal.lowest, part.literal->lowest);
     literal.highest = std::max(literal.highest, part.literal->highest);
   }
@@ -93,6 +95,7 @@ Operand Generator::materialize(const Operand &operand, Type type) {
   Literal &literal = *operand.literal;
   Type scalar = types.number(type->scalar);
   if (type->isFloat() && (!literal.isFloat || type->isNarrow())) {
+    warnOfTruncation(*this, operand);
     Type first = literal.isFloat ? types.compute(scalar) : roomyType(literal);
     return convert(materialize(operand, first), type);
   }

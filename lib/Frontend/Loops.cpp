@@ -1,7 +1,7 @@
 // Generates `while` and `for`. A loop carries the variables that its body assigns, and a flag only
 // if it can be left early.
 
-#include "Generator.h"
+#include "Pitfalls.h"
 
 #include "kernelc/IR/Tiles.h"
 
@@ -169,6 +169,8 @@ void Generator::emitFor(const Stmt &stmt) {
   Operand first = emitValue(*stmt.value);
   Operand last = emitValue(*stmt.end);
   Operand stride = settleInteger(stmt.step ? emitValue(*stmt.step) : integerLiteral(1), "a step");
+  if (stmt.step)
+    refuseStepBelowOne(*this, *stmt.step, stride);
   moveTo(stmt.position);
   Type type = counterType(*this, first, last);
   Type unsignedType = types.integer(type->laneBits(), /*isSigned=*/false);

@@ -233,11 +233,11 @@ Operand Generator::resolve(const Decl &decl) {
     Type type = types.structure(decl.name, std::move(members));
     global.operand = Operand::ofType(checkedSize(type, decl.position));
   } else if (decl.kind == Decl::Kind::Alias) {
-    std::optional<Operand> given = definitionOf(decl.name, decl.position);
+    std::optional<Operand> given = definitionOf(decl);
     global.operand = Operand::ofType(given ? requireDataType(*given) : evaluateType(*decl.type));
   } else {
     global.operand = evaluateConstantDeclaration(decl.type, *decl.value);
-    if (std::optional<Operand> given = definitionOf(decl.name, decl.position))
+    if (std::optional<Operand> given = definitionOf(decl))
       global.operand = inConstantContext([&] { return redefine(global.operand, *given); });
   }
   onFailure.release();
@@ -255,6 +255,22 @@ Operand Generator::redefine(const Operand &original, const Operand &given) {
     return given;
   return derivedLiteral(given, /*isFloat=*/true, /*isConstant=*/true,
                         [this, given](Type type) { return ssa(materialize(given, type)); });
+}
+
+std::optional<Operand> Generator::definitionOf(const Decl &decl) {
+  if (!definitions.contains(decl.name.str()) ||
+      (requested && llvm::any_of(requested->generics, [&](const Binding &generic) {
+         return generic.name == decl.name;
+       })))
+    return std::nullopt;
+  SmallVector<const Decl *, 1> meant = unit.lookup(decl.name, /*file=*/0);
+  if (!llvm::is_contained(meant, &decl))
+    return std::nullopt;
+  if (meant.size() > 1)
+    fail(decl.position, "cannot define '" + decl.name + "', which is declared in both '" +
+                            unit.files[meant[0]->position.file].name + "' and '" +
+                            unit.files[meant[1]->position.file].name + "'");
+  return definitionOf(decl.name, decl.position);
 }
 
 std::optional<Operand> Generator::definitionOf(StringRef name, Position user) {

@@ -32,6 +32,8 @@ struct Operand {
   };
 
   Kind kind = Kind::Nothing;
+  /// It comes from a float literal that lost digits in becoming an `f32`, which nobody asked for.
+  bool hasLostDigits = false;
   /// Where an error about this operand points.
   Position position;
   Type type = nullptr;
@@ -72,6 +74,8 @@ struct Literal {
   __int128 highest = 0;
   /// Whether a float in it is too large for f32.
   bool needsF64 = false;
+  /// Where a division of integers in it drops a remainder.
+  std::optional<Position> truncation;
   /// A plain float, rounded from its digits to each type.
   float asF32 = 0;
   double asF64 = 0;

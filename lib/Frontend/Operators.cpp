@@ -62,7 +62,11 @@ Operand Generator::applyLanewise(ArrayRef<Operand> operands, unsigned accepts, S
                                 : operand.type->isFloat() == type->isFloat();
     }));
   Value result = apply(operands, type, compute);
-  return number(result.getType() == type->ir ? type : types.withLane(type, Scalar::Bool), result);
+  Operand value =
+      number(result.getType() == type->ir ? type : types.withLane(type, Scalar::Bool), result);
+  value.hasLostDigits = value.constant && value.type->scalar == Scalar::F32 &&
+                        llvm::any_of(operands, std::mem_fn(&Operand::hasLostDigits));
+  return value;
 }
 
 Value Generator::negation(Value condition) {

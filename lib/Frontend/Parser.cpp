@@ -101,9 +101,9 @@ void Parser::forgetValues(size_t count) {
 
 const Expr *Parser::parseArgument() {
   try {
-    const Expr *argument = at("[") && peek(2).text == "]" && peek(3).kind != Token::Kind::End
-                               ? parseType()
-                               : parseExpression();
+    // `[N + 1]u8` is a type, while an array's value ends at its bracket.
+    bool isType = at("[") && tokens[tokens.size() - 2].text != "]";
+    const Expr *argument = isType ? parseType() : parseExpression();
     if (!atEnd())
       failExpecting("nothing more");
     return argument;

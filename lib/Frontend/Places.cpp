@@ -36,6 +36,7 @@ Operand Generator::read(const Operand &operand) {
     value = builder.ne(value, builder.like(value, 0));
   Operand result = number(operand.type, value);
   result.position = operand.position;
+  result.hasLostDigits = operand.hasLostDigits;
   return result;
 }
 
@@ -128,21 +129,57 @@ Operand Generator::toPlace(const Operand &aggregate) {
 /// Calls `visit` for each part of `target`, with a function that finds the same part of another
 /// aggregate. A long array gets a loop and one call.
 static void
-forEachPart(Generator &g, const Operand &target,
+forEachPart(Generator &g, const Operand &target, bool isBackward,
             llvm::function_ref<void(llvm::function_ref<Operand(const Operand &)>)> visit) {
   Type type = target.type;
   if (!type->isArray() || type->leaves <= kMaxUnrolledLeaves) {
     for (size_t index = 0; index < type->partCount(); ++index)
-      visit([&](const Operand &aggregate) { return g.part(aggregate, index); });
+      visit([&](const Operand &aggregate) {
+        return g.part(aggregate, isBackward ? type->partCount() - 1 - index : index);
+      });
     return;
   }
   g.builder.forRange(g.builder.i32(0), g.builder.i32(type->count), {}, [&](Value index, auto) {
+    if (isBackward)
+      index = g.builder.sub(g.builder.i32(type->count - 1), index);
     visit([&](const Operand &array) {
       return movedTo(g, array, type->element,
                      array.place->address.plus(index, std::int64_t(type->element->bits)));
     });
     return Values();
   });
+}
+
+/// Whether two places of one type could share some of their bits, but not all.
+static bool mayOverlapPartly(const Operand &first, const Operand &second) {
+  const Address &a = first.place->address;
+  const Address &b = second.place->address;
+  std::uint64_t size = first.type->bits;
+  if (a.memory != b.memory)
+    return false;
+  std::uint64_t distance = llvm::AbsoluteDifference(a.offset, b.offset);
+  if (a.indices == b.indices && a.strides == b.strides)
+    return distance != 0 && distance < size;
+  auto isWhole = [&](std::uint64_t bits) { return bits % size == 0; };
+  return !isWhole(distance) || !llvm::all_of(a.strides, isWhole) ||
+         !llvm::all_of(b.strides, isWhole);
+}
+
+/// The bits from the start of a place's memory, as an i64.
+static Value positionOf(Builder &builder, const Operand &place) {
+  const Address &address = place.place->address;
+  mlir::Type i64 = builder.getI64Type();
+  Value sum = builder.constant(i64, address.offset);
+  for (auto [index, stride] : llvm::zip(address.indices, address.strides))
+    sum = builder.add(sum, builder.mul(builder.resize(index, i64), builder.constant(i64, stride)));
+  return sum;
+}
+
+void Generator::copy(const Operand &target, const Operand &source, bool isBackward) {
+  if (target.type->leaves <= kMaxUnrolledLeaves)
+    return store(target, source);
+  forEachPart(*this, target, isBackward,
+              [&](auto partOf) { copy(partOf(target), partOf(source), isBackward); });
 }
 
 void Generator::store(const Operand &target, const Operand &value) {
@@ -155,20 +192,26 @@ void Generator::store(const Operand &target, const Operand &value) {
     return;
   }
   bool isSmall = type->leaves <= kMaxUnrolledLeaves;
-  if (!isSmall && value.is(Kind::List) && !value.isConstant()) {
-    for (auto [index, source] : llvm::enumerate(value.list->parts))
+  if (isSmall || (value.is(Kind::List) && !value.isConstant())) {
+    // With all the loads before the stores, each kind can be merged into wider accesses.
+    Operand parts = isSmall ? explode(value) : value;
+    for (auto [index, source] : llvm::enumerate(parts.list->parts))
       store(part(target, index), source);
     return;
   }
-  // With all the loads before the stores, each kind can be merged into wider accesses.
-  Operand source = isSmall ? explode(value) : toPlace(value);
-  forEachPart(*this, target, [&](auto partOf) { store(partOf(target), partOf(source)); });
+  Operand source = toPlace(value);
+  if (!mayOverlapPartly(target, source))
+    return copy(target, source, /*isBackward=*/false);
+  // As memmove does, start at the end that the copy reads before it overwrites it.
+  Value isAhead = builder.ult(positionOf(builder, source), positionOf(builder, target));
+  builder.ifThen(isAhead, [&] { copy(target, source, /*isBackward=*/true); });
+  builder.ifThen(negation(isAhead), [&] { copy(target, source, /*isBackward=*/false); });
 }
 
 void Generator::storeZero(const Operand &target) {
   if (target.type->isNumber())
     return store(target, constant(target.type, 0));
-  forEachPart(*this, target, [&](auto partOf) { storeZero(partOf(target)); });
+  forEachPart(*this, target, /*isBackward=*/false, [&](auto partOf) { storeZero(partOf(target)); });
 }
 
 Operand Generator::asView(const Operand &operand, const Twine &user) {

@@ -174,7 +174,7 @@ private:
       g.fail(call.position, "a recipe has more steps than the limit of " + Twine(kMaxRecipeSteps));
 
     SmallVector<Type> parameterTypes;
-    g.recipe.parts.push_back({requestFor(call, decl, parameterTypes), decl.isRecipe});
+    g.recipe.launches.push_back(launchOf(call, decl, parameterTypes));
     Plan::Step step{.condition = scope.condition};
     for (auto [argument, parameter, type] : llvm::zip(arguments, decl.parameters, parameterTypes))
       step.arguments.push_back(
@@ -184,7 +184,8 @@ private:
 
   /// Settles the generic arguments of the kernel that `call` launches, and so its parameters'
   /// types.
-  KernelRequest requestFor(const Expr &call, const Decl &decl, SmallVector<Type> &parameterTypes) {
+  Generator::Recipe::Launch launchOf(const Expr &call, const Decl &decl,
+                                     SmallVector<Type> &parameterTypes) {
     Operands generics;
     for (const Expr *argument : call[0].operands)
       generics.push_back(argument->text == "_" ? Operand() : g.evaluateConstant(*argument));
@@ -197,25 +198,14 @@ private:
     g.moveTo(call.position);
     g.deduce(decl, arguments, generics);
 
-    KernelRequest request{.kernel = decl.name.str(), .file = decl.position.file};
-    for (const auto &[name, value] : g.definitions)
-      if (!llvm::is_contained(name, '.'))
-        request.definitions[name] = value;
     Generator::Activation activation(g, decl, /*isInlined=*/true);
-    for (auto [parameter, argument] : llvm::zip(decl.generics, generics)) {
-      size_t spelled = g.frame->arguments.size();
+    for (auto [parameter, argument] : llvm::zip(decl.generics, generics))
       g.bindGeneric(parameter, argument);
-      if (argument.is(Kind::Nothing))
-        continue;
-      std::string text = StringRef(g.frame->arguments).substr(spelled).ltrim(',').str();
-      if (text == "_")
-        g.fail(call.position, "the function for '" + parameter.name +
-                                  "' must have a name that no other in the program has");
-      request.definitions[(decl.name + "." + parameter.name).str()] = text;
-    }
     for (const Binding &parameter : decl.parameters)
       parameterTypes.push_back(g.evaluateType(*parameter.type));
-    return request;
+    return {&decl, generics,
+            decl.name.str() + "@" + std::to_string(decl.position.file) + "<" +
+                g.identify(g.frame->generics) + ">"};
   }
 
   Generator &g;

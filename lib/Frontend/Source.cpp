@@ -242,8 +242,9 @@ bool Source::hasFunction(std::string_view name) const {
 }
 
 bool Source::hasConstant(std::string_view name) const {
-  return findDeclaration(*contents, name, Decl::Kind::Const) != nullptr ||
-         findDeclaration(*contents, name, Decl::Kind::Alias) != nullptr;
+  return llvm::any_of(contents->lookup(name, /*file=*/0), [](const Decl *decl) {
+    return decl->kind == Decl::Kind::Const || decl->kind == Decl::Kind::Alias;
+  });
 }
 
 } // namespace kernelc

@@ -1,7 +1,7 @@
 // Declarations, assignments and exits. An exit only sets flags; Branches.cpp and Loops.cpp act on
 // them.
 
-#include "Generator.h"
+#include "Pitfalls.h"
 
 namespace kernelc::frontend {
 
@@ -174,10 +174,13 @@ void Generator::emitDeclaration(const Stmt &stmt) {
 void Generator::emitAssignment(const Stmt &stmt) {
   const Expr &target = *stmt.target;
   auto newValue = [&](Type type, llvm::function_ref<Operand()> old) {
+    // The old value is the left operand, so it is read before a call on the right can change it.
+    moveTo(stmt.position);
+    Operand left = stmt.op != Operator::None ? old() : Operand();
     Operand value = emitValue(*stmt.value);
     moveTo(stmt.position);
     if (stmt.op != Operator::None)
-      value = emitBinary(stmt.op, old(), value);
+      value = emitBinary(stmt.op, left, value);
     return coerce(value, type, "'" + target.text.take_front(60) + "'");
   };
 
@@ -195,6 +198,7 @@ void Generator::emitAssignment(const Stmt &stmt) {
       if (!value.type->isVector())
         emit(target);
       Operand lane = settleInteger(emitValue(target[1]), "an index");
+      refuseNegativeIndex(*this, target[1], lane);
       Operand replacement = newValue(value.type->element, [&] { return emitIndex(value, lane); });
       value = insertLane(value, lane, replacement);
     }

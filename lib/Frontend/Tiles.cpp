@@ -261,8 +261,8 @@ Operand Generator::emitElement(const Operand &accumulator, const Operand &positi
 
 ArrayRef<Builtin> tileBuiltins() {
   static const Builtin table[] = {
-      {"tile_load", emitLoad, {4, 5}},
-      {"tile_store", emitStore, {4, 5}},
+      {"tile_load", emitLoad, {4, 5}, {}, 0, Builtin::Passing::Views},
+      {"tile_store", emitStore, {4, 5}, {}, 0, Builtin::Passing::Views},
       {"tile_mma", emitMma, 3},
       {"tile_fill", emitFill, 2},
   };

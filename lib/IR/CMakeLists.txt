@@ -19,6 +19,7 @@ kernelc_add_compiler_library(KernelcIR
   MathKinds.cpp
   MemoryOps.cpp
   ModuleInfo.cpp
+  Refusal.cpp
   Tiles.cpp
   Verify.cpp
 )

@@ -187,6 +187,8 @@ static LogicalResult verifyOperation(Operation *op) {
       return op->emitOpError("cannot have a result of type ") << type;
   if (isa<AllocOp, MatrixOp>(op) && !isa<KernelOp, FuncOp>(op->getParentOp()))
     return op->emitOpError("must stand directly in a kernel or function");
+  if (auto alloc = dyn_cast<AllocOp>(op); alloc && alloc.getBytes() > kMaxTypeBytes)
+    return op->emitOpError("is larger than the limit of ") << (kMaxTypeBytes >> 20) << " MiB";
   bool needsKernel = isa<IdOp, BarrierOp, FenceOp, CollectiveOp, ReportOp, MatrixOp, AddressOp>(op);
   if (needsKernel && !op->getParentOfType<KernelOp>())
     return op->emitOpError("must be in a kernel");
@@ -216,6 +218,12 @@ LogicalResult kernelc::verifyInput(ModuleOp module) {
   std::optional<Signature> signature = Signature::fromJson(toJson(kernel.getSignature()));
   if (!signature)
     return kernel.emitOpError("has a malformed signature");
+  if (std::optional<std::array<uint32_t, 3>> sizes = signature->group;
+      sizes && (llvm::is_contained(*sizes, 0U) ||
+                double((*sizes)[0]) * (*sizes)[1] * (*sizes)[2] > kMaxGroupSize))
+    return kernel.emitOpError("needs a group of 1 to ") << kMaxGroupSize << " work-items";
+  if (signature->impliedGrid && signature->grid.empty())
+    return kernel.emitOpError("has an implied grid, but no grid");
   if (signature->parameters.size() != kernel.getBody()->getNumArguments())
     return kernel.emitOpError("needs one argument for each parameter of its signature");
   for (auto [argument, parameter] :

@@ -10,6 +10,7 @@
 
 #include "kernelc/IR/Builder.h"
 #include "kernelc/IR/ModuleInfo.h"
+#include "kernelc/IR/Refusal.h"
 #include "kernelc/Interpreter/Interpreter.h"
 #include "kernelc/Transforms/Numerics.h"
 
@@ -40,13 +41,13 @@ public:
   Translator(Code &code, Layout &layout, const llvm::SourceMgr *sources)
       : Assembler(code), layout(layout), places(code, sources) {}
 
-  LogicalResult translateModule(ModuleOp module, const Specialization &specialization) {
+  LogicalResult translateModule(ModuleOp module) {
     for (auto function : module.getOps<kc::FuncOp>()) {
       allocate(function.getBody()->getArguments());
       functions[function.getSymNameAttr()] = {function, allocate(1)[0]};
     }
     kc::KernelOp kernel = kernelOf(module);
-    declareParameters(kernel, specialization);
+    declareParameters(kernel);
     translate(*kernel.getBody());
     emit({Opcode::End});
     for (auto function : module.getOps<kc::FuncOp>()) {
@@ -127,8 +128,8 @@ private:
 
   void refuse(Operation *op) {
     if (!refused)
-      op->emitError() << "the interpreter cannot run this '" << op->getName()
-                      << "': it takes only the IR that the front end writes";
+      emitRefusal(op->getLoc()) << "the interpreter cannot run this '" << op->getName()
+                                << "': it takes only the IR that the front end writes";
     refused = true;
     for (Value result : op->getResults())
       if (!isa<kc::MemoryType>(result.getType()))
@@ -146,7 +147,7 @@ private:
     code.memoryNames.push_back(name.str());
   }
 
-  void declareParameters(kc::KernelOp kernel, const Specialization &specialization) {
+  void declareParameters(kc::KernelOp kernel) {
     const Signature signature = signatureOf(kernel);
     code.shape.isGroupKernel = signature.group ? 1 : 0;
     code.shape.group = signature.group.value_or(code.shape.group);
@@ -159,8 +160,6 @@ private:
         const Register length = allocate(1)[0];
         code.inputs.push_back({length, index});
         lengths[arguments[index]] = length;
-        if (llvm::any_of(specialization.aliases, [&](auto pair) { return pair[0] == index; }))
-          continue;
         layout.bindings.push_back(index);
         layout.words.push_back({Word::Source::Offset, index});
       } else {
@@ -172,8 +171,6 @@ private:
       else
         declareValue(arguments[index], index);
     }
-    for (auto [readOnly, written] : specialization.aliases)
-      memories[arguments[readOnly]] = memories.lookup(arguments[written]);
   }
 
   void declareValue(Value argument, uint32_t parameter) {
@@ -532,15 +529,14 @@ private:
 } // namespace kernelc::interpreter
 
 FailureOr<kernelc::Variant> kernelc::compileForInterpreter(ModuleOp module,
-                                                           const Specialization &specialization,
                                                            const llvm::SourceMgr *sources) {
   interpreter::expandTiles(module);
   if (failed(expandMathFunctions(module)))
     return failure();
-  Variant variant{.target = "ref", .specialization = {.aliases = specialization.aliases}};
+  Variant variant{.target = "ref"};
   interpreter::Code code;
   interpreter::Translator translator(code, variant.layout, sources);
-  if (failed(translator.translateModule(module, specialization)))
+  if (failed(translator.translateModule(module)))
     return failure();
   variant.entry = kernelOf(module).getSymName();
   variant.code = code.serialize();

@@ -1,6 +1,7 @@
 kernelc_add_compiler_library(KernelcTransforms
   ChooseLanes.cpp
   CombineAccesses.cpp
+  DetectCutLoops.cpp
   ExpandAtomics.cpp
   FinishLayout.cpp
   FlattenBarriers.cpp

@@ -66,9 +66,13 @@ static Traffic trafficOf(scf::ForOp loop, const LaneShapes &shapes,
                          const Capabilities &capabilities) {
   // With more, a thread has enough in flight as it is.
   constexpr unsigned kMaxStores = 8;
+  // With more, arithmetic is what it waits for, and the copies would only take time to compile.
+  constexpr unsigned kMaxOperations = 256;
   Traffic traffic;
   unsigned stores = 0;
+  unsigned operations = 0;
   loop.getBody()->walk([&](Operation *op) {
+    ++operations;
     auto access = dyn_cast<kc::AccessOpInterface>(op);
     bool isLocal = access && access.getMemory().getType().getSpace() == kc::Space::local;
     if (isLocal || isa<scf::ForOp, scf::WhileOp, kc::AtomicOp, kc::CallOp>(op) ||
@@ -90,7 +94,8 @@ static Traffic trafficOf(scf::ForOp loop, const LaneShapes &shapes,
       traffic.lanesForWords =
           std::max<unsigned>(traffic.lanesForWords, 32 / llvm::MinAlign(stride, 32));
   });
-  traffic.onlyStreams &= stores <= kMaxStores && !capabilities.has("serial");
+  traffic.onlyStreams &=
+      stores <= kMaxStores && operations <= kMaxOperations && !capabilities.has("serial");
   return traffic;
 }
 

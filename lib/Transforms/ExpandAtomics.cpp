@@ -8,6 +8,7 @@
 #include "Regions.h"
 #include "Words.h"
 #include "kernelc/IR/ModuleInfo.h"
+#include "kernelc/IR/Refusal.h"
 #include "kernelc/Transforms/Lowering.h"
 
 using namespace mlir;
@@ -127,7 +128,7 @@ static Value expandFloatAdd(Builder &b, kc::AtomicOp op, const Capabilities &cap
 /// So the halves are right once all have run, though they may disagree in between.
 static LogicalResult splitInHalves(Builder &b, kc::AtomicOp op, DenseMap<Value, Kind> &families) {
   auto refuse = [&](const Twine &reason) {
-    return emitError(op.getLoc(), "this device has no 64-bit atomics, and ")
+    return emitRefusal(op.getLoc(), "this device has no 64-bit atomics, and ")
            << reason << " cannot be built from 32-bit ones; cuda, cpu and wasm have them, as do "
            << "most vulkan and opencl devices";
   };
@@ -191,8 +192,9 @@ LogicalResult expandAtomics(ModuleOp module) {
   Capabilities capabilities = capabilitiesOf(module);
   for (kc::FenceOp fence : collect<kc::FenceOp>(module))
     if (!capabilities.has("fence"))
-      return emitError(fence.getLoc(), "this device cannot order memory between groups, as fence() "
-                                       "needs; cuda, vulkan, opencl, cpu and wasm can");
+      return emitRefusal(fence.getLoc(),
+                         "this device cannot order memory between groups, as fence() "
+                         "needs; cuda, vulkan, opencl, cpu and wasm can");
   DenseMap<Value, Kind> families;
   for (kc::AtomicOp op : collect<kc::AtomicOp>(module))
     if (failed(expand(op, capabilities, families)))

@@ -3,6 +3,7 @@
 
 #include "LayoutBuilder.h"
 #include "Regions.h"
+#include "kernelc/IR/Refusal.h"
 #include "kernelc/Transforms/Lowering.h"
 
 using namespace mlir;
@@ -22,8 +23,23 @@ static void collectWords(LaunchExpr &expression, SmallVectorImpl<LaunchExpr *> &
     collectWords(operand, leaves);
 }
 
+/// `opaque` needs a bit that is always 0, though no compiler can know it: the top one of a view's
+/// offset. A kernel with no buffers takes it from the first layer of its dispatch.
+static Word wordWithZeroTopBit(ArrayRef<Word> used, ArrayRef<Parameter> parameters) {
+  const Word *offset =
+      llvm::find_if(used, [](const Word &word) { return word.source == Word::Source::Offset; });
+  if (offset != used.end())
+    return *offset;
+  const Parameter *buffer = llvm::find_if(parameters, std::mem_fn(&Parameter::isBuffer));
+  if (buffer != parameters.end())
+    return {Word::Source::Offset, uint32_t(buffer - parameters.begin())};
+  return {Word::Source::GroupBase, 2};
+}
+
 LogicalResult finishLayout(ModuleOp module) {
   kc::KernelOp kernel = kernelOf(module);
+  Capabilities capabilities = capabilitiesOf(module);
+  std::vector<Parameter> parameters = signatureOf(kernel).parameters;
   LayoutBuilder builder(kernel);
   Layout &layout = builder.layout;
   for (kc::LengthOp length : collect<kc::LengthOp>(kernel)) {
@@ -42,6 +58,9 @@ LogicalResult finishLayout(ModuleOp module) {
       collectWords(*expression, leaves);
   for (const LaunchExpr *leaf : leaves)
     used.push_back(layout.words[leaf->value]);
+  if (llvm::any_of(collect<kc::MathOp>(module),
+                   [](kc::MathOp op) { return op.getKind() == kc::MathKind::opaque; }))
+    used.push_back(wordWithZeroTopBit(used, parameters));
   llvm::sort(used, [](const Word &a, const Word &b) { return rankOf(a) < rankOf(b); });
   used.erase(llvm::unique(used), used.end());
   for (kc::WordOp read : reads)
@@ -50,7 +69,6 @@ LogicalResult finishLayout(ModuleOp module) {
     leaf->value = llvm::find(used, layout.words[leaf->value]) - used.begin();
   layout.words = used;
 
-  std::vector<Parameter> parameters = signatureOf(kernel).parameters;
   auto isUnused = [&](BlockArgument argument) {
     return argument.use_empty() &&
            !llvm::is_contained(llvm::map_range(layout.tensors, std::mem_fn(&TensorMap::parameter)),
@@ -67,11 +85,13 @@ LogicalResult finishLayout(ModuleOp module) {
   }
   kernel.getBody()->eraseArguments(unused);
   kernel->removeAttr("kc.owned");
+  if (!capabilities.has("serial"))
+    layout.localBytes = std::min<uint64_t>(localBytesOf(module), UINT32_MAX);
   builder.commit();
 
-  uint32_t limit = capabilitiesOf(module).limits.buffers;
+  uint32_t limit = capabilities.limits.buffers;
   if (layout.bindings.size() > limit)
-    return emitError(kernel.getLoc(), "this kernel uses ")
+    return emitRefusal(kernel.getLoc(), "this kernel uses ")
            << layout.bindings.size() << " buffers, but the device's limit is " << limit;
   return success();
 }

@@ -7,6 +7,7 @@
 #include "Regions.h"
 #include "Words.h"
 #include "kernelc/IR/ModuleInfo.h"
+#include "kernelc/IR/Refusal.h"
 #include "kernelc/Transforms/Lowering.h"
 
 using namespace mlir;
@@ -65,8 +66,9 @@ static LogicalResult settleWidths(Value memory, const Capabilities &capabilities
   for (Access access : accesses) {
     Type type = access.getAccessType();
     if (isScalar && !isAliased && (bitWidth(type) < limit || laneBits(type) > limit))
-      return emitError(access.getLoc(), "on this device, memory with 64-bit atomics cannot also be "
-                                        "accessed in smaller units");
+      return emitRefusal(access.getLoc(),
+                         "on this device, memory with 64-bit atomics cannot also be "
+                         "accessed in smaller units");
     if (laneCount(type) > 1 && (bitWidth(type) > limit || isScalar))
       narrow(access, piece);
   }

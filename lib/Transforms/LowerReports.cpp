@@ -5,6 +5,7 @@
 
 #include "Bits.h"
 #include "LayoutBuilder.h"
+#include "Log.h"
 #include "Regions.h"
 #include "kernelc/Transforms/Lowering.h"
 
@@ -15,7 +16,16 @@ namespace kernelc {
 static constexpr uint32_t kHeaderWords = 2;
 static constexpr uint32_t kRecordWords = (1U << 18) - kHeaderWords;
 
-static std::string placeOf(Location location) {
+Value logOf(kc::KernelOp kernel) {
+  Block *body = kernel.getBody();
+  if (body->getNumArguments() == signatureOf(kernel).parameters.size())
+    setName(body->addArgument(kc::MemoryType::get(kernel.getContext(), kc::Space::global),
+                              kernel.getLoc()),
+            "log");
+  return body->getArguments().back();
+}
+
+std::string placeOf(Location location) {
   auto place = location->findInstanceOf<FileLineColLoc>();
   return place ? llvm::formatv("{0}:{1}:{2}", place.getFilename().getValue(), place.getLine(),
                                place.getColumn())
@@ -47,7 +57,7 @@ static Message lower(kc::ReportOp report, uint32_t number, Value log) {
   Type word = b.getI32Type();
   Address claimed{log};
   if (report.getFailure())
-    b.atomic(kc::AtomicKind::store, word, b.i32(number + 1), claimed.plus(32));
+    b.atomic(kc::AtomicKind::store, word, b.i32(number + 1), claimed.plus(kFailureWord * 32));
   // Once the log is full nobody claims more, so the count cannot wrap and reopen it.
   b.ifThen(b.ule(b.atomic(kc::AtomicKind::load, word, {}, claimed), b.i32(kRecordWords)), [&] {
     Value start = b.atomic(kc::AtomicKind::add, word, b.i32(record.size()), claimed);
@@ -67,9 +77,7 @@ LogicalResult lowerReports(ModuleOp module) {
   SmallVector<kc::ReportOp> reports = collect<kc::ReportOp>(kernel);
   if (reports.empty())
     return success();
-  Value log = kernel.getBody()->addArgument(
-      kc::MemoryType::get(module.getContext(), kc::Space::global), kernel.getLoc());
-  setName(log, "log");
+  Value log = logOf(kernel);
   Layout layout = layoutOf(kernel);
   for (kc::ReportOp report : reports)
     layout.messages.push_back(lower(report, layout.messages.size(), log));

@@ -8,6 +8,7 @@
 #include "Ownership.h"
 #include "Regions.h"
 #include "Widen.h"
+#include "kernelc/IR/Refusal.h"
 #include "kernelc/Transforms/Lowering.h"
 
 using namespace mlir;
@@ -67,14 +68,14 @@ void WorkItemMapping::replaceIds(function_ref<Value(kc::IdOp)> valueOf) {
 LogicalResult WorkItemMapping::checkLimits(uint32_t size) {
   const Limits &limits = capabilities.limits;
   if (size > limits.groupSize)
-    return emitError(kernel.getLoc(), "a group of ")
+    return emitRefusal(kernel.getLoc(), "a group of ")
            << size << " work-items is past the device's group size limit of " << limits.groupSize;
   uint64_t bytes = 0;
   for (kc::AllocOp alloc : kernel.getBody()->getOps<kc::AllocOp>())
     if (alloc.getType().getSpace() == kc::Space::shared)
       bytes += llvm::alignTo(alloc.getBytes(), 16);
   if (bytes > limits.sharedBytes)
-    return emitError(kernel.getLoc(), "this kernel needs ")
+    return emitRefusal(kernel.getLoc(), "this kernel needs ")
            << bytes << " bytes of shared memory, past the device's shared memory limit of "
            << limits.sharedBytes;
   return success();
@@ -148,6 +149,11 @@ void WorkItemMapping::mapFreeKernel() {
   // Messages read all three ids, whatever the kernel's shape.
   bool hasRows = uses(IdKind::global_id, 1) && words.layout.messages.empty();
   uint32_t threads = isSerial ? 1 : std::min(256U, llvm::bit_floor(capabilities.limits.groupSize));
+  // A driver that runs on the processor keeps the local arrays of a whole group on one stack.
+  constexpr uint64_t kLocalBytesPerGroup = 1536 << 10;
+  for (uint64_t bytes = localBytesOf(kernel->getParentOp());
+       threads > 1 && threads * bytes > kLocalBytesPerGroup;)
+    threads /= 2;
   uint32_t columns = hasRows ? std::min(32U, threads) : threads;
   uint32_t rows = threads / columns;
   Value thread = isSerial ? b.i32(0) : b.id(IdKind::hw_thread);

@@ -1,6 +1,7 @@
 #include "kernelc/Transforms/Pipeline.h"
 
 #include "Regions.h"
+#include "kernelc/Analysis/ImpliedGrid.h"
 #include "kernelc/Analysis/InPlace.h"
 #include "kernelc/Analysis/Uniformity.h"
 #include "kernelc/IR/ModuleInfo.h"
@@ -61,12 +62,20 @@ static constexpr NamedPass kPipeline[] = {
     // Last, because all of the above make arithmetic that the target may lack.
     {"lower-numbers", lowerNumbers},
     kSimplify,
+    // Once no more loops can appear.
+    {"detect-cut-loops", detectCutLoops},
     {"finish-layout", finishLayout},
 };
 
 ArrayRef<NamedPass> pipelinePasses() { return kPipeline; }
 
-FailureOr<std::vector<std::array<uint32_t, 2>>> checkKernel(ModuleOp module) {
+/// The form in which a kernel is proved to work in place. Simplifying merges the loads of a
+/// read-only buffer across stores, so the proof says nothing of the IR before it.
+static LogicalResult prepareForAliasing(ModuleOp module) {
+  return failure(failed(simplify(module)) || failed(unrollLoops(module)));
+}
+
+LogicalResult checkKernel(ModuleOp module, Program &program) {
   // Before simplifying, so that what is accepted does not depend on how well that goes.
   kc::KernelOp kernel = kernelOf(module);
   if (contains<kc::BarrierOp, kc::CollectiveOp, kc::MatrixOp>(kernel) &&
@@ -78,9 +87,13 @@ FailureOr<std::vector<std::array<uint32_t, 2>>> checkKernel(ModuleOp module) {
     return success(diagnostic.getSeverity() == DiagnosticSeverity::Remark);
   });
   OwningOpRef<ModuleOp> copy = module.clone();
-  if (failed(simplify(*copy)) || failed(unrollLoops(*copy)))
+  if (failed(prepareForAliasing(*copy)))
     return failure();
-  return findInPlacePairs(kernelOf(*copy));
+  program.signature = signatureOf(kernel);
+  if (program.signature.impliedGrid)
+    program.signature.impliedGrid = findImpliedGrid(kernelOf(*copy), program.signature);
+  program.inPlace = findInPlacePairs(kernelOf(*copy));
+  return success();
 }
 
 /// For work on the compiler: KERNELC_TRACE=ir prints the IR after each pass, and any other value
@@ -100,6 +113,8 @@ LogicalResult lowerKernel(ModuleOp module, const Capabilities &capabilities,
                           const Specialization &specialization) {
   static const std::optional<std::string> tracing = llvm::sys::Process::GetEnv("KERNELC_TRACE");
   setCapabilities(module, capabilities);
+  if (!specialization.aliases.empty() && failed(prepareForAliasing(module)))
+    return failure();
   setSpecialization(module, specialization);
   for (const NamedPass &pass : kPipeline)
     if (failed(tracing ? trace(pass, module, *tracing) : pass.run(module)))

@@ -87,4 +87,12 @@ bool isReadOnlyLoad(Operation *op) {
                                     load.getMemory().getType().getSpace());
 }
 
+uint64_t localBytesOf(Operation *root) {
+  uint64_t bytes = 0;
+  for (kc::AllocOp alloc : collect<kc::AllocOp>(root))
+    if (alloc.getType().getSpace() == kc::Space::local)
+      bytes += alloc.getBytes();
+  return bytes;
+}
+
 } // namespace kernelc

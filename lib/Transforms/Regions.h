@@ -29,6 +29,9 @@ bool makeAvailable(mlir::Value value, mlir::Operation *position);
 /// A load from memory that nothing writes.
 bool isReadOnlyLoad(mlir::Operation *op);
 
+/// The size of all the local arrays in `root`.
+uint64_t localBytesOf(mlir::Operation *root);
+
 template <typename... Ops>
 bool contains(mlir::Operation *root) {
   return root

@@ -4,6 +4,7 @@
 // Needs: simplified IR.  Leaves: simplified IR.
 
 #include "Regions.h"
+#include "kernelc/IR/Refusal.h"
 #include "kernelc/Transforms/Passes.h"
 
 using namespace mlir;
@@ -81,7 +82,7 @@ LogicalResult unrollLoops(ModuleOp module) {
       uint64_t size = (*end - *begin) * sizeOf(loop);
       if (loop->hasAttr("kc.unroll")) {
         if (growth + size > kMaxSize)
-          return emitError(loop.getLoc(), "unrolling this loop passes the limit of ")
+          return emitRefusal(loop.getLoc(), "unrolling this loop passes the limit of ")
                  << kMaxSize << " operations";
       } else if (growth + size > kMaxSize / 2 || !isWorthUnrolling(loop, *end - *begin, size)) {
         continue;

@@ -16,6 +16,7 @@ namespace {
 constexpr unsigned kOldestArch = 61;
 constexpr unsigned kFirstMatrixArch = 80;
 constexpr unsigned kWarpgroupArch = 90;
+constexpr std::uint32_t kLocalLimit = 512 * 1024;
 constexpr std::uint32_t kStaticSharedLimit = 48 * 1024;
 
 using cuda::api;
@@ -123,6 +124,11 @@ DeviceInfo describe(cuda::Ordinal device, std::string_view arch) {
                            "fma",
                            "dot4",
                            "forward-progress"};
+  int version = 0;
+  check(api().cuDriverGetVersion(&version), "query the driver");
+  for (auto [feature, firstVersion] : {std::pair{"ptx-8.1", 12010}, std::pair{"ptx-8.4", 12040}})
+    if (version >= firstVersion)
+      capabilities.features.insert(feature);
   if (level >= kFirstMatrixArch)
     capabilities.features.insert("matrix");
   if (level == kWarpgroupArch && present == kWarpgroupArch && api().cuTensorMapEncodeTiled)
@@ -201,6 +207,9 @@ public:
   }
 
   std::unique_ptr<Executable> load(const Signature &signature, const Variant &variant) override {
+    if (variant.layout.localBytes > kLocalLimit)
+      fail(KC_ERROR_UNSUPPORTED, "'{}' has {} bytes of local arrays, and cuda's limit is {}",
+           {signature.instance, variant.layout.localBytes, kLocalLimit});
     Queue::Use use(queue);
     cuda::OutsideCapture outside;
     auto loaded = std::make_unique<LoadedFunction>(queue, variant.layout);
@@ -381,8 +390,10 @@ private:
     cuda::Module module = nullptr;
     cuda::Result result = cu.cuModuleLoadDataEx(&module, ptx.c_str(), 2, options, values);
     // Results from 200 to 299 are about the code; others are about the device.
+    bool isTooNew = result == cuda::kUnsupportedPTXVersion || result == cuda::kNoBinaryForGPU;
     if (result / 100 == 2)
-      fail(KC_ERROR_UNSUPPORTED, "cuda refused the code of '{}': {}{}{}",
+      fail(isTooNew ? KC_ERROR_UNSUPPORTED : KC_ERROR_INTERNAL,
+           "cuda refused the code of '{}': {}{}{}",
            {signature.instance, cuda::describeResult(result), *log ? "\n" : "", log});
     check(result, "load a kernel");
     return module;

@@ -59,10 +59,12 @@ struct alignas(64) TensorMapBytes {
 
 constexpr unsigned kStreamNonBlocking = 1, kEventWithoutTiming = 2;
 constexpr unsigned kUserObjectNoDestructorSync = 1, kUserObjectMove = 1;
+constexpr Result kNoBinaryForGPU = 209, kUnsupportedPTXVersion = 222;
 constexpr int kCaptureRelaxed = 2, kNotCapturing = 0;
 
 #define KC_CUDA_FUNCTIONS(X)                                                                       \
   X(cuInit, unsigned)                                                                              \
+  X(cuDriverGetVersion, int *)                                                                     \
   X(cuGetErrorName, Result, const char **)                                                         \
   X(cuGetErrorString, Result, const char **)                                                       \
   X(cuDeviceGetCount, int *)                                                                       \

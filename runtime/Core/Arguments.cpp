@@ -63,10 +63,34 @@ public:
              {kernel.name(), toString(size), d, kMaxCount});
       grid[d] = size;
     }
+    if (const std::optional<ImpliedGrid> &implied = kernel.instance->signature.impliedGrid)
+      checkImpliedGrid(*implied, grid[0]);
     return grid;
   }
 
 private:
+  void checkImpliedGrid(const ImpliedGrid &implied, std::uint32_t size) const {
+    auto refuseGrid = [&](const std::string &problem, std::string_view grid) {
+      fail(KC_ERROR_ARGUMENT,
+           "'{}' has no @grid, so it would run once for each element of '{}', which has {}; but "
+           "{}. Add {} to the kernel, or give the launch a grid",
+           {kernel.name(), kernel.parameters[kernel.instance->signature.grid[0].value].name, size,
+            problem, grid});
+    };
+    if (implied.highestDimension != 0)
+      refuseGrid(format("it reads global_id({})", {implied.highestDimension}),
+                 implied.highestDimension == 1 ? "@grid(X, Y)" : "@grid(X, Y, Z)");
+    for (const auto &[buffer, limit] : implied.buffers) {
+      __int128_t length = scratch.facts[buffer].value;
+      __int128_t most = limit ? scratch.facts[*limit].value : kMaxCount;
+      if (std::min(length, most) == std::min<__int128_t>(size, most))
+        continue;
+      const char *name = kernel.parameters[buffer].name;
+      refuseGrid(format("'{}' is accessed at global_id(0), and has {}", {name, toString(length)}),
+                 format("@grid(len({})), or a test of len({}),", {name, name}));
+    }
+  }
+
   bool isMutable(std::uint32_t i) const {
     return kernel.parameters[i].kind == KC_PARAMETER_MUTABLE_BUFFER;
   }

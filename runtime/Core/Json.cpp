@@ -35,7 +35,11 @@ void visitFields(T &value, Visitor visit) {
     FIELD(name), FIELD(kind), FIELD(type);
   else if constexpr (std::is_same_v<U, Signature>)
     FIELD(name), FIELD(instance), FIELD(mode), FIELD(parameters), FIELD(group), FIELD(grid),
-        FIELD(requirements);
+        FIELD(impliedGrid), FIELD(requirements);
+  else if constexpr (std::is_same_v<U, ImpliedGrid>)
+    FIELD(buffers), FIELD(highestDimension);
+  else if constexpr (std::is_same_v<U, ImpliedGrid::Buffer>)
+    FIELD(parameter), FIELD(limit);
   else if constexpr (std::is_same_v<U, Specialization>)
     FIELD(aligned), FIELD(aliases);
   else if constexpr (std::is_same_v<U, Word>)
@@ -44,7 +48,7 @@ void visitFields(T &value, Visitor visit) {
     FIELD(isAssertion), FIELD(location), FIELD(format), FIELD(values);
   else if constexpr (std::is_same_v<U, Layout>)
     FIELD(bindings), FIELD(words), FIELD(threads), FIELD(itemsPerGroup), FIELD(sharedBytes),
-        FIELD(messages), FIELD(tensors), FIELD(isPersistent), FIELD(canPair);
+        FIELD(localBytes), FIELD(messages), FIELD(tensors), FIELD(isPersistent), FIELD(canPair);
   else if constexpr (std::is_same_v<U, TensorMap>)
     FIELD(parameter), FIELD(elementBytes), FIELD(box), FIELD(start), FIELD(rows), FIELD(columns),
         FIELD(stride);

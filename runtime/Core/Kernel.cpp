@@ -103,6 +103,12 @@ kc_kernel::kc_kernel(kc_module &module, const KernelInfo &info, Options options,
   }
   for (const LaunchExpr &size : signature.grid)
     grid.emplace_back(size, signature.parameters);
+  if (signature.impliedGrid)
+    for (const auto &[buffer, limit] : signature.impliedGrid->buffers)
+      if (std::max(buffer, limit.value_or(0)) >= parameters.size())
+        fail(KC_ERROR_BUNDLE, "the grid of '{}' names a parameter that it lacks", {name()});
+  if (signature.impliedGrid && (grid.size() != 1 || signature.grid[0].op != "len"))
+    fail(KC_ERROR_BUNDLE, "the grid of '{}' is not the length of a buffer", {name()});
   for (const Requirement &requirement : signature.requirements)
     requirements.emplace_back(requirement.condition, signature.parameters);
 }
@@ -287,7 +293,8 @@ kc_kernel &kc_module::findKernel(std::string_view spelling, Options base,
          {spelling, arguments.size(), info.name, info.generics.size()});
 
   for (std::size_t i = 0; i < arguments.size(); ++i)
-    merged.definitions[info.generics[i].name] = arguments[i];
+    if (arguments[i] != "_")
+      merged.definitions[info.generics[i].name] = arguments[i];
 
   std::scoped_lock lock(mutex);
   for (auto [known, end] = kernels.equal_range(&info); known != end; ++known)

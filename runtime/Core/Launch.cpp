@@ -29,7 +29,7 @@ public:
   void run() {
     if (!scratch.specialization.aliases.empty())
       stageUnexpectedAliases();
-    if (driver.info.exclusiveWrites)
+    if (driver.info.exclusiveWrites || driver.info.exclusiveRanges)
       stageSharedMemory();
     bind();
     fillWords();
@@ -91,6 +91,21 @@ private:
         stage(pair[0]);
   }
 
+  /// The first byte of a view's binding, and its size.
+  std::pair<std::uint64_t, std::uint64_t> rangeOf(const Place &place) const {
+    std::uint64_t alignment = driver.info.capabilities.limits.bindingAlignment;
+    std::uint64_t offset = place.begin / 8 & ~(alignment - 1);
+    return {offset, std::max<std::uint64_t>(divideUp(place.end, 128), 1) * 16 - offset};
+  }
+
+  bool conflict(const Place &first, const Place &second) const {
+    auto [firstOffset, firstBytes] = rangeOf(first);
+    auto [secondOffset, secondBytes] = rangeOf(second);
+    return first.allocation == second.allocation &&
+           (driver.info.exclusiveWrites ||
+            (firstOffset < secondOffset + secondBytes && secondOffset < firstOffset + firstBytes));
+  }
+
   /// Read-only views are moved in preference, as they need no copy back.
   void stageSharedMemory() {
     for (std::uint32_t written : layout.bindings) {
@@ -98,7 +113,7 @@ private:
         continue;
       for (std::uint32_t other : layout.bindings)
         if (other != written && other != Layout::kLogBinding &&
-            scratch.places[other].allocation == scratch.places[written].allocation)
+            conflict(scratch.places[other], scratch.places[written]))
           stage(other);
     }
   }
@@ -128,8 +143,7 @@ private:
         continue;
       }
       const Place &place = scratch.places[parameter];
-      std::uint64_t offset = (place.begin - place.skipped) / 8;
-      std::uint64_t bytes = std::max<std::uint64_t>(divideUp(place.end, 128), 1) * 16 - offset;
+      auto [offset, bytes] = rangeOf(place);
       if (bytes > driver.info.maxBindingBytes)
         fail(KC_ERROR_UNSUPPORTED, "parameter '{}' of '{}' spans {} bytes, and {} binds at most {}",
              {kernel.parameters[parameter].name, kernel.name(), bytes, device.name(),
@@ -233,11 +247,13 @@ Device &deviceOfBuffers(const Kernel &kernel, std::span<const kc_argument> argum
 bool launchTuned(Kernel &kernel, Winner &winner, Device &device,
                  std::span<const kc_argument> arguments, LaunchAction action) {
   const Kernel &tuned = winner.kernel;
-  bool hasStarted = false;
+  bool hasStarted = false, isChecking = false;
   try {
     std::optional<Size3> grid = gridIfAccepted(tuned, device);
+    isChecking = true;
     if (!grid || (action == LaunchAction::Run && !winner.isProvenFor(kernel, device, arguments)))
       return false;
+    isChecking = false;
     const std::shared_ptr<LoadedCode> &code = device.codeFor(tuned, device.scratch.specialization);
     if (const Recipe *recipe = code->recipe.get()) {
       recipe->launch(device, arguments, action, &hasStarted);
@@ -249,8 +265,7 @@ bool launchTuned(Kernel &kernel, Winner &winner, Device &device,
     if (action == LaunchAction::Run)
       return true;
   } catch (const Error &error) {
-    // The device's failure may be that of earlier work, which a trial has waited for.
-    if (hasStarted || error.status == KC_ERROR_DEVICE)
+    if (hasStarted || isChecking || error.status == KC_ERROR_INTERRUPTED)
       throw;
     // Other arguments may fare better, but code that did not compile never will.
     if (error.status != KC_ERROR_ARGUMENT && error.status != KC_ERROR_OUT_OF_MEMORY) {

@@ -117,6 +117,15 @@ unsigned availableCores() {
   return std::max(cores, 1U);
 }
 
+std::size_t defaultStackBytes() {
+  pthread_attr_t attributes;
+  std::size_t bytes = 0;
+  pthread_attr_init(&attributes);
+  pthread_attr_getstacksize(&attributes, &bytes);
+  pthread_attr_destroy(&attributes);
+  return bytes;
+}
+
 unsigned forkCount() {
   static unsigned count = 0;
   [[maybe_unused]] static int registered = pthread_atfork(nullptr, nullptr, [] { ++count; });

@@ -63,6 +63,9 @@ private:
 /// The cores that this process may run on, within its container's quota.
 unsigned availableCores();
 
+/// The stack that a new thread gets, unless it asks for another.
+std::size_t defaultStackBytes();
+
 /// Changes in the child of a fork, which has lost all threads but one.
 unsigned forkCount();
 

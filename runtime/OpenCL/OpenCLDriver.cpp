@@ -1,6 +1,7 @@
 // The `opencl` device. OpenCL keeps an object alive until the commands that use it have run, so
 // nothing here waits before it releases.
 
+#include "Core/LocalMemory.h"
 #include "Core/Support.h"
 #include "Core/System.h"
 #include "OpenCLApi.h"
@@ -100,6 +101,8 @@ DeviceInfo describe(cl::Platform platform, cl::Device device) {
                                                             : DeviceInfo::Kind::DiscreteGPU;
   // NVIDIA passes these on to hardware with CUDA's limits, and size_t may have 32 bits.
   info.maxGroups = {1 << 21, 65535, 65535};
+  // What a kernel writes through one sub-buffer may be in no other, nor in the whole buffer.
+  info.exclusiveRanges = true;
   info.maxBindingBytes = query<std::uint64_t>(device, cl::kMaxAllocation);
 
   Capabilities &capabilities = info.capabilities;
@@ -174,12 +177,15 @@ class DeviceMemory : public Memory {
 public:
   DeviceMemory(cl::Buffer whole, std::uint64_t bytes) : whole(whole), bytes(bytes) {}
 
-  /// A kernel can be given only the start of a buffer, so other offsets need sub-buffers.
-  cl::Buffer from(std::uint64_t offset) {
-    if (offset == 0)
-      return whole.get();
-    OwnedBuffer &part = parts[offset];
-    cl::Size region[] = {offset, bytes - offset};
+  cl::Buffer all() const { return whole.get(); }
+
+  /// A kernel can be given only the start of a buffer, so other offsets need sub-buffers. One that
+  /// is alone in its dispatch runs to the end, and so serves views of every length.
+  cl::Buffer bind(const Binding &binding, bool isAlone) {
+    if (isAlone && binding.offset == 0)
+      return all();
+    cl::Size region[] = {binding.offset, isAlone ? bytes - binding.offset : binding.bytes};
+    OwnedBuffer &part = parts[{region[0], region[1]}];
     if (!part)
       part.reset(
           create("bind a view", api().clCreateSubBuffer, whole.get(), 0, cl::kRegion, region));
@@ -194,10 +200,10 @@ public:
 private:
   OwnedBuffer whole;
   std::uint64_t bytes;
-  std::map<std::uint64_t, OwnedBuffer> parts;
+  std::map<std::pair<std::uint64_t, std::uint64_t>, OwnedBuffer> parts;
 };
 
-cl::Buffer bufferOf(Memory &memory) { return static_cast<DeviceMemory &>(memory).from(0); }
+cl::Buffer bufferOf(Memory &memory) { return static_cast<DeviceMemory &>(memory).all(); }
 
 struct BuiltKernel : Executable {
   Owned<cl::Program, &cl::Api::clReleaseProgram> program;
@@ -255,6 +261,8 @@ public:
   }
 
   std::unique_ptr<Executable> load(const Signature &signature, const Variant &variant) override {
+    if (info.kind == DeviceInfo::Kind::Software)
+      checkStack(signature, variant.layout.localBytes, variant.layout.threads);
     auto built = std::make_unique<BuiltKernel>();
     const char *source = variant.code.c_str();
     built->program.reset(create("load a kernel", api().clCreateProgramWithSource, context.get(), 1,
@@ -267,7 +275,7 @@ public:
          query<cl::Flags>(device, cl::kSingleConfig) & cl::kCorrectDivideAndSqrt))
       flags += " -cl-fp32-correctly-rounded-divide-sqrt";
     if (api().clBuildProgram(built->program.get(), 1, &device, flags.c_str(), nullptr, nullptr))
-      fail(KC_ERROR_UNSUPPORTED, "opencl refused the code of '{}':\n{}",
+      fail(KC_ERROR_INTERNAL, "opencl refused the code of '{}':\n{}",
            {signature.instance,
             queryText(api().clGetProgramBuildInfo, built->program.get(), device, cl::kBuildLog)});
     built->kernel.reset(create("find a kernel in its program", api().clCreateKernel,
@@ -282,7 +290,8 @@ public:
     for (const Binding &binding : dispatch.bindings)
       static_cast<DeviceMemory *>(binding.memory)->forgetPartsIfMany();
     for (const Binding &binding : dispatch.bindings) {
-      cl::Buffer buffer = static_cast<DeviceMemory *>(binding.memory)->from(binding.offset);
+      bool isAlone = std::ranges::count(dispatch.bindings, binding.memory, &Binding::memory) == 1;
+      cl::Buffer buffer = static_cast<DeviceMemory *>(binding.memory)->bind(binding, isAlone);
       check(api().clSetKernelArg(built.kernel.get(), index++, sizeof(cl::Buffer), &buffer),
             "pass a buffer");
     }

@@ -133,7 +133,6 @@ void Adapter::queryFeatures() {
     link(features, matrices, kMatrixFeaturesType);
   if (matrices.sType && enable("VK_KHR_shader_bfloat16"))
     link(features, bfloat16, kBFloat16FeaturesType);
-  enable("VK_KHR_shader_float_controls");
   enable("VK_KHR_portability_subset");
   instance().vkGetPhysicalDeviceFeatures2(handle, &features);
 
@@ -173,10 +172,13 @@ void Adapter::queryProperties() {
   VkPhysicalDeviceSubgroupSizeControlPropertiesEXT sizes{};
   VkPhysicalDeviceMaintenance3Properties maintenance{};
   VkPhysicalDeviceDriverProperties driver{};
+  VkPhysicalDeviceFloatControlsProperties floats{};
   link(all, subgroups, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES);
   link(all, maintenance, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES);
   if (subgroupControl.subgroupSizeControl)
     link(all, sizes, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_PROPERTIES_EXT);
+  if (enable("VK_KHR_shader_float_controls"))
+    link(all, floats, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES);
   if (enable("VK_KHR_driver_properties"))
     link(all, driver, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES);
   instance().vkGetPhysicalDeviceProperties2(handle, &all);
@@ -220,6 +222,13 @@ void Adapter::queryProperties() {
   maxAllocationBytes = maintenance.maxMemoryAllocationSize;
   mayCutLoopsShort =
       driver.driverID == VK_DRIVER_ID_MESA_LLVMPIPE && mesaVersion(driver.driverInfo) < 26;
+  if (mayCutLoopsShort)
+    capabilities.features.insert("loop-limit");
+  // A device may insist on one rounding mode for all of a shader's float types.
+  if (floats.shaderRoundingModeRTEFloat32 &&
+      (floats.shaderRoundingModeRTEFloat64 || !capabilities.has("f64")) &&
+      (floats.shaderRoundingModeRTEFloat16 || !capabilities.has("f16")))
+    capabilities.features.insert("nearest-even");
 }
 
 void Adapter::queryMatrixProducts(unsigned lanes) {

@@ -38,7 +38,7 @@ std::vector<std::uint32_t> readModule(const Signature &signature, std::string_vi
     hasLoops |= (words[at] & 0xffff) == kOpLoopMerge && at + 3 < words.size() &&
                 words[at + 3] != kDontUnroll;
   if (at * 4 != code.size() || words[0] != kMagic)
-    fail(KC_ERROR_UNSUPPORTED, "the code of '{}' is not SPIR-V", {signature.instance});
+    fail(KC_ERROR_BUNDLE, "the code of '{}' is not SPIR-V", {signature.instance});
   return words;
 }
 
@@ -150,8 +150,10 @@ Pipeline::Pipeline(const Device &device, const Signature &signature, const Varia
   VkPipeline created = VK_NULL_HANDLE;
   VkResult result = device.vkCreateComputePipelines(device.handle, VK_NULL_HANDLE, 1, &request,
                                                     nullptr, &created);
+  if (result == VK_ERROR_OUT_OF_HOST_MEMORY || result == VK_ERROR_OUT_OF_DEVICE_MEMORY)
+    check(result, kAction);
   if (result != VK_SUCCESS || !created)
-    fail(KC_ERROR_UNSUPPORTED, "vulkan refused the code of '{}': error {}",
+    fail(KC_ERROR_INTERNAL, "vulkan refused the code of '{}': error {}",
          {signature.instance, int{result}});
   pipeline = {device.handle, created, device.vkDestroyPipeline};
 }

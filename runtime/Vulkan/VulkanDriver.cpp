@@ -1,5 +1,6 @@
 // The `vulkan` device. Buffers are device-local, and the host reaches them through staging memory.
 
+#include "Core/LocalMemory.h"
 #include "Core/Support.h"
 #include "Queue.h"
 
@@ -142,12 +143,18 @@ public:
   void finish() override { queue.finish(); }
 
   std::unique_ptr<Executable> load(const Signature &signature, const Variant &variant) override {
+    // A software driver runs up to 16 threads at once, as SIMD lanes.
+    if (info.kind == DeviceInfo::Kind::Software)
+      checkStack(signature, variant.layout.localBytes, 16);
     auto pipeline = std::make_shared<Pipeline>(device, signature, variant);
-    if (pipeline->hasLoops && device.adapter->mayCutLoopsShort && !hasWarnedOfLoops) {
+    // Code that was compiled without `loop-limit` has no assertion to find that out.
+    if (pipeline->hasLoops && device.adapter->mayCutLoopsShort && variant.layout.messages.empty() &&
+        !hasWarnedOfLoops) {
       hasWarnedOfLoops = true;
       messages(KC_MESSAGE_WARNING,
                format("'{}' has loops, and this version of Mesa's software Vulkan driver may "
-                      "silently end them after 65,535 trips in all; Mesa 26 does not",
+                      "silently end them after 65,535 trips in all; compile it again, with "
+                      "the check for that",
                       {signature.instance}));
     }
     return std::make_unique<LoadedPipeline>(queue, std::move(pipeline));

@@ -10,7 +10,7 @@ import pytest
 
 from harness import assert_bits, kernelc
 
-pytestmark = pytest.mark.compiler
+pytestmark = [pytest.mark.compiler, pytest.mark.filterwarnings("ignore:.*is never negative")]
 
 MASK = 0xFFFFFFFF
 INPUTS = 24

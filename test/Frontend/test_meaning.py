@@ -7,7 +7,7 @@ import pytest
 
 from harness import kernelc
 
-pytestmark = pytest.mark.compiler
+pytestmark = [pytest.mark.compiler, pytest.mark.filterwarnings("ignore:.*drops its remainder")]
 
 F32 = np.float32
 

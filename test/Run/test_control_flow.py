@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness import Out, assert_bits
+from harness import Out, assert_bits, kernelc
 from harness import formats as f
 
 
@@ -63,10 +63,11 @@ def test_strides_are_not_taken_for_consecutive(runner, rng):
 
 
 def test_long_loop(runner):
-    description = runner.device.info.description
-    if runner.name == "vulkan" and "llvmpipe" in description and "LLVM 15" in description:
-        pytest.skip("Mesa 22's software driver ends loops after 65,535 trips")
     trips = [100_000, 3, 70_000]
+    if "loop-limit" in runner.features:
+        with pytest.raises(kernelc.CheckError, match="after 65,535 iterations"):
+            runner.run("control.kc", "long_loop", np.array(trips, np.uint32), Out("u32", 3))
+        trips = [60_000, 3, 50_000]
     states = list(range(3))
     for i, count in enumerate(trips):
         for _ in range(count):

@@ -81,6 +81,12 @@ NOTHING_TO_DO(cuFuncSetAttribute)
 Result cuGetErrorName(Result, const char **name) { return give(name, "simulated"); }
 Result cuGetErrorString(Result, const char **text) { return give(text, lastFault.c_str()); }
 
+/// $SIMULATED_CUDA_VERSION stands for an older driver: 12000 for CUDA 12.0.
+Result cuDriverGetVersion(int *version) {
+  const char *chosen = std::getenv("SIMULATED_CUDA_VERSION");
+  return give(version, chosen ? std::stoi(chosen) : 13000);
+}
+
 Result cuDeviceGetCount(int *count) { return give(count, 1); }
 Result cuDeviceGet(int *device, int) { return give(device, 0); }
 

@@ -4,6 +4,7 @@ import functools
 import os
 import re
 import subprocess
+import sys
 import zlib
 
 import pytest
@@ -42,6 +43,15 @@ def test_generated_kernels_agree_with_the_interpreter(scale, seeds):
     assert campaign.agreed == dict.fromkeys(devices, len(seeds))
 
 
+@pytest.mark.parametrize(("version", "features"), [(12000, 0), (12010, 1), (12040, 2)])
+def test_an_older_driver_reports_fewer_versions_of_ptx(monkeypatch, version, features):
+    monkeypatch.setenv("SIMULATED_CUDA_VERSION", str(version))
+    monkeypatch.setenv("PYTHONPATH", str(BUILD / "lib"))
+    program = "import kernelc; print(*kernelc.Device('cuda').info.features)"
+    reported = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert sorted(re.findall(r"ptx-\S+", reported)) == ["ptx-8.1", "ptx-8.4"][:features]
+
+
 @functools.cache
 def bundle_of(arch):
     product = kernelc.load(ROOT / "test/Run/kernels/tiles.kc").product
@@ -71,6 +81,7 @@ def run_edited(path, arch, stride, old, new):
         ("sm_80", 384, r"ldmatrix", "stmatrix", "has no stmatrix"),
         ("sm_90", 384, r"mbarrier.arrive.shared::cluster.*;", "", "deadlock"),
         ("sm_90", 384, r"(?<=wait_group.sync.aligned )1", "2", "a tile changed"),
+        ("sm_90", 384, r"wgmma.mma_async[^;]*;", "", "a commit has no products"),
         ("sm_90", 384, r"barrier.cluster.wait;", "", "not initialised|has exited"),
         ("sm_90", 385, r"fence.proxy.*;", "", "no proxy fence"),
     ],

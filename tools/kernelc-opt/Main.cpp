@@ -60,10 +60,10 @@ private:
 LogicalResult check(ModuleOp module) {
   if (failed(verifyInput(module)))
     return failure();
-  auto pairs = checkKernel(module);
-  if (failed(pairs))
+  Program program;
+  if (failed(checkKernel(module, program)))
     return failure();
-  for (auto [reader, writer] : pairs.value_or(std::vector<std::array<uint32_t, 2>>()))
+  for (auto [reader, writer] : program.inPlace)
     emitRemark(kernelOf(module).getLoc(), "in place: ") << reader << " as " << writer;
   return success();
 }

@@ -26,6 +26,8 @@ struct DeviceInfo {
   std::uint64_t maxBindingBytes = std::uint64_t{1} << 60;
   /// Memory that a dispatch writes may appear in none of its other bindings.
   bool exclusiveWrites = false;
+  /// It may, but not within the range of the written binding, which is wider than the view.
+  bool exclusiveRanges = false;
 };
 
 struct Memory {

@@ -44,6 +44,21 @@ struct Parameter {
   bool isBuffer() const { return kind != Kind::Value; }
 };
 
+/// A free kernel with no `@grid` runs once for each element of its first `mut` buffer. This is what
+/// a launch checks before it relies on that guess.
+struct ImpliedGrid {
+  /// A buffer that is accessed only at `global_id(0)`, and whose length nothing tests.
+  struct Buffer {
+    std::uint32_t parameter = 0;
+    /// The integer parameter `n`, if every access is under `global_id(0) < n`.
+    std::optional<std::uint32_t> limit;
+  };
+
+  std::vector<Buffer> buffers;
+  /// The highest dimension of `global_id` that the kernel reads.
+  std::uint32_t highestDimension = 0;
+};
+
 /// One instance of a kernel, the same for every target.
 struct Signature {
   /// "quantize".
@@ -56,6 +71,7 @@ struct Signature {
   std::optional<std::array<std::uint32_t, 3>> group;
   /// The default grid, in up to three dimensions. Empty when the launch must give one.
   std::vector<LaunchExpr> grid;
+  std::optional<ImpliedGrid> impliedGrid;
   std::vector<Requirement> requirements;
 
   std::string toJson() const;
@@ -127,6 +143,8 @@ struct Layout {
   std::array<std::uint32_t, 3> itemsPerGroup = {1, 1, 1};
   /// Shared memory on a GPU; the scratch memory that each worker needs on cpu and wasm.
   std::uint32_t sharedBytes = 0;
+  /// The local arrays of each thread on a GPU.
+  std::uint32_t localBytes = 0;
   std::vector<Message> messages;
   std::vector<TensorMap> tensors;
   /// Whether any number of hardware groups, in one dimension, share out the whole grid themselves.
@@ -172,6 +190,9 @@ struct Variant {
   std::optional<Plan> plan;
 };
 
+/// For source and IR alike. Devices have lower limits of their own.
+constexpr unsigned kMaxGroupSize = 65536;
+constexpr std::uint64_t kMaxTypeBytes = 1 << 28;
 /// How deep recipes may launch one another.
 constexpr unsigned kMaxRecipeDepth = 16;
 

@@ -18,6 +18,8 @@ public:
   DiagnosticLog(mlir::MLIRContext &context, std::span<const SourceFile> files);
 
   const std::string &errors() const { return errorText; }
+  /// Whether every error so far came through emitRefusal.
+  bool hasOnlyRefusals() const { return onlyRefusals; }
   const std::string &warnings() const { return warningText; }
   const std::string &remarks() const { return remarkText; }
 
@@ -25,6 +27,7 @@ private:
   std::string errorText;
   std::string warningText;
   std::string remarkText;
+  bool onlyRefusals = true;
   mlir::ScopedDiagnosticHandler handler;
 };
 

@@ -17,9 +17,9 @@ struct DriverFactory;
 /// Translates a module that passed `checkKernel` into a variant for the target "ref", which is
 /// launched like any other (docs/internals/abi.md). Stands in for both `lowerKernel` and
 /// `Target::generate`, and likewise uses the module up. Errors are diagnostics on its context.
+/// The variant assumes no aliases, so a launch in place reads a copy: that defines its result.
 /// With `sources`, the checker's findings quote the source lines.
 mlir::FailureOr<Variant> compileForInterpreter(mlir::ModuleOp module,
-                                               const Specialization &specialization,
                                                const llvm::SourceMgr *sources = nullptr);
 
 /// With the option `check`, a launch that races, indexes out of range or reads unwritten shared

@@ -31,6 +31,7 @@ mlir::LogicalResult packMemory(mlir::ModuleOp module);
 mlir::LogicalResult indexMemory(mlir::ModuleOp module);
 mlir::LogicalResult flattenBarriers(mlir::ModuleOp module);
 
+mlir::LogicalResult detectCutLoops(mlir::ModuleOp module);
 mlir::LogicalResult finishLayout(mlir::ModuleOp module);
 
 } // namespace kernelc

@@ -7,12 +7,13 @@
 
 namespace kernelc {
 
-/// The part that is the same for every target: rejects a divergent barrier, and returns the pairs
-/// for Program::inPlace. A failure is a fault in the kernel. Leaves the module unchanged.
-mlir::FailureOr<std::vector<std::array<std::uint32_t, 2>>> checkKernel(mlir::ModuleOp module);
+/// The part that is the same for every target: rejects a divergent barrier, and fills in the
+/// signature and the in-place pairs of `program`. A failure is a fault in the kernel. Leaves the
+/// module unchanged.
+mlir::LogicalResult checkKernel(mlir::ModuleOp module, Program &program);
 
-/// Lowers a checked module in place, and sets the kernel's layout. A failure means that a device
-/// with these capabilities cannot run the kernel. Slow paths are reported as remarks.
+/// Lowers a checked module in place, and sets the kernel's layout. It fails through emitRefusal if
+/// a device with these capabilities cannot run the kernel. Slow paths are reported as remarks.
 mlir::LogicalResult lowerKernel(mlir::ModuleOp module, const Capabilities &capabilities,
                                 const Specialization &specialization);
 

@@ -143,7 +143,7 @@ private:
 
   LogicalResult expand(Operation *op, unsigned depth) {
     if (depth == kMaxDepth)
-      return op->emitError("internal error: the prelude's routine for this operation uses itself");
+      return op->emitError("the prelude's routine for this operation uses itself");
     Block *block = op->getBlock();
     Operation *previous = op->getPrevNode();
     Block::iterator next = std::next(op->getIterator());

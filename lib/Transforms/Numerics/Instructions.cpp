@@ -132,7 +132,9 @@ Choice chooseFor(kc::MathOp op, const Capabilities &caps, Builder &builder) {
   Routine routine = findRoutine("op", op).value_or(Routine{("op_" + stringifyEnum(kind)).str()});
   if (kind == MathKind::fma)
     routine.remark = "fma runs in software: this device lacks 'fma'; mul_add is the quick form";
-  routine.toleratesFlushing = needsChecks && isMathFunction(op) && !isMissing(type, caps);
+  routine.toleratesFlushing =
+      needsChecks && isMathFunction(op) && !isMissing(type, caps) &&
+      !caps.has(laneBits(type) == 64 ? "loose-rounding.f64" : "loose-rounding.f32");
   return routine;
 }
 

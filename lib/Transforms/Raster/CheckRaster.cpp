@@ -3,6 +3,7 @@
 
 #include "../Regions.h"
 #include "kernelc/IR/ModuleInfo.h"
+#include "kernelc/IR/Refusal.h"
 #include "kernelc/Transforms/Raster.h"
 
 using namespace mlir;
@@ -38,7 +39,7 @@ LogicalResult checkRaster(ModuleOp module) {
   module.walk([&](Operation *op) {
     StringRef feature = missingFeatureOf(op);
     if (!feature.empty() && reported.insert(feature).second)
-      emitError(op->getLoc(), "this device has no ")
+      emitRefusal(op->getLoc(), "this device has no ")
           << feature << "; use cuda, vulkan, opencl, " << (isa<kc::FenceOp>(op) ? "" : "webgpu, ")
           << "cpu or wasm";
   });

@@ -11,6 +11,7 @@
 #include "../Words.h"
 #include "kernelc/Analysis/LinearForm.h"
 #include "kernelc/IR/ModuleInfo.h"
+#include "kernelc/IR/Refusal.h"
 #include "kernelc/Transforms/Raster.h"
 
 using namespace mlir;
@@ -81,8 +82,9 @@ LogicalResult BufferDeferral::classify() {
   for (Access access : accesses) {
     auto load = dyn_cast<kc::LoadOp>(*access);
     if (load ? output.kind != Kind::Store : kindOf(access) != output.kind)
-      return emitError(access.getLoc(), "this device cannot mix an atomic addition with any other "
-                                        "access to the same buffer")
+      return emitRefusal(access.getLoc(),
+                         "this device cannot mix an atomic addition with any other "
+                         "access to the same buffer")
              << kOtherDevices;
     if (load && llvm::none_of(writes, [&](Access write) { return mayFollow(load, write); }))
       continue;
@@ -119,13 +121,14 @@ FailureOr<uint64_t> BufferDeferral::countWrites(Block &block) {
       ValueFacts facts;
       uint64_t end = loop ? facts.of(loop.getUpperBound()).max : UINT32_MAX;
       if (end >= INT32_MAX / 2)
-        return emitError(op.getLoc(), "this device has no stores in a loop with no constant bound")
+        return emitRefusal(op.getLoc(),
+                           "this device has no stores in a loop with no constant bound")
                << kOtherDevices;
       inside *= end - std::min(end, facts.of(loop.getLowerBound()).min);
     }
     total += inside;
     if (total > kMostWrites)
-      return emitError(op.getLoc(), "a work-item may make ")
+      return emitRefusal(op.getLoc(), "a work-item may make ")
              << total << " writes to one buffer here, past this device's limit of " << kMostWrites
              << kOtherDevices;
   }

@@ -9,6 +9,7 @@
 #include "Producer.h"
 #include "SimdTiles.h"
 #include "TileCopy.h"
+#include "kernelc/IR/Refusal.h"
 #include "kernelc/Transforms/Lowering.h"
 #include "kernelc/Transforms/Passes.h"
 
@@ -251,8 +252,8 @@ LogicalResult checkGrowth(const Group &group) {
     auto type = cast<kc::AccumulatorType>(map.getOperand(0).getType());
     map.walk([&](Operation *) { total += type.getRows() * type.getColumns() / group.size; });
     if (total > kMaxOperations)
-      return emitError(map.getLoc(), "with a copy for each element that a work-item holds, this "
-                                     "loop passes the limit of ")
+      return emitRefusal(map.getLoc(), "with a copy for each element that a work-item holds, this "
+                                       "loop passes the limit of ")
              << kMaxOperations << " operations";
   }
   return success();

@@ -59,12 +59,19 @@ export interface Variant {
   code: Uint8Array;
 }
 
+/** What must hold before a kernel with no `@grid` runs once per element of a buffer. @internal */
+export interface ImpliedGrid {
+  buffers?: { parameter?: number; limit?: number }[];
+  highestDimension?: number;
+}
+
 /** @internal */
 export interface Instance {
   instance: string;
   mode: FloatMode;
   parameters: Parameter[];
   grid: Expression[];
+  impliedGrid: ImpliedGrid | undefined;
   requirements: { condition: Expression; text: string }[];
   inPlace: Alias[];
   variants: Variant[];
@@ -199,6 +206,7 @@ function readInstance(name: string, stored: StoredInstance, area: Uint8Array): I
     mode,
     parameters,
     grid,
+    impliedGrid: stored.signature.impliedGrid,
     requirements,
     inPlace: stored.inPlace ?? [],
     variants,

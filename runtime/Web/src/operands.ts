@@ -66,6 +66,33 @@ export function checkRequirements(instance: Instance, facts: Facts): void {
   }
 }
 
+function checkImpliedGrid(instance: Instance, facts: Facts, size: number): void {
+  const { buffers = [], highestDimension = 0 } = instance.impliedGrid ?? {};
+  const refuse = (problem: string, grid: string): never => {
+    const output = instance.parameters.find(({ kind }) => kind === "mutablebuffer")?.name;
+    return fail(
+      "input",
+      `${instance.instance} has no @grid, so it would run once for each element of ` +
+        `'${output ?? ""}', which has ${size}; but ${problem}. Add ${grid} to the kernel, or ` +
+        "give a grid with .with({ grid })",
+    );
+  };
+  if (highestDimension) {
+    const grid = highestDimension === 1 ? "@grid(X, Y)" : "@grid(X, Y, Z)";
+    refuse(`it reads global_id(${highestDimension})`, grid);
+  }
+  for (const { parameter = 0, limit } of buffers) {
+    const length = Number(facts.valueOf(parameter));
+    const most = limit === undefined ? Infinity : Number(facts.valueOf(limit));
+    if (Math.min(length, most) === Math.min(size, most)) continue;
+    const name = instance.parameters[parameter]?.name ?? "";
+    refuse(
+      `'${name}' is accessed at global_id(0), and has ${length}`,
+      `@grid(len(${name})), or a test of len(${name}),`,
+    );
+  }
+}
+
 export function defaultGrid(instance: Instance, facts: Facts): Triple {
   if (!instance.grid.length) {
     fail("input", `${instance.instance} has no default grid: give one with .with({ grid })`);
@@ -78,6 +105,7 @@ export function defaultGrid(instance: Instance, facts: Facts): Triple {
     }
     grid[axis] = size;
   });
+  checkImpliedGrid(instance, facts, grid[0]);
   return grid;
 }
 

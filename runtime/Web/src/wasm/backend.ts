@@ -227,7 +227,7 @@ export class WasmBackend implements Backend<WasmMemory, WasmProgram> {
       program.compiled = { module, threadSafe, data, dataStride };
       this.runners.set(program.id, instantiate(this.heap.memory, this.place(program, 0)));
     } catch (error) {
-      const kind = error instanceof KernelcError ? error.kind : "unsupported";
+      const kind = error instanceof KernelcError ? error.kind : "device";
       const message = `wasm rejected the code of '${program.code.name}': ${messageOf(error)}`;
       throw (program.error = new KernelcError(kind, message));
     }

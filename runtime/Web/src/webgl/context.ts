@@ -69,7 +69,7 @@ export class Context {
         gl.getProgramInfoLog(handle),
       ];
       gl.deleteProgram(handle);
-      fail("unsupported", `webgl rejected ${what}: ${log.join("").trim()}`);
+      fail("device", `webgl rejected ${what}: ${log.join("").trim()}`);
     }
     const places = new Map<string, WebGLUniformLocation | null>();
     return {

@@ -100,7 +100,7 @@ export class WebGPUBackend implements Backend<GPUMemory, Pipeline> {
       visibility: computeStage,
     }));
     const program: Pipeline = this.watch(
-      "unsupported",
+      "device",
       `webgpu rejected the code of '${name}'`,
       ["validation", "internal"],
       () => {

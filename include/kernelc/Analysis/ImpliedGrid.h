@@ -1,0 +1,13 @@
+// What the arguments must be like for a kernel with no `@grid` to be launched without one.
+
+#pragma once
+
+#include "kernelc/Core/Program.h"
+#include "kernelc/IR/Dialect.h"
+
+namespace kernelc {
+
+/// Needs simplified IR.
+ImpliedGrid findImpliedGrid(kc::KernelOp kernel, const Signature &signature);
+
+} // namespace kernelc
