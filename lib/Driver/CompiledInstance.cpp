@@ -203,8 +203,7 @@ private:
                     OutputForm form) const {
     const Target *target =
         capabilities.target == kReferenceTarget ? nullptr : &targetNamed(capabilities.target);
-    if (target)
-      target->complete(capabilities);
+    capabilities = withTraits(std::move(capabilities));
 
     Program program;
     const mlir::OwningOpRef<mlir::ModuleOp> module = buildChecked(session, capabilities, program);
@@ -287,6 +286,9 @@ std::vector<Capabilities> profilesFor(std::string_view target, const Options &op
 }
 
 Capabilities withTraits(Capabilities device) {
+  for (const unsigned kibibytes : {32, 48})
+    if (device.limits.sharedBytes >= kibibytes * 1024)
+      device.features.insert("shared-" + std::to_string(kibibytes) + "k");
   if (device.target != kReferenceTarget)
     targetNamed(device.target).complete(device);
   return device;
