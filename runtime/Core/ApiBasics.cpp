@@ -24,7 +24,7 @@ kc_status report(kc_status status, const char *message) noexcept {
   return status;
 }
 
-/// The features that a device can report, as docs/internals/capabilities.md lists them.
+/// The features that can be hidden, as docs/internals/capabilities.md lists them.
 constexpr std::string_view kFeatures[] = {"subgroups",
                                           "int8",
                                           "int16",
@@ -47,6 +47,8 @@ constexpr std::string_view kFeatures[] = {"subgroups",
                                           "ieee",
                                           "fma",
                                           "forward-progress",
+                                          "shared-32k",
+                                          "shared-48k",
                                           "threads"};
 
 void hideFeatures(Options &options, std::string_view list) {
