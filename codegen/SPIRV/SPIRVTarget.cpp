@@ -54,8 +54,6 @@ public:
 
   void complete(Capabilities &capabilities) const override {
     addVulkanTraits(capabilities);
-    if (capabilities.limits.sharedBytes >= 48 * 1024)
-      capabilities.features.insert("shared-48k");
     addSPIRVInstructions(capabilities);
   }
 
