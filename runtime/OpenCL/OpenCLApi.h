@@ -36,6 +36,7 @@ constexpr Name kDeviceType = 0x1000, kVendorId = 0x1001, kMaxWorkGroupSize = 0x1
                kAvailable = 0x1027, kCompilerAvailable = 0x1028, kDeviceName = 0x102b,
                kProfile = 0x102e, kVersion = 0x102f, kExtensions = 0x1030, kUnifiedMemory = 0x1035;
 constexpr Name kBuildLog = 0x1183, kRegion = 0x1220, kCommandStart = 0x1282, kCommandEnd = 0x1283;
+constexpr Name kExecutionStatus = 0x11d3;
 
 /// The last three parameters of every command.
 #define KC_EVENTS Count, const Event *, Event *
@@ -66,6 +67,8 @@ constexpr Name kBuildLog = 0x1183, kRegion = 0x1220, kCommandStart = 0x1282, kCo
   X(Status, clEnqueueFillBuffer, Queue, Buffer, const void *, Size, Size, Size, KC_EVENTS)         \
   X(Status, clEnqueueNDRangeKernel, Queue, Kernel, Count, const Size *, const Size *,              \
     const Size *, KC_EVENTS)                                                                       \
+  X(Status, clEnqueueMarkerWithWaitList, Queue, KC_EVENTS)                                         \
+  X(Status, clGetEventInfo, Event, Name, Size, void *, Size *)                                     \
   X(Status, clFlush, Queue)                                                                        \
   X(Status, clFinish, Queue)                                                                       \
   X(Status, clGetEventProfilingInfo, Event, Name, Size, void *, Size *)                            \

@@ -6,6 +6,7 @@
 #include "Core/System.h"
 #include "OpenCLApi.h"
 #include "kernelc/Core/Driver.h"
+#include "kernelc/Core/Interrupt.h"
 
 #include <algorithm>
 #include <map>
@@ -233,13 +234,16 @@ public:
   }
 
   void write(Memory &memory, std::uint64_t offset, const void *data, std::uint64_t bytes) override {
+    awaitQueuedWork();
     enqueue("write a buffer", api().clEnqueueWriteBuffer, bufferOf(memory), true, offset, bytes,
             data);
   }
 
   void read(Memory &memory, std::uint64_t offset, void *data, std::uint64_t bytes) override {
+    awaitQueuedWork();
     enqueue("read a buffer", api().clEnqueueReadBuffer, bufferOf(memory), true, offset, bytes,
             data);
+    pending = 0;
     finish();
   }
 
@@ -305,6 +309,7 @@ public:
   }
 
   void finish() override {
+    awaitQueuedWork();
     pending = 0;
     check(api().clFinish(queue.get()), "finish its work");
   }
@@ -334,13 +339,30 @@ private:
   /// A driver's queue grows without bound if the host is the faster.
   static constexpr unsigned kMaxPending = 2048;
 
+  /// OpenCL's own waits cannot be interrupted, so this goes before them. They report failures.
+  void awaitQueuedWork() {
+    if (pending == 0 || !thisThread().canBeInterrupted)
+      return;
+    cl::Event event = nullptr;
+    check(api().clEnqueueMarkerWithWaitList(queue.get(), 0, nullptr, &event), "finish its work");
+    OwnedEvent marker(event);
+    check(api().clFlush(queue.get()), "finish its work");
+    pollUntil([&] {
+      // It counts down to 0 when the command is complete, and is negative for a failure.
+      cl::Status progress = 0;
+      api().clGetEventInfo(event, cl::kExecutionStatus, sizeof progress, &progress, nullptr);
+      return progress <= 0;
+    });
+    pending = 0;
+  }
+
   template <class Function, class... Arguments>
   void enqueue(std::string_view action, Function function, Arguments... arguments) {
     cl::Event event = nullptr;
     check(function(queue.get(), arguments..., 0, nullptr, isTiming ? &event : nullptr), action);
     if (event)
       (firstTimed ? lastTimed : firstTimed).reset(event);
-    if (++pending == kMaxPending)
+    if (++pending >= kMaxPending)
       finish();
     else
       check(api().clFlush(queue.get()), action);
