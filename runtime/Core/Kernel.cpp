@@ -119,6 +119,7 @@ kc_kernel::~kc_kernel() {
 }
 
 kc_kernel &kc_kernel::part(const std::string &partName) const {
+  ForkBarrier compiling;
   std::scoped_lock lock(mutex);
   for (const std::unique_ptr<Part> &known : parts)
     if (known->kernel->name() == partName)
@@ -135,6 +136,7 @@ kc_kernel &kc_kernel::part(const std::string &partName) const {
 kc_kernel &kc_kernel::candidate(const Definitions &constants) const {
   if (!module.source->tunings())
     fail(KC_ERROR_USAGE, "'{}' is not source, so its constants are fixed", {module.name});
+  ForkBarrier compiling;
   std::scoped_lock lock(mutex);
   if (auto known = candidates.find(constants); known != candidates.end())
     return *known->second;
@@ -211,6 +213,7 @@ kc_kernel &kc_kernel::specializeFor(std::span<const kc_argument> arguments) {
 }
 
 kc_kernel &kc_kernel::deduce(std::span<const kc_argument> arguments) {
+  ForkBarrier compiling;
   std::scoped_lock lock(mutex);
   std::vector<Hint> hints;
   std::vector<const kc_type *> types;
@@ -248,6 +251,7 @@ kc_kernel &kc_kernel::deduce(std::span<const kc_argument> arguments) {
 kc_module::kc_module(std::string_view contents, std::string moduleName, Options moduleOptions)
     : name(std::move(moduleName)), options(std::move(moduleOptions)),
       isBundle(Bundle::isBundle(contents) || name.ends_with(".kcb")) {
+  ForkBarrier compiling;
   if (isBundle)
     source = makeBundleModule(Bundle::read(contents, name), name);
   else if (const Compiler *compiler = linkedCompiler())
@@ -296,6 +300,7 @@ kc_kernel &kc_module::findKernel(std::string_view spelling, Options base,
     if (arguments[i] != "_")
       merged.definitions[info.generics[i].name] = arguments[i];
 
+  ForkBarrier compiling;
   std::scoped_lock lock(mutex);
   for (auto [known, end] = kernels.equal_range(&info); known != end; ++known)
     if (isSameForKernels(known->second.options, merged))
@@ -327,6 +332,7 @@ std::string kernelc::buildBundle(std::span<const Kernel *const> kernels, std::st
   if (names.empty())
     fail(KC_ERROR_USAGE, "a bundle needs at least one target");
 
+  ForkBarrier compiling;
   Bundle bundle;
   std::vector<const KernelInfo *> origins;
   for (const Kernel *kernel : kernels) {
