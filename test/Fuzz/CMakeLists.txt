@@ -29,7 +29,7 @@ if(KERNELC_FUZZ_DATA)
 endif()
 
 if(KERNELC_BUILD_COMPILER)
-  set(readers Gguf.cpp Model.cpp Tokenizer.cpp)
+  set(readers Gguf.cpp Keys.cpp Model.cpp Tokenizer.cpp)
   list(TRANSFORM readers PREPEND ${PROJECT_SOURCE_DIR}/tools/kernelc-llm/)
   set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
   add_executable(kernelc-fuzz-gguf EXCLUDE_FROM_ALL GgufFuzzer.cpp ${readers})
