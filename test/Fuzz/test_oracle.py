@@ -85,7 +85,7 @@ def in_place(body):
         ("y[i] = x[i] + 1;", True),
         ("y[i] = x[i + 1];", False),
         ("y[i] = x[i - 1];", False),
-        ("y[i] = 0; y[i] += x[i];", False),
+        ("y[i] = x[1 - i];", False),
     ],
 )
 def test_the_oracle_tries_both_orders_in_place(body, is_safe):

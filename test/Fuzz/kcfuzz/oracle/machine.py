@@ -57,7 +57,7 @@ class FileScope(Scope):
         kind, name, parts = declaration
         if kind == "struct":
             return Struct(name, {field.text: type_named(field.parts[0], self) for field in parts})
-        if name in self.machine.definitions:
+        if name in self.machine.replaced and self.machine.main.owner(name) is self:
             return declared(self.machine.definition(name), parts[0], self)
         return initial_value(declaration, self)
 
@@ -70,11 +70,17 @@ class Machine:
         definitions: Mapping[str, str],
         *,
         is_reversed: bool = False,
-        allows_races: bool = False,
+        in_place: tuple[Memory, Memory] | None = None,
     ) -> None:
-        """`definitions` are those of -D. `is_reversed` runs the last work-item first."""
+        """`definitions` are those of -D. `is_reversed` runs the last work-item first.
+
+        `in_place` is an input and an output that stand for one array. A work-item then reads what
+        earlier ones wrote, but not its own writes: a compiler may move its loads before those.
+        """
         self.definitions, self.is_reversed = definitions, is_reversed
-        self.allows_races = allows_races
+        self.in_place = in_place
+        # The definitions that are not for the generic parameters of what is launched.
+        self.replaced: set[str] = set()
         self.ids: dict[str, Sequence[int]] = {}
         ids = {name: self.id_builtin(name) for name in ("global_id", "local_id", "group_id")}
         self.builtins = Scope(None, BUILTINS | ids)
@@ -100,6 +106,7 @@ class Machine:
         path = Parser(instance).path()
         file = self.main.owner(path.text)
         routine = expect(file.file.declarations.get(path.text), Routine)
+        self.replaced = set(self.definitions) - {generic.text for generic in routine.generics}
         given = generic_arguments(path, self.main)
         given += [None] * (len(routine.generics) - len(given))
         for position, generic in enumerate(routine.generics):
@@ -133,12 +140,14 @@ class Machine:
         for item in reversed(items) if self.is_reversed else items:
             groups, locals_ = zip(*map(divmod, item, group), strict=True)
             self.ids = {"global_id": item, "local_id": locals_, "group_id": groups}
+            if self.in_place:
+                self.in_place[0].data[:] = self.in_place[1].data
             for memory in memories:
                 memory.read = memory.written = 0
             execute(kernel.body, scope)
             for memory in memories:
                 clash = (memory.read | memory.written) & written[memory]
-                if (clash or memory.written & read[memory]) and not self.allows_races:
+                if clash or memory.written & read[memory]:
                     raise UnspecifiedError("two work-items race")
                 read[memory] |= memory.read
                 written[memory] |= memory.written

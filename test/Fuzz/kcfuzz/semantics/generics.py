@@ -238,16 +238,17 @@ class Generator:
         file.declarations.append(text(f"{head} $", Block(steps)))
         return entity
 
-    def choose_arguments(
-        self, program: Program, entry: Entity, main: File, files: list[File]
-    ) -> None:
+    def choose_arguments(self, program: Program, entry: Entity, main: File) -> None:
         """From the instance name, from -D, from the buffer's type or from the default."""
         random, names, positional = self.random, main.names(self.random), []
-        declared = {name for file in files for name in file.entities}
         for generic in entry.generics:
-            ways = ["name", "name", *["none"] * (generic.has_default or generic.is_deduced)]
-            # -D would also replace a top-level declaration of that name.
-            way = random.choice(ways + ["define"] * (generic.name not in declared))
+            ways = [
+                "name",
+                "name",
+                "define",
+                *["none"] * (generic.has_default or generic.is_deduced),
+            ]
+            way = random.choice(ways)
             value = self.argument(names, generic.kind)
             if generic.is_deduced:
                 value = random.choice(
@@ -263,9 +264,13 @@ class Generator:
         program.instance += bracketed(positional)
 
         generics = {generic.name for generic in entry.generics}
-        for name, entity in main.entities.items():
-            is_alone = name not in generics and sum(name in file.entities for file in files) == 1
-            if is_alone and entity.kind in (Kind.INTEGER, Kind.CONSTANT) and random.random() < 0.2:
+        for name, entity in names.visible.items():
+            is_top_level = name not in generics and entity is not BUILTINS.get(name)
+            if (
+                is_top_level
+                and entity.kind in (Kind.INTEGER, Kind.CONSTANT)
+                and random.random() < 0.2
+            ):
                 is_type = entity.kind == Kind.INTEGER
                 program.definitions[name] = "u32" if is_type else str(random.randint(1, 9))
 
@@ -299,5 +304,5 @@ def generate_generics(name: str, random: Random) -> Program:
     # The order of declarations does not matter.
     blocks = {f.name: Block(random.sample(f.declarations, len(f.declarations))) for f in files}
     program = Program(name, blocks, buffers)
-    generator.choose_arguments(program, entry, main, files + standard)
+    generator.choose_arguments(program, entry, main)
     return program

@@ -100,12 +100,11 @@ class Program:
         source = imports.pop(next(iter(imports)))
 
         def results(*, in_place: bool = False, is_reversed: bool = False) -> dict[str, str]:
-            machine = Machine(
-                source, imports, self.definitions, is_reversed=is_reversed, allows_races=in_place
-            )
             memories = [Memory(bytearray(buffer.data)) for buffer in self.buffers]
-            if in_place:
-                memories[0] = memories[1]
+            same = (memories[0], memories[1]) if in_place else None
+            machine = Machine(
+                source, imports, self.definitions, is_reversed=is_reversed, in_place=same
+            )
             pairs = [*zip(self.buffers, memories, strict=True)]
             # A struct is known by its declaration, so the oracle must find it in the source.
             views = [
