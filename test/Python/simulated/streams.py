@@ -7,6 +7,7 @@ import threading
 import pytest
 
 import kernelc
+from harness.tuning import digest, store
 from Python.simulated.libraries import (
     CuPyArray,
     ExternalStream,
@@ -236,3 +237,26 @@ def test_writes_bump_a_tensors_version():
     graph.launch()
     device.borrow(y)[:1].fill(0)
     assert (x.version, y.version) == (0, 3)
+
+
+def test_a_capture_runs_no_trial_of_a_tuned_kernel(tmp_path, monkeypatch):
+    monkeypatch.delenv("KERNELC_CACHE", raising=False)
+    monkeypatch.setenv("KERNELC_CACHE_DIR", str(tmp_path))
+    # The two differ only for a 0, which neither the made-up data nor the first launch has.
+    source = """kernel k<N: u32 = 1>(x: []u32, y: []mut u32) {
+      y[global_id(0)] = select(x[global_id(0)] == 0, N, 9);
+    }"""
+    info = kernelc.Device("cuda").info
+    device = {key: getattr(info, key) for key in ("target", "description", "arch")}
+    result = {"kernel": "k", "arguments": {}, "constants": {"N": "4"}}
+    store(tmp_path / "tuned", source=digest([source]), **result, **device)
+    kernel, stream, graph = kernelc.compile(source).k, torch_streams[0], Graph()
+    with on_torch(stream):
+        ones, zero, zeros, checked, new = map(Tensor, ([1], [0], [0, 0], [0], [0, 0]))
+        kernel(ones, checked)
+        with graph.capture(stream):
+            kernel(zero, checked)
+            kernel(zeros, new)
+        graph.replay(stream)
+        assert (checked.tolist(), new.tolist()) == ([4], [1, 1])
+    graph.destroy()
