@@ -70,8 +70,10 @@ void pollUntil(const std::function<bool()> &isDone) {
   using Clock = std::chrono::steady_clock;
   for (Clock::time_point start = Clock::now(); !isDone();) {
     current.throwIfInterrupted();
-    // Sleeping makes the wait longer, by no more than about a hundredth.
+    // Yielding can lose a whole time slice, and sleeping about a hundredth of the wait.
     Clock::duration waited = Clock::now() - start;
+    if (waited < 50us)
+      continue;
     if (waited < 10ms)
       std::this_thread::yield();
     else

@@ -240,6 +240,15 @@ public:
   }
 
   void read(Memory &memory, std::uint64_t offset, void *data, std::uint64_t bytes) override {
+    // Waiting first would double the time of a short read. It cannot be queued straight into
+    // `data`, which an interrupted caller frees.
+    if (bytes <= readBack.size()) {
+      enqueue("read a buffer", api().clEnqueueReadBuffer, bufferOf(memory), false, offset, bytes,
+              readBack.data());
+      finish();
+      std::copy_n(readBack.data(), bytes, static_cast<std::byte *>(data));
+      return;
+    }
     awaitQueuedWork();
     enqueue("read a buffer", api().clEnqueueReadBuffer, bufferOf(memory), true, offset, bytes,
             data);
@@ -371,6 +380,7 @@ private:
   cl::Device device;
   Owned<cl::Context, &cl::Api::clReleaseContext> context;
   Owned<cl::Queue, &cl::Api::clReleaseCommandQueue> queue;
+  std::vector<std::byte> readBack = std::vector<std::byte>(1 << 16);
   unsigned pending = 0;
   bool isTiming = false;
   OwnedEvent firstTimed;
