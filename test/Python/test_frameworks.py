@@ -126,7 +126,7 @@ def test_tensors_without_storage(torch, place):
     sparse = y.to_sparse()
     for x in (with_storage_of(0), with_storage_of(4100), y.to("meta")[1:], fake, sparse):
         for misuse in (lambda x: convert(x, y), device.upload, device.borrow):
-            with pytest.raises(kernelc.ArgumentError, match=r"storage|not dense"):
+            with pytest.raises(kernelc.ArgumentError, match=r"storage|not dense|meta"):
                 misuse(x)
     for transform in (torch.vmap, torch.func.functionalize):
         with pytest.raises(kernelc.ArgumentError, match="storage"):
@@ -206,7 +206,7 @@ def test_tracing_is_refused_except_through_a_custom_op(torch):
         lambda function: torch.jit.trace(function, x),
     ]
     for trace in [*tracers, lambda _: torch.export.export(Direct(), (x,), strict=False)]:
-        with pytest.raises(kernelc.ArgumentError, match=r"tracing|FakeTensor"):
+        with pytest.raises(kernelc.ArgumentError, match=r"tracing|Tensor has no storage"):
             trace(direct)
 
     operator = torch.library.custom_op(

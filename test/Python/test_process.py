@@ -215,3 +215,21 @@ for is_last in (False, True):
             raise
 """
     assert run(script, status=-signal.SIGINT) == ["interrupted"] * 2
+
+
+@pytest.mark.plain
+def test_a_device_works_after_an_interrupted_wait(runner):
+    lines = run(f"""
+device = kernelc.Device({runner.name!r})
+y = device.allocate("u32", 1 << 10)
+module.churn(y[:1])
+first = y[:1].download()
+try:
+    threading.Timer(0.005, os.kill, [os.getpid(), signal.SIGINT]).start()
+    while True:
+        module.churn(y)
+        device.allocate("u8", 1).download()
+except KeyboardInterrupt:
+    print(counts(device), y[:1].download() == first)
+""")
+    assert lines == ["True [ True]"]
