@@ -126,7 +126,7 @@ def test_tensors_without_storage(torch, place):
     sparse = y.to_sparse()
     for x in (with_storage_of(0), with_storage_of(4100), y.to("meta")[1:], fake, sparse):
         for misuse in (lambda x: convert(x, y), device.upload, device.borrow):
-            with pytest.raises(kernelc.ArgumentError, match=r"storage|not (dense|contiguous)|meta"):
+            with pytest.raises(kernelc.ArgumentError, match=r"storage|not (dense|contiguous)"):
                 misuse(x)
     for transform in (torch.vmap, torch.func.functionalize):
         with pytest.raises(kernelc.ArgumentError, match="storage"):

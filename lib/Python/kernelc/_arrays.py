@@ -79,7 +79,15 @@ def library_of(kind: type) -> int:
 
 
 def ordinal_of(array: Any) -> int:
-    kind, ordinal = array.__dlpack_device__()
+    try:
+        kind, ordinal = array.__dlpack_device__()
+    except (RuntimeError, ValueError):
+        # PyTorch's own message seldom names the cause.
+        if "torch" in _types.packages_of(type(array)):
+            from kernelc import _torch
+
+            _torch.require_memory(array)
+        raise
     if kind not in _DLPACK_HOST + _DLPACK_CUDA:
         raise ArgumentError(f"the array is neither on the host nor on CUDA, but on {kind!r}")
     return int(ordinal) if kind in _DLPACK_CUDA else _HOST
