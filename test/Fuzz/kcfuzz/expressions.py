@@ -144,7 +144,10 @@ class Expressions:
         shallow = replace(self, depth=min(self.depth, 1))
         if choice < 0.85:
             return node(U32, f"($ % {length + 1})", shallow.make(U32))
-        return shallow.make(random.choice([I32, U32, *self._where(lambda t: t.is_integer)]))
+        type_ = random.choice([I32, U32, *self._where(lambda t: t.is_integer)])
+        index = shallow.make(type_)
+        # A negative constant is an error, and naming a `let` keeps the index from being one.
+        return node(None, f"($ + {type_}(zero))", index) if type_.is_signed else index
 
     def element(self, array: Array) -> Node:
         """A place within the array. It has a type, but the caller must not expose it as a node."""

@@ -26,6 +26,9 @@ GROUPS = [
     (5, 3),
 ]
 
+# Every kernel and function starts with these.
+LOCALS = ["var digest: u32 = 0;", "let zero: u32 = 0;"]
+
 # WebGPU can do no more than this on 64 bits.
 WIDE_FAMILIES = [["add", "sub"], ["and"], ["or"], ["xor"]]
 ATOMIC_FAMILIES = {
@@ -81,7 +84,7 @@ class Generator:
         scope = Scope([*variables], [], [*self.scope.functions])
         kernel = Kernel(random, self.palette, self.kernel.names)
         statements = Statements(kernel, scope, 2, Level.ITEM, Level.ITEM, result=result)
-        body = [node(None, "var digest: u32 = 0;"), *statements.sequence(random.randint(1, 3))]
+        body = [*(node(None, line) for line in LOCALS), *statements.sequence(random.randint(1, 3))]
         head = f"fn {name}({', '.join(f'{v.name}: {v.type}' for v in variables)}) -> {result}"
         attribute = random.choice(["", "", "@noinline "])
         self.declarations[name] = node(
@@ -171,7 +174,7 @@ class Generator:
         self.add_inputs(items)
         self.add_outputs(items)
 
-        body = [node(None, line) for line in [*self.preamble, "var digest: u32 = 0;"]]
+        body = [node(None, line) for line in [*self.preamble, *LOCALS]]
         depth = random.choice([0, 1, 2, 2, 3])
         for level in phases:
             length = random.randint(3, 10) // len(phases) + 1

@@ -258,7 +258,8 @@ class Statements:
             return [node(None, f"{unroll}for {name} in 0..{random.randint(1, 4)} $", body)]
         if choice < 0.65:
             bounds = [expressions.make(counter) for _ in range(3)]
-            step = random.choice(["($ & 0) + 1", "$ % 3"])
+            # Only a step that is no constant may be below 1.
+            step = random.choice(["($ & 0) + 1", f"$ % 3 + {counter}(zero)"])
             return [node(None, f"for {name} in $ % 3..$ % 6 step {step} $", *bounds, body)]
         if choice < 0.72:
             template = f"for {name} in 0xfffffffa + $ % 6..0xffffffff step 2 $"
