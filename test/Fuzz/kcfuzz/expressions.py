@@ -147,7 +147,7 @@ class Expressions:
         type_ = random.choice([I32, U32, *self._where(lambda t: t.is_integer)])
         index = shallow.make(type_)
         # A negative constant is an error, and naming a `let` keeps the index from being one.
-        return node(None, f"($ + {type_}(zero))", index) if type_.is_signed else index
+        return node(type_.compute, f"($ + {type_}(zero))", index) if type_.is_signed else index
 
     def element(self, array: Array) -> Node:
         """A place within the array. It has a type, but the caller must not expose it as a node."""

@@ -259,7 +259,8 @@ class Statements:
         if choice < 0.65:
             bounds = [expressions.make(counter) for _ in range(3)]
             # Only a step that is no constant may be below 1.
-            step = random.choice(["($ & 0) + 1", f"$ % 3 + {counter}(zero)"])
+            bounds[2] = node(counter, f"($ + {counter}(zero))", bounds[2])
+            step = random.choice(["($ & 0) + 1", "$ % 3"])
             return [node(None, f"for {name} in $ % 3..$ % 6 step {step} $", *bounds, body)]
         if choice < 0.72:
             template = f"for {name} in 0xfffffffa + $ % 6..0xffffffff step 2 $"
