@@ -13,6 +13,8 @@ pytestmark = pytest.mark.compiler
 
 PRELUDE = '''
 import os, signal, sys, threading, time, kernelc, numpy as np
+# A shell has its background jobs ignore Ctrl-C.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 module = kernelc.compile("""
 kernel count(y: []mut u32) { y[global_id(0)] += 1; }
 
@@ -59,8 +61,6 @@ def run(script, status=0):
     result = subprocess.run(
         [sys.executable, "-Wignore", "-c", PRELUDE + script],
         env=os.environ | {"PYTHONPATH": str(BUILD / "lib")},
-        # A shell has its background jobs ignore Ctrl-C.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         capture_output=True,
         text=True,
         timeout=100,
