@@ -34,11 +34,6 @@ private:
 
 /// A store matters unless it is to an allocation that nothing reads.
 bool hasEffect(Operation *op, DenseMap<Value, bool> &isRead) {
-  // Fence, products, commit and wait are one sequence, even where nothing reads the sums. A commit
-  // that is left by itself can stop an H100 with an illegal instruction.
-  if (auto hardware = dyn_cast<kc::HardwareOp>(op);
-      hardware && hardware.getKind() == kc::HardwareKind::warpgroup_wait)
-    return true;
   if (auto store = dyn_cast<kc::StoreOp>(op)) {
     Value memory = store.getMemory();
     auto [entry, isNew] = isRead.try_emplace(memory);

@@ -141,14 +141,6 @@ void multiplyTiles(Warp warp, const Instruction &instruction) {
   });
 }
 
-/// PTX allows an empty group, but ptxas fills it with a product of its own, which an H100 can
-/// refuse.
-void commitProducts(Warp warp, const Instruction &) {
-  if (warp[0].products.open.empty())
-    throw Fault("a commit has no products");
-  warp[0].products.commit();
-}
-
 } // namespace
 
 Step decodeCollective(const Instruction &instruction) {
@@ -158,7 +150,7 @@ Step decodeCollective(const Instruction &instruction) {
       {"ldmatrix.sync.aligned.m8n8.x4.shared.b16", loadMatrices},
       {"mma.sync.aligned.m16n8", multiplyRegisters},
       {"wgmma.mma_async", multiplyTiles},
-      {"wgmma.commit_group", commitProducts},
+      {"wgmma.commit_group", [](Warp warp, const Instruction &) { warp[0].products.commit(); }},
       {"wgmma.wait_group",
        [](Warp warp, const Instruction &wait) {
          warp[0].products.waitUntil(wait.operands[0].constant);

@@ -37,9 +37,12 @@ struct Batches {
 };
 
 struct Barrier {
-  unsigned arrived = 0, phase = 0;
+  unsigned arrived = 0, phase = 0, count = 0;
 
   void arrive(unsigned expected) {
+    // The hardware reports an illegal instruction.
+    if (std::exchange(count, expected) != expected && arrived != 0)
+      throw Fault("threads that meet at one barrier disagree on how many they are");
     arrived = (arrived + 1) % expected;
     phase += arrived == 0;
   }

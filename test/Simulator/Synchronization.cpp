@@ -10,7 +10,7 @@ using Operands = std::vector<Operand>;
 /// Operands: the barrier's number, and perhaps a count of threads. Threads that have exited are
 /// missed, which the hardware would forgive.
 bool passBarrier(Thread &thread, const Operands &operands) {
-  Barrier &barrier = thread.block->barriers.at(thread.get(operands[0]));
+  Barrier &barrier = thread.block->barriers.at(operands.empty() ? 0 : thread.get(operands[0]));
   if (!thread.awaited) {
     thread.awaited = barrier.phase;
     barrier.arrive(operands.size() > 1 ? thread.get(operands[1]) : thread.block->threads.size());
@@ -62,6 +62,9 @@ Step decodeSynchronization(const Instruction &instruction) {
     return [&](Thread &thread) { return awaitParity(thread, instruction.operands); };
   if (opcode == "barrier.cluster.wait")
     return [](Thread &thread) {
+      // In a launch without clusters, ptxas has the block meet at barrier 0 instead.
+      if (thread.block->cluster->blocks.size() == 1)
+        return passBarrier(thread, {});
       return thread.awaitedInCluster != thread.block->cluster->barrier.phase;
     };
   static const Rules rules = {{"barrier.cluster.arrive", arriveInCluster},

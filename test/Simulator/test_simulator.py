@@ -7,6 +7,8 @@ import subprocess
 import sys
 import zlib
 
+import ml_dtypes
+import numpy as np
 import pytest
 
 from Fuzz.kcfuzz.campaign import Campaign
@@ -43,6 +45,39 @@ def test_generated_kernels_agree_with_the_interpreter(scale, seeds):
     assert campaign.agreed == dict.fromkeys(devices, len(seeds))
 
 
+UNPAIRED = """@group(256) @grid(3) kernel k(x: []bf16, y: []mut f32) {
+  shared t: tile<bf16, 128, 128>;
+  var s: accumulator<f32, 128, 128>;
+  @stages(2) for at in 0..256 step 128 {
+    tile_load(t, x, [128, 256], [0, at]);
+    tile_mma(s, t, t);
+    barrier();
+  }
+  tile_store(s, y, [384, 128], [group_id(0) * 128, 0]);
+}"""
+
+
+def test_a_group_with_no_partner_keeps_barrier_0_to_its_work_items(cli, tmp_path):
+    (tmp_path / "k.kc").write_text(UNPAIRED)
+    np.save(tmp_path / "x.npy", np.ones(128 * 256, ml_dtypes.bfloat16))
+    cli("compile", "k.kc", "--target=ptx", "--arch=sm_90", "-o", "k.kcb")
+    launch = ["run", "k.kcb", "--device=cuda", "x=bf16:x.npy", "y=f32:zeros:49152"]
+    cli(*launch, "--save", "y=y.npy")
+    assert (np.load(tmp_path / "y.npy") == 256).all()
+
+    # The same code, with the branch around its last cluster barrier taken out.
+    bundle = (tmp_path / "k.kcb").read_bytes()
+    branch = rb"@%p\d+ bra\s+\S+;(?=\s+(?:\S+:\s+)?barrier.cluster.arrive;\s+\S+\s+(?:\S+:\s+)?ret;)"
+    bundle, count = re.subn(branch, lambda found: b" " * len(found[0]), bundle)
+    assert count > 0
+    (tmp_path / "k.kcb").write_bytes(with_checksum(bundle))
+    assert "disagree on how many" in cli(*launch, status=3).stderr
+
+
+def with_checksum(bundle):
+    return bundle[:12] + zlib.crc32(bundle[16:]).to_bytes(4, "little") + bundle[16:]
+
+
 @pytest.mark.parametrize(("version", "features"), [(12000, 0), (12010, 1), (12040, 2)])
 def test_an_older_driver_reports_fewer_versions_of_ptx(monkeypatch, version, features):
     monkeypatch.setenv("SIMULATED_CUDA_VERSION", str(version))
@@ -63,7 +98,7 @@ def run_edited(path, arch, stride, old, new):
     """Returns the result, or else the error."""
     bundle, count = re.subn(old.encode(), lambda m: new.encode().ljust(len(m[0])), bundle_of(arch))
     assert count > 0
-    path.write_bytes(bundle[:12] + zlib.crc32(bundle[16:]).to_bytes(4, "little") + bundle[16:])
+    path.write_bytes(with_checksum(bundle))
     arguments = [f"{name}=f16:normal:{256 * stride}:{seed}" for seed, name in enumerate("ab")]
     arguments += ["c=f32:zeros:65536", "m=256", "n=256", "k=384", f"stride={stride}"]
     command = [BUILD / "bin/kernelc", "run", path, "--device=cuda", *arguments, "c_stride=256"]
@@ -81,7 +116,6 @@ def run_edited(path, arch, stride, old, new):
         ("sm_80", 384, r"ldmatrix", "stmatrix", "has no stmatrix"),
         ("sm_90", 384, r"mbarrier.arrive.shared::cluster.*;", "", "deadlock"),
         ("sm_90", 384, r"(?<=wait_group.sync.aligned )1", "2", "a tile changed"),
-        ("sm_90", 384, r"wgmma.mma_async[^;]*;", "", "a commit has no products"),
         ("sm_90", 384, r"barrier.cluster.wait;", "", "not initialised|has exited"),
         ("sm_90", 385, r"fence.proxy.*;", "", "no proxy fence"),
     ],

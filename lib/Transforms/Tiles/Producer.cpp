@@ -187,10 +187,12 @@ void feedFromProducer(Group &group, ArrayRef<Pipeline> pipelines) {
   IRMapping mapping;
   Value subgroup = provenUniform(b, b.div(b.id(kc::IdKind::hw_thread), kSubgroupSize));
   splitRoles(group, work.op, subgroup, mapping);
-  // A group's signals must outlive its partner's arrivals.
+  // A group's signals must outlive its partner's arrivals. With no partner, ptxas makes this
+  // barrier number 0 for all threads, and the producer would reach it while the work-items still
+  // use that.
   b.setInsertionPointToEnd(kernel.getBody());
   if (canPair)
-    hardware(b, Kind::cluster_barrier);
+    b.ifThen(b.ne(work.clusterSize, b.i32(1)), [&] { hardware(b, Kind::cluster_barrier); });
 
   SmallVector<Pipeline> copies(pipelines);
   DenseSet<Operation *> loads;

@@ -81,7 +81,6 @@ class Server:
             is_by_design = request.device.startswith("webgl") and "; use cuda" in str(error)
             return Failure("skipped" if is_by_design else "refused", request.device, str(error))
         except kernelc.Error as error:
-            self.open_device.cache_clear()
             return Failure("error", request.device, str(error))
 
     def compare(self, kernel: kernelc.Kernel, launch: Launch, description: str) -> Failure | None:
@@ -150,6 +149,9 @@ class Worker:
             connection.send(request)
             if connection.poll(self.timeout):
                 answer: Failure | None = connection.recv()
+                # After a fault on the device, CUDA refuses everything else in that process.
+                if answer and answer.kind == "error":
+                    self.stop(grace=5)
                 return answer
         except (EOFError, ConnectionError):
             status = self.stop(grace=5)
