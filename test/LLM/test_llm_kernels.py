@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from harness import Out, kernelc
+from harness import Out, Runner, kernelc
 from harness import models as reference
 from harness.models import BLOCKS, gguf, random_tensor
+from precompiled import Kernels
 
 pytestmark = pytest.mark.plain
 
@@ -144,6 +145,64 @@ def test_rope(runner, rng, neox):
     turns = np.stack([np.cos(angles), np.sin(angles)], -1).astype(np.float32)
     actual = runner.run(NN, "rope", x, runner.buffer(turns).view("f32x2"), 2, 12, NEOX=neox)
     assert_close(actual, reference.rope(x, angles, neox), 1e-6)
+
+
+def test_f64_is_never_narrowed(runner, rng, is_thorough):
+    if not is_thorough and runner.name not in ("ref", "cpu"):
+        pytest.skip("software drivers compile f64 slowly; --matrix full runs it everywhere")
+
+    def check(expected, source, name, *arguments, **options):
+        assert_close(runner.run(source, name, *arguments, **options), expected, 1e-13, name)
+
+    w, x, gain = rng.standard_normal((3, 5, 45))
+    out, rows = Out("f64", x.size), {"COLUMNS": 45, "GROUP": 32}
+    check(reference.silu(x), NN, "silu", x, out)
+    check(reference.silu(x) * w, NN, "gated_silu", x, w, out)
+    check(reference.softmax(x), NN, "softmax", x, out, **rows)
+    check(
+        reference.rms_norm(x, gain[0]), NN, "rms_norm", x, gain[0], out, reference.EPSILON, **rows
+    )
+    check(x[::-1], QUANTS, "embed", x, np.arange(5, dtype=np.uint32)[::-1].copy(), out, 45)
+    check(x.ravel()[:64], QUANTS, "dequantize", x.ravel()[:64], Out("f64", 64))
+    check(w @ x[0], MATVEC, "matvec", w, x[0], Out("f64", 5), 45)
+    check(x @ w.T, 'import "std/matmul.kc";', "matmul", x, w, Out("f64", 25), 5, 5, 45)
+    blocks, values = matrix(runner, rng, "Q4_0", 3, 64)
+    x = rng.standard_normal((2, 64))
+    check(x @ values.T, MATVEC, "matmul", blocks, x, Out("f64", 6), 64, 2, TOKENS=2)
+
+    q, k, v = rng.standard_normal((3, 20, 1, 16))
+    angles = rng.uniform(0, 7, (20, 8))
+    turns = runner.buffer(np.stack([np.cos(angles), np.sin(angles)], -1)).view("f64x2")
+    check(reference.rope(q, angles, False), NN, "rope", q, turns, 1, 16)
+    arguments = (q[18:], k, v, Out("f64", 32), 1, 1, 18)
+    check(reference.attention(q[18:], k, v), ATTENTION, "attention", *arguments, SIZE=16, LANES=2)
+    for close in (1 + np.arange(3) * 1e-12, -(2**40) + np.arange(3)):
+        assert runner.run(NN, "argmax", close, Out("u32", 1), GROUP=32)[0] == 2
+
+
+@pytest.mark.compiler
+@pytest.mark.parametrize(
+    ("source", "name", "generics"),
+    [
+        (MATVEC, "quantize_activations", {"T": "f64"}),
+        (NN, "rms_norm", {"T": "f32", "G": "f64"}),
+        (ATTENTION, "attention", {"T": "f32", "C": "f64"}),
+    ],
+    ids=["activations", "gain", "caches"],
+)
+def test_f64_that_would_be_narrowed_is_refused(source, name, generics):
+    with pytest.raises(kernelc.Error, match=r"static assertion failed: .*f64"):
+        kernelc.bundle([kernelc.compile(source)[name].specialize(**generics)], "cpu")
+
+
+@pytest.mark.compiler
+def test_attention_with_large_heads_in_16_kib(runner, rng, is_thorough):
+    if not is_thorough and runner.name not in ("ref", "cpu", "vulkan"):
+        pytest.skip("software drivers compile slowly; --matrix full runs this everywhere")
+    small = Runner(kernelc.Device(runner.device.info.name, without="shared-32k"), (), Kernels())
+    q, k, v = rng.standard_normal((3, 20, 1, 256), np.float32)
+    actual = small.run(ATTENTION, "attention", q[19:], k, v, Out("f32", 256), 1, 1, 19, SIZE=256)
+    assert_close(actual, reference.attention(q[19:], k, v), 1e-5)
 
 
 def test_attention(runner, rng):

@@ -1,5 +1,9 @@
 """The standard reductions, scans, histograms and sorts, against NumPy."""
 
+import json
+import math
+from fractions import Fraction
+
 import numpy as np
 import pytest
 
@@ -142,16 +146,23 @@ def check_extremes(runner, rng, type, sizes, **constants):
         assert runner.run(STD, "reduce_argmax", x, Out("u32", 1), **constants)[0] == down[0]
 
 
+def even_bins(x, count, low, high):
+    """The bins of the elements that have one, in exact arithmetic."""
+    with np.errstate(invalid="ignore"):
+        wide = x if x.dtype.kind in "iu" else x.astype(np.float64)
+    values, places = np.unique(wide[(wide >= low) & (wide < high)], return_inverse=True)
+    step = (Fraction(high) - Fraction(low)) / count
+    bins = [(Fraction(value) - Fraction(low)) // step for value in values.tolist()]
+    return np.array(bins, np.int64)[places]
+
+
 def check_histogram(runner, rng, type, length, **constants):
     for count in (5, 3000):
         if type in FLOATS:
             x = random_keys(rng, type, length)
             x[::2] = (rng.integers(-40, 80, len(x[::2])) / 8).astype(x.dtype)
             got = runner.run(STD, "histogram_even", x, Out("u32", count), -2.0, 6.0, **constants)
-            with np.errstate(invalid="ignore"):
-                wide = x.astype(kernelc.dtype(compute_type(type)))
-            inside = wide[(wide >= -2) & (wide < 6)]
-            bins = np.minimum(((inside + 2) / 8 * count).astype(np.int64), count - 1)
+            bins = even_bins(x, count, -2.0, 6.0)
         else:
             x = random_keys(rng, type, length)
             got = runner.run(STD, "histogram", x, Out("u32", count), **constants)
@@ -178,6 +189,165 @@ def test_reduce_scan_and_histogram_grid(runner, rng, type):
     check_sums(runner, rng, type, sizes)
     check_extremes(runner, rng, type, sizes)
     check_histogram(runner, rng, type, sizes[-1])
+
+
+def hard_ranges(rng, type):
+    """Ranges that are ordinary, lopsided, too wide or narrow to divide by, and random."""
+    dtype = kernelc.dtype(compute_type(type))
+    if type in INTEGERS:
+        limits = np.iinfo(dtype)
+        fixed = [(0, 100), (0, 7), (limits.min, limits.max), (limits.max - 1000, limits.max)]
+    else:
+        most, least = np.finfo(dtype).max, np.finfo(dtype).smallest_subnormal
+        fixed = [(0, 100), (-0.3, 0.7), (-most, most), (-9 * least, 50 * least), (least, 100)]
+        fixed += [(-least, 100), (-100, least), (-most, -least), (1, 1 + 2**-20)]
+    ends = rng.integers(0, 256, (6, 2 * dtype.itemsize), np.uint8).view(dtype)
+    random = np.sort(ends[np.isfinite(ends).all(1)])
+    return np.array(fixed, dtype).tolist() + random.tolist()
+
+
+def around_edges(type, count, low, high):
+    """The values of the type that are nearest to some edges, and their neighbours."""
+    dtype, step = kernelc.dtype(type), (Fraction(high) - Fraction(low)) / count
+    edges = [Fraction(low) + step * b for b in range(0, count + 1, count // 101 + 1)]
+    if width(type) <= 16:
+        return np.arange(1 << width(type)).astype(f"u{dtype.itemsize}").view(dtype)
+    nearest = np.array([int(edge) if type in INTEGERS else float(edge) for edge in edges], dtype)
+    return (bits_of(nearest)[:, None] + np.arange(-2, 3).astype(f"u{dtype.itemsize}")).view(dtype)
+
+
+def check_even_bins(runner, rng, type, counts):
+    for low, high in hard_ranges(rng, type):
+        for count in counts:
+            x = around_edges(type, count, low, high).ravel()
+            got = runner.run(STD, "histogram_even", x, Out("u32", count), low, high)
+            expected = np.bincount(even_bins(x, count, low, high), minlength=count)
+            assert_bits(got, expected.astype(np.uint32), what=f"{count} in [{low}, {high})")
+
+
+@pytest.mark.plain
+def test_each_whole_number_has_its_own_bin(runner):
+    x = np.arange(100, dtype=np.float32)
+    assert runner.run(STD, "histogram_even", x, Out("u32", 100), 0, 100).tolist() == [1] * 100
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize("type", ["f32", "f64", "f8e4m3", "i8", "i32", "u64"])
+def test_even_bins_are_exact(runner, rng, type):
+    if type != "f32" and runner.name != "cpu" and not runner.device.info.is_gpu:
+        pytest.skip("software drivers compile these slowly; the grid has them all")
+    check_even_bins(runner, rng, type, [100, 3001] if runner.name != "ref" else [7])
+
+
+@pytest.mark.full
+@pytest.mark.plain
+@pytest.mark.parametrize("type", [*INTEGERS, *FLOATS])
+def test_even_bins_grid(runner, rng, type):
+    is_quick = runner.name == "cpu" or runner.device.info.is_gpu
+    check_even_bins(runner, rng, type, [1, 100, 3001, 1_200_001] if is_quick else [7])
+
+
+def check_drift(runner, type, length, **options):
+    """Equal terms round the same way again and again, which is the worst case for a chain."""
+    x = np.full(length, 0.1, kernelc.dtype(type))
+    exact = np.arange(length + 1, dtype=np.longdouble) * x[0]
+    # This is the bound of pairwise summation. A chain of 2,048 is past it many times over.
+    bound = math.log2(length) * np.finfo(x.dtype).eps / 2
+    for name, expected in (
+        ("reduce_sum", exact[-1:]),
+        ("inclusive_scan", exact[1:]),
+        ("exclusive_scan", exact[:-1]),
+    ):
+        got = runner.run(STD, name, x, Out(type, len(expected)), **options)
+        assert (np.abs(got - expected) <= bound * expected).all(), f"{name} of {length}"
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize("type", ["f32", "f64"])
+def test_sums_do_not_drift(runner, type):
+    is_quick = runner.name == "cpu" or runner.device.info.is_gpu
+    if type == "f64" and not is_quick:
+        pytest.skip("software drivers compile these slowly")
+    longest = 20_000_003 if runner.device.info.is_gpu else 4_200_001
+    for length in [1001, 16_384, *([longest] if is_quick else [])]:
+        check_drift(runner, type, length)
+
+
+@pytest.mark.compiler
+def test_the_chain_of_tiles_in_one_pass_does_not_drift():
+    check_drift(runner_on("ref"), "f32", 30_000, SCAN_GROUP=32, SCAN_ROWS=1)
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize(
+    ("type", "wide", "value"),
+    [
+        ("u8", "u64", 255),
+        ("i32", "i64", -(2**31)),
+        ("u32", "i64", 2**32 - 1),
+        ("f32", "f64", 2**24 - 1),
+    ],
+)
+def test_sums_in_64_bits(runner, type, wide, value):
+    is_quick = runner.name == "cpu" or runner.device.info.is_gpu
+    if not is_quick and not (type == "i32" and runner.name in ("ref", "wasm", "webgpu")):
+        pytest.skip("software drivers compile these slowly")
+    x = np.full(20_000_000 if type == "u8" else 5001, value, kernelc.dtype(type))
+    assert runner.run(STD, "reduce_sum", x, Out(wide, 1)).tolist() == [len(x) * value]
+    x = x[:5001]
+    sums = (np.arange(len(x) + 1) * value).astype(kernelc.dtype(wide))
+    assert_bits(runner.run(STD, "inclusive_scan", x, Out(wide, len(x))), sums[1:])
+    assert_bits(runner.run(STD, "exclusive_scan", x, Out(wide, len(x))), sums[:-1])
+
+
+@pytest.mark.compiler
+@pytest.mark.parametrize("name", ["reduce_sum", "inclusive_scan"])
+@pytest.mark.parametrize(("type", "out"), [("f8", "f4"), ("i4", "u8"), ("f4", "i8"), ("u1", "u2")])
+def test_a_sum_refuses_a_type_that_loses_values(name, type, out):
+    with pytest.raises(kernelc.Error, match="holds every value"):
+        getattr(kernelc.std, name)(np.ones(1, type), np.ones(1, out), device=kernelc.Device("cpu"))
+
+
+@pytest.mark.plain
+@pytest.mark.compiler
+@pytest.mark.parametrize(("without", "kibibytes"), [("shared-48k", 32), ("shared-32k", 16)])
+def test_sort_with_little_shared_memory(runner, rng, without, kibibytes):
+    if not {"forward-progress", "subgroups"} <= set(runner.features):
+        pytest.skip("only the sort in sweeps takes all the shared memory that there is")
+    small = runner_on(runner.device.info.name, without=without)
+    assert small.device.info.max_shared_bytes == kibibytes * 1024
+    check_sort(small, rng, "u16", True, [""], lengths(runner, 3100, 70_001))
+    if runner.name != "ref":
+        check_sort(small, rng, "f64", False, [""], lengths(runner, 70_001))
+
+
+@pytest.mark.compiler
+@pytest.mark.parametrize(("without", "kibibytes"), [("shared-48k", 32), ("shared-32k", 16)])
+@pytest.mark.parametrize(
+    ("file", "instance", "feature"),
+    [
+        ("sort", "sort<u32>", "subgroups"),
+        ("sort", "sort_pairs<u16,f64>", "subgroups"),
+        ("matmul", "matmul<f16>", "matrix"),
+    ],
+)
+def test_vulkan_keeps_its_fast_path_in_little_shared_memory(
+    cli, tmp_path, without, kibibytes, file, instance, feature
+):
+    """No software driver has these features, so this reads what a bundle has for such a GPU."""
+    flags = ("--instance", instance, "--target", "spirv", "--without", without, "-o", "small.kcb")
+    cli("compile", f"std/{file}.kc", *flags)
+    data = (tmp_path / "small.kcb").read_bytes()
+    index = json.loads(data[32:][: int.from_bytes(data[24:32], "little")])
+
+    def code_of(program):
+        if "plan" not in program["variants"][0]:
+            return program["variants"]
+        return [variant for part in program["parts"] for variant in code_of(part)]
+
+    variants = code_of(index["kernels"][0]["instances"][0])
+    assert any(feature in "".join(variant.get("features", [])) for variant in variants)
+    assert 0 < max(variant["layout"]["sharedBytes"] for variant in variants) <= kibibytes * 1024
 
 
 @pytest.mark.plain

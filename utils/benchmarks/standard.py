@@ -155,7 +155,7 @@ def run(bench: Bench) -> None:
                     partial(stream, bench, "cpu", kernel),
                     partial(numpy_stream, bench, kernel),
                 )
-                bench.compare(f"{kernel} f32", "cpu", ours, "NumPy", theirs, 1)
+                bench.compare(f"{kernel} f32", "cpu", ours, "NumPy", theirs, None)
             program = Program(folder, "c++", "std_sort.cc", "-std=c++20")
             program.wait()
             theirs = partial(peer_sort, bench, program, CPU_KEYS, "u32")
