@@ -198,6 +198,9 @@ public:
 
   FailureOr<GeneratedCode> generate(ModuleOp module, const Capabilities &,
                                     OutputForm) const override {
+    // ANGLE's limit on a private variable.
+    if (failed(Resources(module).limitLocalArrays(16383, "WebGL")))
+      return failure();
     FailureOr<GeneratedCode> result = generateSource<WebGL>(module, dictionary());
     auto adds = [](kc::AtomicOp op) {
       return op.getKind() == kc::AtomicKind::add ? WalkResult::interrupt() : WalkResult::advance();

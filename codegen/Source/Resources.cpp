@@ -2,6 +2,7 @@
 
 #include "LaunchComment.h"
 #include "kernelc/IR/Builder.h"
+#include "kernelc/IR/Refusal.h"
 
 using namespace mlir;
 
@@ -148,6 +149,14 @@ Resources::Resources(ModuleOp module) : kernel(kernelOf(module)), layout(layoutO
   for (const auto &[value, memory] : memories)
     if (memory.space == kc::Space::shared)
       sharedBytes += llvm::alignTo(memory.bytes, 16);
+}
+
+LogicalResult Resources::limitLocalArrays(uint64_t elements, StringRef owner) const {
+  for (const auto &[value, memory] : memories)
+    if (memory.space == kc::Space::local && memory.length() > elements)
+      return emitRefusal(value.getLoc(), "this array is past ")
+             << owner << "'s limit of " << elements * bitWidth(memory.element) / 8 << " bytes";
+  return success();
 }
 
 SmallVector<uint64_t, 4> laneValues(arith::ConstantOp constant) {

@@ -67,6 +67,8 @@ struct Resources {
   bool ordersSignedI64 = false;
 
   bool needs(llvm::StringRef feature) const { return features.contains(feature); }
+  /// Refuses a local array of more than `elements`, which is the limit of `owner`.
+  mlir::LogicalResult limitLocalArrays(uint64_t elements, llvm::StringRef owner) const;
   const Memory &memoryOf(kc::AccessOpInterface access) const {
     return memories.find(access.getMemory())->second;
   }

@@ -5,7 +5,6 @@
 #include "Source/LaunchComment.h"
 #include "Targets.h"
 #include "kernelc/IR/Builder.h"
-#include "kernelc/IR/Refusal.h"
 
 using namespace mlir;
 using llvm::formatv;
@@ -406,11 +405,8 @@ public:
   FailureOr<GeneratedCode> generate(ModuleOp module, const Capabilities &,
                                     OutputForm) const override {
     // Tint's limit on the elements of an array in a function.
-    constexpr uint64_t kMaxElements = 65535;
-    for (const auto &[value, memory] : Resources(module).memories)
-      if (memory.space == kc::Space::local && memory.length() > kMaxElements)
-        return emitRefusal(value.getLoc(), "this array is past WebGPU's limit of ")
-               << kMaxElements * bitWidth(memory.element) / 8 << " bytes";
+    if (failed(Resources(module).limitLocalArrays(65535, "WebGPU")))
+      return failure();
     return generateSource<WGSL>(module, dictionary());
   }
 };
