@@ -3,6 +3,8 @@
 #include "kernelc/Analysis/LinearForm.h"
 #include "kernelc/Analysis/ValueFacts.h"
 
+#include "mlir/IR/Matchers.h"
+
 using namespace mlir;
 
 namespace kernelc {
@@ -56,16 +58,70 @@ static bool mentionsLength(const LaunchExpr &expression, int64_t parameter) {
                       [&](const LaunchExpr &inner) { return mentionsLength(inner, parameter); });
 }
 
-/// The parameter `n`, if `condition` having the value `truth` means that `global_id(0) < n`.
-static std::optional<uint32_t> limitIn(Value condition, bool truth, unsigned depth = 0) {
-  constexpr unsigned kMaxDepth = 6;
+namespace {
+
+/// A number of work-items, from the first on. None stands for all of them.
+using Limit = std::optional<LaunchExpr>;
+
+constexpr unsigned kMaxDepth = 6;
+
+LaunchExpr number(int64_t value) { return {"const", value}; }
+
+Limit least(Limit first, Limit second) {
+  return first && second ? LaunchExpr{"min", 0, {*first, *second}} : first ? first : second;
+}
+
+/// `value` in terms of the launch's arguments.
+Limit atLaunch(Value value, unsigned depth = 0) {
+  if (APInt constant; matchPattern(value, m_ConstantInt(&constant)))
+    return number(constant.getSExtValue());
+  Operation *op = value.getDefiningOp();
+  if (!op) {
+    auto argument = cast<BlockArgument>(value);
+    return isa<kc::KernelOp>(argument.getOwner()->getParentOp())
+               ? Limit({"param", argument.getArgNumber()})
+               : std::nullopt;
+  }
+  if (auto length = dyn_cast<kc::LengthOp>(op))
+    return LaunchExpr{"len", cast<BlockArgument>(length.getBuffer()).getArgNumber()};
+  if (depth == kMaxDepth)
+    return std::nullopt;
+  if (isa<arith::ExtUIOp, arith::ExtSIOp>(op))
+    return atLaunch(op->getOperand(0), depth + 1);
+  if (!isa<arith::AddIOp, arith::SubIOp, arith::MulIOp>(op))
+    return std::nullopt;
+  Limit left = atLaunch(op->getOperand(0), depth + 1);
+  Limit right = atLaunch(op->getOperand(1), depth + 1);
+  const char *spelling = isa<arith::AddIOp>(op) ? "+" : isa<arith::SubIOp>(op) ? "-" : "*";
+  return left && right ? Limit({spelling, 0, {*left, *right}}) : std::nullopt;
+}
+
+Limit limitIn(arith::CmpIOp compare, bool truth) {
+  using enum arith::CmpIPredicate;
+  auto predicate = truth ? compare.getPredicate() : arith::invertPredicate(compare.getPredicate());
+  bool isLess = llvm::is_contained({ult, slt, ule, sle}, predicate);
+  if (predicate == eq || predicate == ne || !isFirstId(compare.getOperand(isLess ? 0 : 1)))
+    return std::nullopt;
+  Limit limit = atLaunch(compare.getOperand(isLess ? 1 : 0));
+  // What a launch finds negative has wrapped round in the kernel.
+  if (limit && llvm::is_contained({ult, ule, ugt, uge}, predicate) && !limit->operands.empty())
+    limit = {"select", 0, {{"<", 0, {*limit, number(0)}}, number(UINT32_MAX), *limit}};
+  if (limit && llvm::is_contained({ule, sle, uge, sge}, predicate))
+    limit = {"+", 0, {*limit, number(1)}};
+  return limit;
+}
+
+/// The work-items in which `condition` can have the value `truth`.
+Limit limitIn(Value condition, bool truth, unsigned depth = 0) {
   Operation *op = condition.getDefiningOp();
+  if (Limit flag = op ? std::nullopt : atLaunch(condition))
+    return LaunchExpr{
+        "select", 0, {*flag, number(truth ? UINT32_MAX : 0), number(truth ? 0 : UINT32_MAX)}};
   if (!op || depth == kMaxDepth)
     return std::nullopt;
-  if (truth ? isa<arith::AndIOp>(op) : isa<arith::OrIOp>(op)) {
-    std::optional<uint32_t> first = limitIn(op->getOperand(0), truth, depth + 1);
-    return first ? first : limitIn(op->getOperand(1), truth, depth + 1);
-  }
+  if (truth ? isa<arith::AndIOp>(op) : isa<arith::OrIOp>(op))
+    return least(limitIn(op->getOperand(0), truth, depth + 1),
+                 limitIn(op->getOperand(1), truth, depth + 1));
   if (isa<arith::XOrIOp>(op) && constantOf(op->getOperand(1)) == 1)
     return limitIn(op->getOperand(0), !truth, depth + 1);
   // `a && b` is a branch if `b` reads memory.
@@ -76,27 +132,46 @@ static std::optional<uint32_t> limitIn(Value condition, bool truth, unsigned dep
       return limitIn(branch.getCondition(), truth, depth + 1);
   }
   auto compare = dyn_cast<arith::CmpIOp>(op);
-  if (!compare)
-    return std::nullopt;
-  using enum arith::CmpIPredicate;
-  auto predicate = truth ? compare.getPredicate() : arith::invertPredicate(compare.getPredicate());
-  bool isLess = predicate == ult || predicate == slt;
-  if (!isLess && predicate != ugt && predicate != sgt)
-    return std::nullopt;
-  auto limit = dyn_cast<BlockArgument>(op->getOperand(isLess ? 1 : 0));
-  if (!isFirstId(op->getOperand(isLess ? 0 : 1)) || !limit ||
-      !isa<kc::KernelOp>(limit.getOwner()->getParentOp()))
-    return std::nullopt;
-  return limit.getArgNumber();
+  return compare ? limitIn(compare, truth) : std::nullopt;
 }
 
-static std::optional<uint32_t> limitAround(Operation *op) {
-  for (; op; op = op->getParentOp())
-    if (auto branch = dyn_cast_if_present<scf::IfOp>(op->getParentOp()))
-      if (auto limit = limitIn(branch.getCondition(), op->getBlock() == branch.thenBlock()))
-        return limit;
-  return std::nullopt;
+/// The work-items that make one of `accesses`, by the conditions around all of them.
+Limit limitAround(ArrayRef<Operation *> accesses) {
+  Limit limit;
+  unsigned count = 0;
+  for (Operation *op = accesses.front(); op && count < kMaxDepth; op = op->getParentOp()) {
+    auto branch = dyn_cast_if_present<scf::IfOp>(op->getParentOp());
+    if (!branch)
+      continue;
+    bool truth = op->getBlock() == branch.thenBlock();
+    auto isUnderIt = [&](Operation *inner) {
+      for (; inner; inner = inner->getParentOp())
+        if (auto other = dyn_cast_if_present<scf::IfOp>(inner->getParentOp());
+            other && other.getCondition() == branch.getCondition() &&
+            (inner->getBlock() == other.thenBlock()) == truth)
+          return true;
+      return false;
+    };
+    if (Limit own = limitIn(branch.getCondition(), truth);
+        own && llvm::all_of(accesses, isUnderIt)) {
+      limit = least(limit, own);
+      ++count;
+    }
+  }
+  return limit;
 }
+
+/// Whether some access goes further with each work-item. If not, as in a sum or a histogram, the
+/// buffer's length says nothing about the work.
+bool advancesWithId(Value buffer) {
+  return llvm::any_of(buffer.getUsers(), [](Operation *user) {
+    auto access = dyn_cast<kc::AccessOpInterface>(user);
+    return access && llvm::any_of(LinearForm::of(Address::of(access)).terms,
+                                  [](const auto &term) { return isFirstId(term.first); });
+  });
+}
+
+} // namespace
 
 ImpliedGrid findImpliedGrid(kc::KernelOp kernel, const Signature &signature) {
   ImpliedGrid grid;
@@ -106,6 +181,7 @@ ImpliedGrid findImpliedGrid(kc::KernelOp kernel, const Signature &signature) {
   });
 
   ValueFacts facts;
+  bool isGridMeant = advancesWithId(kernel.getBody()->getArgument(signature.grid.front().value));
   for (auto [index, parameter] : llvm::enumerate(signature.parameters)) {
     auto isRequired = [&](const Requirement &rule) {
       return mentionsLength(rule.condition, int64_t(index));
@@ -114,17 +190,21 @@ ImpliedGrid findImpliedGrid(kc::KernelOp kernel, const Signature &signature) {
         llvm::any_of(signature.requirements, isRequired))
       continue;
     uint64_t elementBits = parameter.type.sizeInBits();
-    SmallVector<std::optional<uint32_t>> limits;
-    auto followsGrid = [&](Operation *user) {
-      auto access = dyn_cast<kc::AccessOpInterface>(user);
-      if (!access)
-        return !isTested(user->getResult(0));
-      limits.push_back(limitAround(user));
-      return isAtOwnElement(access, elementBits, facts);
-    };
-    if (llvm::all_of(kernel.getBody()->getArgument(index).getUsers(), followsGrid) &&
-        !limits.empty())
-      grid.buffers.push_back({uint32_t(index), llvm::all_equal(limits) ? limits[0] : std::nullopt});
+    SmallVector<Operation *> accesses;
+    bool isLengthTested = false;
+    for (Operation *user : kernel.getBody()->getArgument(index).getUsers()) {
+      if (isa<kc::AccessOpInterface>(user))
+        accesses.push_back(user);
+      else
+        isLengthTested = isLengthTested || isTested(user->getResult(0));
+    }
+    if (accesses.empty() || (isLengthTested && isGridMeant) ||
+        !llvm::all_of(accesses, [&](Operation *access) {
+          return isAtOwnElement(cast<kc::AccessOpInterface>(access), elementBits, facts);
+        }))
+      continue;
+    Limit own = isLengthTested ? Limit({"len", int64_t(index)}) : std::nullopt;
+    grid.buffers.push_back({uint32_t(index), least(limitAround(accesses), own)});
   }
   return grid;
 }

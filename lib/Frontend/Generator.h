@@ -300,6 +300,8 @@ public:
   ElementLoop elementLoop;
   /// Whether the IR will be thrown away, so that a call need not be inlined to be checked.
   bool isOnlyChecking = false;
+  /// Whether constant bounds leave a loop around this code with no trips.
+  bool isInEmptyLoop = false;
   /// Constants fold in exact mode. This is the mode of the code that holds the one being evaluated.
   std::optional<kc::Mode> modeAroundConstant;
   unsigned errorCount = 0;

@@ -205,6 +205,8 @@ void Generator::emitFor(const Stmt &stmt) {
   std::int64_t stages = stmt.stages ? requireInteger(evaluateConstant(*stmt.stages),
                                                      "a number of stages", 1, kMaxStages)
                                     : 1;
+  std::optional<__int128> from = number(type, begin).integer(), to = number(type, end).integer();
+  llvm::SaveAndRestore isEmpty(isInEmptyLoop, isInEmptyLoop || (from && to && *from >= *to));
   Loop loop(*this, stmt);
   if (type->laneBits() == 32 && (stmt.isUnrolled || !loop.exitsEarly())) {
     mlir::Operation *op = loop.emitCounted(firstTrip, tripEnd, declareCounter);

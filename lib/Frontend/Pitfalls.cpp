@@ -31,7 +31,8 @@ static std::optional<__int128> integerOf(Generator &g, const Operand &operand) {
 /// The value of a constant expression that is below `least`, in code that can run.
 static std::optional<__int128> constantBelow(Generator &g, const Expr &syntax,
                                              const Operand &operand, int least) {
-  std::optional<__int128> value = g.isOnlyChecking ? std::nullopt : integerOf(g, operand);
+  std::optional<__int128> value =
+      g.isOnlyChecking || g.isInEmptyLoop ? std::nullopt : integerOf(g, operand);
   return value && *value < least && namesOnlyConstants(g, syntax) ? value : std::nullopt;
 }
 
@@ -88,7 +89,7 @@ void warnOfTruncation(Generator &g, const Operand &literal) {
   if (std::optional<Position> division = literal.literal->truncation;
       division && !literal.literal->isFloat)
     g.warn(*division, "this division of integers drops its remainder, and then becomes a float; "
-                      "divide a float, as in '1.0 / 2', or say so with 'f32(i32(...))'");
+                      "divide a float, as in '1.0 / 2', or say so with 'f32(...)'");
 }
 
 bool losesDigits(Generator &g, const Operand &untyped, const Operand &settled) {

@@ -70,24 +70,26 @@ public:
 
 private:
   void checkImpliedGrid(const ImpliedGrid &implied, std::uint32_t size) const {
-    auto refuseGrid = [&](const std::string &problem, std::string_view grid) {
+    auto refuseGrid = [&](const std::string &problem, std::string_view grid,
+                          std::string_view other) {
       fail(KC_ERROR_ARGUMENT,
            "'{}' has no @grid, so it would run once for each element of '{}', which has {}; but "
-           "{}. Add {} to the kernel, or give the launch a grid",
+           "{}. Add {} to the kernel, or give the launch a grid{}",
            {kernel.name(), kernel.parameters[kernel.instance->signature.grid[0].value].name, size,
-            problem, grid});
+            problem, grid, other});
     };
     if (implied.highestDimension != 0)
       refuseGrid(format("it reads global_id({})", {implied.highestDimension}),
-                 implied.highestDimension == 1 ? "@grid(X, Y)" : "@grid(X, Y, Z)");
-    for (const auto &[buffer, limit] : implied.buffers) {
+                 implied.highestDimension == 1 ? "@grid(X, Y)" : "@grid(X, Y, Z)", "");
+    for (std::size_t i = 0; i < implied.buffers.size(); ++i) {
+      std::uint32_t buffer = implied.buffers[i].parameter;
       __int128_t length = scratch.facts[buffer].value;
-      __int128_t most = limit ? scratch.facts[*limit].value : kMaxCount;
-      if (std::min(length, most) == std::min<__int128_t>(size, most))
+      if (length == size ||
+          kernel.gridLimits[i].evaluate(scratch.facts.data()) <= std::min<__int128_t>(length, size))
         continue;
       const char *name = kernel.parameters[buffer].name;
       refuseGrid(format("'{}' is accessed at global_id(0), and has {}", {name, toString(length)}),
-                 format("@grid(len({})), or a test of len({}),", {name, name}));
+                 format("@grid(len({}))", {name}), ", unless one of the lengths is a mistake");
     }
   }
 
@@ -198,7 +200,10 @@ private:
         refuse(i, "overlaps '{}', which the kernel writes", {name});
       std::array pair = {i, written};
       if (!std::ranges::count(kernel.instance->inPlace, pair))
-        refuse(i, "is the same view as '{}', but the kernel cannot work in place", {name});
+        refuse(i,
+               "is the same view as '{}', but the kernel cannot work in place: it might overwrite "
+               "an element before it is read. Pass a copy",
+               {name});
       scratch.specialization.aliases.push_back(pair);
     }
   }

@@ -50,6 +50,8 @@ struct kc_kernel {
   /// Where each value parameter's words start among all of them, and last their total.
   std::vector<std::uint32_t> valueOffsets;
   std::vector<kernelc::Expression> grid;
+  /// One for each buffer of the signature's implied grid.
+  std::vector<kernelc::Expression> gridLimits;
   std::vector<kernelc::Expression> requirements;
   /// Whether a tuned result may stand in for it. A candidate was checked as it is, and a recipe
   /// with the parts that it has.

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <deque>
 #include <random>
 
@@ -88,9 +89,20 @@ public:
     return buffers.back();
   }
 
+  /// A factor near 0, such as a learning rate, would hide what is left out.
+  void enlargeFloats(std::size_t parameter, const kc_type *type, std::string_view given) {
+    std::string &bytes = values.emplace_back(given);
+    for (const Leaf &leaf : leavesOf(type))
+      if (isFloat(leaf.type) &&
+          std::abs(kc_float_decode(leaf.type, loadBits(bytes, leaf.bitOffset, leaf.type))) < 0.5)
+        storeBits(bytes, leaf.bitOffset, leaf.type, encodeFloat(leaf.type->data.scalar, 0.5));
+    arguments[parameter] = {.kind = KC_ARGUMENT_BYTES, .as = {.bytes = bytes.data()}};
+  }
+
   std::vector<kc_argument> arguments;
 
 private:
+  std::deque<std::string> values;
   std::deque<Buffer> buffers;
 };
 
@@ -98,7 +110,7 @@ class Rehearsal {
 public:
   Rehearsal(Kernel &defaults, Kernel &candidate, Device &device, const Standard &standard)
       : defaults(defaults), candidate(candidate), device(device), standard(standard),
-        aliases(device.scratch.specialization.aliases) {
+        aliases(device.scratch.specialization.aliases), words(device.scratch.values) {
     device.isRehearsing = true;
   }
   Rehearsal(const Rehearsal &) = delete;
@@ -110,6 +122,8 @@ public:
     for (std::size_t i = 0; i < arguments.size(); ++i)
       if (kindOf(i) != KC_PARAMETER_VALUE)
         makeUp(inputs.replace(i), i);
+      else
+        inputs.enlargeFloats(i, defaults.parameters[i].type, valueBytes(i));
     return on(inputs.arguments);
   }
 
@@ -134,7 +148,11 @@ public:
       if (!agree(i, actual, standard))
         return {Verdict::Differs, format("at these sizes it gives another '{}' than the defaults",
                                          {defaults.parameters[i].name})};
-      hasEffect = hasEffect || !agree(i, given, {});
+      // A change that is near the tolerance would pass in some elements if it were left out.
+      Standard clearly = standard;
+      if (clearly.tolerance)
+        clearly.tolerance = std::min(*clearly.tolerance * 64, 0.25);
+      hasEffect = hasEffect || !agree(i, given, clearly);
     }
     if (!hasEffect || hasBlankInput)
       return {Verdict::Unknown, "this data would not show a difference from the defaults"};
@@ -143,6 +161,11 @@ public:
 
 private:
   kc_parameter_kind kindOf(std::size_t i) const { return defaults.parameters[i].kind; }
+
+  std::string_view valueBytes(std::size_t i) const {
+    return {reinterpret_cast<const char *>(words.data() + defaults.valueOffsets[i]),
+            divideUp(defaults.parameters[i].type->bits, 8)};
+  }
 
   static bool isBlank(const View &view) {
     return view.length && allParts(view, view, [](const std::string &bytes, auto &, auto) {
@@ -173,6 +196,7 @@ private:
   Device &device;
   const Standard &standard;
   std::vector<std::array<std::uint32_t, 2>> aliases;
+  std::vector<std::uint32_t> words;
 };
 
 /// The system does not refuse memory that it lacks, but ends the process when that is touched.

@@ -31,14 +31,14 @@ def tuned(tmp_path, monkeypatch, capfd):
     monkeypatch.delenv("KERNELC_CACHE", raising=False)
     monkeypatch.setenv("KERNELC_CACHE_DIR", str(tmp_path))
 
-    def load(body=PLAIN, device="cpu", source=ADD):
+    def load(body=PLAIN, device="cpu", source=ADD, element="u32"):
         device = kernelc.Device(device)
         source = FAR + source.replace("BODY", body)
         store(
             tmp_path / "tuned",
             source=digest([source]),
             kernel="k",
-            parameters=["u32", "u32", "u32", "f32"],
+            parameters=[element, element, "u32", "f32"],
             arguments={},
             constants={"N": "4"},
             **{key: getattr(device.info, key) for key in ("target", "description", "arch")},
@@ -82,6 +82,17 @@ def test_a_tail_of_zeros_hides_nothing(tuned):
     device, kernel, ran = tuned()
     add(device, kernel, np.uint32([1] * 8 + [0] * 2), 10)
     add(device, kernel, np.uint32([1] * 10), 10)
+    assert ran() == "11"
+
+
+@pytest.mark.parametrize("small", [1e-5, 1e-6, 1e-7])
+@pytest.mark.parametrize("steering", ["", "var end = i; while x[end] < 0 { end += 1; } "])
+def test_a_small_factor_hides_nothing(tuned, small, steering):
+    source = ADD.replace("x: []u32, y: []mut u32", "x: []f32, y: []mut f32")
+    device, kernel, ran = tuned(steering + "y[i] += x[i] * factor;", source=source, element="f32")
+    x = device.upload(np.ones(10, np.float32))
+    for factor in (small, 1.0):
+        kernel(x, device.upload(np.ones(10, np.float32)), 10, factor)
     assert ran() == "11"
 
 

@@ -236,7 +236,7 @@ X = np.zeros(8, np.float32)
     ("arguments", "message"),
     [
         ((X.astype(np.float64), X.copy()), "'x' of 'reverse'.*f64.*f32"),
-        ((X.astype(">f4"), X.copy()), "'x'.*>f4"),
+        ((X.astype(">f4"), X.copy()), "'x'.*>f4 has another byte order"),
         ((X.astype(np.complex64), X.copy()), "'x'.*complex64"),
         ((X, X.copy()[::2]), "'y'.*not contiguous"),
         ((X.reshape(2, 4).T, X.copy()), "'x'.*not contiguous"),

@@ -24,6 +24,10 @@ def kernel(body, attributes=""):
         ("y[i] = u32(f32(x[i]) / f32(len(x)));", 6, 4, 0),
         ("if i < n { y[i] = x[i]; }", 6, 4, 5),
         ("if i >= n { return; } atomic_add(y[0], x[i]);", 1, 6, 6),
+        ("if i < len(x) { atomic_add(y[x[i]], 1); }", 2, 6, 0),
+        ("if i <= n { y[i] = x[i]; }", 6, 4, 4),
+        ("if i < n - 1 { y[i] = x[i]; }", 6, 4, 0),
+        ("if i < n { y[i] = x[i]; } y[i] += x[i];", 6, 4, 2),
     ],
 )
 def test_a_default_grid_that_misses_a_buffer_is_refused(runner, body, outputs, inputs, n):
@@ -38,6 +42,10 @@ def test_a_default_grid_that_misses_a_buffer_is_refused(runner, body, outputs, i
         ("", "if i < len(x) { y[i] = x[i]; }", None, [1, 2, 3, 9]),
         ("", "if i >= n { return; } y[i] = x[i];", None, [1, 2, 9, 9]),
         ("", "if n > i && x[i] > 1 { y[i] = x[i]; }", None, [9, 2, 9, 9]),
+        ("", "if i <= n { y[i] = x[i]; }", None, [1, 2, 3, 9]),
+        ("", "if i < n * n - 1 { y[i] = x[i]; }", None, [1, 2, 3, 9]),
+        ("", "if i < 3 { y[i] = x[i]; }", None, [1, 2, 3, 9]),
+        ("", "if i < len(x) { atomic_add(y[x[i]], 1); }", None, [9, 10, 10, 10]),
         ("", "y[i] = x[i / 2];", None, [1, 1, 2, 2]),
         ("", "y[i] = x[i] + x[0];", None, [2, 3, 4, 1]),
         ("", "y[i] = x[i];", 4, [1, 2, 3, 0]),
@@ -48,6 +56,16 @@ def test_a_default_grid_that_misses_a_buffer_is_refused(runner, body, outputs, i
 def test_unequal_lengths_that_are_meant_still_run(runner, attributes, body, grid, expected):
     y, x = np.full(4, 9, np.uint32), np.uint32([1, 2, 3])
     assert_bits(runner.run(kernel(body, attributes), "k", y, x, 2, grid=grid), expected)
+
+
+def test_a_buffer_that_a_flag_turns_off_may_be_empty(runner):
+    source = """kernel k(y: []mut u32, bias: []u32, has_bias: bool) {
+      y[global_id(0)] = 5;
+      if has_bias { y[global_id(0)] += bias[global_id(0)]; }
+    }"""
+    assert_bits(runner.run(source, "k", Out("u32", 2), np.uint32([]), False), [5, 5])
+    with pytest.raises(kernelc.ArgumentError, match="'bias' .* has 0"):
+        runner.run(source, "k", Out("u32", 2), np.uint32([]), True)
 
 
 def test_parts_of_an_element_follow_the_grid_too(runner):

@@ -47,11 +47,11 @@ struct Parameter {
 /// A free kernel with no `@grid` runs once for each element of its first `mut` buffer. This is what
 /// a launch checks before it relies on that guess.
 struct ImpliedGrid {
-  /// A buffer that is accessed only at `global_id(0)`, and whose length nothing tests.
+  /// A buffer that is accessed only at `global_id(0)`.
   struct Buffer {
     std::uint32_t parameter = 0;
-    /// The integer parameter `n`, if every access is under `global_id(0) < n`.
-    std::optional<std::uint32_t> limit;
+    /// No work-item from this one on accesses it.
+    std::optional<LaunchExpr> limit;
   };
 
   std::vector<Buffer> buffers;

@@ -79,6 +79,11 @@ def _spell(numpy: np.dtype[Any]) -> str:
         return "".join(f"[{size}]" for size in numpy.shape) + _spell(numpy.base)
     if numpy.names:
         return "Record{" + ",".join(f"{name}:{_spell(numpy[name])}" for name in numpy.names) + "}"
+    if not numpy.isnative:
+        raise ArgumentError(
+            f"{numpy} has another byte order than this machine; "
+            "convert the array with astype(array.dtype.newbyteorder())"
+        )
     if str(numpy) not in _BY_NUMPY_NAME:
         raise ArgumentError(f"the language has no type for {numpy}")
     return _BY_NUMPY_NAME[str(numpy)]

@@ -61,7 +61,7 @@ export interface Variant {
 
 /** What must hold before a kernel with no `@grid` runs once per element of a buffer. @internal */
 export interface ImpliedGrid {
-  buffers?: { parameter?: number; limit?: number }[];
+  buffers?: { parameter?: number; limit?: Expression }[];
   highestDimension?: number;
 }
 

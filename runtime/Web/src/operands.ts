@@ -83,12 +83,12 @@ function checkImpliedGrid(instance: Instance, facts: Facts, size: number): void 
   }
   for (const { parameter = 0, limit } of buffers) {
     const length = Number(facts.valueOf(parameter));
-    const most = limit === undefined ? Infinity : Number(facts.valueOf(limit));
-    if (Math.min(length, most) === Math.min(size, most)) continue;
+    const most = limit === undefined ? Infinity : Number(evaluate(limit, facts));
+    if (length === size || most <= Math.min(length, size)) continue;
     const name = instance.parameters[parameter]?.name ?? "";
     refuse(
       `'${name}' is accessed at global_id(0), and has ${length}`,
-      `@grid(len(${name})), or a test of len(${name}),`,
+      `@grid(len(${name}))`,
     );
   }
 }
