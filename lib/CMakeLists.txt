@@ -1,5 +1,5 @@
 add_subdirectory(IR)
-add_subdirectory(Frontend)
+add_subdirectory(IRGen)
 add_subdirectory(Prelude)
 add_subdirectory(Std)
 add_subdirectory(Analysis)

@@ -1,47 +1,17 @@
-add_subdirectory(Core)
-
-find_path(VULKAN_INCLUDE_DIR vulkan/vulkan_core.h REQUIRED)
+include_directories(${CMAKE_CURRENT_SOURCE_DIR})
+add_subdirectory(ABI)
 
 # The C API and the drivers. Each of the two shared libraries holds a copy.
-add_library(KernelcRuntime OBJECT
-  Core/ApiBasics.cpp
-  Core/ApiDevices.cpp
-  Core/ApiKernels.cpp
-  Core/Arguments.cpp
-  Core/Buffer.cpp
-  Core/Device.cpp
-  Core/DeviceChoice.cpp
-  Core/Fork.cpp
-  Core/Graph.cpp
-  Core/Kernel.cpp
-  Core/Launch.cpp
-  Core/Log.cpp
-  Core/Recipe.cpp
-  Core/Trial.cpp
-  Core/Tuning.cpp
-  Core/TypeHandle.cpp
-  CPU/CPUDriver.cpp
-  CPU/ObjectLoader.cpp
-  CPU/Processor.cpp
-  CPU/ThreadPool.cpp
-  CUDA/Context.cpp
-  CUDA/CUDADriver.cpp
-  CUDA/Memory.cpp
-  CUDA/Queue.cpp
-  CUDA/TensorMaps.cpp
-  OpenCL/OpenCLDriver.cpp
-  Vulkan/Encoder.cpp
-  Vulkan/Instance.cpp
-  Vulkan/Objects.cpp
-  Vulkan/Queue.cpp
-  Vulkan/VulkanDriver.cpp)
-target_include_directories(KernelcRuntime PRIVATE . ${VULKAN_INCLUDE_DIR})
+add_library(KernelcRuntime OBJECT)
 target_compile_definitions(KernelcRuntime PRIVATE KERNELC_VERSION="${PROJECT_VERSION}")
-target_link_libraries(KernelcRuntime PUBLIC KernelcCore Threads::Threads)
+target_link_libraries(KernelcRuntime PUBLIC KernelcABI Threads::Threads ${CMAKE_DL_LIBS})
 target_precompile_headers(KernelcRuntime PRIVATE
   <algorithm> <atomic> <chrono> <map> <memory> <mutex> <optional> <set> <span> <stdexcept> <string>
   <thread> <unordered_map> <vector>)
-add_subdirectory(Bridge)
+add_subdirectory(System)
+add_subdirectory(Drivers)
+add_subdirectory(Launch)
+add_subdirectory(API)
 
 # kernelc_export_c_api(TARGET) makes a shared library export the C API and nothing else.
 function(kernelc_export_c_api target)

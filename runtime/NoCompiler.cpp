@@ -1,5 +1,5 @@
 // libkernelc-runtime links this where libkernelc links the compiler.
 
-#include "kernelc/Core/Module.h"
+#include "kernelc/ABI/Module.h"
 
 const kernelc::Compiler *kernelc::linkedCompiler() { return nullptr; }

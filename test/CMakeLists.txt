@@ -2,4 +2,3 @@
 add_subdirectory(Math)
 add_subdirectory(Unit)
 add_subdirectory(Fuzz)
-add_subdirectory(Simulator)

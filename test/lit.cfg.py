@@ -19,6 +19,7 @@ config.suffixes = [".mlir", ".kc", ".test"]
 config.excludes = ["Inputs", "kernels", "Run", "CLI", "Python", "Install", "Fuzz", "Web", "Unit"]
 config.test_source_root = os.path.join(root, "test")
 config.test_exec_root = os.path.join(build, "test", "lit")
+config.substitutions.append(("%inputs", os.path.join(root, "test", "CodeGen", "Inputs")))
 config.substitutions.append(("%examples", os.path.join(root, "docs", "examples")))
 config.environment["PATH"] = os.pathsep.join(
     [os.path.join(build, "bin"), llvm_tools, os.environ["PATH"]]

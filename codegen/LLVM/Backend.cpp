@@ -1,4 +1,4 @@
-#include "LLVM/Backend.h"
+#include "Backend.h"
 
 #include "llvm/Analysis/AssumptionCache.h"
 #include "llvm/Analysis/BasicAliasAnalysis.h"

@@ -2,8 +2,8 @@
 
 #pragma once
 
+#include "Translator.h"
 #include "kernelc/CodeGen/Target.h"
-#include "LLVM/Translator.h"
 
 #include <shared_mutex>
 

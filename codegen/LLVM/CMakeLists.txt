@@ -1,12 +1,4 @@
-# PTX, CPU and Wasm are one library, because they share a precompiled header with LLVM's IR.
-
-find_path(BINARYEN_INCLUDE_DIR binaryen-c.h REQUIRED)
-kernelc_llvm_config(skipped_targets --targets-built)
-list(REMOVE_ITEM skipped_targets NVPTX WebAssembly X86)
-list(TRANSFORM skipped_targets REPLACE ".+" "SKIP(\\0)")
-list(JOIN skipped_targets "\n" skipped_targets)
-configure_file(../Wasm/UnusedTargets.cpp.in UnusedTargets.cpp @ONLY)
-
+# PTX, X86 and Wasm are one library, because they share a precompiled header with LLVM's IR.
 add_library(KernelcLLVMTargets STATIC
   Backend.cpp
   LaneAccess.cpp
@@ -18,21 +10,11 @@ add_library(KernelcLLVMTargets STATIC
   TuneLanes.cpp
   Vectors.cpp
   WidenMasks.cpp
-  ../CPU/CPUTarget.cpp
-  ../CPU/Streams.cpp
-  ../PTX/MatrixInstructions.cpp
-  ../PTX/PTXTarget.cpp
-  ../PTX/PTXTranslator.cpp
-  ../Wasm/Binaryen.cpp
-  ../Wasm/Link.cpp
-  ../Wasm/PinConstants.cpp
-  ../Wasm/ShapeVectors.cpp
-  ../Wasm/WasmTarget.cpp
-  ../Wasm/WasmTranslator.cpp
-  ${CMAKE_CURRENT_BINARY_DIR}/UnusedTargets.cpp
 )
-target_include_directories(KernelcLLVMTargets SYSTEM PRIVATE ${BINARYEN_INCLUDE_DIR})
-target_link_libraries(KernelcLLVMTargets PUBLIC KernelcIR KernelcSource)
+target_link_libraries(KernelcLLVMTargets PUBLIC KernelcIR KernelcCodeGenCommon)
 target_compile_options(KernelcLLVMTargets PRIVATE $<$<CONFIG:Release>:-O1>)
 target_precompile_headers(KernelcLLVMTargets PRIVATE Precompiled.h)
 add_dependencies(KernelcLLVMTargets KernelcTableGen)
+add_subdirectory(PTX)
+add_subdirectory(Wasm)
+add_subdirectory(X86)

@@ -4,7 +4,7 @@
 // lane, which is slow to compile and to run. Instead, one test picks between the unmasked access
 // and a small loop over the live lanes.
 
-#include "LLVM/SerialTranslator.h"
+#include "SerialTranslator.h"
 
 using namespace llvm;
 

@@ -4,7 +4,7 @@
 // lane could make a whole branch undefined. So a `raw` result that may be poison is frozen, and a
 // division is always guarded, because x86 and Wasm would trap.
 
-#include "LLVM/Translator.h"
+#include "Translator.h"
 
 #include "kernelc/IR/MathKinds.h"
 

@@ -1,6 +1,6 @@
 // Addresses, plain accesses and atomics.
 
-#include "LLVM/Translator.h"
+#include "Translator.h"
 
 #include "kernelc/IR/ModuleInfo.h"
 

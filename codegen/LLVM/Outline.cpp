@@ -4,7 +4,7 @@
 // CodeGenPrepare, and Wasm's check for irreducible loops. So runs of consecutive operations become
 // functions of their own, each long enough to hide the cost of its call.
 
-#include "LLVM/Translator.h"
+#include "Translator.h"
 
 #include "llvm/Transforms/Utils/CodeExtractor.h"
 

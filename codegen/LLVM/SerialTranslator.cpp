@@ -1,6 +1,6 @@
-#include "LLVM/SerialTranslator.h"
+#include "SerialTranslator.h"
 
-#include "Source/LaunchComment.h"
+#include "Common/LaunchComment.h"
 
 #include "llvm/ADT/StringExtras.h"
 

@@ -1,6 +1,6 @@
 // Functions, control flow, and the operations that map one to one.
 
-#include "LLVM/Translator.h"
+#include "Translator.h"
 
 #include "kernelc/IR/ModuleInfo.h"
 

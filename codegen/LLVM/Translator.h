@@ -3,9 +3,9 @@
 
 #pragma once
 
-#include "kernelc/Core/Program.h"
+#include "Vectors.h"
+#include "kernelc/ABI/Program.h"
 #include "kernelc/IR/Dialect.h"
-#include "LLVM/Vectors.h"
 
 #include "llvm/IR/Module.h"
 

@@ -4,9 +4,9 @@
 //   trunc((a | sign) >> 16)          =>   trunc(a >> 16) | sign', in half as many registers
 // Needs: to run after the optimiser, which would undo it.
 
-#include "LLVM/TuneLanes.h"
+#include "TuneLanes.h"
 
-#include "LLVM/Vectors.h"
+#include "Vectors.h"
 
 #include "llvm/Analysis/ValueTracking.h"
 #include "llvm/IR/InstIterator.h"

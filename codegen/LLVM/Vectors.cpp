@@ -1,4 +1,4 @@
-#include "LLVM/Vectors.h"
+#include "Vectors.h"
 
 #include <numeric>
 

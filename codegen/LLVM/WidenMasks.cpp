@@ -6,9 +6,9 @@
 // Needs: to run after the optimiser, which would undo it.
 // Leaves: each mask of i1 beside its use, and at most one register in a test of a whole mask.
 
-#include "LLVM/WidenMasks.h"
+#include "WidenMasks.h"
 
-#include "LLVM/Vectors.h"
+#include "Vectors.h"
 
 #include "llvm/ADT/EquivalenceClasses.h"
 #include "llvm/ADT/PostOrderIterator.h"

@@ -1,6 +1,6 @@
 #include "Arithmetic.h"
 
-#include "Source/Instructions.h"
+#include "Common/Instructions.h"
 #include "kernelc/IR/Builder.h"
 
 #include <spirv/unified1/GLSL.std.450.h>

@@ -2,8 +2,8 @@
 
 #pragma once
 
+#include "Common/Resources.h"
 #include "ModuleWriter.h"
-#include "Source/Resources.h"
 
 namespace kernelc::shader {
 

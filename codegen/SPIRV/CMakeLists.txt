@@ -8,5 +8,5 @@ kernelc_add_compiler_library(KernelcSPIRVTarget
   ModuleWriter.cpp
   SPIRVTarget.cpp
   Storage.cpp)
-target_link_libraries(KernelcSPIRVTarget PRIVATE KernelcSource SPIRV-Headers::SPIRV-Headers
+target_link_libraries(KernelcSPIRVTarget PRIVATE KernelcCodeGenCommon SPIRV-Headers::SPIRV-Headers
                                                  ${SPIRV_TOOLS_LIBRARY})

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "Source/Resources.h"
+#include "Common/Resources.h"
 
 namespace kernelc::shader {
 

@@ -2,9 +2,9 @@
 // because a driver's answer to a bad one is undefined.
 
 #include "Arithmetic.h"
+#include "Common/Instructions.h"
+#include "Common/Vulkan.h"
 #include "Emitter.h"
-#include "Source/Instructions.h"
-#include "Source/Vulkan.h"
 #include "Targets.h"
 #include "kernelc/IR/Refusal.h"
 

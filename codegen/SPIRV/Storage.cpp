@@ -1,6 +1,6 @@
 #include "Storage.h"
 
-#include "Source/Vulkan.h"
+#include "Common/Vulkan.h"
 #include "kernelc/IR/Builder.h"
 
 using namespace mlir;

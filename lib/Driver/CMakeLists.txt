@@ -10,7 +10,7 @@ kernelc_add_compiler_library(KernelcDriver
   TuningFolder.cpp
 )
 target_link_libraries(KernelcDriver PRIVATE
-  KernelcCodeGen KernelcFrontend KernelcInterpreter KernelcStd KernelcTransforms
+  KernelcCodeGen KernelcIRGen KernelcInterpreter KernelcPrelude KernelcStd KernelcTransforms
   nlohmann_json::nlohmann_json)
 
 add_library(kernelc SHARED)

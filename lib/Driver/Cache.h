@@ -4,7 +4,7 @@
 
 #include "CacheKey.h"
 #include "DiskCache.h"
-#include "kernelc/Core/Bundle.h"
+#include "kernelc/ABI/Bundle.h"
 
 namespace kernelc::driver {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernelc/Core/Program.h"
+#include "kernelc/ABI/Program.h"
 
 #include "llvm/Support/BLAKE3.h"
 

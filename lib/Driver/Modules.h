@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "kernelc/Core/Module.h"
+#include "kernelc/ABI/Module.h"
 
 namespace kernelc::driver {
 

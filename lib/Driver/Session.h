@@ -2,9 +2,10 @@
 
 #pragma once
 
-#include "kernelc/Core/Error.h"
-#include "kernelc/Frontend/Diagnostics.h"
+#include "kernelc/ABI/Error.h"
 #include "kernelc/IR/ModuleInfo.h"
+#include "kernelc/IRGen/Diagnostics.h"
+#include "kernelc/Prelude/Prelude.h"
 
 namespace kernelc::driver {
 
@@ -12,7 +13,9 @@ class Session {
 public:
   /// `files` must outlive the session.
   explicit Session(std::span<const SourceFile> files)
-      : ownContext(createContext()), diagnostics(*ownContext, files) {}
+      : ownContext(createContext()), diagnostics(*ownContext, files) {
+    attachPrelude(*ownContext->getLoadedDialect<kc::KCDialect>());
+  }
 
   mlir::MLIRContext &context() { return *ownContext; }
   const DiagnosticLog &log() const { return diagnostics; }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "Cache.h"
-#include "kernelc/Frontend/Instantiate.h"
+#include "kernelc/IRGen/Instantiate.h"
 
 namespace kernelc::driver {
 

@@ -1,7 +1,7 @@
 #include "TuningFolder.h"
 
 #include "DiskCache.h"
-#include "kernelc/Core/Error.h"
+#include "kernelc/ABI/Error.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"

@@ -3,8 +3,8 @@
 
 #pragma once
 
-#include "kernelc/Core/TuningStore.h"
-#include "kernelc/Frontend/Source.h"
+#include "kernelc/ABI/TuningStore.h"
+#include "kernelc/IRGen/Source.h"
 
 namespace kernelc::driver {
 

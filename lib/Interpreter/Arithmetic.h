@@ -3,7 +3,7 @@
 
 #pragma once
 
-#include "kernelc/Core/Type.h"
+#include "kernelc/ABI/Type.h"
 #include "kernelc/IR/Dialect.h"
 
 namespace kernelc::interpreter {

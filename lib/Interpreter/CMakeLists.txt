@@ -12,4 +12,4 @@ kernelc_add_compiler_library(KernelcInterpreter
   ReferenceDriver.cpp
   Translate.cpp
 )
-target_link_libraries(KernelcInterpreter PRIVATE KernelcNumerics)
+target_link_libraries(KernelcInterpreter PRIVATE KernelcTransforms)

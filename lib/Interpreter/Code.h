@@ -5,7 +5,7 @@
 
 #pragma once
 
-#include "kernelc/Core/Program.h"
+#include "kernelc/ABI/Program.h"
 #include "kernelc/IR/Dialect.h"
 
 namespace kernelc::interpreter {

@@ -6,8 +6,8 @@
 
 #include "Arithmetic.h"
 
-#include "kernelc/Core/Error.h"
-#include "kernelc/Core/Interrupt.h"
+#include "kernelc/ABI/Error.h"
+#include "kernelc/System/Interrupt.h"
 
 #include <algorithm>
 #include <bit>

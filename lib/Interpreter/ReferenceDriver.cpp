@@ -2,7 +2,7 @@
 
 #include "Machine.h"
 
-#include "kernelc/Core/Driver.h"
+#include "kernelc/Drivers/Driver.h"
 #include "kernelc/Interpreter/Interpreter.h"
 
 namespace kernelc {

@@ -1,12 +1,37 @@
 #include "kernelc/Prelude/Prelude.h"
 
+#include "kernelc/IR/RoutineLibrary.h"
+#include "kernelc/IRGen/Instantiate.h"
+
 namespace kernelc {
 
 std::span<const EmbeddedFile> preludeFiles();
 
-const Source &prelude() {
-  static const std::shared_ptr<const Source> source = Source::parseLibrary(preludeFiles());
-  return *source;
+namespace {
+
+const Source &source() {
+  static const std::shared_ptr<const Source> parsed = Source::parseLibrary(preludeFiles());
+  return *parsed;
 }
+
+class Prelude final : public RoutineLibrary {
+public:
+  explicit Prelude(mlir::Dialect *dialect) : RoutineLibrary(dialect) {}
+
+  bool has(llvm::StringRef name) const override { return source().hasFunction(name); }
+
+  Instance instantiate(mlir::ModuleOp module, llvm::StringRef name,
+                       llvm::ArrayRef<Argument> arguments, kc::Mode mode,
+                       const Capabilities &capabilities) override {
+    Instance instance;
+    instance.function = instantiateFunction(module, source(), name, arguments, mode, capabilities,
+                                            &instance.isNoInline);
+    return instance;
+  }
+};
+
+} // namespace
+
+void attachPrelude(kc::KCDialect &dialect) { dialect.addInterface<Prelude>(); }
 
 } // namespace kernelc

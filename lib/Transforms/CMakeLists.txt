@@ -1,60 +1,13 @@
-kernelc_add_compiler_library(KernelcTransforms
-  ChooseLanes.cpp
-  CombineAccesses.cpp
-  DetectCutLoops.cpp
-  ExpandAtomics.cpp
-  FinishLayout.cpp
-  FlattenBarriers.cpp
-  IndexMemory.cpp
-  LowerBoundsChecks.cpp
-  LowerCollectives.cpp
-  LowerParameters.cpp
-  LowerReports.cpp
-  MapWorkItems.cpp
-  MergeBranches.cpp
-  Ownership.cpp
-  PackMemory.cpp
-  Peepholes.cpp
-  Pipeline.cpp
-  PredicateSubgroups.cpp
-  Predication.cpp
-  PromoteLocalMemory.cpp
-  ProveUniformity.cpp
-  Raster/CheckRaster.cpp
-  Raster/DeferStores.cpp
-  Regions.cpp
-  RelaxBarriers.cpp
-  RemoveDeadCode.cpp
-  Simplify.cpp
-  SplitAtBarriers.cpp
-  SplitIncidentalVectors.cpp
-  SplitLaneAccesses.cpp
-  Tiles/CooperativeUnit.cpp
-  Tiles/LowerTiles.cpp
-  Tiles/LowerMap.cpp
-  Tiles/Persistence.cpp
-  Tiles/Pipelines.cpp
-  Tiles/PlainUnit.cpp
-  Tiles/Producer.cpp
-  Tiles/Ring.cpp
-  Tiles/SimdTiles.cpp
-  Tiles/Storage.cpp
-  Tiles/StoreAccumulator.cpp
-  Tiles/TensorMaps.cpp
-  Tiles/TileCopy.cpp
-  Tiles/WarpgroupUnit.cpp
-  Tiles/WarpUnit.cpp
-  UnrollLoops.cpp
-  Widen.cpp
-  WidenAccesses.cpp
-  WidenFunction.cpp
-  WidenRegions.cpp
-  WidenStep.cpp
-  Words.cpp
-)
-target_link_libraries(KernelcTransforms PUBLIC KernelcAnalysis KernelcNumerics)
+kernelc_add_compiler_library(KernelcTransforms FinishLayout.cpp Pipeline.cpp)
+target_include_directories(KernelcTransforms PRIVATE .)
+target_link_libraries(KernelcTransforms PUBLIC KernelcAnalysis)
+add_subdirectory(Common)
+add_subdirectory(Simplify)
+add_subdirectory(Prepare)
+add_subdirectory(Groups)
+add_subdirectory(Widen)
+add_subdirectory(Memory)
 add_subdirectory(Numerics)
-
-# libstdc++ 12's stable_sort calls a function that it has itself deprecated.
-set_source_files_properties(CombineAccesses.cpp PromoteLocalMemory.cpp
-                            PROPERTIES COMPILE_OPTIONS -Wno-deprecated-declarations)
+add_subdirectory(Raster)
+add_subdirectory(Tiles)
+add_subdirectory(Workarounds)

@@ -1,8 +1,8 @@
 // Keeps only the bindings and words that the code uses, and puts the words in a readable order.
 // Needs: parameters lowered, dead code removed.  Leaves: no kc.length; one argument per binding.
 
-#include "LayoutBuilder.h"
-#include "Regions.h"
+#include "Common/LayoutBuilder.h"
+#include "Common/Regions.h"
 #include "kernelc/IR/Refusal.h"
 #include "kernelc/Transforms/Lowering.h"
 

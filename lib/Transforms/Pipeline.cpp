@@ -1,6 +1,6 @@
 #include "kernelc/Transforms/Pipeline.h"
 
-#include "Regions.h"
+#include "Common/Regions.h"
 #include "kernelc/Analysis/ImpliedGrid.h"
 #include "kernelc/Analysis/InPlace.h"
 #include "kernelc/Analysis/Uniformity.h"

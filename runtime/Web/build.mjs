@@ -32,7 +32,7 @@ if (what === "package") {
   bundle("runtime/Web/src/index.ts", "kernelc.js", { minify: true });
   bundle("runtime/Web/src/node.ts", "node.js", { platform: "node", external: ["webgpu"] });
 } else {
-  const page = "tools/kernelc/Playground";
+  const page = "tools/playground";
   bundle(`${page}/main.ts`, "playground/playground.js", { loader: { ".kc": "text" } });
   for (const name of ["index.html", "playground.css"]) {
     produce(`playground/${name}`, (path) => copyFileSync(join(root, page, name), path));
@@ -42,7 +42,7 @@ if (what === "package") {
   if (existsSync(dawn)) {
     produce("dawn.node", (path) => copyFileSync(dawn, path, constants.COPYFILE_FICLONE));
   }
-  bundle("runtime/Bridge/page.ts", "page.js");
+  bundle("runtime/Drivers/Bridge/page.ts", "page.js");
   // Last, since the build takes this file to mean that all are there.
-  bundle("runtime/Bridge/host.ts", "host.mjs", { platform: "node" });
+  bundle("runtime/Drivers/Bridge/host.ts", "host.mjs", { platform: "node" });
 }

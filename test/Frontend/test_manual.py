@@ -22,7 +22,7 @@ def test_examples_compile():
 
 
 def test_every_builtin_is_documented():
-    tables = "".join(path.read_text() for path in (ROOT / "lib/Frontend").glob("*.cpp"))
+    tables = "".join(path.read_text() for path in (ROOT / "lib/IRGen").glob("*.cpp"))
     names = re.findall(r'^ +(?:\{|atomic\()"([a-z]\w*)", (?:emit|\d)', tables, re.MULTILINE)
     assert len(names) > 100
     manual = MANUAL.read_text()

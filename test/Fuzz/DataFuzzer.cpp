@@ -2,8 +2,8 @@
 // a message, or give an array that can be written and read back unchanged.
 
 #include "Api.h"
-#include "Npy.h"
-#include "Safetensors.h"
+#include "Data/Npy.h"
+#include "Data/Safetensors.h"
 
 #include <cstdlib>
 

@@ -1,9 +1,9 @@
 // A libFuzzer target for the parser and the checker. Whatever they accept must be valid IR, and
 // whatever they refuse must come with a message. docs/internals/frontend.md says how to run it.
 
-#include "kernelc/Frontend/Diagnostics.h"
-#include "kernelc/Frontend/Instantiate.h"
 #include "kernelc/IR/ModuleInfo.h"
+#include "kernelc/IRGen/Diagnostics.h"
+#include "kernelc/IRGen/Instantiate.h"
 
 #include "mlir/IR/Verifier.h"
 

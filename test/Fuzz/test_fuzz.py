@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from Fuzz.kcfuzz import launch as launches
-from Fuzz.kcfuzz.campaign import Campaign
-from Fuzz.kcfuzz.generate import generate
-from Fuzz.kcfuzz.semantics import generate_semantics
-from Fuzz.kcfuzz.shrink import shrink
-from Fuzz.kcfuzz.tiles import generate_tiles
-from Fuzz.kcfuzz.worker import Request, Worker
+from kcfuzz import launch as launches
+from kcfuzz.campaign import Campaign
+from kcfuzz.generate import generate
+from kcfuzz.semantics import generate_semantics
+from kcfuzz.shrink import shrink
+from kcfuzz.tiles import generate_tiles
+from kcfuzz.worker import Request, Worker
 from harness import kernelc, missing
 
 pytestmark = pytest.mark.compiler

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from Fuzz.kcfuzz import launch as launches
-from Fuzz.kcfuzz.campaign import Campaign
-from Fuzz.kcfuzz.oracle.errors import InvalidError, UnspecifiedError
-from Fuzz.kcfuzz.oracle.memory import U32
-from Fuzz.kcfuzz.semantics import FAMILIES, generate_semantics
-from Fuzz.kcfuzz.semantics.program import Buffer, Program, text
-from Fuzz.kcfuzz.tree import Block
+from kcfuzz import launch as launches
+from kcfuzz.campaign import Campaign
+from kcfuzz.oracle.errors import InvalidError, UnspecifiedError
+from kcfuzz.oracle.memory import U32
+from kcfuzz.semantics import FAMILIES, generate_semantics
+from kcfuzz.semantics.program import Buffer, Program, text
+from kcfuzz.tree import Block
 
 pytestmark = pytest.mark.compiler
 

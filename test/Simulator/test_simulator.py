@@ -11,8 +11,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from Fuzz.kcfuzz.campaign import Campaign
-from Fuzz.kcfuzz.tiles import generate_tiles
+from kcfuzz.campaign import Campaign
+from kcfuzz.tiles import generate_tiles
 from harness import BUILD, ROOT, kernelc, missing
 from harness.rerun import assert_tests_pass
 

@@ -1,7 +1,7 @@
 // usage: kernelc-unit-tests [GoogleTest flags] [--bundle PATH | --write-bundle PATH]
 
 #include "Support.h"
-#include "kernelc/Core/EmbeddedFile.h"
+#include "kernelc/ABI/EmbeddedFile.h"
 
 #include <cstdlib>
 #include <fstream>

@@ -1,2 +1,2 @@
 add_executable(kernelc-opt Main.cpp)
-target_link_libraries(kernelc-opt PRIVATE KernelcTransforms)
+target_link_libraries(kernelc-opt PRIVATE KernelcPrelude KernelcTransforms)

@@ -4,6 +4,7 @@
 //   module attributes {kc.features = "pointers int8", kc.limits = {simdBytes = 16}, kc.aligned}
 
 #include "kernelc/IR/ModuleInfo.h"
+#include "kernelc/Prelude/Prelude.h"
 #include "kernelc/Transforms/Numerics.h"
 #include "kernelc/Transforms/Passes.h"
 #include "kernelc/Transforms/Pipeline.h"
@@ -95,5 +96,6 @@ int main(int argc, char **argv) {
 
   DialectRegistry registry;
   registry.insert<kc::KCDialect, arith::ArithDialect, scf::SCFDialect>();
+  registry.addExtension(+[](MLIRContext *, kc::KCDialect *dialect) { attachPrelude(*dialect); });
   return asMainReturnCode(MlirOptMain(argc, argv, "kernelc's pass driver\n", registry));
 }

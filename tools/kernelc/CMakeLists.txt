@@ -1,32 +1,10 @@
 # Everything but the link to a library, so that one set of objects serves both programs.
-add_library(KernelcCommandLine OBJECT
-  Array.cpp
-  Bench.cpp
-  Bytes.cpp
-  Call.cpp
-  Compile.cpp
-  Declarations.cpp
-  Devices.cpp
-  Files.cpp
-  Literals.cpp
-  Main.cpp
-  Npy.cpp
-  Playground/Server.cpp
-  Random.cpp
-  Records.cpp
-  Results.cpp
-  Run.cpp
-  Safetensors.cpp
-  Saves.cpp
-  SearchSpace.cpp
-  Session.cpp
-  Source.cpp
-  Timing.cpp
-  Tune.cpp
-  Verify.cpp
-)
+add_library(KernelcCommandLine OBJECT Main.cpp Session.cpp)
+target_include_directories(KernelcCommandLine PRIVATE .)
+add_subdirectory(Commands)
+add_subdirectory(Data)
 find_package(CLI11 2.1 REQUIRED)
-target_link_libraries(KernelcCommandLine PRIVATE KernelcCore CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(KernelcCommandLine PRIVATE KernelcABI CLI11::CLI11 nlohmann_json::nlohmann_json)
 # The playground's HTTP server. Static, so that a packaged tool runs on a machine without it.
 find_library(LIBEVENT_EXTRA libevent_extra.a REQUIRED)
 find_library(LIBEVENT_CORE libevent_core.a REQUIRED)

@@ -2,7 +2,7 @@
 
 #include "Api.h"
 #include "Commands.h"
-#include "Files.h"
+#include "Data/Files.h"
 
 #include <CLI/CLI.hpp>
 

@@ -1,6 +1,6 @@
 #include "Session.h"
 
-#include "Files.h"
+#include "Data/Files.h"
 
 #include <cstdio>
 

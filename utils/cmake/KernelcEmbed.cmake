@@ -20,7 +20,7 @@ function(kernelc_embed target function base)
   endforeach()
   set(source ${CMAKE_CURRENT_BINARY_DIR}/${function}.cpp)
   file(CONFIGURE OUTPUT ${source} @ONLY CONTENT [=[
-#include "kernelc/Core/EmbeddedFile.h"
+#include "kernelc/ABI/EmbeddedFile.h"
 asm(R"(.pushsection .rodata
 @assembly@.popsection)");
 @declarations@namespace kernelc {

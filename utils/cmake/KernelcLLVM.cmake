@@ -49,7 +49,7 @@ endfunction()
 # per-library compile definitions and options must be set on the source files that need them.
 function(kernelc_add_compiler_library name)
   add_library(${name} STATIC ${ARGN})
-  target_link_libraries(${name} PUBLIC KernelcCore KernelcLLVM)
+  target_link_libraries(${name} PUBLIC KernelcABI KernelcLLVM)
   # The compiler's time goes into LLVM and MLIR; more optimisation here only slows the build.
   target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
   add_dependencies(${name} KernelcTableGen)

@@ -1,13 +1,12 @@
-// The routines that stand in for operations a target lacks. docs/internals/prelude.md explains how
-// they are named and chosen.
+// The routines that stand in for operations a target lacks: the .kc files of lib/Prelude.
 
 #pragma once
 
-#include "kernelc/Frontend/Source.h"
+#include "kernelc/IR/Dialect.h"
 
 namespace kernelc {
 
-/// The .kc files of this folder, parsed on first use. Any thread may call this.
-const Source &prelude();
+/// Makes them the context's RoutineLibrary. They are parsed once in a process, on first use.
+void attachPrelude(kc::KCDialect &dialect);
 
 } // namespace kernelc

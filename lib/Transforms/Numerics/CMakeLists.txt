@@ -1,4 +1,4 @@
-kernelc_add_compiler_library(KernelcNumerics
+target_sources(KernelcTransforms PRIVATE
   CanonicalizeNaNs.cpp
   CarryFloatsAsBits.cpp
   ExpandBuiltins.cpp
@@ -10,5 +10,3 @@ kernelc_add_compiler_library(KernelcNumerics
   SplitWideIntegers.cpp
   ValueRewriter.cpp
 )
-# A routine with branches is widened like a kernel.
-target_link_libraries(KernelcNumerics PUBLIC KernelcPrelude KernelcTransforms)

@@ -8,7 +8,6 @@
 #include "ValueRewriter.h"
 #include "kernelc/IR/Constants.h"
 #include "kernelc/IR/ModuleInfo.h"
-#include "kernelc/Prelude/Prelude.h"
 #include "kernelc/Transforms/Numerics.h"
 #include "kernelc/Transforms/Passes.h"
 
@@ -97,8 +96,6 @@ public:
       : module(module), caps(std::move(caps)), filter(filter) {}
 
   LogicalResult run() {
-    if (!prelude().errors().empty())
-      return module.emitError("the prelude does not parse:\n") << prelude().errors();
     // A module with no kernel is a test's, and its functions are what it tests.
     bool hasKernel = !module.getOps<kc::KernelOp>().empty();
     for (Operation &op : *module.getBody())
@@ -117,10 +114,7 @@ public:
 private:
   static constexpr unsigned kMaxDepth = 32;
 
-  struct Instance {
-    kc::FuncOp function;
-    bool isNoInline = false;
-  };
+  using Instance = RoutineLibrary::Instance;
 
   LogicalResult expand(Region &region, unsigned depth) {
     return region.empty() ? success() : expand(region.front().begin(), region.front().end(), depth);
@@ -191,12 +185,13 @@ private:
   }
 
   Instance instantiate(const Routine &routine, Location place) {
-    std::vector<LibraryArgument> arguments(routine.arguments.begin(), routine.arguments.end());
+    std::vector<RoutineLibrary::Argument> arguments(routine.arguments.begin(),
+                                                    routine.arguments.end());
     auto [entry, isNew] = instances.try_emplace({routine.name, arguments, routine.mode});
     Instance &instance = entry->second;
     if (isNew) {
-      instance.function = instantiateFunction(module, prelude(), routine.name, arguments,
-                                              routine.mode, caps, &instance.isNoInline);
+      instance = RoutineLibrary::of(module.getContext())
+                     .instantiate(module, routine.name, arguments, routine.mode, caps);
       if (!instance.function)
         return instance;
       eraseUnusedValues(instance.function);
@@ -213,7 +208,8 @@ private:
   Filter filter;
   SetVector<Operation *> live;
   llvm::StringSet<> remarks;
-  std::map<std::tuple<std::string, std::vector<LibraryArgument>, kc::Mode>, Instance> instances;
+  std::map<std::tuple<std::string, std::vector<RoutineLibrary::Argument>, kc::Mode>, Instance>
+      instances;
 };
 
 } // namespace

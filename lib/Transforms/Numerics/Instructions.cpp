@@ -2,7 +2,6 @@
 
 #include "NaNBits.h"
 #include "kernelc/IR/ModuleInfo.h"
-#include "kernelc/Prelude/Prelude.h"
 
 using namespace mlir;
 
@@ -35,9 +34,9 @@ static std::optional<Routine> findRoutine(StringRef family, kc::MathOp op) {
   Scalar type = scalarOf(getElementTypeOrSelf(op.getInputs().front()), kind.ends_with("_s"));
   std::string generic = (family + "_" + kind).str();
   std::string special = generic + "_" + std::string(infoOf(type).name);
-  if (prelude().hasFunction(special))
+  if (RoutineLibrary::of(op.getContext()).has(special))
     return Routine{special, {}, op.getMode()};
-  if (prelude().hasFunction(generic))
+  if (RoutineLibrary::of(op.getContext()).has(generic))
     return Routine{generic, {type}, op.getMode()};
   return std::nullopt;
 }

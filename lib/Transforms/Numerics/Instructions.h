@@ -3,14 +3,14 @@
 
 #pragma once
 
-#include "kernelc/Frontend/Instantiate.h"
 #include "kernelc/IR/Builder.h"
+#include "kernelc/IR/RoutineLibrary.h"
 
 namespace kernelc {
 
 struct Routine {
   std::string name;
-  llvm::SmallVector<LibraryArgument, 2> arguments;
+  llvm::SmallVector<RoutineLibrary::Argument, 2> arguments;
   kc::Mode mode = kc::Mode::precise;
   /// For the user, if the routine is much slower than the instruction would be.
   llvm::StringRef remark;

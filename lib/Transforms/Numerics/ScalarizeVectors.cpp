@@ -5,7 +5,7 @@
 // Needs: memory lowered.
 // Leaves: vectors only beside accesses, and beside bitcasts to and from 64 bits.
 
-#include "../Regions.h"
+#include "Common/Regions.h"
 #include "Instructions.h"
 #include "ValueRewriter.h"
 #include "kernelc/IR/Constants.h"

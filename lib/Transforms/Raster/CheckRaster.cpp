@@ -1,7 +1,7 @@
 // Refuses what a vertex shader cannot do, in the user's terms.
 // Needs: the front end's IR.  Leaves: it unchanged.
 
-#include "../Regions.h"
+#include "Common/Regions.h"
 #include "kernelc/IR/ModuleInfo.h"
 #include "kernelc/IR/Refusal.h"
 #include "kernelc/Transforms/Raster.h"

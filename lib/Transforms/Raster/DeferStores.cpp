@@ -6,9 +6,9 @@
 // Needs: checkRaster passed; lane accesses split.
 // Leaves: only i32 `store` and `add` atomics as writes to buffers, and a RasterOutput for each.
 
-#include "../Bits.h"
-#include "../Regions.h"
-#include "../Words.h"
+#include "Common/Bits.h"
+#include "Common/Regions.h"
+#include "Common/Words.h"
 #include "kernelc/Analysis/LinearForm.h"
 #include "kernelc/IR/ModuleInfo.h"
 #include "kernelc/IR/Refusal.h"

@@ -5,7 +5,7 @@
 
 #include "LowerMap.h"
 
-#include "../Bits.h"
+#include "Common/Bits.h"
 #include "MatrixUnit.h"
 
 using namespace mlir;

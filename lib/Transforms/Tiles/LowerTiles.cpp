@@ -4,11 +4,11 @@
 //
 // Needs: parameters lowered; local memory promoted.  Leaves: simplified IR, with no tile operation.
 
-#include "../Regions.h"
+#include "Common/Regions.h"
 #include "LowerMap.h"
-#include "Producer.h"
-#include "SimdTiles.h"
 #include "TileCopy.h"
+#include "Tiles/Simd/SimdTiles.h"
+#include "Tiles/Warpgroup/Producer.h"
 #include "kernelc/IR/Refusal.h"
 #include "kernelc/Transforms/Lowering.h"
 #include "kernelc/Transforms/Passes.h"

@@ -1,6 +1,6 @@
 #include "Pipelines.h"
 
-#include "../Regions.h"
+#include "Common/Regions.h"
 #include "TileCopy.h"
 
 using namespace mlir;

@@ -1,6 +1,6 @@
 #include "Storage.h"
 
-#include "../Regions.h"
+#include "Common/Regions.h"
 
 using namespace mlir;
 

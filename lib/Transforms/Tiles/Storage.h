@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "../Groups.h"
+#include "Groups/Groups.h"
 #include "kernelc/IR/Tiles.h"
 
 namespace kernelc::tiles {

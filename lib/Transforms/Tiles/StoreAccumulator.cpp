@@ -1,6 +1,6 @@
 // Writes a work-item's share of an accumulator to memory, in pieces of up to 16 bytes.
 
-#include "../Bits.h"
+#include "Common/Bits.h"
 #include "TileCopy.h"
 
 using namespace mlir;

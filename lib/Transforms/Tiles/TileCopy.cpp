@@ -1,6 +1,6 @@
 #include "TileCopy.h"
 
-#include "../Words.h"
+#include "Common/Words.h"
 
 using namespace mlir;
 

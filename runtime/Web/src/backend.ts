@@ -1,5 +1,5 @@
 // What a device has to implement: memory, programs and one in-order queue. Argument checks, view
-// rules and variant choice live above it, in launch.ts for JavaScript callers and in runtime/Core
+// rules and variant choice live above it, in launch.ts for JavaScript callers and in runtime/Launch
 // for those that come through the bridge.
 //
 // Only `allocate` may throw. Any other failure is kept, and rejects the next promise that the

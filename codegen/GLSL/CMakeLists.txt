@@ -1,2 +1,0 @@
-kernelc_add_compiler_library(KernelcGLSLTarget GLSLFamily.cpp GLSLTarget.cpp WebGLTarget.cpp)
-target_link_libraries(KernelcGLSLTarget PRIVATE KernelcSource KernelcTransforms)

@@ -1,0 +1,5 @@
+target_sources(KernelcLLVMTargets PRIVATE
+  MatrixInstructions.cpp
+  PTXTarget.cpp
+  PTXTranslator.cpp
+)

@@ -1,0 +1,208 @@
+// The PTX of each kc.hardware, as inline assembly that LLVM neither moves nor removes.
+
+#include "MatrixInstructions.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/IR/InlineAsm.h"
+#include "llvm/IR/IntrinsicsNVPTX.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace llvm;
+
+namespace kernelc::codegen {
+namespace {
+
+using Kind = kc::HardwareKind;
+
+constexpr unsigned kSharedSpace = 3;
+
+/// "{$first, …}".
+std::string registerList(size_t first, size_t count) {
+  auto names = map_range(seq(first, first + count), [](size_t n) { return "$" + utostr(n); });
+  return "{" + join(names, ", ") + "}";
+}
+
+StringRef spellingOf(mlir::Type element) {
+  return TypeSwitch<mlir::Type, StringRef>(element)
+      .Case([](mlir::Float16Type) { return "f16"; })
+      .Case([](mlir::BFloat16Type) { return "bf16"; })
+      .Case([](mlir::Float8E4M3FNType) { return "e4m3"; })
+      .Case([](mlir::Float8E5M2Type) { return "e5m2"; })
+      .Default(StringRef("s8"));
+}
+
+/// For one lane of a warp that arrives together. Told so in this way, the driver's compiler keeps
+/// the operands in uniform registers.
+std::string once(const std::string &instruction) {
+  return "{\n\t.reg .pred elected;\n\telect.sync _|elected, 0xffffffff;\n\t@elected " +
+         instruction + "\n\t}";
+}
+
+class Speller {
+public:
+  Speller(IRBuilderBase &b, kc::HardwareOp op) : b(b), op(op) {}
+
+  /// The results are $0 on, and then come the operands. The last `tied` of those are the results'
+  /// own registers, and have no number.
+  SmallVector<Value *> emit(const std::string &text, ArrayRef<Value *> operands, size_t tied = 0) {
+    SmallVector<Type *> results;
+    SmallVector<std::string> constraints;
+    for (mlir::Type type : op.getResultTypes()) {
+      results.push_back(type.isF32() ? b.getFloatTy() : b.getInt32Ty());
+      constraints.push_back(type.isF32() ? "=f" : "=r");
+    }
+    SmallVector<Value *> arguments;
+    for (auto [index, operand] : enumerate(operands)) {
+      Value *argument = arguments.emplace_back(asInteger(operand));
+      if (size_t firstTied = operands.size() - tied; index >= firstTied)
+        constraints.push_back(utostr(index - firstTied));
+      else
+        constraints.emplace_back(argument->getType()->isFloatTy()       ? "f"
+                                 : argument->getType()->isIntegerTy(64) ? "l"
+                                                                        : "r");
+    }
+    constraints.emplace_back("~{memory}");
+
+    Type *result = results.empty()       ? b.getVoidTy()
+                   : results.size() == 1 ? results.front()
+                                         : StructType::get(b.getContext(), results);
+    auto *type = FunctionType::get(result, map_to_vector(arguments, std::mem_fn(&Value::getType)),
+                                   /*isVarArg=*/false);
+    CallInst *call = b.CreateCall(
+        InlineAsm::get(type, text, join(constraints, ","), /*hasSideEffects=*/true), arguments);
+    call->setConvergent();
+    call->setDoesNotThrow();
+    return map_to_vector(seq<unsigned>(results.size()), [&](unsigned index) {
+      return results.size() == 1 ? call : b.CreateExtractValue(call, index);
+    });
+  }
+
+  SmallVector<Value *> warpProduct(ArrayRef<Value *> inputs) {
+    return emit(formatv("mma.sync.aligned.m16n8k{0}.row.col.{1}.{2} {3}, {4}, {5}, {6};", depth(),
+                        types(), sumType(), registerList(0, 4), registerList(4, 4),
+                        registerList(8, 2), registerList(10, 4)),
+                inputs);
+  }
+
+  SmallVector<Value *> warpgroupProduct(ArrayRef<Value *> inputs) {
+    const size_t count = op.getNumResults();
+    SmallVector<Value *> operands(inputs);
+    for (Value *&tile : MutableArrayRef(operands).take_front(2))
+      tile = describe(tile, op.getConstants()[1]);
+    // After whether to add to the sums: floats keep their signs, and no operand is transposed.
+    const StringRef options = element().isInteger() ? ""
+                              : depth() == 16       ? ", 1, 1, 0, 0"
+                                                    : ", 1, 1";
+    return emit(formatv("wgmma.mma_async.sync.aligned.m64n{0}k{1}.{2} {3}, ${4}, ${5}, {6}{7};",
+                        op.getConstants()[0], depth(), types(), registerList(0, count), count,
+                        count + 1, inputs.size() > 2 ? 1 : 0, options),
+                operands, inputs.size() - 2);
+  }
+
+private:
+  mlir::Type element() { return op.getElementAttr().getValue(); }
+  unsigned depth() { return 256 / element().getIntOrFloatBitWidth(); }
+  StringRef sumType() { return element().isInteger() ? "s32" : "f32"; }
+  std::string types() { return formatv("{0}.{1}.{1}", sumType(), spellingOf(element())); }
+
+  /// An address in shared memory has 32 bits.
+  Value *asInteger(Value *value) {
+    if (!value->getType()->isPointerTy())
+      return value;
+    const bool isShared = value->getType()->getPointerAddressSpace() == kSharedSpace;
+    return b.CreatePtrToInt(value, b.getIntNTy(isShared ? 32 : 64));
+  }
+
+  /// The matrix descriptor of a swizzled tile. In units of 16 bytes, it has the address from bit 0,
+  /// an offset that such tiles do not use from bit 16, and the distance between groups of eight
+  /// rows from bit 32. The top two bits name the swizzle: 1, 2 and 3 are for 128, 64 and 32 bytes.
+  Value *describe(Value *pointer, uint64_t rowBytes) {
+    APInt offset(b.GetInsertBlock()->getDataLayout().getIndexTypeSizeInBits(pointer->getType()), 0);
+    pointer =
+        pointer->stripAndAccumulateConstantOffsets(b.GetInsertBlock()->getDataLayout(), offset,
+                                                   /*AllowNonInbounds=*/true);
+    Value *address = b.CreateAnd(b.CreateLShr(asInteger(pointer), 4), 0x3fff);
+    Value *low = b.CreateAdd(address, b.getInt32(offset.getSExtValue() / 16 + (1 << 16)));
+    const uint64_t swizzle = 8 - Log2_64(rowBytes);
+    return b.CreateOr(b.CreateZExt(low, b.getInt64Ty()), swizzle << 62 | (8 * rowBytes / 16) << 32);
+  }
+
+  IRBuilderBase &b;
+  kc::HardwareOp op;
+};
+
+} // namespace
+
+mlir::FailureOr<SmallVector<Value *>> spellMatrixInstruction(IRBuilderBase &b, kc::HardwareOp op,
+                                                             ArrayRef<Value *> inputs,
+                                                             ArrayRef<Value *> tensors) {
+  Speller speller(b, op);
+  const ArrayRef<int32_t> constants = op.getConstants();
+  auto withConstant = [&](const char *pattern, size_t tied = 0) {
+    return speller.emit(formatv(pattern, constants.front()), inputs, tied);
+  };
+  switch (op.getKind()) {
+  case Kind::async_copy:
+    return speller.emit("cp.async.cg.shared.global [$0], [$1], 16, $2;", inputs);
+  case Kind::async_commit:
+    return speller.emit("cp.async.commit_group;", inputs);
+  case Kind::async_wait:
+    return withConstant("cp.async.wait_group {0};");
+  case Kind::load_matrices:
+    return speller.emit("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {$0, $1, $2, $3}, [$4];", inputs);
+  case Kind::warp_mma:
+    return speller.warpProduct(inputs);
+  case Kind::warpgroup_fence:
+    return speller.emit("wgmma.fence.sync.aligned;", inputs, inputs.size());
+  case Kind::warpgroup_mma:
+    return speller.warpgroupProduct(inputs);
+  case Kind::warpgroup_commit:
+    return speller.emit("wgmma.commit_group.sync.aligned;", inputs);
+  case Kind::warpgroup_wait:
+    return withConstant("wgmma.wait_group.sync.aligned {0};", inputs.size());
+  case Kind::proxy_fence:
+    return speller.emit("fence.proxy.async.shared::cta;", inputs);
+  case Kind::tensor_copy: {
+    const StringRef suffix = constants[1] != 0 ? ".multicast::cluster" : "";
+    return speller.emit(
+        once(("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes" +
+              suffix + " [$0], [$4, {$3, $2}], [$1]" + (suffix.empty() ? ";" : ", 3;"))
+                 .str()),
+        {inputs[0], inputs[1], inputs[2], inputs[3], tensors[constants.front()]});
+  }
+  case Kind::signal_init:
+    return speller.emit("mbarrier.init.shared::cta.b64 [$0], $1;", inputs);
+  case Kind::signal_arrive:
+    return speller.emit(inputs.size() == 1
+                            ? "mbarrier.arrive.shared::cta.b64 _, [$0];"
+                            : "{\n\t.reg .b32 theirs;\n"
+                              "\tmapa.shared::cluster.u32 theirs, $0, $1;\n"
+                              "\tmbarrier.arrive.shared::cluster.b64 _, [theirs];\n\t}",
+                        inputs);
+  case Kind::signal_expect:
+    return speller.emit(
+        once(formatv("mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], {0};", constants.front())),
+        inputs);
+  case Kind::signal_wait:
+    return speller.emit("{\n\t.reg .pred done;\nwaiting:\n"
+                        "\tmbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1;\n"
+                        "\t@!done bra waiting;\n\t}",
+                        inputs);
+  case Kind::partial_barrier:
+    return speller.emit(formatv("barrier.sync {0}, {1};", constants[0], constants[1]), inputs);
+  case Kind::set_registers:
+    return withConstant(constants[0] < constants[1] ? "setmaxnreg.dec.sync.aligned.u32 {0};"
+                                                    : "setmaxnreg.inc.sync.aligned.u32 {0};");
+  case Kind::resident_groups:
+    return SmallVector<Value *>{b.CreateIntrinsic(Intrinsic::nvvm_read_ptx_sreg_nctaid_x, {})};
+  case Kind::cluster_size:
+    return SmallVector<Value *>{
+        b.CreateIntrinsic(Intrinsic::nvvm_read_ptx_sreg_cluster_nctarank, {})};
+  case Kind::cluster_barrier:
+    return speller.emit("barrier.cluster.arrive;\n\tbarrier.cluster.wait;", inputs);
+  default:
+    return mlir::failure();
+  }
+}
+
+} // namespace kernelc::codegen

@@ -1,0 +1,262 @@
+// PTX for NVIDIA GPUs, through LLVM's NVPTX back end.
+
+#include "Common/LaunchComment.h"
+#include "PTXTranslator.h"
+#include "Targets.h"
+#include "kernelc/IR/Refusal.h"
+#include "LLVM/Backend.h"
+
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/IntrinsicsNVPTX.h"
+#include "llvm/IR/PatternMatch.h"
+
+using namespace llvm;
+
+namespace kernelc::codegen {
+namespace {
+
+std::string nameOf(const Architecture &architecture) {
+  return "sm_" + std::to_string(architecture.number);
+}
+
+/// The newest architecture whose PTX runs on `arch`, or null. The driver compiles it for the rest.
+const Architecture *architectureFor(StringRef arch) {
+  unsigned number = 0;
+  if (!arch.consume_front("sm_") || arch.consumeInteger(10, number))
+    return nullptr;
+  for (const Architecture &architecture : reverse(kArchitectures))
+    if (architecture.number <= number)
+      return &architecture;
+  return nullptr;
+}
+
+Capabilities profileFor(const Architecture &architecture) {
+  Capabilities profile{.target = "ptx",
+                       .arch = nameOf(architecture),
+                       .features = {"int8", "int16", "int64", "f64", "f16", "native-convert",
+                                    "subgroups", "atomic.i64", "shared-atomic.i64",
+                                    "atomic-add.f32", "atomic-add.f64", "ieee", "fma",
+                                    "forward-progress", kPTX81.feature, kPTX84.feature},
+                       .limits = {.groupSize = 1024,
+                                  .sharedBytes = architecture.sharedKiB * 1024,
+                                  .buffers = 128,
+                                  .bindingAlignment = 16}};
+  if (architecture.number >= kWarpProducts[0].firstArchitecture)
+    profile.features.insert("matrix");
+  if (architecture.number == kWarpgroupArchitecture)
+    profile.features.insert("matrix.warpgroup");
+  return profile;
+}
+
+/// What a module's instructions ask for, beyond the device's architecture.
+struct Needs {
+  explicit Needs(mlir::ModuleOp module) {
+    auto nameOf = [](mlir::Type type) { return infoOf(scalarOf(type, true)).name; };
+    auto require = [&](LateVersion other) {
+      version = other.number > version.number ? other : version;
+    };
+    module.walk([&](kc::ConvertOp op) {
+      for (const NativeConversion &native : kNativeConversions)
+        if (native.from == nameOf(op.getInput().getType()) && native.to == nameOf(op.getType()))
+          require(native.version);
+    });
+    module.walk([&](kc::HardwareOp op) {
+      hasMatrices = true;
+      hasWarpgroups |= op.getKind() >= kc::HardwareKind::warpgroup_fence;
+      if (op.getKind() == kc::HardwareKind::warp_mma)
+        for (const WarpProduct &product : kWarpProducts)
+          if (product.type == nameOf(op.getElementAttr().getValue()))
+            require(product.version);
+    });
+  }
+
+  bool hasMatrices = false;
+  bool hasWarpgroups = false;
+  LateVersion version;
+};
+
+/// `dp4a(a, b, 0) + c` becomes `dp4a(a, b, c)`.
+void accumulateDotProducts(Function &function) {
+  using namespace PatternMatch;
+  auto plainDot =
+      m_CombineOr(m_Intrinsic<Intrinsic::nvvm_idp4a_s_s>(m_Value(), m_Value(), m_Zero()),
+                  m_Intrinsic<Intrinsic::nvvm_idp4a_u_u>(m_Value(), m_Value(), m_Zero()));
+  for (Instruction &sum : instructions(function)) {
+    Instruction *dot = nullptr;
+    Value *addend = nullptr;
+    if (!match(&sum,
+               m_c_Add(m_OneUse(m_CombineAnd(m_Instruction(dot), plainDot)), m_Value(addend))) ||
+        dot->getParent() != sum.getParent())
+      continue;
+    dot->moveBefore(sum.getIterator());
+    dot->setOperand(2, addend);
+    sum.replaceAllUsesWith(dot);
+  }
+}
+
+/// PTX's `neg` and `abs` may return any NaN, but ours change only the sign bit. So they stay only
+/// where arithmetic is all that reads them. LLVM would turn plain bit operations back into them.
+void keepNaNBits(Function &function) {
+  using namespace PatternMatch;
+  auto ignoresNaNBits = [](const User *user) {
+    return isa<BinaryOperator, FCmpInst>(user) || match(user, m_Intrinsic<Intrinsic::fma>());
+  };
+  for (Instruction &instruction : instructions(function)) {
+    Value *input = nullptr;
+    const bool negates = match(&instruction, m_UnOp(m_Value(input)));
+    if ((!negates && !match(&instruction, m_FAbs(m_Value(input)))) ||
+        all_of(instruction.users(), ignoresNaNBits))
+      continue;
+    IRBuilder<> b(&instruction);
+    const unsigned bits = laneBitsOf(input);
+    const APInt mask = negates ? APInt::getSignMask(bits) : APInt::getSignedMaxValue(bits);
+    const std::string name = (negates ? "xor.b" : "and.b") + std::to_string(bits);
+    Value *exact = createInstruction(b, name, input->getType(), {input, b.getInt(mask)});
+    instruction.replaceUsesWithIf(exact, [&](Use &use) { return !ignoresNaNBits(use.getUser()); });
+  }
+}
+
+/// A narrow store may name a wider register, and should then take its low bits. But if a float
+/// instruction wrote that register, ptxas 13.0 converts the value instead. So the bits go through
+/// a register of 16.
+void truncateBeforeStores(Function &function) {
+  using namespace PatternMatch;
+  for (Instruction &instruction : instructions(function)) {
+    Value *wide = nullptr;
+    if (!match(&instruction, m_Trunc(m_Value(wide))) ||
+        (!instruction.getType()->isIntegerTy(8) && !instruction.getType()->isIntegerTy(16)) ||
+        laneBitsOf(wide) < 32 || match(wide, m_Shr(m_Value(), m_Constant())) ||
+        none_of(instruction.users(), IsaPred<StoreInst>))
+      continue;
+    IRBuilder<> b(&instruction);
+    Value *low = createInstruction(b, "cvt.u16.u" + std::to_string(laneBitsOf(wide)),
+                                   b.getInt16Ty(), {wide});
+    instruction.replaceAllUsesWith(b.CreateTrunc(low, instruction.getType()));
+  }
+}
+
+/// Drops LLVM's comments and runs of empty lines.
+std::string tidy(StringRef ptx) {
+  std::string result;
+  for (StringRef line : split(ptx, '\n')) {
+    line = line.split("//").first.rtrim();
+    if (!line.empty() || result.ends_with("}\n"))
+      result.append(line).push_back('\n');
+  }
+  return result;
+}
+
+class PTXTarget final : public Target {
+public:
+  StringRef name() const override { return "ptx"; }
+  bool isText() const override { return true; }
+  StringRef portableArch() const override { return "sm_61"; }
+
+  std::vector<Capabilities> profiles(StringRef arch) const override {
+    if (!arch.empty()) {
+      const Architecture *known = architectureFor(arch);
+      if (known &&
+          (arch == nameOf(*known) || (known->number >= 90 && arch == nameOf(*known) + "a")))
+        return {profileFor(*known)};
+      return {};
+    }
+    // Each of these adds conversions. Their code runs on later GPUs too, and pipelines take as much
+    // shared memory as there is, so each comes with every size that those GPUs have.
+    std::vector<Capabilities> result;
+    for (const StringRef name : {"sm_89", "sm_80", "sm_70", "sm_61"}) {
+      const Architecture *first = architectureFor(name);
+      std::set<unsigned, std::greater<>> sizes = {first->sharedKiB};
+      for (const Architecture *later = first; later != std::end(kArchitectures); ++later)
+        if (name != "sm_61")
+          sizes.insert(later->sharedKiB);
+      for (unsigned size : sizes)
+        result.emplace_back(profileFor(*first)).limits.sharedBytes = size * 1024;
+    }
+    // Only code with warpgroup products comes out differently for this one, and says so in its
+    // features. The rest is the same as the next profile's, and so is kept once.
+    result.insert(result.begin(), result.front());
+    result.front().features.insert("matrix.warpgroup");
+    return result;
+  }
+
+  void complete(Capabilities &capabilities) const override {
+    auto &features = capabilities.features;
+    features.insert({"pointers", "fence", "dot4_s.i32", "dot4_u.i32"});
+    SmallVector<StringRef> integers = {"i32"};
+    if (capabilities.has("int64")) {
+      integers.push_back("i64");
+      features.insert({"mul_hi_s.i64", "mul_hi_u.i64"});
+    }
+    addCommonInstructions(capabilities, integers, /*vectors=*/false);
+
+    const Architecture *architecture = architectureFor(capabilities.arch);
+    const unsigned number = architecture ? architecture->number : 0;
+    for (const Approximation &approximation : kApproximations)
+      if (number >= approximation.firstArchitecture)
+        features.insert(("raw." + kc::stringifyMathKind(approximation.kind) + ".f32").str());
+    for (const WarpProduct &product : kWarpProducts)
+      if (capabilities.has("matrix") && number >= product.firstArchitecture &&
+          product.version.isIn(capabilities))
+        features.insert({std::string("matrix.warp.") + product.type, "async-copy"});
+    for (const NativeConversion &native : kNativeConversions) {
+      const bool isHalf = native.from == StringRef("f16") || native.to == StringRef("f16");
+      if (capabilities.has("native-convert") && number >= native.firstArchitecture &&
+          native.version.isIn(capabilities) && (!isHalf || capabilities.has("f16")))
+        features.insert((Twine("raw.convert.") + native.from + "." + native.to).str());
+    }
+  }
+
+  mlir::FailureOr<GeneratedCode> generate(mlir::ModuleOp module, const Capabilities &capabilities,
+                                          OutputForm form) const override {
+    const Architecture *architecture = architectureFor(capabilities.arch);
+    if (!architecture)
+      return emitRefusal(module.getLoc())
+             << "PTX needs sm_61 or later, and this is '" << capabilities.arch << "'";
+
+    const Needs needs(module);
+    if (needs.hasWarpgroups)
+      architecture = architectureFor("sm_" + std::to_string(kWarpgroupArchitecture));
+    const Backend backend{
+        .triple = "nvptx64-nvidia-cuda",
+        .processor = nameOf(*architecture) + (needs.hasWarpgroups ? "a" : ""),
+        .features =
+            "+ptx" + std::to_string(std::max({architecture->ptxVersion, needs.version.number,
+                                              needs.hasWarpgroups ? kWarpgroupPTXVersion : 0})),
+        .emitsText = true,
+        .isOptimizedByDriver = true,
+        .createTranslator =
+            [&](Module &output) {
+              return createPTXTranslator(module, capabilities, *architecture, output);
+            },
+        .prepare =
+            [](Function &function) {
+              accumulateDotProducts(function);
+              keepNaNBits(function);
+              truncateBeforeStores(function);
+            }};
+    mlir::FailureOr<GeneratedCode> result = compile(module, backend, form);
+    if (failed(result) || form == OutputForm::LLVM)
+      return result;
+
+    if (needs.version.feature)
+      result->features.emplace_back(needs.version.feature);
+    if (needs.hasMatrices)
+      result->features.emplace_back(needs.hasWarpgroups ? "matrix.warpgroup" : "matrix");
+    LaunchStyle style{.bindings = "the first parameters",
+                      .words = "the parameters after them",
+                      .notes = {"The entry point is " + result->entry + "."}};
+    if (result->sharedBytes > kStaticSharedBytes)
+      style.notes.push_back("Give each group " + std::to_string(result->sharedBytes) +
+                            " bytes of dynamic shared memory.");
+    result->code = launchComment(kernelOf(module), style) + "\n" + tidy(result->code);
+    return result;
+  }
+};
+
+} // namespace
+} // namespace kernelc::codegen
+
+const kernelc::Target &kernelc::ptxTarget() {
+  static const codegen::PTXTarget target;
+  return target;
+}

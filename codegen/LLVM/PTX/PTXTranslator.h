@@ -1,0 +1,17 @@
+#pragma once
+
+#include "Architectures.h"
+#include "LLVM/Translator.h"
+
+namespace kernelc::codegen {
+
+/// One pure PTX instruction, which LLVM leaves as it stands.
+llvm::CallInst *createInstruction(llvm::IRBuilderBase &b, llvm::StringRef name, llvm::Type *result,
+                                  llvm::ArrayRef<llvm::Value *> operands);
+
+std::unique_ptr<Translator> createPTXTranslator(mlir::ModuleOp source,
+                                                const Capabilities &capabilities,
+                                                const Architecture &architecture,
+                                                llvm::Module &module);
+
+} // namespace kernelc::codegen

@@ -1,0 +1,4 @@
+target_sources(KernelcLLVMTargets PRIVATE
+  CPUTarget.cpp
+  Streams.cpp
+)

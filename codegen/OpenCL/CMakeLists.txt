@@ -1,2 +1,0 @@
-kernelc_add_compiler_library(KernelcOpenCLTarget OpenCLTarget.cpp)
-target_link_libraries(KernelcOpenCLTarget PRIVATE KernelcSource)

@@ -1,0 +1,5 @@
+target_sources(KernelcTextTargets PRIVATE
+  GLSLFamily.cpp
+  GLSLTarget.cpp
+  WebGLTarget.cpp
+)

@@ -1,0 +1,3 @@
+target_sources(KernelcTextTargets PRIVATE
+  WGSLTarget.cpp
+)

@@ -1,2 +1,0 @@
-kernelc_add_compiler_library(KernelcWGSLTarget WGSLTarget.cpp)
-target_link_libraries(KernelcWGSLTarget PRIVATE KernelcSource)

@@ -1,0 +1,209 @@
+// What the compiler hands to the runtime: a kernel's signature, and its code for one target.
+// docs/internals/abi.md says how a runtime launches it.
+
+#pragma once
+
+#include "kernelc/ABI/Capabilities.h"
+#include "kernelc/ABI/Type.h"
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace kernelc {
+
+enum class FloatMode : std::uint8_t { Fast, Precise, Exact };
+
+/// An expression of `@grid` or `@require`, evaluated at launch on unbounded integers.
+/// In JSON: an integer (a string of digits past 2^53), or `[op, operand…]`.
+struct LaunchExpr {
+  /// "const" (the integer `value`); "param", "len" (of parameter number `value`); "aligned"
+  /// (parameter `value`, to operands[0] bytes); "neg", "!", "min", "max", "select"; or a binary
+  /// operator as the language spells it. Booleans are 0 and 1.
+  std::string op;
+  std::int64_t value = 0;
+  std::vector<LaunchExpr> operands;
+};
+
+struct Requirement {
+  LaunchExpr condition;
+  /// As the user wrote it, for the error message.
+  std::string text;
+};
+
+struct Parameter {
+  enum class Kind : std::uint8_t { Value, Buffer, MutableBuffer };
+
+  std::string name;
+  Kind kind = Kind::Value;
+  /// The value's type, or the buffer's element type.
+  DataType type;
+
+  bool isBuffer() const { return kind != Kind::Value; }
+};
+
+/// A free kernel with no `@grid` runs once for each element of its first `mut` buffer. This is what
+/// a launch checks before it relies on that guess.
+struct ImpliedGrid {
+  /// A buffer that is accessed only at `global_id(0)`.
+  struct Buffer {
+    std::uint32_t parameter = 0;
+    /// No work-item from this one on accesses it.
+    std::optional<LaunchExpr> limit;
+  };
+
+  std::vector<Buffer> buffers;
+  /// The highest dimension of `global_id` that the kernel reads.
+  std::uint32_t highestDimension = 0;
+};
+
+/// One instance of a kernel, the same for every target.
+struct Signature {
+  /// "quantize".
+  std::string name;
+  /// With every generic argument and no spaces: "quantize<f32,bf16>". Else equal to `name`.
+  std::string instance;
+  FloatMode mode = FloatMode::Precise;
+  std::vector<Parameter> parameters;
+  /// Set for a group kernel.
+  std::optional<std::array<std::uint32_t, 3>> group;
+  /// The default grid, in up to three dimensions. Empty when the launch must give one.
+  std::vector<LaunchExpr> grid;
+  std::optional<ImpliedGrid> impliedGrid;
+  std::vector<Requirement> requirements;
+
+  std::string toJson() const;
+  static std::optional<Signature> fromJson(std::string_view json);
+};
+
+/// What a variant assumes about its arguments.
+struct Specialization {
+  /// Every buffer view starts at a multiple of 16 bytes.
+  bool aligned = false;
+  /// Pairs (read-only parameter, mutable parameter) that are the very same view. The first then
+  /// has no binding of its own.
+  std::vector<std::array<std::uint32_t, 2>> aliases;
+
+  bool operator==(const Specialization &) const = default;
+};
+
+/// One 32-bit word of the block that carries everything but buffers into a launch.
+struct Word {
+  enum class Source : std::uint8_t {
+    Value,     ///< Bytes 4·part to 4·part + 3 of value parameter `index`, zero-padded.
+    Length,    ///< The element count of buffer parameter `index`.
+    Offset,    ///< Bits from the start of its binding to the start of its view.
+    Grid,      ///< The grid's size in dimension `index`.
+    GroupBase, ///< The first hardware group of this dispatch in dimension `index`.
+  };
+
+  Source source = Source::Value;
+  std::uint32_t index = 0;
+  std::uint32_t part = 0;
+
+  bool operator==(const Word &) const = default;
+};
+
+/// A `print` or an `assert`, which a running kernel reports by its number.
+struct Message {
+  bool isAssertion = false;
+  /// "file:line:col".
+  std::string location;
+  /// With "{}" for each value, and "{{" and "}}" for braces.
+  std::string format;
+  std::vector<Scalar> values;
+};
+
+/// A matrix in a buffer, which the device's copy engine reads in swizzled boxes. In the
+/// expressions, "param" is a word of the layout.
+struct TensorMap {
+  std::uint32_t parameter = 0;
+  std::uint32_t elementBytes = 1;
+  /// Rows and columns. A row of a box has 32, 64 or 128 bytes.
+  std::array<std::uint32_t, 2> box = {};
+  /// In bits from the start of the binding.
+  LaunchExpr start;
+  /// In elements.
+  LaunchExpr rows, columns, stride;
+};
+
+/// How to bind and dispatch one variant.
+struct Layout {
+  /// Stands in `bindings` for the buffer that collects messages.
+  static constexpr std::uint32_t kLogBinding = 0xffffffff;
+
+  /// The parameter behind each binding, in order. Unused buffers have none.
+  std::vector<std::uint32_t> bindings;
+  std::vector<Word> words;
+  /// Threads in a hardware group, which is always one-dimensional.
+  std::uint32_t threads = 1;
+  /// Grid units that a hardware group covers: dispatch ceil(grid / itemsPerGroup) groups.
+  std::array<std::uint32_t, 3> itemsPerGroup = {1, 1, 1};
+  /// Shared memory on a GPU; the scratch memory that each worker needs on cpu and wasm.
+  std::uint32_t sharedBytes = 0;
+  /// The local arrays of each thread on a GPU.
+  std::uint32_t localBytes = 0;
+  std::vector<Message> messages;
+  std::vector<TensorMap> tensors;
+  /// Whether any number of hardware groups, in one dimension, share out the whole grid themselves.
+  bool isPersistent = false;
+  /// Whether, too, an even number of them may be launched as clusters of two, if the grid is even.
+  bool canPair = false;
+
+  std::string toJson() const;
+  static std::optional<Layout> fromJson(std::string_view json);
+};
+
+/// What a recipe does on one kind of device. Its expressions number the scratch buffers on after
+/// the parameters.
+struct Plan {
+  struct Scratch {
+    std::string name;
+    DataType type;
+    LaunchExpr length;
+  };
+  struct Step {
+    /// The Signature::instance of the part to launch.
+    std::string part;
+    LaunchExpr condition;
+    /// A bare "param" passes that parameter or scratch buffer on, whatever its type.
+    std::vector<LaunchExpr> arguments;
+  };
+
+  std::vector<Scratch> scratch;
+  std::vector<Step> steps;
+};
+
+struct Variant {
+  std::string target;
+  std::string arch;
+  /// The features that a device must have to run this code.
+  std::vector<std::string> features;
+  Specialization specialization;
+  Layout layout;
+  /// The entry point's name in `code`.
+  std::string entry;
+  std::string code;
+  /// A recipe has this in place of a layout and code.
+  std::optional<Plan> plan;
+};
+
+/// For source and IR alike. Devices have lower limits of their own.
+constexpr unsigned kMaxGroupSize = 65536;
+constexpr std::uint64_t kMaxTypeBytes = 1 << 28;
+/// How deep recipes may launch one another.
+constexpr unsigned kMaxRecipeDepth = 16;
+
+/// A kernel instance with its compiled variants, best first.
+struct Program {
+  Signature signature;
+  /// Pairs (read-only parameter, mutable parameter) that a launch may give the very same view.
+  std::vector<std::array<std::uint32_t, 2>> inPlace;
+  std::vector<Variant> variants;
+  /// The kernels and recipes that the plans of a recipe launch.
+  std::vector<Program> parts;
+};
+
+} // namespace kernelc

@@ -1,0 +1,31 @@
+kernelc_add_compiler_library(KernelcIRGen
+  Branches.cpp
+  Builtins.cpp
+  Calls.cpp
+  Conversions.cpp
+  Diagnostics.cpp
+  Expressions.cpp
+  Generator.cpp
+  Generics.cpp
+  GroupBuiltins.cpp
+  Instantiate.cpp
+  Kernels.cpp
+  LaunchExpressions.cpp
+  Lexer.cpp
+  Literals.cpp
+  Loops.cpp
+  MathBuiltins.cpp
+  Names.cpp
+  Operators.cpp
+  ParseExpressions.cpp
+  Parser.cpp
+  Pitfalls.cpp
+  Places.cpp
+  Recipes.cpp
+  Source.cpp
+  Statements.cpp
+  Tidy.cpp
+  Tiles.cpp
+  Types.cpp
+  VectorBuiltins.cpp
+)

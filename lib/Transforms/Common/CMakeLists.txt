@@ -1,0 +1,4 @@
+target_sources(KernelcTransforms PRIVATE
+  Regions.cpp
+  Words.cpp
+)

@@ -1,0 +1,8 @@
+target_sources(KernelcTransforms PRIVATE
+  LowerCollectives.cpp
+  PredicateSubgroups.cpp
+  Predication.cpp
+  ProveUniformity.cpp
+  RelaxBarriers.cpp
+  SplitAtBarriers.cpp
+)

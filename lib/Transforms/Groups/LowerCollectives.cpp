@@ -1,0 +1,286 @@
+// Builds reductions, scans, votes and broadcasts from the hardware's 32-bit shuffle, or from shared
+// memory and barriers. Both ways add in the order that docs/internals/ir.md fixes.
+// Needs: subgroups predicated.  Leaves: shuffle, shuffle_xor and ballot, if the target has them.
+
+#include "Common/Bits.h"
+#include "Common/Regions.h"
+#include "Groups.h"
+#include "kernelc/Transforms/Lowering.h"
+
+using namespace mlir;
+
+namespace kernelc {
+namespace {
+
+using Kind = kc::CollectiveKind;
+
+/// The operation of a reduction. Votes are reductions of integers.
+struct Combiner {
+  Kind kind;
+  kc::Mode mode;
+
+  Value apply(Builder &b, Value x, Value y) const {
+    using kc::MathKind;
+    static constexpr std::pair<Kind, MathKind> kExtremes[] = {
+        {Kind::min_s, MathKind::min_s}, {Kind::min_u, MathKind::min_u},
+        {Kind::max_s, MathKind::max_s}, {Kind::max_u, MathKind::max_u},
+        {Kind::min, MathKind::min},     {Kind::max, MathKind::max}};
+    for (auto [extreme, math] : kExtremes)
+      if (kind == extreme)
+        return b.math(math, {x, y}, mode);
+    if (isa<FloatType>(getElementTypeOrSelf(x)))
+      return b.math(MathKind::add, {x, y}, mode);
+    return kind == Kind::any ? b.bitOr(x, y) : b.add(x, y);
+  }
+
+  Value identity(Builder &b, Type type) const {
+    uint64_t sign = uint64_t(1) << (laneBits(type) - 1);
+    if (kind == Kind::min || kind == Kind::max)
+      return b.constant(type, laneBits(type) == 32 ? 0x7fc00000 : 0x7ff8000000000000);
+    if (kind == Kind::max_s || isa<FloatType>(getElementTypeOrSelf(type)))
+      return b.constant(type, sign);
+    if (kind == Kind::min_s)
+      return b.constant(type, sign - 1);
+    return b.constant(type, kind == Kind::min_u ? UINT64_MAX : 0);
+  }
+};
+
+class CollectiveLowering {
+public:
+  explicit CollectiveLowering(ModuleOp module)
+      : kernel(kernelOf(module)), b(kernel), size(groupSizeOf(kernel)),
+        subgroups(llvm::divideCeil(size, kSubgroupSize)),
+        hasHardware(usesHardwareSubgroups(module)), isSerial(capabilitiesOf(module).has("serial")) {
+  }
+
+  void lower(kc::CollectiveOp op);
+
+private:
+  /// Shared memory that grows to what its users need, and is reused by one collective after
+  /// another.
+  struct Scratch {
+    const char *name;
+    kc::AllocOp alloc = {};
+    bool mayBeInUse = false;
+  };
+
+  Value index() { return b.id(kc::IdKind::local_index); }
+  Value lane() { return b.id(kc::IdKind::lane_id); }
+  Value subgroup() { return b.id(kc::IdKind::subgroup_id); }
+
+  Address share(Scratch &scratch, Value value, Value slot, Value guard, uint32_t slots);
+  Value shuffleWords(Kind kind, Value value, Value operand);
+  Value shuffle(Value value, Value source);
+  Value shuffleUp(Value value, uint32_t distance);
+  Value reduceVector(Value vector, Value live, const Combiner &combiner);
+  Value reduceSubgroup(Value value, const Combiner &combiner);
+  Value reduceGroup(Value value, const Combiner &combiner);
+  Value scanInclusive(Value value, const Combiner &combiner, uint32_t lanes);
+  Value scan(Value value, const Combiner &combiner, bool inGroup);
+  Value ballot(Value vote);
+  Value vote(kc::CollectiveOp op);
+  Value exchange(kc::CollectiveOp op);
+
+  kc::KernelOp kernel;
+  Builder b;
+  uint32_t size, subgroups;
+  bool hasHardware, isSerial;
+  bool isInLoop = false;
+  Scratch items{"exchange"}, totals{"partials"};
+};
+
+/// Stores each value that `guard` allows in its slot, for the whole group to read.
+Address CollectiveLowering::share(Scratch &scratch, Value value, Value slot, Value guard,
+                                  uint32_t slots) {
+  unsigned bits = laneBits(value.getType());
+  if (!scratch.alloc)
+    scratch.alloc = b.alloc(kc::Space::shared, 0, scratch.name).getDefiningOp<kc::AllocOp>();
+  scratch.alloc.setBytes(std::max<uint64_t>(scratch.alloc.getBytes(), slots * bits / 8));
+  if (std::exchange(scratch.mayBeInUse, true) || isInLoop)
+    b.make<kc::BarrierOp>(/*shared_only=*/true);
+  Address address = Address{scratch.alloc}.plus(slot, bits);
+  address.guard = guard;
+  b.store(value, address);
+  b.make<kc::BarrierOp>(/*shared_only=*/true);
+  return {scratch.alloc};
+}
+
+Value CollectiveLowering::shuffleWords(Kind kind, Value value, Value operand) {
+  Values words = splitBits(b, value, 32);
+  for (Value &word : words)
+    word = b.make<kc::CollectiveOp>(word.getType(), kc::Scope::subgroup, kind, word, operand);
+  return joinBits(b, words, value.getType());
+}
+
+/// The value of lane `source`, which is below 32.
+Value CollectiveLowering::shuffle(Value value, Value source) {
+  if (hasHardware)
+    return shuffleWords(Kind::shuffle, value, source);
+  unsigned bits = laneBits(value.getType());
+  Address all = share(items, value, index(), {}, subgroups * kSubgroupSize);
+  return b.load(value.getType(), all.plus(subgroup(), kSubgroupSize * bits).plus(source, bits));
+}
+
+/// The value of the lane `distance` below, or anything if there is none.
+Value CollectiveLowering::shuffleUp(Value value, uint32_t distance) {
+  if (hasHardware)
+    return shuffle(value, b.rem(b.sub(lane(), b.i32(distance)), kSubgroupSize));
+  // Storing further up keeps both accesses consecutive and in range.
+  Address all = share(items, value, b.add(index(), b.i32(distance)), {}, size + kSubgroupSize);
+  return b.load(value.getType(), all.plus(index(), laneBits(value.getType())));
+}
+
+/// Reduces the first `live` lanes, or all if that is null. Halving is the butterfly, seen from lane
+/// 0.
+Value CollectiveLowering::reduceVector(Value vector, Value live, const Combiner &combiner) {
+  auto count = int32_t(laneCount(vector.getType()));
+  if (live) {
+    Value numbers = b.build(llvm::map_to_vector(llvm::seq(count), [&](int n) { return b.i32(n); }));
+    vector = b.select(b.ult(numbers, b.splat(live, count)), vector,
+                      combiner.identity(b, vector.getType()));
+  }
+  for (int32_t half = count / 2; half > 0; half /= 2) {
+    Value low = b.shuffle(vector, vector, llvm::to_vector(llvm::seq(0, half)));
+    Value high = b.shuffle(vector, vector, llvm::to_vector(llvm::seq(half, 2 * half)));
+    vector = combiner.apply(b, low, high);
+  }
+  return vector;
+}
+
+Value CollectiveLowering::reduceSubgroup(Value value, const Combiner &combiner) {
+  if (hasHardware) {
+    for (uint32_t distance = kSubgroupSize / 2; distance > 0; distance /= 2)
+      value = combiner.apply(b, value, shuffleWords(Kind::shuffle_xor, value, b.i32(distance)));
+    return value;
+  }
+  Address all = share(items, value, index(), {}, subgroups * kSubgroupSize);
+  Value first = b.mul(subgroup(), b.i32(kSubgroupSize));
+  Value lanes =
+      b.load(vectorOf(value.getType(), kSubgroupSize), all.plus(first, laneBits(value.getType())));
+  return reduceVector(lanes, size % kSubgroupSize != 0 ? b.sub(b.i32(size), first) : Value(),
+                      combiner);
+}
+
+/// Steps that would only bring in the identity are left out.
+Value CollectiveLowering::reduceGroup(Value value, const Combiner &combiner) {
+  value = reduceSubgroup(value, combiner);
+  if (subgroups == 1)
+    return value;
+  // Where work-items are the lanes of one thread, one store for them all beats picking a lane.
+  Value guard = isSerial ? Value() : b.eq(lane(), b.i32(0));
+  uint32_t slots = llvm::PowerOf2Ceil(subgroups);
+  Value partials =
+      b.load(vectorOf(value.getType(), slots), share(totals, value, subgroup(), guard, slots));
+  return reduceVector(partials, slots != subgroups ? b.i32(subgroups) : Value(), combiner);
+}
+
+/// Right for the first `lanes` lanes of each subgroup.
+Value CollectiveLowering::scanInclusive(Value value, const Combiner &combiner, uint32_t lanes) {
+  for (uint32_t distance = 1; distance < lanes; distance *= 2) {
+    Value sum = combiner.apply(b, shuffleUp(value, distance), value);
+    value = b.select(b.ult(lane(), b.i32(distance)), value, sum);
+  }
+  return value;
+}
+
+Value CollectiveLowering::scan(Value value, const Combiner &combiner, bool inGroup) {
+  Type type = value.getType();
+  Value inclusive = scanInclusive(value, combiner, kSubgroupSize);
+  Value within = isa<IntegerType>(type)
+                     ? b.sub(inclusive, value)
+                     : b.select(b.eq(lane(), b.i32(0)), b.zero(type), shuffleUp(inclusive, 1));
+  if (!inGroup)
+    return within;
+  Value offset = b.zero(type);
+  if (subgroups > 1) {
+    Address all =
+        share(totals, inclusive, subgroup(), b.eq(lane(), b.i32(kSubgroupSize - 1)), kSubgroupSize);
+    Value sums =
+        scanInclusive(b.load(type, all.plus(lane(), laneBits(type))), combiner, subgroups - 1);
+    Value before = shuffle(sums, b.rem(b.sub(subgroup(), b.i32(1)), kSubgroupSize));
+    offset = b.select(b.eq(subgroup(), b.i32(0)), offset, before);
+  }
+  return combiner.apply(b, offset, within);
+}
+
+Value CollectiveLowering::ballot(Value vote) {
+  if (hasHardware)
+    return b.make<kc::CollectiveOp>(b.getI32Type(), kc::Scope::subgroup, Kind::ballot, vote,
+                                    Value());
+  return reduceSubgroup(b.shl(b.resize(vote, b.getI32Type()), lane()), {Kind::any});
+}
+
+/// `all` is "not any not".
+Value CollectiveLowering::vote(kc::CollectiveOp op) {
+  bool isAll = op.getKind() == Kind::all;
+  Value input = isAll ? b.bitNot(op.getInput()) : Value(op.getInput());
+  Value found = op.getScope() == kc::Scope::subgroup
+                    ? ballot(input)
+                    : reduceGroup(b.resize(input, b.getI32Type()), {Kind::any});
+  return isAll ? b.eq(found, b.i32(0)) : b.ne(found, b.i32(0));
+}
+
+Value CollectiveLowering::exchange(kc::CollectiveOp op) {
+  Type type = op.getType();
+  Value value = op.getInput();
+  if (laneBits(type) < 32)
+    value = b.resize(b.bitcast(value, bitsType(type)), b.getI32Type());
+  Value operand = op.getLane();
+  Value isInside = b.ult(operand, b.i32(op.getScope() == kc::Scope::group ? size : kSubgroupSize));
+  Value fetched;
+  if (op.getScope() == kc::Scope::group) {
+    // Each work-item may name another source, unless the source is a constant.
+    Address from =
+        constantOf(operand)
+            ? share(totals, value, b.i32(0), b.eq(index(), operand), 1)
+            : share(items, value, index(), {}, size).plus(operand, laneBits(value.getType()));
+    from.guard = isInside;
+    fetched = b.load(value.getType(), from);
+  } else if (op.getKind() == Kind::shuffle_xor && hasHardware) {
+    fetched = shuffleWords(Kind::shuffle_xor, value, b.rem(operand, kSubgroupSize));
+  } else {
+    Value source = op.getKind() == Kind::shuffle_xor    ? b.bitXor(lane(), operand)
+                   : op.getKind() == Kind::shuffle_up   ? b.sub(lane(), operand)
+                   : op.getKind() == Kind::shuffle_down ? b.add(lane(), operand)
+                                                        : operand;
+    isInside = b.bitAnd(isInside, b.ult(source, b.i32(kSubgroupSize)));
+    fetched = shuffle(value, b.rem(source, kSubgroupSize));
+  }
+  value = b.select(isInside, fetched, value);
+  return laneBits(type) < 32 ? b.bitcast(b.resize(value, bitsType(type)), type) : value;
+}
+
+void CollectiveLowering::lower(kc::CollectiveOp op) {
+  b.setInsertionPoint(op);
+  b.loc = op.getLoc();
+  isInLoop = op->getParentOfType<scf::ForOp>() || op->getParentOfType<scf::WhileOp>();
+  Combiner combiner{op.getKind(), op.getMode()};
+  bool inGroup = op.getScope() == kc::Scope::group;
+  Value result;
+  if (op.getLane())
+    result = exchange(op);
+  else if (op.getKind() == Kind::ballot)
+    result = ballot(op.getInput());
+  else if (op.getKind() == Kind::any || op.getKind() == Kind::all)
+    result = vote(op);
+  else if (op.getKind() == Kind::scan)
+    result = scan(op.getInput(), combiner, inGroup);
+  else
+    result =
+        inGroup ? reduceGroup(op.getInput(), combiner) : reduceSubgroup(op.getInput(), combiner);
+  replace(op, result);
+}
+
+} // namespace
+
+LogicalResult lowerCollectives(ModuleOp module) {
+  SmallVector<kc::CollectiveOp> collectives = collect<kc::CollectiveOp>(module);
+  if (collectives.empty())
+    return success();
+  CollectiveLowering lowering(module);
+  for (kc::CollectiveOp op : collectives)
+    lowering.lower(op);
+  return success();
+}
+
+} // namespace kernelc

@@ -1,0 +1,12 @@
+target_sources(KernelcTransforms PRIVATE
+  LowerBoundsChecks.cpp
+  LowerParameters.cpp
+  LowerReports.cpp
+  MergeBranches.cpp
+  PromoteLocalMemory.cpp
+  UnrollLoops.cpp
+)
+
+# libstdc++ 12's stable_sort calls a function that it has itself deprecated.
+set_source_files_properties(PromoteLocalMemory.cpp TARGET_DIRECTORY KernelcTransforms
+                            PROPERTIES COMPILE_OPTIONS -Wno-deprecated-declarations)

@@ -1,0 +1,4 @@
+target_sources(KernelcTransforms PRIVATE
+  CheckRaster.cpp
+  DeferStores.cpp
+)

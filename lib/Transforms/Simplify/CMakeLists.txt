@@ -1,0 +1,5 @@
+target_sources(KernelcTransforms PRIVATE
+  Peepholes.cpp
+  RemoveDeadCode.cpp
+  Simplify.cpp
+)

@@ -1,0 +1,3 @@
+target_sources(KernelcTransforms PRIVATE
+  CooperativeUnit.cpp
+)

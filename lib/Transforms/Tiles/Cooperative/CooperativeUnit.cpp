@@ -1,0 +1,223 @@
+// Products by cooperative matrices, in a shape that the device lists.
+//
+// The driver does not say which thread holds which element of such a fragment. So an accumulator
+// has two forms: fragments for products, and scalars in a layout of ours for everything else. It
+// passes from one to the other through shared memory, a fragment at a time.
+
+#include "Common/Bits.h"
+#include "Tiles/MatrixUnit.h"
+
+using namespace mlir;
+
+namespace kernelc::tiles {
+namespace {
+
+using Kind = kc::HardwareKind;
+
+/// The products that the device lists with one shape of sum.
+struct Family {
+  CooperativeShape shape;
+  llvm::StringMap<unsigned> depths;
+
+  /// f16 holds every 8-bit float.
+  Type storedElement(Type element) const {
+    return isEightBitFloat(element) && !depths.contains(featureNameOf(element))
+               ? Float16Type::get(element.getContext())
+               : element;
+  }
+  unsigned depthOf(Type stored) const { return depths.lookup(featureNameOf(stored)); }
+  unsigned perLane() const { return shape.rows * shape.columns / shape.lanes; }
+  std::optional<Share> shareOf(const Group &group, kc::AccumulatorType type) const {
+    return Share::of(type, group.size / shape.lanes, shape.rows, shape.columns);
+  }
+
+  /// Every access to shared memory must be of whole chunks, and a lane's scalars lie in one row.
+  bool suits(const Group &group) const {
+    if (group.size < shape.lanes || perLane() % 4 != 0 || perLane() > shape.columns)
+      return false;
+    for (kc::TileMmaOp op : group.products) {
+      Type stored = storedElement(op.getLeft().getType().getElement());
+      unsigned depth = depthOf(stored);
+      if (depth == 0 || depth * laneBits(stored) % kChunkBits != 0 ||
+          op.getLeft().getType().getColumns() % depth != 0)
+        return false;
+    }
+    return llvm::all_of(group.accumulatorTypes,
+                        [&](kc::AccumulatorType type) { return shareOf(group, type).has_value(); });
+  }
+};
+
+class CooperativeUnit final : public MatrixUnit {
+public:
+  CooperativeUnit(Group &group, Family family)
+      : MatrixUnit(group), family(std::move(family)), shape(this->family.shape) {}
+
+  void layOut(Tile &tile) const override {
+    tile.element = family.storedElement(tile.declared);
+    tile.isPadded = true;
+  }
+
+  unsigned scratchBytes() const override { return group.size * family.perLane() * 4; }
+
+  void prepare() override {
+    Builder b = Builder::atStartOf(group.kernel.getBody());
+    scratch = b.alloc(kc::Space::shared, scratchBytes(), "exchange");
+    team = b.rem(hardware(b, Kind::fragment_subgroup, {}, {}, b.getI32Type()).front(),
+                 group.size / shape.lanes);
+    lane = b.rem(hardware(b, Kind::fragment_lane, {}, {}, b.getI32Type()).front(), shape.lanes);
+    for (kc::TileMmaOp op : group.products) {
+      const Accumulator &sums = group.accumulators.at(op.getSums());
+      Values &own = fragments[op.getSums()];
+      if (!own.empty())
+        continue;
+      for (unsigned index = 0; index < sums.count; index += family.perLane())
+        own.push_back(declare(b, kc::FragmentRole::sum, sums.element, shape.rows, shape.columns));
+      placeExchanges(*group.kernel.getBody(), op.getSums(), Form::Scalars);
+    }
+  }
+
+  Spread spread(Builder &b, kc::AccumulatorType type) const override {
+    Share share = family.shareOf(group, type).value_or(Share());
+    unsigned run = family.perLane();
+    Value first = b.mul(lane, b.i32(run));
+    Spread result{.row = b.add(share.rowOf(b, team), b.div(first, shape.columns)),
+                  .column = b.add(share.columnOf(b, team), b.rem(first, shape.columns)),
+                  .run = run};
+    for (unsigned down = 0; down < share.rows; down += shape.rows)
+      for (unsigned across = 0; across < share.columns; across += shape.columns)
+        for (unsigned index = 0; index < run; ++index)
+          result.offsets.push_back({down, across + index});
+    return result;
+  }
+
+  void multiply(Builder &b, kc::TileMmaOp op) const override {
+    const Tile &left = group.tiles.at(op.getLeft());
+    const Tile &right = group.tiles.at(op.getRight());
+    Share share = family.shareOf(group, op.getSums().getType()).value_or(Share());
+    unsigned depth = family.depthOf(left.element);
+    Values rows, columns;
+    for (unsigned down = 0; down < share.rows; down += shape.rows)
+      rows.push_back(declare(b, kc::FragmentRole::left, left.element, shape.rows, depth));
+    for (unsigned across = 0; across < share.columns; across += shape.columns)
+      columns.push_back(declare(b, kc::FragmentRole::right, left.element, depth, shape.columns));
+
+    for (unsigned k = 0; k < left.columns; k += depth) {
+      auto load = [&](const Tile &tile, Value first, unsigned distance, ValueRange into) {
+        Address address = tile.at(b, tile.stage, first, b.i32(k / tile.perChunk()));
+        for (auto [index, fragment] : llvm::enumerate(into))
+          hardware(b, Kind::fragment_load,
+                   {fragment, chunkPointer(b, tile.below(address, index * distance))},
+                   {int32_t(tile.pitchBytes() / kChunkBytes)});
+      };
+      load(left, share.rowOf(b, team), shape.rows, rows);
+      load(right, share.columnOf(b, team), shape.columns, columns);
+      for (auto [index, sum] : llvm::enumerate(fragments.at(op.getSums())))
+        hardware(b, Kind::fragment_mma,
+                 {sum, rows[index / columns.size()], columns[index % columns.size()]},
+                 {int32_t(shape.lanes)});
+    }
+  }
+
+private:
+  enum class Form : uint8_t { Scalars, Fragments };
+
+  static Value declare(Builder &b, kc::FragmentRole role, Type element, unsigned rows,
+                       unsigned columns) {
+    return declareMatrix(b, kc::FragmentType::get(b.getContext(), role, element, rows, columns));
+  }
+
+  void exchange(Builder &b, Value accumulator, Form to) const {
+    const Accumulator &sums = group.accumulators.at(accumulator);
+    unsigned run = family.perLane();
+    Address ours = Address{scratch}.plus(team, shape.lanes * run * 32);
+    Address mine = ours.plus(lane, run * 32);
+    for (auto [number, fragment] : llvm::enumerate(fragments.at(accumulator))) {
+      auto transfer = [&](Kind kind) {
+        hardware(b, kind, {fragment, chunkPointer(b, ours)}, {int32_t(shape.columns / 4)});
+      };
+      b.make<kc::BarrierOp>(/*shared_only=*/true);
+      if (to == Form::Scalars) {
+        transfer(Kind::fragment_store);
+        b.make<kc::BarrierOp>(/*shared_only=*/true);
+      }
+      for (unsigned index = 0; index < run; index += 4) {
+        unsigned first = number * run + index;
+        if (to == Form::Fragments) {
+          b.store(b.build(sums.read(b, first, 4)), mine.plus(index * 32));
+          continue;
+        }
+        Value four = b.load(vectorOf(sums.element, 4), mine.plus(index * 32));
+        for (unsigned part = 0; part < 4; ++part)
+          sums.write(b, first + part, b.extract(four, part));
+      }
+      if (to == Form::Fragments) {
+        b.make<kc::BarrierOp>(/*shared_only=*/true);
+        transfer(Kind::fragment_load);
+      }
+    }
+  }
+
+  /// Whether `op` sets each element of `accumulator` without reading it.
+  static bool overwrites(Operation *op, Value accumulator) {
+    auto map = dyn_cast<kc::TileMapOp>(op);
+    if (!map)
+      return false;
+    size_t index = llvm::find(map.getAccumulators(), accumulator) - map.getAccumulators().begin();
+    Value cell = map.getBody()->getArgument(2 + index);
+    return !cell.use_empty() && llvm::all_of(cell.getUsers(), [&](Operation *user) {
+      auto store = dyn_cast<kc::StoreOp>(user);
+      return store && !store.getGuard() && user->getParentOp() == op;
+    });
+  }
+
+  /// Gives each operation of `block` the form that it needs, and returns the form at the end. A
+  /// branch or loop with a product in it begins and ends with fragments.
+  Form placeExchanges(Block &block, Value accumulator, Form form) const {
+    for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block))) {
+      std::optional<Form> needed;
+      for (Operation *user : accumulator.getUsers())
+        if (op->isAncestor(user) && needed != Form::Fragments)
+          needed = isa<kc::TileMmaOp>(user) ? Form::Fragments : Form::Scalars;
+      if (!needed)
+        continue;
+      if (Builder b(op); needed != form && !overwrites(op, accumulator))
+        exchange(b, accumulator, *needed);
+      form = *needed;
+      if (form == Form::Scalars)
+        continue;
+      for (Region &region : op->getRegions())
+        for (Block &inner : region)
+          if (Builder b(inner.getTerminator()); placeExchanges(inner, accumulator, form) != form)
+            exchange(b, accumulator, form);
+    }
+    return form;
+  }
+
+  Family family;
+  CooperativeShape shape;
+  llvm::DenseMap<Value, Values> fragments;
+  Value scratch, team, lane;
+};
+
+} // namespace
+
+std::unique_ptr<MatrixUnit> createCooperativeUnit(Group &group) {
+  // The largest sums come first.
+  std::map<std::array<unsigned, 3>, Family, std::greater<>> families;
+  for (const std::string &feature : group.capabilities.features) {
+    std::optional<CooperativeShape> shape = CooperativeShape::fromFeature(feature);
+    if (!shape || !llvm::all_of(std::array{shape->rows, shape->columns, shape->depth, shape->lanes},
+                                llvm::isPowerOf2_32))
+      continue;
+    Family &family = families[{shape->rows * shape->columns, shape->rows, shape->lanes}];
+    family.shape = *shape;
+    unsigned &depth = family.depths[shape->type];
+    depth = std::max(depth, shape->depth);
+  }
+  for (Family &family : llvm::make_second_range(families))
+    if (family.suits(group))
+      return std::make_unique<CooperativeUnit>(group, std::move(family));
+  return nullptr;
+}
+
+} // namespace kernelc::tiles

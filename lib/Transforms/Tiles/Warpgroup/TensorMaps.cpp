@@ -1,0 +1,128 @@
+// The copy engine reads a matrix through a description that the host makes at launch. So the
+// arithmetic that gives the matrix's place and shape is turned back into launch expressions.
+
+#include "Common/LayoutBuilder.h"
+#include "Producer.h"
+
+#include "llvm/Support/SaveAndRestore.h"
+
+using namespace mlir;
+
+namespace kernelc::tiles {
+namespace {
+
+class ExpressionReader {
+public:
+  explicit ExpressionReader(LayoutBuilder &words) : words(words) {}
+
+  /// Gives 0, and clears `isValid`, for what no launch expression can say.
+  LaunchExpr read(Value value) {
+    // Values that are used twice are written out twice.
+    constexpr unsigned kMaxOperations = 1000;
+    constexpr unsigned kMaxDepth = 64;
+    llvm::SaveAndRestore nested(depth, depth + 1);
+    Operation *op = value.getDefiningOp();
+    if (!op || !(value.getType().isInteger(32) || value.getType().isInteger(1)) ||
+        ++operations > kMaxOperations || depth > kMaxDepth)
+      return giveUp();
+    auto apply = [&](const char *name) { return applied(name, op); };
+    return llvm::TypeSwitch<Operation *, LaunchExpr>(op)
+        .Case([&](arith::ConstantOp) { return constant(int64_t(constantOf(value).value_or(0))); })
+        .Case([&](kc::WordOp word) { return LaunchExpr{"param", word.getIndex()}; })
+        .Case([&](kc::LengthOp length) {
+          Builder b(op);
+          uint32_t parameter = cast<BlockArgument>(length.getBuffer()).getArgNumber();
+          return read(words.read(b, {Word::Source::Length, parameter}));
+        })
+        .Case([&](arith::AddIOp) { return wrapped(apply("+")); })
+        .Case([&](arith::SubIOp) { return wrapped(apply("-")); })
+        .Case([&](arith::MulIOp) { return wrapped(apply("*")); })
+        .Case([&](arith::AndIOp) { return apply("&"); })
+        .Case([&](arith::OrIOp) { return apply("|"); })
+        .Case([&](arith::XOrIOp) { return apply("^"); })
+        .Case([&](arith::SelectOp) { return apply("select"); })
+        .Case([&](arith::ExtUIOp extension) { return read(extension.getIn()); })
+        .Case([&](arith::CmpIOp compare) { return readComparison(compare); })
+        .Case([&](kc::MathOp math) { return readMath(math); })
+        .Default([&](Operation *) { return giveUp(); });
+  }
+
+  static LaunchExpr constant(int64_t value) { return {"const", value}; }
+
+  bool isValid = true;
+
+private:
+  LaunchExpr giveUp() {
+    isValid = false;
+    return constant(0);
+  }
+
+  static LaunchExpr wrapped(LaunchExpr exact) {
+    return {"&", 0, {std::move(exact), constant(UINT32_MAX)}};
+  }
+
+  LaunchExpr applied(const char *name, Operation *op) {
+    LaunchExpr result{name};
+    for (Value operand : op->getOperands())
+      result.operands.push_back(read(operand));
+    return result;
+  }
+
+  LaunchExpr readComparison(arith::CmpIOp op) {
+    // In the order of arith's enumeration. Words are unsigned.
+    static constexpr const char *kNames[] = {"==",    "!=", nullptr, nullptr, nullptr,
+                                             nullptr, "<",  "<=",    ">",     ">="};
+    const char *name = kNames[size_t(op.getPredicate())];
+    return name ? applied(name, op) : giveUp();
+  }
+
+  LaunchExpr readMath(kc::MathOp op) {
+    bool hasSmallCount = constantOf(op.getInputs().back()).value_or(32) < 32;
+    switch (op.getKind()) {
+    case kc::MathKind::min_u:
+      return applied("min", op);
+    case kc::MathKind::max_u:
+      return applied("max", op);
+    case kc::MathKind::div_u:
+      return applied("/", op);
+    case kc::MathKind::rem_u:
+      return applied("%", op);
+    case kc::MathKind::shl:
+      return hasSmallCount ? wrapped(applied("<<", op)) : giveUp();
+    case kc::MathKind::shr_u:
+      return hasSmallCount ? applied(">>", op) : giveUp();
+    default:
+      return giveUp();
+    }
+  }
+
+  LayoutBuilder &words;
+  unsigned operations = 0;
+  unsigned depth = 0;
+};
+
+} // namespace
+
+std::optional<unsigned> addTensorMap(kc::KernelOp kernel, kc::TileLoadOp load, const Tile &tile) {
+  Window window(load);
+  if (window.element != tile.element)
+    return std::nullopt;
+  LayoutBuilder words(kernel);
+  ExpressionReader reader(words);
+  TensorMap map{.parameter = cast<BlockArgument>(window.start.memory).getArgNumber(),
+                .elementBytes = laneBits(tile.element) / 8,
+                .box = {tile.rows, tile.chunksPerPanel() * tile.perChunk()},
+                .start = ExpressionReader::constant(int64_t(window.start.offset)),
+                .rows = reader.read(window.rows),
+                .columns = reader.read(window.columns),
+                .stride = reader.read(window.stride)};
+  for (auto [index, stride] : llvm::zip(window.start.indices, window.start.strides))
+    map.start = {
+        "+", 0, {map.start, {"*", 0, {reader.read(index), ExpressionReader::constant(stride)}}}};
+  if (reader.isValid)
+    words.layout.tensors.push_back(std::move(map));
+  words.commit();
+  return reader.isValid ? std::optional(words.layout.tensors.size() - 1) : std::nullopt;
+}
+
+} // namespace kernelc::tiles

@@ -1,0 +1,10 @@
+target_sources(KernelcTransforms PRIVATE
+  ChooseLanes.cpp
+  MapWorkItems.cpp
+  SplitIncidentalVectors.cpp
+  Widen.cpp
+  WidenAccesses.cpp
+  WidenFunction.cpp
+  WidenRegions.cpp
+  WidenStep.cpp
+)

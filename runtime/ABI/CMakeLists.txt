@@ -1,0 +1,17 @@
+# All that the compiler and the runtime share.
+add_library(KernelcABI STATIC
+  Bundle.cpp
+  Capabilities.cpp
+  Comparison.cpp
+  Elements.cpp
+  Expression.cpp
+  Json.cpp
+  Support.cpp
+  Type.cpp
+)
+target_link_libraries(KernelcABI PRIVATE nlohmann_json::nlohmann_json)
+set_source_files_properties(Json.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+if(KERNELC_SANITIZE MATCHES fuzzer)
+  # The bundle fuzzer spends its time here.
+  target_compile_options(KernelcABI PRIVATE -O1)
+endif()

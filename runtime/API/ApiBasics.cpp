@@ -1,0 +1,201 @@
+// The C API: errors, options and types.
+
+#include "ABI/Names.h"
+#include "Api.h"
+#include "Launch/TypeHandle.h"
+#include "kernelc/ABI/Module.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+using namespace kernelc;
+
+namespace {
+
+thread_local std::string lastError;
+
+kc_status report(kc_status status, const char *message) noexcept {
+  try {
+    lastError = message;
+  } catch (const std::bad_alloc &) {
+    lastError.clear();
+  }
+  return status;
+}
+
+/// The features that can be hidden, as docs/internals/capabilities.md lists them.
+constexpr std::string_view kFeatures[] = {"subgroups",
+                                          "int8",
+                                          "int16",
+                                          "int64",
+                                          "f16",
+                                          "f64",
+                                          "native-convert",
+                                          "straight-barriers",
+                                          "loop-limit",
+                                          "nearest-even",
+                                          "ptx-8.1",
+                                          "ptx-8.4",
+                                          "matrix",
+                                          "simd",
+                                          "atomic.i64",
+                                          "shared-atomic.i64",
+                                          "atomic-add.f32",
+                                          "atomic-add.f64",
+                                          "dot4",
+                                          "ieee",
+                                          "fma",
+                                          "forward-progress",
+                                          "shared-32k",
+                                          "shared-48k",
+                                          "threads"};
+
+void hideFeatures(Options &options, std::string_view list) {
+  std::vector<std::string> features = splitList(list);
+  for (const std::string &feature : features) {
+    if (std::ranges::count(kFeatures, feature))
+      continue;
+    std::string known;
+    for (std::string_view name : kFeatures)
+      appendItem(known, name);
+    fail(KC_ERROR_USAGE, "unknown feature '{}'; the features are: {}", {feature, known});
+  }
+  options.without.insert(options.without.end(), features.begin(), features.end());
+}
+
+unsigned parseNumber(std::string_view name, std::string_view value, unsigned highest) {
+  unsigned number = 0;
+  auto [end, error] = std::from_chars(value.begin(), value.end(), number);
+  if (error != std::errc() || end != value.end() || number > highest)
+    fail(KC_ERROR_USAGE, "option '{}' takes a number from 0 to {}, not '{}'",
+         {name, highest, value});
+  return number;
+}
+
+FloatMode parseMode(std::string_view value) {
+  const char *const *found = std::ranges::find(kModeNames, value);
+  if (found == std::end(kModeNames))
+    fail(KC_ERROR_USAGE, "unknown mode '{}'; the modes are: fast, precise, exact", {value});
+  return static_cast<FloatMode>(found - kModeNames);
+}
+
+double parseTolerance(std::string_view value) {
+  double tolerance = 0;
+  auto [end, error] = std::from_chars(value.begin(), value.end(), tolerance);
+  if (error != std::errc() || end != value.end() || !std::isfinite(tolerance) || tolerance < 0)
+    fail(KC_ERROR_USAGE, "option 'tolerance' takes a finite number that is 0 or more, not '{}'",
+         {value});
+  return tolerance;
+}
+
+void setOption(Options &options, std::string_view name, std::string_view value) {
+  if (name == "fp")
+    options.mode = parseMode(value);
+  else if (name == "remarks")
+    options.remarks = parseNumber(name, value, 1);
+  else if (name == "include")
+    options.includeFolders.emplace_back(value);
+  else if (name == "imports" && (value == "all" || value == "std"))
+    options.fileImports = value == "all";
+  else if (name == "imports")
+    fail(KC_ERROR_USAGE, "option 'imports' takes all or std, not '{}'", {value});
+  else if (name == "cache")
+    options.diskCache = parseNumber(name, value, 1);
+  else if (name == "arch")
+    options.arch = value;
+  else if (name == "without")
+    hideFeatures(options, value);
+  else if (name == "check")
+    options.check = parseNumber(name, value, 1);
+  else if (name == "threads")
+    options.threads = parseNumber(name, value, 1024);
+  else if (name == "tolerance")
+    options.tolerance = parseTolerance(value);
+  else
+    fail(KC_ERROR_USAGE, "unknown option '{}'", {name});
+}
+
+} // namespace
+
+kc_status kernelc::reportCurrentException() noexcept {
+  try {
+    throw;
+  } catch (const Error &error) {
+    return report(error.status, error.what());
+  } catch (const std::bad_alloc &) {
+    return report(KC_ERROR_OUT_OF_MEMORY, "out of memory");
+  } catch (const std::exception &error) {
+    return report(KC_ERROR_INTERNAL, error.what());
+  } catch (...) {
+    return report(KC_ERROR_INTERNAL, "an exception of unknown type");
+  }
+}
+
+const char *kc_last_error() { return lastError.c_str(); }
+
+const char *kc_version() { return KERNELC_VERSION; }
+
+int kc_has_compiler() { return linkedCompiler() != nullptr; }
+
+kc_status kc_options_create(kc_options **options) {
+  return guard([&] {
+    kc_options *&result = KC_REQUIRED(options);
+    result = new kc_options;
+  });
+}
+
+void kc_options_release(kc_options *options) { delete options; }
+
+kc_status kc_options_define(kc_options *options, const char *name, const char *value) {
+  return guard([&] { KC_REQUIRED(options).definitions[&KC_REQUIRED(name)] = &KC_REQUIRED(value); });
+}
+
+kc_status kc_options_set(kc_options *options, const char *name, const char *value) {
+  return guard([&] { setOption(KC_REQUIRED(options), &KC_REQUIRED(name), &KC_REQUIRED(value)); });
+}
+
+void kc_options_on_message(kc_options *options, kc_message_handler handler, void *user) {
+  options->messages = {handler, user};
+}
+
+kc_status kc_type_parse(const char *text, const kc_type **type) {
+  return guard([&] {
+    std::optional<DataType> parsed = DataType::parse(&KC_REQUIRED(text));
+    if (!parsed)
+      fail(KC_ERROR_ARGUMENT, "'{}' is not a type", {text});
+    KC_REQUIRED(type) = intern(*parsed);
+  });
+}
+
+const char *kc_type_name(const kc_type *type) { return type->name.c_str(); }
+
+kc_type_kind kc_type_kind_of(const kc_type *type) { return type->kind; }
+
+uint64_t kc_type_bits(const kc_type *type) { return type->bits; }
+
+uint32_t kc_type_member_count(const kc_type *type) {
+  bool repeats = type->kind == KC_TYPE_VECTOR || type->kind == KC_TYPE_ARRAY;
+  return repeats ? type->data.count : type->members.size();
+}
+
+const kc_type *kc_type_member(const kc_type *type, uint32_t index, const char **name,
+                              uint64_t *bit_offset) {
+  if (index >= kc_type_member_count(type))
+    return nullptr;
+  bool isField = type->kind == KC_TYPE_STRUCT;
+  const kc_type::Member &member = type->members[isField ? index : 0];
+  if (name)
+    *name = isField ? type->data.fields[index].name.c_str() : "";
+  if (bit_offset)
+    *bit_offset = isField ? member.bitOffset : index * member.type->bits;
+  return member.type;
+}
+
+uint64_t kc_float_encode(const kc_type *type, double value) {
+  return type->kind == KC_TYPE_FLOAT ? encodeFloat(type->data.scalar, value) : 0;
+}
+
+double kc_float_decode(const kc_type *type, uint64_t bits) {
+  return type->kind == KC_TYPE_FLOAT ? decodeFloat(type->data.scalar, bits) : 0;
+}

@@ -1,0 +1,5 @@
+target_sources(KernelcRuntime PRIVATE
+  ApiBasics.cpp
+  ApiDevices.cpp
+  ApiKernels.cpp
+)

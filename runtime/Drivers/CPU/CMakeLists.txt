@@ -1,0 +1,6 @@
+target_sources(KernelcRuntime PRIVATE
+  CPUDriver.cpp
+  ObjectLoader.cpp
+  Processor.cpp
+  ThreadPool.cpp
+)

@@ -1,0 +1,7 @@
+target_sources(KernelcRuntime PRIVATE
+  CUDADriver.cpp
+  Context.cpp
+  Memory.cpp
+  Queue.cpp
+  TensorMaps.cpp
+)

@@ -1,0 +1,3 @@
+target_sources(KernelcRuntime PRIVATE
+  OpenCLDriver.cpp
+)

@@ -1,0 +1,103 @@
+// Modules and kernels as the C API sees them. They remember every deduction, so that a launch finds
+// its instance without a lock or an allocation.
+
+#pragma once
+
+#include "ABI/Expression.h"
+#include "Counted.h"
+#include "TypeHandle.h"
+#include "kernelc/ABI/Module.h"
+#include "kernelc/ABI/TuningStore.h"
+
+#include <mutex>
+
+namespace kernelc {
+using Kernel = ::kc_kernel;
+} // namespace kernelc
+
+/// Belongs to its module, whose reference count it shares.
+struct kc_kernel {
+  /// With `instance` null, one whose generic parameters are still to be deduced.
+  kc_kernel(kc_module &module, const kernelc::KernelInfo &info, kernelc::Options options,
+            std::shared_ptr<const kernelc::Instance> instance = nullptr);
+  ~kc_kernel();
+
+  /// Both give a kernel that has an instance. Neither checks the arguments against it.
+  kc_kernel &specialize(std::span<const kc_type *const> types);
+  kc_kernel &specializeFor(std::span<const kc_argument> arguments);
+
+  /// What a step of this recipe launches.
+  kc_kernel &part(const std::string &partName) const;
+
+  /// This instance with other values for some constants, as kc_kernel_candidate describes.
+  kc_kernel &candidate(const kernelc::Definitions &constants) const;
+
+  const std::string &name() const { return instance ? instance->signature.instance : info.name; }
+  void checkArgumentCount(std::size_t count) const;
+
+  kc_module &module;
+  const kernelc::KernelInfo &info;
+  const kernelc::Options options;
+  const std::shared_ptr<const kernelc::Instance> instance;
+  std::vector<kc_parameter> parameters;
+
+  // The rest of what is public is set only with an instance.
+
+  /// Never reused, unlike an address.
+  std::uint64_t id = 0;
+  /// Devices watch this to know when they can unload the code.
+  std::shared_ptr<const void> lifetime;
+  /// Where each value parameter's words start among all of them, and last their total.
+  std::vector<std::uint32_t> valueOffsets;
+  std::vector<kernelc::Expression> grid;
+  /// One for each buffer of the signature's implied grid.
+  std::vector<kernelc::Expression> gridLimits;
+  std::vector<kernelc::Expression> requirements;
+  /// Whether a tuned result may stand in for it. A candidate was checked as it is, and a recipe
+  /// with the parts that it has.
+  bool isTunable = false;
+
+private:
+  struct Deduction;
+  struct Part;
+
+  kc_kernel &instantiate(std::span<const kc_type *const> types);
+  kc_kernel &deduce(std::span<const kc_argument> arguments);
+
+  mutable std::mutex mutex;
+  mutable std::vector<std::unique_ptr<Part>> parts;
+  mutable std::map<kernelc::Definitions, std::unique_ptr<kc_kernel>> candidates;
+  std::vector<std::unique_ptr<kc_kernel>> instances;
+  /// A list that only grows, at its head.
+  std::atomic<const Deduction *> deductions = nullptr;
+};
+
+struct kc_module : kernelc::Counted<kc_module> {
+  kc_module(std::string_view contents, std::string name, kernelc::Options options);
+
+  /// `spelling` is empty for the only kernel.
+  kc_kernel &findKernel(std::string_view spelling, kernelc::Options base,
+                        const kernelc::Options *overrides);
+
+  const std::string name;
+  const kernelc::Options options;
+  const bool isBundle;
+  std::shared_ptr<const kernelc::Module> source;
+
+private:
+  const kernelc::KernelInfo &findInfo(std::string_view kernel) const;
+
+  std::mutex mutex;
+  std::multimap<const kernelc::KernelInfo *, kc_kernel> kernels;
+};
+
+namespace kernelc {
+
+/// Of kernels that have instances.
+std::string buildBundle(std::span<const Kernel *const> kernels, std::string_view targets,
+                        const Options &options);
+
+/// Throws KC_ERROR_USAGE if the linked compiler does not know it.
+void checkTarget(std::string_view target);
+
+} // namespace kernelc

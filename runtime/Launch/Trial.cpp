@@ -1,0 +1,242 @@
+// A program's first launch is often a warm-up on zeros, where a candidate that skips half of the
+// work gives the right results. So a trial also runs on made-up data, unless that could make the
+// kernel hang or fault. Then only the caller's data is left, and it must not be blank.
+
+#include "Trial.h"
+
+#include "ABI/Support.h"
+#include "Buffer.h"
+#include "Kernel.h"
+#include "Launch.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <deque>
+#include <random>
+
+namespace kernelc {
+namespace {
+
+using Verdict = Trial::Verdict;
+
+/// How many elements fill about `bytes`. Even, so that they are whole bytes; and no power of two,
+/// so that a pattern of this length does not line up with tiles.
+std::uint64_t elementsIn(std::uint64_t bytes, const kc_type *type) {
+  return 2 * (4 * bytes / type->bits | 1);
+}
+
+/// Whether `holds(expected, actual, length)` for each part of two views, which are read in parts to
+/// spare the host's memory.
+template <class Predicate>
+bool allParts(const View &first, const View &second, Predicate holds) {
+  std::string one, other;
+  std::uint64_t step = elementsIn(16 << 20, first.type);
+  for (std::uint64_t begin = 0; begin < first.length; begin += step) {
+    std::uint64_t end = std::min(begin + step, first.length);
+    one.resize(bytesOf(first.type, end - begin));
+    other.resize(one.size());
+    first.slice(begin, end).read(one.data());
+    second.slice(begin, end).read(other.data());
+    if (!holds(one, other, end - begin))
+      return false;
+  }
+  return true;
+}
+
+/// No value is zero, so each one that is left out shows. Floats have few digits and either sign, so
+/// that their sums are small and hardly depend on the order.
+std::uint64_t madeUpBits(const kc_type *scalar, std::uint32_t random) {
+  if (scalar->kind == KC_TYPE_BOOL)
+    return random % 2;
+  if (scalar->kind != KC_TYPE_FLOAT)
+    return 1 + random % (scalar->bits == 4 ? 7 : 127);
+  bool isNegative = random & 4 && scalar->data.scalar != Scalar::F8E8M0;
+  return encodeFloat(scalar->data.scalar, (isNegative ? -0.5 : 0.5) * (1 + random % 4));
+}
+
+void makeUp(const View &view, std::uint32_t seed) {
+  std::uint64_t done = std::min(view.length, elementsIn(1 << 16, view.type));
+  std::string pattern(bytesOf(view.type, done), '\0');
+  std::vector<Leaf> leaves = leavesOf(view.type);
+  std::mt19937 random(seed);
+  for (std::uint64_t i = 0; i < done; ++i)
+    for (const Leaf &leaf : leaves)
+      storeBits(pattern, i * view.type->bits + leaf.bitOffset, leaf.type,
+                madeUpBits(leaf.type, random()));
+  view.slice(0, done).write(pattern.data());
+  for (; done < view.length; done *= 2)
+    view.slice(done, std::min(2 * done, view.length))
+        .copyFrom(view.slice(0, std::min(done, view.length - done)));
+}
+
+/// A launch's arguments, with copies in place of some buffers.
+class Copies {
+public:
+  explicit Copies(std::span<const kc_argument> original)
+      : arguments(original.begin(), original.end()) {}
+
+  const View &operator[](std::size_t parameter) const { return *arguments[parameter].as.buffer; }
+
+  /// Gives a parameter zeroed memory that is aligned as its own was, so that the same code runs.
+  const View &replace(std::size_t parameter) {
+    const View &old = (*this)[parameter];
+    std::uint64_t start = old.startBit % (256 * 8UL);
+    auto memory = std::make_shared<Allocation>(old.device(), divideUp(start + old.bits(), 8));
+    arguments[parameter].as.buffer =
+        &buffers.emplace_back(View{memory, start, old.length, old.type});
+    return buffers.back();
+  }
+
+  /// A factor near 0, such as a learning rate, would hide what is left out.
+  void enlargeFloats(std::size_t parameter, const kc_type *type, std::string_view given) {
+    std::string &bytes = values.emplace_back(given);
+    for (const Leaf &leaf : leavesOf(type))
+      if (isFloat(leaf.type) &&
+          std::abs(kc_float_decode(leaf.type, loadBits(bytes, leaf.bitOffset, leaf.type))) < 0.5)
+        storeBits(bytes, leaf.bitOffset, leaf.type, encodeFloat(leaf.type->data.scalar, 0.5));
+    arguments[parameter] = {.kind = KC_ARGUMENT_BYTES, .as = {.bytes = bytes.data()}};
+  }
+
+  std::vector<kc_argument> arguments;
+
+private:
+  std::deque<std::string> values;
+  std::deque<Buffer> buffers;
+};
+
+class Rehearsal {
+public:
+  Rehearsal(Kernel &defaults, Kernel &candidate, Device &device, const Standard &standard)
+      : defaults(defaults), candidate(candidate), device(device), standard(standard),
+        aliases(device.scratch.specialization.aliases), words(device.scratch.values) {
+    device.isRehearsing = true;
+  }
+  Rehearsal(const Rehearsal &) = delete;
+  Rehearsal &operator=(const Rehearsal &) = delete;
+  ~Rehearsal() { device.isRehearsing = false; }
+
+  Trial::Outcome onMadeUpData(std::span<const kc_argument> arguments) const {
+    Copies inputs(arguments);
+    for (std::size_t i = 0; i < arguments.size(); ++i)
+      if (kindOf(i) != KC_PARAMETER_VALUE)
+        makeUp(inputs.replace(i), i);
+      else
+        inputs.enlargeFloats(i, defaults.parameters[i].type, valueBytes(i));
+    return on(inputs.arguments);
+  }
+
+  Trial::Outcome on(std::span<const kc_argument> arguments) const {
+    Copies given(arguments), expected(arguments), actual(arguments);
+    if (!runs(defaults, expected))
+      return {Verdict::Unknown, "the defaults fail an assertion"};
+    if (!runs(candidate, actual))
+      return {Verdict::Differs, "it fails an assertion at these sizes"};
+
+    auto agree = [&](std::size_t i, const Copies &other, const Standard &demanded) {
+      return allParts(expected[i], other[i], [&](auto &want, auto &got, std::uint64_t length) {
+        return Comparison(expected[i].type, length, want, got, demanded).passes();
+      });
+    };
+    bool hasEffect = false, hasBlankInput = false;
+    for (std::size_t i = 0; i < arguments.size(); ++i) {
+      if (kindOf(i) == KC_PARAMETER_BUFFER)
+        hasBlankInput = hasBlankInput || isBlank(given[i]);
+      if (kindOf(i) != KC_PARAMETER_MUTABLE_BUFFER)
+        continue;
+      if (!agree(i, actual, standard))
+        return {Verdict::Differs, format("at these sizes it gives another '{}' than the defaults",
+                                         {defaults.parameters[i].name})};
+      // A change that is near the tolerance would pass in some elements if it were left out.
+      Standard clearly = standard;
+      if (clearly.tolerance)
+        clearly.tolerance = std::min(*clearly.tolerance * 64, 0.25);
+      hasEffect = hasEffect || !agree(i, given, clearly);
+    }
+    if (!hasEffect || hasBlankInput)
+      return {Verdict::Unknown, "this data would not show a difference from the defaults"};
+    return {Verdict::Agrees};
+  }
+
+private:
+  kc_parameter_kind kindOf(std::size_t i) const { return defaults.parameters[i].kind; }
+
+  std::string_view valueBytes(std::size_t i) const {
+    return {reinterpret_cast<const char *>(words.data() + defaults.valueOffsets[i]),
+            divideUp(defaults.parameters[i].type->bits, 8)};
+  }
+
+  static bool isBlank(const View &view) {
+    return view.length && allParts(view, view, [](const std::string &bytes, auto &, auto) {
+             return bytes.find_first_not_of('\0') == std::string::npos;
+           });
+  }
+
+  /// Launches on copies of the `mut` buffers. Gives false if an assertion fails.
+  bool runs(Kernel &kernel, Copies &copies) const {
+    for (std::size_t i = 0; i < copies.arguments.size(); ++i)
+      if (kindOf(i) == KC_PARAMETER_MUTABLE_BUFFER) {
+        const View &original = copies[i];
+        copies.replace(i).copyFrom(original);
+      }
+    for (auto [reader, writer] : aliases)
+      copies.arguments[reader] = copies.arguments[writer];
+    try {
+      launch(kernel, &device, copies.arguments, nullptr, LaunchAction::Run);
+      return true;
+    } catch (const Error &error) {
+      if (error.status != KC_ERROR_CHECK)
+        throw;
+      return false;
+    }
+  }
+
+  Kernel &defaults, &candidate;
+  Device &device;
+  const Standard &standard;
+  std::vector<std::array<std::uint32_t, 2>> aliases;
+  std::vector<std::uint32_t> words;
+};
+
+/// The system does not refuse memory that it lacks, but ends the process when that is touched.
+bool wouldStrainHost(const Device &device) {
+  std::uint64_t bytes = 0;
+  for (const LaunchScratch::Place &place : device.scratch.places)
+    bytes += (place.end - place.begin) / 8;
+  auto physical = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  return device.driver->info.kind != DeviceInfo::Kind::DiscreteGPU && bytes > physical / 8;
+}
+
+} // namespace
+
+bool Trial::isPossible(const Device &device) const {
+  return !device.driver->isCapturing() && !(trustsData && device.recording());
+}
+
+Trial::Outcome Trial::run(Kernel &defaults, Kernel &candidate, Device &device,
+                          std::span<const kc_argument> arguments) const {
+  if (wouldStrainHost(device))
+    return {Verdict::Unknown, "the buffers are too large to check it on copies"};
+  // A failure of earlier work must not be taken for the trial's.
+  device.driver->finish();
+  // The launches before this one have not run, so the buffers do not yet hold its data.
+  bool isRecording = device.recording();
+  try {
+    Rehearsal rehearsal(defaults, candidate, device, standard);
+    if (trustsData)
+      return rehearsal.on(arguments);
+    Outcome madeUp = rehearsal.onMadeUpData(arguments);
+    if (isRecording || madeUp.verdict == Verdict::Differs)
+      return madeUp;
+    Outcome own = rehearsal.on(arguments);
+    return own.verdict == Verdict::Unknown ? madeUp : own;
+  } catch (const Error &error) {
+    if (error.status == KC_ERROR_DEVICE || error.status == KC_ERROR_INTERRUPTED)
+      throw;
+    return {error.status == KC_ERROR_OUT_OF_MEMORY ? Verdict::Unknown : Verdict::Differs,
+            error.what()};
+  }
+}
+
+} // namespace kernelc

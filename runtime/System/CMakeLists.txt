@@ -1,0 +1,5 @@
+target_sources(KernelcRuntime PRIVATE
+  Fork.cpp
+  Interrupt.cpp
+  System.cpp
+)

@@ -1,0 +1,51 @@
+// `kernelc bench`: the device time of one launch.
+
+#include "Call.h"
+#include "Data/Files.h"
+#include "Json.h"
+#include "Timing.h"
+
+namespace kernelc::cli {
+
+void benchCommand(const Invocation &invocation) {
+  Session session(invocation);
+  session.silenceKernels();
+  Call call(session, invocation);
+  const char *kernel = kc_kernel_name(call.instance.get());
+  std::uint64_t bytes = 0;
+  for (const Argument &argument : call.arguments)
+    bytes += argument.kind == KC_PARAMETER_VALUE ? 0 : argument.data.bytes.size();
+  if (!invocation.json)
+    std::printf("%s, %s bytes of buffers\n%-9s %10s %9s\n", kernel, std::to_string(bytes).c_str(),
+                "device", "median", "GB/s");
+
+  std::vector<std::string> rows;
+  auto bench = [&](kc_device *device) {
+    const kc_device_info &info = *kc_device_get_info(device);
+    std::vector<double> samples = sampleTimes(device, DeviceCall(call, device));
+    double median = medianOf(samples);
+    if (!invocation.json)
+      std::printf("%-9s %10s %9.2f  %s\n", info.name, formatTime(median).c_str(),
+                  median > 0 ? static_cast<double>(bytes) / median / 1e9 : 0, info.description);
+    rows.push_back(jsonObject({{"device", jsonString(info.name)},
+                               {"description", jsonString(info.description)},
+                               {"kernel", jsonString(kernel)},
+                               {"median_seconds", formatNumber("%.6e", median)},
+                               {"min_seconds", formatNumber("%.6e", samples.front())},
+                               {"max_seconds", formatNumber("%.6e", samples.back())},
+                               {"samples", std::to_string(samples.size())},
+                               {"bytes", std::to_string(bytes)}}));
+  };
+  auto skip = [&](const std::string &name, const std::string &why) {
+    std::fprintf(invocation.json ? stderr : stdout, "%-9s skipped: %s\n", name.c_str(),
+                 why.c_str());
+  };
+
+  Failures failures;
+  failures.attempt("", [&] { session.forEachDevice(call.instance.get(), bench, skip); });
+  if (invocation.json)
+    print(jsonLines(rows));
+  failures.throwIfAny();
+}
+
+} // namespace kernelc::cli

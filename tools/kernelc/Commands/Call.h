@@ -1,0 +1,61 @@
+// A kernel with the arguments that the command line gives it, and the same on one device.
+
+#pragma once
+
+#include "Data/Array.h"
+#include "Session.h"
+
+#include <array>
+
+namespace kernelc::cli {
+
+struct Argument {
+  std::string name;
+  kc_parameter_kind kind;
+  /// One element for a value.
+  Array data;
+  /// Its path is empty unless the data came from a file.
+  Location origin;
+};
+
+struct Call {
+  /// Reads every argument, and specialises the kernel from their types.
+  Call(const Session &session, const Invocation &invocation);
+
+  /// What a launch on `device` runs: the instance, or its tuned candidate.
+  Handle<kc_kernel> kernelOn(kc_device *device) const;
+
+  Handle<kc_kernel> instance;
+  /// In the order of the parameters.
+  std::vector<Argument> arguments;
+  std::optional<std::array<std::uint32_t, 3>> grid;
+};
+
+class DeviceCall {
+public:
+  /// Uploads the buffers. `candidate`, if given, is launched in place of the call's instance.
+  DeviceCall(const Call &call, kc_device *device, kc_kernel *candidate = nullptr);
+
+  /// The same for the call's only launch. Each buffer leaves the host as it reaches the device, and
+  /// the call keeps only its type and shape.
+  static DeviceCall draining(Call &call, kc_device *device);
+
+  void launch() const;
+  Array download(std::size_t argument) const;
+  /// Elements [begin, end).
+  Array download(std::size_t argument, std::uint64_t begin, std::uint64_t end) const;
+  /// Downloads a little at a time. Each piece but the last is whole bytes.
+  void forEachPiece(std::size_t argument, const std::function<void(const Array &)> &visit) const;
+
+private:
+  using ContentsOf = std::function<Bytes(std::size_t argument)>;
+  DeviceCall(const Call &call, kc_device *device, kc_kernel *kernel, const ContentsOf &contentsOf);
+
+  const Call &call;
+  kc_device *device;
+  kc_kernel *kernel;
+  std::vector<Handle<kc_buffer>> buffers;
+  std::vector<kc_argument> arguments;
+};
+
+} // namespace kernelc::cli
