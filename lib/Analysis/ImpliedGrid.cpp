@@ -135,30 +135,35 @@ Limit limitIn(Value condition, bool truth, unsigned depth = 0) {
   return compare ? limitIn(compare, truth) : std::nullopt;
 }
 
-/// The work-items that make one of `accesses`, by the conditions around all of them.
-Limit limitAround(ArrayRef<Operation *> accesses) {
+Limit limitAround(Operation *op) {
   Limit limit;
-  unsigned count = 0;
-  for (Operation *op = accesses.front(); op && count < kMaxDepth; op = op->getParentOp()) {
-    auto branch = dyn_cast_if_present<scf::IfOp>(op->getParentOp());
-    if (!branch)
-      continue;
-    bool truth = op->getBlock() == branch.thenBlock();
-    auto isUnderIt = [&](Operation *inner) {
-      for (; inner; inner = inner->getParentOp())
-        if (auto other = dyn_cast_if_present<scf::IfOp>(inner->getParentOp());
-            other && other.getCondition() == branch.getCondition() &&
-            (inner->getBlock() == other.thenBlock()) == truth)
-          return true;
-      return false;
-    };
-    if (Limit own = limitIn(branch.getCondition(), truth);
-        own && llvm::all_of(accesses, isUnderIt)) {
-      limit = least(limit, own);
-      ++count;
-    }
-  }
+  for (unsigned count = 0; op && count < kMaxDepth; op = op->getParentOp())
+    if (auto branch = dyn_cast_if_present<scf::IfOp>(op->getParentOp()))
+      if (Limit own = limitIn(branch.getCondition(), op->getBlock() == branch.thenBlock())) {
+        limit = least(limit, own);
+        ++count;
+      }
   return limit;
+}
+
+bool isSame(const LaunchExpr &a, const LaunchExpr &b) {
+  return a.op == b.op && a.value == b.value && llvm::equal(a.operands, b.operands, isSame);
+}
+
+/// The work-items that make one of `accesses`.
+Limit limitAround(ArrayRef<Operation *> accesses) {
+  SmallVector<LaunchExpr> limits;
+  for (Operation *access : accesses) {
+    Limit limit = limitAround(access);
+    if (!limit || limits.size() > kMaxDepth)
+      return std::nullopt;
+    if (llvm::none_of(limits, [&](const LaunchExpr &known) { return isSame(known, *limit); }))
+      limits.push_back(*limit);
+  }
+  LaunchExpr most = limits.pop_back_val();
+  for (const LaunchExpr &limit : limits)
+    most = {"max", 0, {most, limit}};
+  return most;
 }
 
 /// Whether some access goes further with each work-item. If not, as in a sum or a histogram, the

@@ -211,6 +211,16 @@ Operand Generator::emitSelect(const Operand &condition, const Operand &ifTrue,
               : ifFalse.hasType() ? ifFalse.type
                                   : defaultType(ifTrue);
   if (type && type->isAggregate() && condition.type->isScalar()) {
+    if (type->leaves > 64 && routine.kind != Routine::Kind::Constant) {
+      Operand a = coerce(ifTrue, type, "'select'"), b = coerce(ifFalse, type, "'select'");
+      if (std::optional<bool> known = condition.truth())
+        return hold(*known ? a : b);
+      // A `select` for each element of a long array would take the code generators minutes.
+      Operand copy = allocate(type, kc::Space::local, {});
+      builder.ifThen(condition.value, [&] { store(copy, a); });
+      builder.ifThen(negation(condition.value), [&] { store(copy, b); });
+      return place(type, {.address = copy.place->address, .isStable = true});
+    }
     Operand first = explode(coerce(ifTrue, type, "'select'"));
     Operand second = explode(coerce(ifFalse, type, "'select'"));
     std::vector<Operand> parts;

@@ -74,3 +74,18 @@ def test_a_noinline_function_has_a_copy_for_each_meaning(runner):
       y[3] = ap<times<_, (1 << 34)>>(x);
     }"""
     assert_bits(runner.run(source, "k", np.zeros(4, np.uint32), 255), [256, 0, 510, 1020])
+
+
+@pytest.mark.parametrize("first", [False, True])
+def test_select_of_a_long_array_is_a_copy(runner, first):
+    source = """@grid(1) kernel k(y: []mut [300]u8, c: [][300]u8, first: bool) {
+      var a = c[1];
+      view<u32>(a)[0] += 1;
+      a = select(first, c[0], a);
+      y[0] = a;
+    }"""
+    c = (np.arange(600) % 251).astype(np.uint8)
+    expected = c[:300] if first else c[300:] + (np.arange(300) == 0).astype(np.uint8)
+    y = runner.buffer(np.zeros(300, np.uint8))
+    runner.launch(source, "k", y.view("[300]u8"), runner.buffer(c).view("[300]u8"), first)
+    assert_bits(y.download(), expected)
