@@ -44,8 +44,7 @@ void checkHostData(const View &view, const void *data, std::uint64_t bytes) {
 
 kc_thread *kc_thread_current() {
   kc_thread &thread = thisThread();
-  if (!std::exchange(thread.canBeInterrupted, true))
-    thread.id = pthread_self();
+  thread.allowInterrupts();
   return &thread;
 }
 

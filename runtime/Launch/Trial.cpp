@@ -8,8 +8,7 @@
 #include "Buffer.h"
 #include "Kernel.h"
 #include "Launch.h"
-
-#include <unistd.h>
+#include "System/System.h"
 
 #include <algorithm>
 #include <cmath>
@@ -204,8 +203,8 @@ bool wouldStrainHost(const Device &device) {
   std::uint64_t bytes = 0;
   for (const LaunchScratch::Place &place : device.scratch.places)
     bytes += (place.end - place.begin) / 8;
-  auto physical = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  return device.driver->info.kind != DeviceInfo::Kind::DiscreteGPU && bytes > physical / 8;
+  return device.driver->info.kind != DeviceInfo::Kind::DiscreteGPU &&
+         bytes > physicalMemoryBytes() / 8;
 }
 
 } // namespace

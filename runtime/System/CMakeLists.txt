@@ -1,5 +1,6 @@
 target_sources(KernelcRuntime PRIVATE
   Fork.cpp
+  HostProcess.cpp
   Interrupt.cpp
   System.cpp
 )

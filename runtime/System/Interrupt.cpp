@@ -83,6 +83,13 @@ void pollUntil(const std::function<bool()> &isDone) {
 
 } // namespace kernelc
 
+void kc_thread::allowInterrupts() {
+  if (canBeInterrupted)
+    return;
+  canBeInterrupted = true;
+  id = pthread_self();
+}
+
 void kc_thread::interrupt() {
   isInterrupted = true;
   if (escape)

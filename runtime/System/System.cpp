@@ -15,6 +15,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 namespace kernelc {
 namespace {
@@ -117,6 +118,8 @@ unsigned availableCores() {
   return std::max(cores, 1U);
 }
 
+std::uint64_t physicalMemoryBytes() { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }
+
 std::size_t defaultStackBytes() {
   pthread_attr_t attributes;
   std::size_t bytes = 0;
@@ -131,6 +134,8 @@ unsigned forkCount() {
   [[maybe_unused]] static int registered = pthread_atfork(nullptr, nullptr, [] { ++count; });
   return count;
 }
+
+bool fileExists(const std::string &path) { return access(path.c_str(), F_OK) == 0; }
 
 std::string readFile(const std::string &path) {
   File file(std::fopen(path.c_str(), "rbe"));

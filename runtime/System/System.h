@@ -1,4 +1,5 @@
-// Every call that the native runtime makes to the operating system.
+// Libraries, memory, cores and files. This folder holds every call that the native runtime makes to
+// the operating system, and utils/check-layers keeps its headers out of the others.
 
 #pragma once
 
@@ -63,11 +64,15 @@ private:
 /// The cores that this process may run on, within its container's quota.
 unsigned availableCores();
 
+std::uint64_t physicalMemoryBytes();
+
 /// The stack that a new thread gets, unless it asks for another.
 std::size_t defaultStackBytes();
 
 /// Changes in the child of a fork, which has lost all threads but one.
 unsigned forkCount();
+
+bool fileExists(const std::string &path);
 
 /// Throws KC_ERROR_FILE.
 std::string readFile(const std::string &path);

@@ -12,6 +12,8 @@
 #include <pthread.h>
 
 struct kc_thread {
+  /// On the thread itself.
+  void allowInterrupts();
   /// Async-signal-safe.
   void interrupt();
 

@@ -1,4 +1,4 @@
-target_sources(KernelcRuntime PRIVATE Drivers.cpp HostProcess.cpp)
+target_sources(KernelcRuntime PRIVATE Drivers.cpp)
 
 set(share ${PROJECT_BINARY_DIR}/share/kernelc)
 set(web ${PROJECT_SOURCE_DIR}/runtime/Web)

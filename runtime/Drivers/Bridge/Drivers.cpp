@@ -1,8 +1,8 @@
 // The wasm, webgpu and webgl drivers. Each forwards its calls to a Node process of its own, where
 // the devices of runtime/Web do the work and the buffers stay.
 
-#include "HostProcess.h"
 #include "Protocol.h"
+#include "System/HostProcess.h"
 
 #include "kernelc/Drivers/Driver.h"
 

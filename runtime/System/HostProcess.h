@@ -1,4 +1,4 @@
-// The Node process behind one bridge driver. All of the bridge's system calls are here.
+// The Node process behind one bridge driver.
 
 #pragma once
 
