@@ -96,6 +96,9 @@ KC_API kc_status kc_options_define(kc_options *options, const char *name, const 
  *   "tolerance"  tuned results     how far a winner's floats may be from those of the defaults */
 KC_API kc_status kc_options_set(kc_options *options, const char *name, const char *value);
 
+/* The features that "without" takes; NULL past the last. */
+KC_API const char *kc_feature_name(size_t index);
+
 typedef enum kc_message_kind {
   KC_MESSAGE_PRINT,   /* One line from a kernel's print(), without a newline. */
   KC_MESSAGE_WARNING, /* From the compiler or a driver. */
@@ -150,7 +153,9 @@ typedef struct kc_device_info {
   int is_gpu;           /* 0 for the processor, also behind a GPU API. */
   uint32_t max_group_size;
   uint32_t max_shared_bytes;
-  uint64_t max_view_bytes; /* The longest view that a kernel can be given. */
+  uint64_t max_view_bytes;          /* The longest view that a kernel can be given. */
+  const char *const *feature_names; /* The same as `features`, one by one. */
+  size_t feature_count;
 } kc_device_info;
 
 /* Calls `visit` for every device, and once for each driver that has none. */
@@ -285,13 +290,24 @@ typedef enum kc_parameter_kind {
 typedef struct kc_parameter {
   const char *name;
   kc_parameter_kind kind;
-  const kc_type *type;  /* Of the value or the elements; NULL while it has to be deduced. */
-  const char *declared; /* That type as the source has it, such as "S" or "vec<T,4>". */
+  const kc_type *type;     /* Of the value or the elements; NULL while it has to be deduced. */
+  const char *declared;    /* That type as the source has it, such as "S" or "vec<T,4>". */
+  uint32_t declared_lanes; /* 4 for "vec<T,4>"; 0 unless it is such a vector, of that many lanes. */
 } kc_parameter;
 
 KC_API size_t kc_kernel_parameter_count(const kc_kernel *kernel);
 /* NULL past the last. */
 KC_API const kc_parameter *kc_kernel_parameter(const kc_kernel *kernel, size_t index);
+
+/* A generic parameter. Later versions may add fields at the end. */
+typedef struct kc_generic {
+  const char *name;
+  const char *default_value; /* As the source has it; NULL if there is none. */
+  const char *given;         /* By the kernel's name or its options; NULL if neither does. */
+} kc_generic;
+
+/* NULL past the last. */
+KC_API const kc_generic *kc_kernel_generic(const kc_kernel *kernel, size_t index);
 
 /* ---- Launching ----------------------------------------------------------------------------- */
 

@@ -78,7 +78,30 @@ inline std::string take(kc_blob *blob) {
   return {static_cast<const char *>(kc_blob_data(blob)), kc_blob_size(blob)};
 }
 
+/// Gathers what `at(0)`, `at(1)` and so on point to, up to the first null.
+template <class Item, class At>
+std::vector<Item> listOf(At at) {
+  std::vector<Item> items;
+  while (const auto *item = at(items.size())) {
+    if constexpr (std::is_same_v<Item, std::string>)
+      items.emplace_back(item);
+    else
+      items.push_back(*item);
+  }
+  return items;
+}
+
 } // namespace detail
+
+/// What Kernel::compile and buildBundle take; none without the compiler.
+inline std::vector<std::string> targetNames() {
+  return detail::listOf<std::string>(kc_target_name);
+}
+
+/// What the option "without" takes.
+inline std::vector<std::string> featureNames() {
+  return detail::listOf<std::string>(kc_feature_name);
+}
 
 // ---- Types --------------------------------------------------------------------------------------
 
@@ -307,6 +330,14 @@ public:
   void launch() const { detail::check(kc_graph_launch(handle())); }
 };
 
+inline std::span<const char *const> featuresOf(const kc_device_info &device) {
+  return {device.feature_names, device.feature_count};
+}
+
+inline bool hasFeature(const kc_device_info &device, std::string_view feature) {
+  return std::ranges::count(featuresOf(device), feature) != 0;
+}
+
 class Kernel;
 
 class Device : public detail::Handle<kc_device, kc_device_retain, kc_device_release> {
@@ -319,14 +350,22 @@ public:
   /// The fastest that can run all of `kernels`, whose types must be known.
   static Device openFor(const std::vector<Kernel> &kernels, const Options &options = {});
 
+  /// Calls `visit(info)` for every device, and once for each driver that has none.
+  template <class Visit>
+  static void forEach(Visit visit) {
+    auto forward = [](const kc_device_info *info, void *user) {
+      (*static_cast<Visit *>(user))(*info);
+    };
+    detail::check(kc_device_list(forward, &visit));
+  }
+
   /// The names of those that can be opened.
   static std::vector<std::string> list() {
     std::vector<std::string> names;
-    auto visit = [](const kc_device_info *info, void *user) {
-      if (!info->absent)
-        static_cast<std::vector<std::string> *>(user)->emplace_back(info->name);
-    };
-    detail::check(kc_device_list(visit, &names));
+    forEach([&](const kc_device_info &info) {
+      if (!info.absent)
+        names.emplace_back(info.name);
+    });
     return names;
   }
 
@@ -350,6 +389,10 @@ public:
     return upload(std::span(values));
   }
   /// Host memory on cpu and ref, device memory on cuda. Keep it until its launches have run.
+  AnyBuffer borrow(const kc_type *type, void *address, std::uint64_t length) const {
+    return AnyBuffer(detail::make<kc_buffer *>(kc_buffer_borrow, handle(), type, length, address,
+                                               nullptr, nullptr));
+  }
   template <class T>
   Buffer<T> borrow(T *address, std::uint64_t length) const {
     return Buffer<T>(detail::make<kc_buffer *>(kc_buffer_borrow, handle(), typeOf<T>(), length,
@@ -415,6 +458,24 @@ public:
   using Handle::Handle;
 
   std::string_view name() const { return kc_kernel_name(handle()); }
+  /// "fast", "precise" or "exact" once it is specialised, else empty.
+  std::string_view modeName() const {
+    const char *text = kc_kernel_mode(handle());
+    return text ? text : "";
+  }
+  /// Their strings live as long as the kernel.
+  std::vector<kc_parameter> parameters() const {
+    return detail::listOf<kc_parameter>(
+        [this](std::size_t i) { return kc_kernel_parameter(handle(), i); });
+  }
+  std::vector<kc_generic> generics() const {
+    return detail::listOf<kc_generic>(
+        [this](std::size_t i) { return kc_kernel_generic(handle(), i); });
+  }
+  /// The kc_float_use bits of what it does on that device.
+  std::uint32_t floatUse(const Device &where) const {
+    return detail::make<std::uint32_t>(kc_kernel_float_use, handle(), where.handle());
+  }
 
   [[nodiscard]] Kernel with(const Options &options) const {
     return derive(detail::make<kc_kernel *>(kc_kernel_configure, handle(), options.handle()));
@@ -442,6 +503,20 @@ public:
     Kernel result = *this;
     result.device = chosen;
     return result;
+  }
+
+  /// With other values for its constants, and never replaced by a tuned result.
+  [[nodiscard]] Kernel candidate(const Options &constants = {}) const {
+    return derive(detail::make<kc_kernel *>(kc_kernel_candidate, handle(), constants.handle()));
+  }
+  /// Stores that launches on devices like that one should try this candidate. No constants forget
+  /// it.
+  void setTuned(const Device &where, const Options &constants) const {
+    detail::check(kc_kernel_set_tuned(handle(), where.handle(), constants.handle()));
+  }
+  /// The stored candidate, or else the specialised kernel itself.
+  [[nodiscard]] Kernel tuned(const Device &where) const {
+    return derive(detail::make<kc_kernel *>(kc_kernel_get_tuned, handle(), where.handle()));
   }
 
   template <class... Arguments>
@@ -509,10 +584,14 @@ public:
   }
 
   std::vector<std::string> kernelNames() const {
-    std::vector<std::string> names;
-    while (const char *name = kc_module_kernel_name(handle(), names.size()))
-      names.emplace_back(name);
-    return names;
+    return detail::listOf<std::string>(
+        [this](std::size_t i) { return kc_module_kernel_name(handle(), i); });
+  }
+
+  /// The files that were read for imports, however indirect.
+  std::vector<std::string> importPaths() const {
+    return detail::listOf<std::string>(
+        [this](std::size_t i) { return kc_module_import_path(handle(), i); });
   }
 };
 

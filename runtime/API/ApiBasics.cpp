@@ -155,6 +155,10 @@ kc_status kc_options_set(kc_options *options, const char *name, const char *valu
   return guard([&] { setOption(KC_REQUIRED(options), &KC_REQUIRED(name), &KC_REQUIRED(value)); });
 }
 
+const char *kc_feature_name(size_t index) {
+  return index < std::size(kFeatures) ? kFeatures[index].data() : nullptr;
+}
+
 void kc_options_on_message(kc_options *options, kc_message_handler handler, void *user) {
   options->messages = {handler, user};
 }

@@ -7,8 +7,6 @@
 #include "Launch/Tuning.h"
 #include "System/System.h"
 
-#include <unistd.h>
-
 using namespace kernelc;
 
 struct kc_blob {
@@ -69,8 +67,7 @@ kc_status kc_module_load_file(const char *path, const kc_options *options, kc_mo
     kc_module *&result = KC_REQUIRED(module);
     std::string_view name = &KC_REQUIRED(path);
     bool isStandard = name.starts_with("std/") && name.ends_with(".kc") &&
-                      name.find_first_of("\"\\\n") == std::string_view::npos &&
-                      access(path, F_OK) != 0;
+                      name.find_first_of("\"\\\n") == std::string_view::npos && !fileExists(path);
     std::string contents = isStandard ? format("import \"{}\";", {name}) : readFile(path);
     result = new kc_module(contents, path, optionsOrDefault(options));
   });
@@ -151,6 +148,10 @@ size_t kc_kernel_parameter_count(const kc_kernel *kernel) { return kernel->param
 
 const kc_parameter *kc_kernel_parameter(const kc_kernel *kernel, size_t index) {
   return index < kernel->parameters.size() ? &kernel->parameters[index] : nullptr;
+}
+
+const kc_generic *kc_kernel_generic(const kc_kernel *kernel, size_t index) {
+  return index < kernel->generics.size() ? &kernel->generics[index] : nullptr;
 }
 
 kc_status kc_kernel_launch(kc_kernel *kernel, kc_device *device, const kc_argument *arguments,

@@ -24,16 +24,22 @@ DeviceDescription::DeviceDescription(std::string deviceName, const DeviceInfo &i
     : name(std::move(deviceName)) {
   const Capabilities &capabilities = info.capabilities;
   for (const std::string &feature : capabilities.features)
-    appendItem(features, feature, ",");
+    features.emplace_back(feature);
+  for (const std::string &feature : features) {
+    featureNames.push_back(feature.c_str());
+    appendItem(featureList, feature, ",");
+  }
   view = {.name = name.c_str(),
           .description = info.description.c_str(),
           .target = capabilities.target.c_str(),
           .arch = capabilities.arch.c_str(),
-          .features = features.c_str(),
+          .features = featureList.c_str(),
           .is_gpu = info.kind < DeviceInfo::Kind::Processor,
           .max_group_size = capabilities.limits.groupSize,
           .max_shared_bytes = capabilities.limits.sharedBytes,
-          .max_view_bytes = info.maxBindingBytes};
+          .max_view_bytes = info.maxBindingBytes,
+          .feature_names = featureNames.data(),
+          .feature_count = featureNames.size()};
 }
 
 kc_device::kc_device(std::string name, std::unique_ptr<Driver> openDriver, Options openOptions)

@@ -31,7 +31,9 @@ public:
   kc_device_info view;
 
 private:
-  std::string features;
+  std::vector<std::string> features;
+  std::vector<const char *> featureNames;
+  std::string featureList;
 };
 
 /// A variant in a driver.

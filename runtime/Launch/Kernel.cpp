@@ -37,6 +37,16 @@ Hint hintOf(const kc_argument &argument) {
   }
 }
 
+/// 4 for "vec<T,4>". A bundle has only the source's spelling of a generic type.
+std::uint32_t lanesOf(std::string_view declared) {
+  std::vector<std::string> arguments = genericArgumentsOf(declared);
+  if (!declared.starts_with("vec<") || arguments.size() != 2)
+    return 0;
+  std::string_view digits = arguments[1];
+  std::uint32_t lanes = 0;
+  return std::from_chars(digits.begin(), digits.end(), lanes).ptr == digits.end() ? lanes : 0;
+}
+
 bool isSameForKernels(const Options &a, const Options &b) {
   return a.definitions == b.definitions && a.mode == b.mode && a.remarks == b.remarks &&
          a.messages.handler == b.messages.handler && a.messages.user == b.messages.user;
@@ -81,7 +91,14 @@ kc_kernel::kc_kernel(kc_module &module, const KernelInfo &info, Options options,
   for (const KernelInfo::Parameter &parameter : info.parameters)
     parameters.push_back({parameter.name.c_str(), static_cast<kc_parameter_kind>(parameter.kind),
                           parameter.type ? intern(*parameter.type) : nullptr,
-                          parameter.declared.c_str()});
+                          parameter.declared.c_str(), lanesOf(parameter.declared)});
+  for (const KernelInfo::Generic &generic : info.generics) {
+    auto given = this->options.definitions.find(generic.name);
+    bool isGiven = given != this->options.definitions.end() && given->second != "_";
+    generics.push_back({generic.name.c_str(),
+                        generic.defaultValue.empty() ? nullptr : generic.defaultValue.c_str(),
+                        isGiven ? given->second.c_str() : nullptr});
+  }
   if (!instance)
     return;
 
@@ -178,11 +195,16 @@ void kc_kernel::checkArgumentCount(std::size_t count) const {
        {name(), parameters.size(), parameters.size() == 1 ? "" : "s", names, count});
 }
 
-kc_kernel &kc_kernel::instantiate(std::span<const kc_type *const> types) {
+std::vector<const DataType *> kc_kernel::genericTypes(std::span<const kc_type *const> types) const {
   std::vector<const DataType *> known(parameters.size());
   for (std::size_t i = 0; i < types.size(); ++i)
     known[i] = types[i] && !parameters[i].type ? &types[i]->data : nullptr;
-  std::shared_ptr<const Instance> found = module.source->instantiate(info, options, known);
+  return known;
+}
+
+kc_kernel &kc_kernel::instantiate(std::span<const kc_type *const> types) {
+  std::shared_ptr<const Instance> found =
+      module.source->instantiate(info, options, genericTypes(types));
   for (const std::unique_ptr<kc_kernel> &kernel : instances)
     if (kernel->name() == found->signature.instance &&
         kernel->instance->signature.mode == found->signature.mode)
@@ -231,10 +253,12 @@ kc_kernel &kc_kernel::deduce(std::span<const kc_argument> arguments) {
       bool isOpen = hints[i].isWeak && !parameters[i].type;
       for (std::size_t j = 0; j < hints.size(); ++j)
         isOpen &= !types[j] || info.parameters[j].declared != info.parameters[i].declared;
-      if (isOpen) {
-        types[i] = hints[i].type;
+      if (!isOpen)
+        continue;
+      types[i] = hints[i].type;
+      if (module.source->offers(info, options, genericTypes(types)))
         return true;
-      }
+      types[i] = nullptr;
     }
     return false;
   };

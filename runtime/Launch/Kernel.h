@@ -40,6 +40,7 @@ struct kc_kernel {
   const kernelc::Options options;
   const std::shared_ptr<const kernelc::Instance> instance;
   std::vector<kc_parameter> parameters;
+  std::vector<kc_generic> generics;
 
   // The rest of what is public is set only with an instance.
 
@@ -61,6 +62,8 @@ private:
   struct Deduction;
   struct Part;
 
+  /// Those of `types` whose parameters depend on a generic, as a Module takes them.
+  std::vector<const kernelc::DataType *> genericTypes(std::span<const kc_type *const> types) const;
   kc_kernel &instantiate(std::span<const kc_type *const> types);
   kc_kernel &deduce(std::span<const kc_argument> arguments);
 

@@ -1,9 +1,9 @@
 // Feeds any bytes to the command line's .npy and .safetensors readers. They must refuse them with
 // a message, or give an array that can be written and read back unchanged.
 
-#include "Api.h"
 #include "Data/Npy.h"
 #include "Data/Safetensors.h"
+#include "Failure.h"
 
 #include <cstdlib>
 

@@ -152,6 +152,40 @@ TEST(Kernels, DescribeTheirParameters) {
   EXPECT_EQ(y->type, typeOf<bf16>());
 }
 
+TEST(Kernels, DescribeTheirGenericsAndVectors) {
+  if (!kc_has_compiler())
+    GTEST_SKIP() << "this needs the compiler";
+  Kernel kernel =
+      Module::fromSource("kernel k<T, N: u32 = 2>(a: []vec<T, 4>, b: []mut vec<T, N>) {}")
+          .kernel("k<f16>");
+  std::vector<kc_generic> generics = kernel.generics();
+  ASSERT_EQ(generics.size(), 2);
+  EXPECT_STREQ(generics[0].name, "T");
+  EXPECT_STREQ(generics[0].given, "f16");
+  EXPECT_STREQ(generics[0].default_value, nullptr);
+  EXPECT_STREQ(generics[1].given, nullptr);
+  EXPECT_STREQ(generics[1].default_value, "2");
+  EXPECT_EQ(kernel.parameters().at(0).declared_lanes, 4);
+  EXPECT_EQ(kernel.parameters().at(1).declared_lanes, 0);
+  EXPECT_EQ(kernel.modeName(), "");
+  EXPECT_EQ(kernel.specialize().modeName(), "precise");
+}
+
+TEST(Features, AreListedOneByOneAndCanBeHidden) {
+  Device device = Device::open("cpu");
+  std::string joined;
+  for (const char *feature : featuresOf(device.info()))
+    joined.append(joined.empty() ? "" : ",").append(feature);
+  EXPECT_EQ(joined, device.info().features);
+  EXPECT_TRUE(hasFeature(device.info(), "f64"));
+  EXPECT_FALSE(hasFeature(device.info(), "f6"));
+
+  Options options;
+  for (const std::string &feature : featureNames())
+    options.set("without", feature);
+  EXPECT_FALSE(hasFeature(Device::open("cpu", options).info(), "f64"));
+}
+
 TEST(Bundles, ChooseAnInstanceOrListThosePresent) {
   Device device = Device::open("cpu");
   Module module = Module::fromBundle(testBundle());

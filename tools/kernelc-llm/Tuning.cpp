@@ -1,6 +1,7 @@
 #include "Tuning.h"
 
 #include "Failure.h"
+#include "kernelc/kernelc.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -12,10 +13,6 @@ namespace {
 constexpr std::uint32_t kSubgroup = 32;
 // Tiles pay for dequantising every weight once a batch, however few tokens it has.
 constexpr std::uint32_t kFewestForTiles = 32, kTiledBatch = 512, kPlainBatch = 64;
-
-bool hasFeature(const kc_device_info &device, const std::string &name) {
-  return ("," + std::string(device.features) + ",").find("," + name + ",") != std::string::npos;
-}
 
 std::string nameOf(Stage stage) { return kStageNames[static_cast<int>(stage)]; }
 

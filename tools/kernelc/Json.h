@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "Api.h"
+#include "Text.h"
 
 #include <cstdio>
 

@@ -1,8 +1,9 @@
 // The command line of `kernelc`. docs/cli.md is its manual.
 
-#include "Api.h"
 #include "Commands.h"
 #include "Data/Files.h"
+#include "Failures.h"
+#include "Text.h"
 
 #include <CLI/CLI.hpp>
 
@@ -40,9 +41,8 @@ void addSourceFlags(CLI::App &command, Invocation &given) {
   command.add_option("--fp", given.fp, "The mode of kernels without @fp (default: precise)")
       ->check(CLI::IsMember({"fast", "precise", "exact"}));
   command.add_option("--arch", given.arch, "The processor, such as sm_90 or x86-64-v3");
-  addRepeatable(
-      command, "--without", given.without, "FEATURE,...",
-      "Hide and so emulate: subgroups int8 int16 int64 f16 f64 native-convert matrix simd")
+  addRepeatable(command, "--without", given.without, "FEATURE,...",
+                "Hide and so emulate: " + join(kernelc::featureNames(), " "))
       ->delimiter(',');
   command.add_flag("--remarks", given.remarks, "Say where a slow path is taken, and why");
 }
@@ -75,10 +75,8 @@ void declareCommands(CLI::App &app, Invocation &given) {
   CLI::App &compile = addCommand(app, "compile", "Compile to one target's code, or a bundle",
                                  compileCommand, given);
   addSourceFlags(compile, given);
-  std::vector<std::string> targets;
-  while (const char *target = kc_target_name(targets.size()))
-    targets.emplace_back(target);
-  addRepeatable(compile, "--target", given.targets, "T,...", join(targets, " "))->delimiter(',');
+  addRepeatable(compile, "--target", given.targets, "T,...", join(kernelc::targetNames(), " "))
+      ->delimiter(',');
   compile.add_option("-o,--output", given.output, "The file to write; NAME.kcb is a bundle")
       ->type_name("OUT");
   compile.add_option("--emit", given.emit, "Print an earlier stage, or the code as text")
@@ -177,6 +175,10 @@ int main(int argc, char **argv) {
     for (const std::string &message : failure.messages)
       report(message);
     return failure.status;
+  } catch (const kernelc::Error &error) {
+    std::fflush(stdout);
+    report(error.what());
+    return exitStatusOf(error);
   } catch (const std::bad_alloc &) {
     report("out of memory");
   } catch (const std::exception &error) {

@@ -6,11 +6,10 @@
 
 namespace kernelc::cli {
 
-Session::Session(const Invocation &invocation)
-    : invocation(invocation), ownedOptions(create<kc_options>(kc_options_create)) {
+Session::Session(const Invocation &invocation) : invocation(invocation) {
   for (const std::string &define : invocation.defines) {
     auto [name, value] = splitAssignment(define, "-D NAME=VALUE");
-    check(kc_options_define(ownedOptions.get(), name.c_str(), value.c_str()));
+    ownedOptions.define(name, value);
   }
   for (const std::string &folder : invocation.includes)
     setOption("include", folder);
@@ -20,13 +19,13 @@ Session::Session(const Invocation &invocation)
   setOption("remarks", invocation.remarks ? "1" : "");
   setOption("check", invocation.check ? "1" : "");
   setOption("threads", invocation.threads ? std::to_string(*invocation.threads) : "");
-  kc_options_on_message(ownedOptions.get(), onMessage, this);
-  ownedModule = create<kc_module>(kc_module_load_file, invocation.file.c_str(), options());
+  ownedOptions.onMessage(onMessage, this);
+  ownedModule = Module::fromFile(invocation.file, options());
 }
 
 void Session::setOption(const char *name, const std::string &value) {
   if (!value.empty())
-    check(kc_options_set(ownedOptions.get(), name, value.c_str()));
+    ownedOptions.set(name, value);
 }
 
 void Session::onMessage(kc_message_kind kind, const char *text, void *session) {
@@ -44,22 +43,17 @@ void Session::onMessage(kc_message_kind kind, const char *text, void *session) {
   std::fputs(line.c_str(), stderr);
 }
 
-Handle<kc_kernel> Session::kernel(const std::string &name) const {
-  if (name.empty() && kc_module_kernel_count(module()) > 1) {
-    std::vector<std::string> names;
-    while (const char *next = kc_module_kernel_name(module(), names.size()))
-      names.emplace_back(next);
+Kernel Session::kernel(const std::string &name) const {
+  if (std::vector<std::string> names = module().kernelNames(); name.empty() && names.size() > 1)
     throw Failure(quote(invocation.file) +
                   " has several kernels; pick one with --kernel: " + join(names));
-  }
-  return create<kc_kernel>(kc_module_get_kernel, module(), name.empty() ? nullptr : name.c_str(),
-                           options());
+  return module().kernel(name);
 }
 
 void Session::checkOutput(const std::string &path) const {
   if (isSameFile(path, invocation.file))
     throw Failure("the output would replace the input " + quote(invocation.file), kBadUsage);
-  for (std::size_t i = 0; const char *import = kc_module_import_path(module(), i); ++i)
+  for (const std::string &import : module().importPaths())
     if (isSameFile(path, import))
       throw Failure("the output would replace " + quote(import) + ", which " +
                         quote(invocation.file) + " imports",
@@ -69,19 +63,17 @@ void Session::checkOutput(const std::string &path) const {
   checkWritable(path);
 }
 
-Handle<kc_device> Session::openDevice(const std::string &name, kc_kernel *instance) const {
-  if (name == "auto")
-    return create<kc_device>(kc_device_open_for, &instance, 1, options());
-  return create<kc_device>(kc_device_open, name.c_str(), options());
+Device Session::openDevice(const std::string &name, const Kernel &instance) const {
+  return name == "auto" ? Device::openFor({instance}, options()) : Device::open(name, options());
 }
 
 void Session::forEachDevice(
-    kc_kernel *instance, const std::function<void(kc_device *)> &use,
+    const Kernel &instance, const std::function<void(const Device &)> &use,
     const std::function<void(const std::string &name, const std::string &why)> &skip) const {
   std::vector<std::string> names = invocation.devices;
   bool areNamed = !names.empty();
   if (!areNamed)
-    visitDevices([&](const kc_device_info &info) {
+    Device::forEach([&](const kc_device_info &info) {
       if (!info.absent && std::string_view(info.name) != "ref")
         names.emplace_back(info.name);
     });
@@ -89,23 +81,30 @@ void Session::forEachDevice(
   Failures failures;
   std::size_t skipped = 0;
   for (const std::string &name : names) {
+    auto fail = [&](const std::string &message, ExitStatus status) {
+      failures.add(message.find(name) == std::string::npos ? name + ": " + message : message,
+                   status);
+    };
     try {
-      use(openDevice(name, instance).get());
+      use(openDevice(name, instance));
     } catch (const Failure &failure) {
-      if (!areNamed && failure.isRefusal()) {
-        skip(name, failure.what());
+      fail(failure.what(), failure.status);
+    } catch (const Error &error) {
+      // The device is absent or lacks something, as opposed to having failed.
+      bool isRefusal =
+          error.status() == KC_ERROR_NO_DEVICE || error.status() == KC_ERROR_UNSUPPORTED;
+      if (!areNamed && isRefusal) {
+        skip(name, error.what());
         ++skipped;
       } else {
-        std::string message = failure.what();
-        failures.add(message.find(name) == std::string::npos ? name + ": " + message : message,
-                     failure.status);
+        fail(error.what(), exitStatusOf(error));
       }
     }
     std::fflush(stdout);
   }
   failures.throwIfAny();
   if (skipped == names.size())
-    throw Failure("no device can run " + quote(kc_kernel_name(instance)), kNoDevice);
+    throw Failure("no device can run " + quote(instance.name()), kNoDevice);
 }
 
 std::pair<std::string, std::string> splitAssignment(const std::string &text, const char *usage) {
@@ -113,13 +112,6 @@ std::pair<std::string, std::string> splitAssignment(const std::string &text, con
   if (equals == 0 || equals == std::string::npos || equals + 1 == text.size())
     throw Failure("expected " + std::string(usage) + ", not " + quote(text), kBadUsage);
   return {text.substr(0, equals), text.substr(equals + 1)};
-}
-
-void visitDevices(std::function<void(const kc_device_info &)> visit) {
-  auto forward = [](const kc_device_info *info, void *user) {
-    (*static_cast<decltype(visit) *>(user))(*info);
-  };
-  check(kc_device_list(forward, &visit));
 }
 
 } // namespace kernelc::cli

@@ -2,8 +2,9 @@
 
 #pragma once
 
-#include "Api.h"
 #include "Commands.h"
+#include "Failures.h"
+#include "Text.h"
 
 #include <functional>
 
@@ -16,23 +17,23 @@ public:
   Session(const Session &) = delete;
   Session &operator=(const Session &) = delete;
 
-  const kc_options *options() const { return ownedOptions.get(); }
-  kc_module *module() const { return ownedModule.get(); }
+  const Options &options() const { return ownedOptions; }
+  const Module &module() const { return ownedModule; }
 
   /// A kernel or instance by name; for "", the file's only kernel.
-  Handle<kc_kernel> kernel(const std::string &name) const;
+  Kernel kernel(const std::string &name) const;
 
   /// Fails if `path` cannot be written, or if that would replace source code.
   void checkOutput(const std::string &path) const;
 
   /// "auto" picks the fastest device that can run `instance`.
-  Handle<kc_device> openDevice(const std::string &name, kc_kernel *instance) const;
+  Device openDevice(const std::string &name, const Kernel &instance) const;
 
   /// Calls `use` for each device that --device names, or without that flag for all but `ref`. A
   /// failure on one does not stop the others. One that nobody named and that cannot run the kernel
   /// goes to `skip` instead of failing.
   void forEachDevice(
-      kc_kernel *instance, const std::function<void(kc_device *)> &use,
+      const Kernel &instance, const std::function<void(const Device &)> &use,
       const std::function<void(const std::string &name, const std::string &why)> &skip) const;
 
   /// Drops what kernels print from now on.
@@ -44,13 +45,11 @@ private:
 
   const Invocation &invocation;
   bool isSilent = false;
-  Handle<kc_options> ownedOptions;
-  Handle<kc_module> ownedModule;
+  Options ownedOptions;
+  Module ownedModule;
 };
 
 /// Splits NAME=VALUE. If `text` is not that, the error says that `usage` was expected.
 std::pair<std::string, std::string> splitAssignment(const std::string &text, const char *usage);
-
-void visitDevices(std::function<void(const kc_device_info &)> visit);
 
 } // namespace kernelc::cli

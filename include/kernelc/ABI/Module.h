@@ -93,6 +93,12 @@ public:
   instantiate(const KernelInfo &kernel, const Options &options,
               std::span<const DataType *const> types) const = 0;
 
+  /// False if it is known beforehand that no instance fits such a request, as in a bundle.
+  virtual bool offers(const KernelInfo &, const Options &,
+                      std::span<const DataType *const> /*types*/) const {
+    return true;
+  }
+
   /// Whether a top-level `const` or `type` has this name, so that a definition can override it.
   virtual bool hasConstant(std::string_view /*name*/) const { return false; }
   /// Null unless the module is source, the only kind whose constants can still change.

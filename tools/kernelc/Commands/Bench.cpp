@@ -11,17 +11,17 @@ void benchCommand(const Invocation &invocation) {
   Session session(invocation);
   session.silenceKernels();
   Call call(session, invocation);
-  const char *kernel = kc_kernel_name(call.instance.get());
+  std::string kernel(call.instance.name());
   std::uint64_t bytes = 0;
   for (const Argument &argument : call.arguments)
     bytes += argument.kind == KC_PARAMETER_VALUE ? 0 : argument.data.bytes.size();
   if (!invocation.json)
-    std::printf("%s, %s bytes of buffers\n%-9s %10s %9s\n", kernel, std::to_string(bytes).c_str(),
-                "device", "median", "GB/s");
+    std::printf("%s, %s bytes of buffers\n%-9s %10s %9s\n", kernel.c_str(),
+                std::to_string(bytes).c_str(), "device", "median", "GB/s");
 
   std::vector<std::string> rows;
-  auto bench = [&](kc_device *device) {
-    const kc_device_info &info = *kc_device_get_info(device);
+  auto bench = [&](const Device &device) {
+    const kc_device_info &info = device.info();
     std::vector<double> samples = sampleTimes(device, DeviceCall(call, device));
     double median = medianOf(samples);
     if (!invocation.json)
@@ -42,7 +42,7 @@ void benchCommand(const Invocation &invocation) {
   };
 
   Failures failures;
-  failures.attempt("", [&] { session.forEachDevice(call.instance.get(), bench, skip); });
+  failures.attempt("", [&] { session.forEachDevice(call.instance, bench, skip); });
   if (invocation.json)
     print(jsonLines(rows));
   failures.throwIfAny();

@@ -28,21 +28,21 @@ std::optional<std::array<std::uint32_t, 3>> parseGrid(const std::string &text) {
 
 /// A parameter, with its argument if that was given and could be read.
 struct Slot {
-  const kc_parameter *parameter;
+  kc_parameter parameter;
   bool isGiven = false;
   std::optional<Source> source;
 
-  std::string name() const { return parameter->name; }
+  std::string name() const { return parameter.name; }
   std::string context() const { return "argument " + quote(name()) + ": "; }
 };
 
-std::vector<Slot> readArguments(kc_kernel *kernel, const Invocation &invocation,
+std::vector<Slot> readArguments(const Kernel &kernel, const Invocation &invocation,
                                 Failures &failures) {
   std::vector<Slot> slots;
   std::vector<std::string> names;
-  while (const kc_parameter *parameter = kc_kernel_parameter(kernel, slots.size())) {
+  for (const kc_parameter &parameter : kernel.parameters()) {
     slots.push_back({parameter});
-    names.emplace_back(parameter->name);
+    names.emplace_back(parameter.name);
   }
 
   for (const std::string &text : invocation.arguments)
@@ -50,55 +50,59 @@ std::vector<Slot> readArguments(kc_kernel *kernel, const Invocation &invocation,
       auto [name, value] = splitAssignment(text, "an argument as NAME=VALUE");
       auto slot = std::ranges::find(slots, name, &Slot::name);
       if (slot == slots.end())
-        throw Failure(quote(kc_kernel_name(kernel)) + " has no parameter " + quote(name) +
-                      "; it takes " + (names.empty() ? "none" : join(names)));
+        throw Failure(quote(kernel.name()) + " has no parameter " + quote(name) + "; it takes " +
+                      (names.empty() ? "none" : join(names)));
       if (std::exchange(slot->isGiven, true))
         throw Failure("argument " + quote(name) + " is given twice");
-      failures.attempt(slot->context(), [&] { slot->source.emplace(*slot->parameter, value); });
+      failures.attempt(slot->context(), [&] { slot->source.emplace(slot->parameter, value); });
     });
 
   for (const Slot &slot : slots) {
     constexpr const char *kExamples[] = {"=1", "=in.npy", "=zeros:1024"};
     if (!slot.isGiven)
       failures.add("argument " + quote(slot.name()) + " is missing; give it as in " + slot.name() +
-                   kExamples[slot.parameter->kind]);
+                   kExamples[slot.parameter.kind]);
   }
   return slots;
 }
 
 /// What an argument tells the kernel about a parameter's type, or null.
-const kc_type *hintOf(const Slot &slot, const Invocation &invocation) {
-  if (slot.parameter->type || !slot.source)
+const kc_type *hintOf(const Slot &slot, std::span<const kc_generic> generics) {
+  const kc_type *stated = slot.source ? slot.source->statedType() : nullptr;
+  if (slot.parameter.type || !stated)
     return nullptr;
-  const kc_type *stated = slot.source->statedType();
-  std::string declared = slot.parameter->declared;
   // A file holds lanes, so it neither overrules `-D T=f32x4` nor contradicts `vec<T, 4>`.
-  auto defines = [&](const std::string &define) { return define.starts_with(declared + "="); };
-  if (!stated || std::ranges::any_of(invocation.defines, defines))
-    return nullptr;
-  if (declared.starts_with("vec<") && isScalar(stated))
-    return findType("vec<" + nameOf(stated) + declared.substr(declared.rfind(',')));
-  return stated;
+  auto generic =
+      std::ranges::find(generics, std::string_view(slot.parameter.declared), &kc_generic::name);
+  if (generic != generics.end())
+    return generic->given ? nullptr : stated;
+  if (!isScalar(stated))
+    return stated;
+  std::uint32_t lanes = slot.parameter.declared_lanes;
+  return lanes ? findType(nameOf(stated) + "x" + std::to_string(lanes)) : nullptr;
 }
 
-Handle<kc_kernel> specialize(kc_kernel *kernel, std::span<const Slot> slots,
-                             const Invocation &invocation) {
+Kernel specialize(const Kernel &kernel, std::span<const Slot> slots) {
+  std::vector<kc_generic> generics = kernel.generics();
   std::vector<const kc_type *> hints;
   for (const Slot &slot : slots)
-    hints.push_back(hintOf(slot, invocation));
-  kc_kernel *instance = nullptr;
-  if (kc_kernel_specialize(kernel, hints.data(), hints.size(), &instance) == KC_OK)
-    return Handle<kc_kernel>(instance);
+    hints.push_back(hintOf(slot, generics));
+  try {
+    return kernel.specialize(hints);
+  } catch (const Error &) { // NOLINT(bugprone-empty-catch): the second try reports.
+  }
 
+  auto isHinted = [&](std::string_view declared) {
+    for (std::size_t i = 0; i < slots.size(); ++i)
+      if (hints[i] && slots[i].parameter.declared == declared)
+        return true;
+    return false;
+  };
   // As in the language, a scalar's literal has a type of its own only if nothing else decides.
   std::vector<std::string> advice;
   for (std::size_t i = 0; i < slots.size(); ++i) {
-    const kc_parameter &parameter = *slots[i].parameter;
-    bool isDecided = parameter.type;
-    for (std::size_t other = 0; other < slots.size(); ++other)
-      isDecided |=
-          hints[other] && std::string_view(slots[other].parameter->declared) == parameter.declared;
-    if (isDecided)
+    const kc_parameter &parameter = slots[i].parameter;
+    if (parameter.type || isHinted(parameter.declared))
       continue;
     if (const auto &source = slots[i].source; source && parameter.kind == KC_PARAMETER_VALUE)
       hints[i] = source->fallbackType();
@@ -107,13 +111,17 @@ Handle<kc_kernel> specialize(kc_kernel *kernel, std::span<const Slot> slots,
                        parameter.declared + "; write it first, as in " + parameter.name +
                        "=bf16:...");
   }
-  kc_status status = kc_kernel_specialize(kernel, hints.data(), hints.size(), &instance);
-  if (status == KC_OK)
-    return Handle<kc_kernel>(instance);
-  advice.insert(advice.begin(), kc_last_error());
-  if (advice.front().find("generic parameter") == std::string::npos)
-    advice.resize(1);
-  throw Failure(advice, static_cast<ExitStatus>(status / 100));
+  try {
+    return kernel.specialize(hints);
+  } catch (const Error &error) {
+    auto isOpen = [&](const kc_generic &generic) {
+      return !generic.given && !generic.default_value && !isHinted(generic.name);
+    };
+    if (std::ranges::none_of(generics, isOpen))
+      throw;
+    advice.insert(advice.begin(), error.what());
+    throw Failure(advice, exitStatusOf(error));
+  }
 }
 
 Array takeValue(Source &source, const kc_type *type) {
@@ -127,15 +135,16 @@ Array takeValue(Source &source, const kc_type *type) {
 
 Call::Call(const Session &session, const Invocation &invocation)
     : grid(parseGrid(invocation.grid)) {
-  Handle<kc_kernel> kernel = session.kernel(invocation.kernel);
+  Kernel kernel = session.kernel(invocation.kernel);
   Failures failures;
-  std::vector<Slot> slots = readArguments(kernel.get(), invocation, failures);
+  std::vector<Slot> slots = readArguments(kernel, invocation, failures);
   // With an argument missing, what cannot be deduced is no news.
   if (std::ranges::all_of(slots, [](const Slot &slot) { return slot.source.has_value(); }))
-    failures.attempt("", [&] { instance = specialize(kernel.get(), slots, invocation); });
+    failures.attempt("", [&] { instance = specialize(kernel, slots); });
 
+  std::vector<kc_parameter> parameters = (instance ? instance : kernel).parameters();
   for (std::size_t i = 0; i < slots.size(); ++i) {
-    const kc_parameter &parameter = *kc_kernel_parameter((instance ? instance : kernel).get(), i);
+    const kc_parameter &parameter = parameters[i];
     std::optional<Source> &source = slots[i].source;
     failures.attempt(slots[i].context(), [&] {
       if (source && parameter.type)
@@ -149,60 +158,55 @@ Call::Call(const Session &session, const Invocation &invocation)
   failures.throwIfAny();
 }
 
-Handle<kc_kernel> Call::kernelOn(kc_device *device) const {
-  if (!grid)
-    return create<kc_kernel>(kc_kernel_get_tuned, instance.get(), device);
-  kc_kernel_retain(instance.get());
-  return Handle<kc_kernel>(instance.get());
+bool Call::isTunedOn(const Device &device) const {
+  return !grid && instance.tuned(device).handle() != instance.handle();
 }
 
-DeviceCall::DeviceCall(const Call &call, kc_device *device, kc_kernel *candidate)
-    : DeviceCall(call, device, candidate ? candidate : call.instance.get(),
+DeviceCall::DeviceCall(const Call &call, const Device &device, const Kernel &candidate)
+    : DeviceCall(call, device, candidate ? candidate : call.instance,
                  [&](std::size_t i) { return call.arguments[i].data.bytes; }) {}
 
-DeviceCall DeviceCall::draining(Call &call, kc_device *device) {
-  return {call, device, call.instance.get(),
+DeviceCall DeviceCall::draining(Call &call, const Device &device) {
+  return {call, device, call.instance,
           [&](std::size_t i) { return std::exchange(call.arguments[i].data.bytes, {}); }};
 }
 
-DeviceCall::DeviceCall(const Call &call, kc_device *device, kc_kernel *kernel,
+DeviceCall::DeviceCall(const Call &call, const Device &device, const Kernel &launched,
                        const ContentsOf &contentsOf)
-    : call(call), device(device), kernel(kernel) {
+    : call(call), kernel(launched.on(device)) {
+  if (const auto &grid = call.grid)
+    kernel = kernel.grid((*grid)[0], (*grid)[1], (*grid)[2]);
   for (const Argument &argument : call.arguments) {
     const Array &data = argument.data;
-    Handle<kc_buffer> &buffer = buffers.emplace_back();
+    AnyBuffer &buffer = buffers.emplace_back();
     if (argument.kind == KC_PARAMETER_VALUE) {
       arguments.push_back(
           {KC_ARGUMENT_BYTES, data.type, {.bytes = std::string_view(data.bytes).data()}});
       continue;
     }
-    buffer = create<kc_buffer>(kc_buffer_allocate, device, data.type, data.length());
+    buffer = device.allocate(data.type, data.length());
     std::uint64_t begin = 0;
     // Two elements are always whole bytes.
     contentsOf(arguments.size()).drain(bytesOf(data.type, 2), [&](std::string_view piece) {
       std::uint64_t end =
           std::min(begin + 8 * piece.size() / kc_type_bits(data.type), data.length());
-      auto slice = create<kc_buffer>(kc_buffer_slice, buffer.get(), std::exchange(begin, end), end);
-      check(kc_buffer_write(slice.get(), piece.data(), piece.size()));
+      buffer.slice(std::exchange(begin, end), end).writeBytes(piece.data(), piece.size());
     });
-    arguments.push_back({KC_ARGUMENT_BUFFER, nullptr, {.buffer = buffer.get()}});
+    arguments.push_back(toArgument(buffer));
   }
 }
 
-void DeviceCall::launch() const {
-  check(kc_kernel_launch(kernel, device, arguments.data(), arguments.size(),
-                         call.grid ? call.grid->data() : nullptr));
-}
+void DeviceCall::launch() const { kernel.launch(arguments); }
 
 Array DeviceCall::download(std::size_t argument) const {
   return download(argument, 0, call.arguments[argument].data.length());
 }
 
 Array DeviceCall::download(std::size_t argument, std::uint64_t begin, std::uint64_t end) const {
-  auto slice = create<kc_buffer>(kc_buffer_slice, buffers[argument].get(), begin, end);
-  std::string bytes(kc_buffer_bytes(slice.get()), '\0');
-  check(kc_buffer_read(slice.get(), bytes.data(), bytes.size()));
-  return {kc_buffer_type(slice.get()), {end - begin}, std::move(bytes)};
+  AnyBuffer slice = buffers[argument].slice(begin, end);
+  std::string bytes(slice.bytes(), '\0');
+  slice.readBytes(bytes.data(), bytes.size());
+  return {slice.type(), {end - begin}, std::move(bytes)};
 }
 
 void DeviceCall::forEachPiece(std::size_t argument,

@@ -22,10 +22,10 @@ struct Call {
   /// Reads every argument, and specialises the kernel from their types.
   Call(const Session &session, const Invocation &invocation);
 
-  /// What a launch on `device` runs: the instance, or its tuned candidate.
-  Handle<kc_kernel> kernelOn(kc_device *device) const;
+  /// Whether a launch on `device` tries a tuned candidate in place of the instance.
+  bool isTunedOn(const Device &device) const;
 
-  Handle<kc_kernel> instance;
+  Kernel instance;
   /// In the order of the parameters.
   std::vector<Argument> arguments;
   std::optional<std::array<std::uint32_t, 3>> grid;
@@ -34,11 +34,11 @@ struct Call {
 class DeviceCall {
 public:
   /// Uploads the buffers. `candidate`, if given, is launched in place of the call's instance.
-  DeviceCall(const Call &call, kc_device *device, kc_kernel *candidate = nullptr);
+  DeviceCall(const Call &call, const Device &device, const Kernel &candidate = {});
 
   /// The same for the call's only launch. Each buffer leaves the host as it reaches the device, and
   /// the call keeps only its type and shape.
-  static DeviceCall draining(Call &call, kc_device *device);
+  static DeviceCall draining(Call &call, const Device &device);
 
   void launch() const;
   Array download(std::size_t argument) const;
@@ -49,12 +49,13 @@ public:
 
 private:
   using ContentsOf = std::function<Bytes(std::size_t argument)>;
-  DeviceCall(const Call &call, kc_device *device, kc_kernel *kernel, const ContentsOf &contentsOf);
+  DeviceCall(const Call &call, const Device &device, const Kernel &launched,
+             const ContentsOf &contentsOf);
 
   const Call &call;
-  kc_device *device;
-  kc_kernel *kernel;
-  std::vector<Handle<kc_buffer>> buffers;
+  /// With its device and grid.
+  Kernel kernel;
+  std::vector<AnyBuffer> buffers;
   std::vector<kc_argument> arguments;
 };
 

@@ -20,26 +20,23 @@ std::vector<std::string> namedKernels(const Invocation &invocation) {
   return names;
 }
 
-Handle<kc_blob> buildBundle(const Session &session, const Invocation &invocation) {
+/// Those that the flags name, or else all.
+std::vector<Kernel> bundledKernels(const Session &session, const Invocation &invocation) {
   std::vector<std::string> names = namedKernels(invocation);
   if (names.empty())
-    while (const char *name = kc_module_kernel_name(session.module(), names.size()))
-      names.emplace_back(name);
+    names = session.module().kernelNames();
   if (names.empty())
     throw Failure(quote(invocation.file) + " has no kernel");
 
   Failures failures;
-  std::vector<Handle<kc_kernel>> owned;
-  std::vector<kc_kernel *> kernels;
+  std::vector<Kernel> kernels;
   for (const std::string &name : names)
-    failures.attempt("",
-                     [&] { kernels.push_back(owned.emplace_back(session.kernel(name)).get()); });
+    failures.attempt("", [&] { kernels.push_back(session.kernel(name)); });
   failures.throwIfAny();
-  return create<kc_blob>(kc_bundle_build, kernels.data(), kernels.size(),
-                         join(invocation.targets, ",").c_str(), session.options());
+  return kernels;
 }
 
-Handle<kc_blob> buildCode(const Session &session, const Invocation &invocation) {
+std::string buildCode(const Session &session, const Invocation &invocation) {
   std::vector<std::string> names = namedKernels(invocation);
   if (names.size() > 1)
     throw Failure("several kernels need a bundle: add -o NAME.kcb", kBadUsage);
@@ -47,9 +44,8 @@ Handle<kc_blob> buildCode(const Session &session, const Invocation &invocation) 
                      : invocation.emit == "llvm" ? KC_OUTPUT_LLVM
                      : invocation.emit == "asm"  ? KC_OUTPUT_ASSEMBLY
                                                  : KC_OUTPUT_CODE;
-  return create<kc_blob>(kc_kernel_compile, session.kernel(names.empty() ? "" : names[0]).get(),
-                         invocation.targets.empty() ? "" : invocation.targets[0].c_str(), output,
-                         session.options());
+  return session.kernel(names.empty() ? "" : names[0])
+      .compile(invocation.targets.empty() ? "" : invocation.targets[0], output, session.options());
 }
 
 } // namespace
@@ -74,12 +70,14 @@ void compileCommand(const Invocation &invocation) {
     session.checkOutput(invocation.output);
   if (!declarations.empty())
     session.checkOutput(declarations);
-  Handle<kc_blob> blob =
-      isBundle ? buildBundle(session, invocation) : buildCode(session, invocation);
-  std::string_view code(static_cast<const char *>(kc_blob_data(blob.get())),
-                        kc_blob_size(blob.get()));
+  std::vector<Kernel> kernels;
+  if (isBundle)
+    kernels = bundledKernels(session, invocation);
+  std::string code = isBundle
+                         ? buildBundle(kernels, join(invocation.targets, ","), session.options())
+                         : buildCode(session, invocation);
   if (isPrinted) {
-    if (standardOutputIsTerminal() && code.find('\0') != std::string_view::npos)
+    if (standardOutputIsTerminal() && code.find('\0') != std::string::npos)
       throw Failure("this target's code is binary: add -o FILE, or --emit asm", kBadUsage);
     print(code);
     return;
@@ -87,7 +85,7 @@ void compileCommand(const Invocation &invocation) {
   OutputFiles files;
   files.add(invocation.output, code);
   if (!declarations.empty())
-    files.add(declarations, typeScriptDeclarations(code));
+    files.add(declarations, typeScriptDeclarations(kernels));
   files.commit();
 }
 

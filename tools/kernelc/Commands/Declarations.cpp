@@ -2,20 +2,11 @@
 
 #include "Json.h"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
 #include <cctype>
-#include <cstring>
 
 namespace kernelc::cli {
 namespace {
-
-using Json = nlohmann::json;
-
-// docs/bundles.md has the header's layout.
-constexpr std::size_t kIndexSizeOffset = 24;
-constexpr std::size_t kHeaderBytes = 32;
 
 /// Names from IR can be any text.
 bool isIdentifier(std::string_view name) {
@@ -50,39 +41,45 @@ std::string valueType(const kc_type *type) {
   return "{ " + join(fields, "; ") + " }";
 }
 
-std::string argumentList(const Json &signature) {
+std::string argumentList(const Kernel &instance) {
   std::vector<std::string> arguments;
-  for (const Json &parameter : signature.value("parameters", Json::array())) {
-    std::string name = parameter.at("name");
-    std::string spelling = parameter.at("type");
-    const kc_type *type = nullptr;
-    check(kc_type_parse(spelling.c_str(), &type));
+  for (const kc_parameter &parameter : instance.parameters()) {
+    std::string name = parameter.name;
     arguments.push_back((isIdentifier(name) ? name : "_" + std::to_string(arguments.size())) +
                         ": " +
-                        (parameter.value("kind", "value") == "value"
-                             ? valueType(type)
-                             : "DeviceBuffer<" + jsonString(spelling) + ">"));
+                        (parameter.kind == KC_PARAMETER_VALUE
+                             ? valueType(parameter.type)
+                             : "DeviceBuffer<" + jsonString(kc_type_name(parameter.type)) + ">"));
   }
   return "[" + join(arguments) + "]";
 }
 
+/// The distinct argument lists of one kernel's instances.
+struct Overloads {
+  std::string name;
+  std::vector<std::string> lists;
+};
+
+std::vector<Overloads> overloadsOf(const std::vector<Kernel> &kernels) {
+  std::vector<Overloads> all;
+  for (const Kernel &kernel : kernels) {
+    auto known = std::ranges::find(all, kernel.name(), &Overloads::name);
+    if (known == all.end())
+      known = all.insert(known, {std::string(kernel.name())});
+    if (std::string list = argumentList(kernel.specialize());
+        !std::ranges::count(known->lists, list))
+      known->lists.push_back(list);
+  }
+  return all;
+}
+
 } // namespace
 
-std::string typeScriptDeclarations(std::string_view bundle) {
-  std::uint64_t indexBytes = 0;
-  std::memcpy(&indexBytes, &bundle[kIndexSizeOffset], sizeof indexBytes);
-  Json index = Json::parse(bundle.substr(kHeaderBytes, indexBytes));
-
+std::string typeScriptDeclarations(const std::vector<Kernel> &kernels) {
   std::string members;
-  for (const Json &kernel : index.at("kernels")) {
-    std::vector<std::string> lists;
-    for (const Json &instance : kernel.at("instances"))
-      if (std::string list = argumentList(instance.at("signature"));
-          std::ranges::find(lists, list) == lists.end())
-        lists.push_back(list);
+  for (const auto &[name, lists] : overloadsOf(kernels)) {
     // As loadBundle renames it.
-    std::string name = kernel.at("name") == "then" ? "then_" : kernel.at("name").get<std::string>();
-    members += "  readonly " + propertyName(name) + ": Kernel<" +
+    members += "  readonly " + propertyName(name == "then" ? "then_" : name) + ": Kernel<" +
                (lists.size() == 1 ? lists[0] : "\n    | " + join(lists, "\n    | ") + "\n  ") +
                ">;\n";
   }

@@ -2,12 +2,11 @@
 
 #pragma once
 
-#include <string>
-#include <string_view>
+#include "kernelc/kernelc.hpp"
 
 namespace kernelc::cli {
 
-/// `bundle` is one that the library has just built.
-std::string typeScriptDeclarations(std::string_view bundle);
+/// `kernels` are those that the bundle was built from.
+std::string typeScriptDeclarations(const std::vector<Kernel> &kernels);
 
 } // namespace kernelc::cli

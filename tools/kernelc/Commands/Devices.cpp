@@ -4,14 +4,11 @@
 #include "Json.h"
 #include "Session.h"
 
-#include <sstream>
-
 namespace kernelc::cli {
 
 static std::string toJson(const kc_device_info &info) {
   std::vector<std::string> features;
-  std::istringstream list(info.features);
-  for (std::string feature; std::getline(list, feature, ',');)
+  for (const char *feature : featuresOf(info))
     features.push_back(jsonString(feature));
   return jsonObject({{"name", jsonString(info.name)},
                      {"description", jsonString(info.description)},
@@ -26,7 +23,7 @@ static std::string toJson(const kc_device_info &info) {
 
 void devicesCommand(const Invocation &invocation) {
   std::vector<std::string> present, absent;
-  visitDevices([&](const kc_device_info &info) {
+  Device::forEach([&](const kc_device_info &info) {
     std::string name = info.name;
     name.resize(std::max<std::size_t>(name.size() + 1, 10), ' ');
     if (info.absent)

@@ -9,7 +9,9 @@
 #include "Commands.h"
 #include "Data/Bytes.h"
 #include "Data/Files.h"
+#include "Failure.h"
 #include "Json.h"
+#include "kernelc/kernelc.hpp"
 
 #include <event2/buffer.h>
 #include <event2/event.h>
@@ -78,7 +80,7 @@ std::map<std::string, Response> readAssets() {
     return Response{HTTP_OK, std::string(Bytes::ofFile(folder / name)), type};
   };
   std::vector<std::string> targets;
-  while (const char *target = kc_target_name(targets.size()))
+  for (const std::string &target : targetNames())
     targets.push_back(jsonString(target));
   return {{"/", asset("index.html", "text/html; charset=utf-8")},
           {"/playground.js", asset("playground.js", "text/javascript; charset=utf-8")},
@@ -89,29 +91,19 @@ std::map<std::string, Response> readAssets() {
 /// Warnings and remarks are added to `diagnostics`.
 std::string compile(std::string_view source, const Query &query, bool isBundle,
                     std::string &diagnostics) {
-  Handle<kc_options> options = create<kc_options>(kc_options_create);
-  check(kc_options_set(options.get(), "imports", "std"));
-  check(kc_options_set(options.get(), "cache", "0"));
-  check(kc_options_set(options.get(), "remarks", "1"));
+  Options options{{"imports", "std"}, {"cache", "0"}, {"remarks", "1"}};
   if (std::string mode = query["fp"]; !mode.empty())
-    check(kc_options_set(options.get(), "fp", mode.c_str()));
+    options.set("fp", mode);
   auto collect = [](kc_message_kind, const char *text, void *user) {
     static_cast<std::string *>(user)->append(text).append("\n");
   };
-  kc_options_on_message(options.get(), collect, &diagnostics);
+  options.onMessage(collect, &diagnostics);
 
-  Handle<kc_module> module = create<kc_module>(kc_module_load, source.empty() ? "" : source.data(),
-                                               source.size(), "playground.kc", options.get());
-  std::string name = query["kernel"];
+  Kernel kernel = Module::fromSource(source, options, "playground.kc").kernel(query["kernel"]);
   std::string target = query["target"];
-  Handle<kc_kernel> kernel = create<kc_kernel>(
-      kc_module_get_kernel, module.get(), name.empty() ? nullptr : name.c_str(), options.get());
-  kc_kernel *kernels = kernel.get();
-  Handle<kc_blob> blob =
-      isBundle ? create<kc_blob>(kc_bundle_build, &kernels, 1, target.c_str(), options.get())
-               : create<kc_blob>(kc_kernel_compile, kernel.get(), target.c_str(),
-                                 target == "ir" ? KC_OUTPUT_IR : KC_OUTPUT_ASSEMBLY, options.get());
-  return {static_cast<const char *>(kc_blob_data(blob.get())), kc_blob_size(blob.get())};
+  return isBundle
+             ? buildBundle({kernel}, target, options)
+             : kernel.compile(target, target == "ir" ? KC_OUTPUT_IR : KC_OUTPUT_ASSEMBLY, options);
 }
 
 Response answerCompile(evhttp_request *request, bool isBundle) {
@@ -123,10 +115,10 @@ Response answerCompile(evhttp_request *request, bool isBundle) {
   std::string diagnostics;
   try {
     code = compile(source, query, isBundle, diagnostics);
-  } catch (const Failure &failure) {
+  } catch (const Error &error) {
     if (isBundle)
-      return {422, failure.what()};
-    diagnostics += failure.what();
+      return {422, error.what()};
+    diagnostics += error.what();
   }
   if (isBundle)
     return {HTTP_OK, code, "application/octet-stream"};

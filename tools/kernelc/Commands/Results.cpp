@@ -36,16 +36,10 @@ std::string describeDemand(const Standard &standard, double neededTolerance) {
 
 } // namespace
 
-std::uint32_t floatUseOn(kc_device *device, kc_kernel *kernel) {
-  std::uint32_t use = 0;
-  check(kc_kernel_float_use(kernel, device, &use));
-  return use;
-}
-
-std::vector<Array> resultsOn(kc_device *device, const Call &call, kc_kernel *candidate) {
+std::vector<Array> resultsOn(const Device &device, const Call &call, const Kernel &candidate) {
   DeviceCall launched(call, device, candidate);
   launched.launch();
-  check(kc_device_finish(device));
+  device.finish();
   std::vector<Array> results(call.arguments.size());
   for (std::size_t i = 0; i < results.size(); ++i)
     if (call.arguments[i].kind == KC_PARAMETER_MUTABLE_BUFFER)

@@ -7,12 +7,9 @@
 
 namespace kernelc::cli {
 
-/// kc_kernel_float_use.
-std::uint32_t floatUseOn(kc_device *device, kc_kernel *kernel);
-
 /// The `mut` buffers after one launch on fresh copies of the arguments, by argument; the other
 /// entries have no type. `candidate` is as for DeviceCall.
-std::vector<Array> resultsOn(kc_device *device, const Call &call, kc_kernel *candidate = nullptr);
+std::vector<Array> resultsOn(const Device &device, const Call &call, const Kernel &candidate = {});
 
 struct Differences {
   /// Says where the standard is not met. Empty if it is.

@@ -19,13 +19,14 @@ void runCommand(const Invocation &invocation) {
   Call call(session, invocation);
   Saves saves(session, call, invocation.saves);
 
-  Handle<kc_device> device = session.openDevice(deviceName, call.instance.get());
-  if (const kc_device_info *info = kc_device_get_info(device.get()); invocation.remarks)
+  Device device = session.openDevice(deviceName, call.instance);
+  if (invocation.remarks)
     std::fprintf(stderr, "kernelc: remark: running %s on %s (%s)\n",
-                 kc_kernel_name(call.instance.get()), info->name, info->description);
-  DeviceCall launched = DeviceCall::draining(call, device.get());
+                 std::string(call.instance.name()).c_str(), device.info().name,
+                 device.info().description);
+  DeviceCall launched = DeviceCall::draining(call, device);
   launched.launch();
-  check(kc_device_finish(device.get()));
+  device.finish();
 
   saves.write(launched);
   for (std::size_t i = 0; i < call.arguments.size() && invocation.saves.empty(); ++i) {

@@ -10,21 +10,20 @@ constexpr double kBatchSeconds = 2e-3;
 constexpr double kMaxBatch = 100;
 constexpr std::size_t kMinSamples = 5, kMaxSamples = 101;
 
-double timeBatch(kc_device *device, const DeviceCall &call, unsigned launches) {
-  check(kc_device_timer_start(device));
-  for (unsigned i = 0; i < launches; ++i)
-    call.launch();
-  double seconds = 0;
-  check(kc_device_timer_stop(device, &seconds));
+double timeBatch(const Device &device, const DeviceCall &call, unsigned launches) {
+  double seconds = device.time([&] {
+    for (unsigned i = 0; i < launches; ++i)
+      call.launch();
+  });
   return seconds / launches;
 }
 
 } // namespace
 
-std::vector<double> sampleTimes(kc_device *device, const DeviceCall &call,
+std::vector<double> sampleTimes(const Device &device, const DeviceCall &call,
                                 std::chrono::milliseconds budget) {
   call.launch(); // Compiles, and touches every page.
-  check(kc_device_finish(device));
+  device.finish();
   double estimate = std::max(timeBatch(device, call, 1), 1e-9);
   auto batch = static_cast<unsigned>(std::clamp(kBatchSeconds / estimate, 1.0, kMaxBatch));
 

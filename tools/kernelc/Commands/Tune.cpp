@@ -27,7 +27,7 @@ struct Candidate {
 
   /// Empty for the defaults.
   Constants constants;
-  Handle<kc_kernel> kernel;
+  Kernel kernel;
   Verdict verdict = Verdict::Ok;
   /// Why it is not ok.
   std::string reason;
@@ -45,10 +45,10 @@ struct Candidate {
     return items.empty() ? "defaults" : join(items, separator);
   }
 
-  Handle<kc_options> definitions() const {
-    Handle<kc_options> options = create<kc_options>(kc_options_create);
+  Options definitions() const {
+    Options options;
     for (const auto &[name, value] : constants)
-      check(kc_options_define(options.get(), name.c_str(), value.c_str()));
+      options.define(name, value);
     return options;
   }
 };
@@ -63,7 +63,7 @@ std::string firstLine(std::string_view message) {
 
 class Search {
 public:
-  Search(const Invocation &invocation, const Call &call, kc_device *device,
+  Search(const Invocation &invocation, const Call &call, const Device &device,
          const std::vector<Constants> &combinations)
       : invocation(invocation), call(call), device(device), candidates(1) {
     for (const Constants &constants : combinations)
@@ -76,15 +76,15 @@ public:
   const Candidate &run() {
     Candidate &defaults = candidates.front();
     instantiate(defaults);
-    standard = Standard::acrossConstants(
-        defaults.kernel.get(), floatUseOn(device, defaults.kernel.get()), invocation.tolerance);
+    standard = Standard::acrossConstants(defaults.kernel.handle(), defaults.kernel.floatUse(device),
+                                         invocation.tolerance);
     // A name that cannot be tuned ends the command, and should do so before anything runs.
     attempt(candidates[1], [&] { instantiate(candidates[1]); });
 
-    const kc_device_info &info = *kc_device_get_info(device);
-    say(std::string(kc_kernel_name(call.instance.get())) + ", mode " +
-        kc_kernel_mode(call.instance.get()) + ", on " + info.name + " (" + info.description + ")");
-    expected = resultsOn(device, call, defaults.kernel.get());
+    const kc_device_info &info = device.info();
+    say(std::string(call.instance.name()) + ", mode " + std::string(call.instance.modeName()) +
+        ", on " + info.name + " (" + info.description + ")");
+    expected = resultsOn(device, call, defaults.kernel);
     defaults.seconds = measure(defaults);
     sayRow(defaults);
     for (Candidate &candidate : std::span(candidates).subspan(1)) {
@@ -104,8 +104,8 @@ public:
         value = jsonString(value);
       bool isOk = candidate.verdict == Candidate::Verdict::Ok;
       rows.push_back(
-          jsonObject({{"device", jsonString(kc_device_get_info(device)->name)},
-                      {"kernel", jsonString(kc_kernel_name(call.instance.get()))},
+          jsonObject({{"device", jsonString(device.info().name)},
+                      {"kernel", jsonString(call.instance.name())},
                       {"constants", jsonObject(constants)},
                       {"status", jsonString(candidate.verdictName())},
                       {"reason", isOk ? "null" : jsonString(candidate.reason)},
@@ -125,17 +125,16 @@ public:
 
 private:
   void instantiate(Candidate &candidate) const {
-    candidate.kernel =
-        create<kc_kernel>(kc_kernel_candidate, call.instance.get(), candidate.definitions().get());
+    candidate.kernel = call.instance.candidate(candidate.definitions());
   }
 
   double measure(const Candidate &candidate) const {
-    return medianOf(sampleTimes(device, DeviceCall(call, device, candidate.kernel.get()), kBudget));
+    return medianOf(sampleTimes(device, DeviceCall(call, device, candidate.kernel), kBudget));
   }
 
   void evaluate(Candidate &candidate) const {
     instantiate(candidate);
-    std::vector<Array> actual = resultsOn(device, call, candidate.kernel.get());
+    std::vector<Array> actual = resultsOn(device, call, candidate.kernel);
     candidate.reason = compareResults(call, expected, actual, standard, "the baseline").fault;
     if (candidate.reason.empty())
       candidate.seconds = measure(candidate);
@@ -151,13 +150,15 @@ private:
     try {
       step();
     } catch (const Failure &failure) {
-      if (failure.cause == KC_ERROR_USAGE)
-        throw Failure(std::string("--try: ") + failure.what(), failure.status);
-      if (failure.cause == KC_ERROR_DEVICE || failure.cause == KC_OK)
-        throw Failure("with " + candidate.label() + ": " + failure.what(), failure.status);
-      candidate.verdict =
-          failure.cause == KC_ERROR_CHECK ? Candidate::Verdict::Wrong : Candidate::Verdict::Skipped;
-      candidate.reason = firstLine(failure.what());
+      throw Failure("with " + candidate.label() + ": " + failure.what(), failure.status);
+    } catch (const Error &error) {
+      if (error.status() == KC_ERROR_USAGE)
+        throw Failure(std::string("--try: ") + error.what(), exitStatusOf(error));
+      if (error.status() == KC_ERROR_DEVICE)
+        throw Failure("with " + candidate.label() + ": " + error.what(), exitStatusOf(error));
+      candidate.verdict = error.status() == KC_ERROR_CHECK ? Candidate::Verdict::Wrong
+                                                           : Candidate::Verdict::Skipped;
+      candidate.reason = firstLine(error.what());
     }
   }
 
@@ -203,7 +204,7 @@ private:
 
   const Invocation &invocation;
   const Call &call;
-  kc_device *device;
+  Device device;
   /// The defaults come first.
   std::vector<Candidate> candidates;
   std::size_t labelWidth = 0;
@@ -213,21 +214,21 @@ private:
 
 /// A search is of use even if its result cannot be stored, so this only warns if the cache is off
 /// or the kernel is exact.
-void remember(const Invocation &invocation, const Call &call, kc_device *device,
+void remember(const Invocation &invocation, const Call &call, const Device &device,
               const Candidate &winner) {
-  Handle<kc_options> result = winner.definitions();
+  Options result = winner.definitions();
   if (invocation.tolerance)
-    check(kc_options_set(result.get(), "tolerance",
-                         formatNumber("%.17g", *invocation.tolerance).c_str()));
-  kc_status status = kc_kernel_set_tuned(call.instance.get(), device, result.get());
-  if (status == KC_OK)
-    return;
-  std::string message = std::string("the result is not remembered: ") + kc_last_error();
-  if (status != KC_ERROR_UNSUPPORTED)
-    throw Failure(message, static_cast<ExitStatus>(status / 100));
-  if (!winner.constants.empty())
-    message += "; to use it, give -D " + winner.label(" -D ");
-  std::fprintf(stderr, "kernelc: warning: %s\n", message.c_str());
+    result.set("tolerance", formatNumber("%.17g", *invocation.tolerance));
+  try {
+    call.instance.setTuned(device, result);
+  } catch (const Error &error) {
+    std::string message = std::string("the result is not remembered: ") + error.what();
+    if (error.status() != KC_ERROR_UNSUPPORTED)
+      throw Failure(message, exitStatusOf(error));
+    if (!winner.constants.empty())
+      message += "; to use it, give -D " + winner.label(" -D ");
+    std::fprintf(stderr, "kernelc: warning: %s\n", message.c_str());
+  }
 }
 
 } // namespace
@@ -242,16 +243,15 @@ void tuneCommand(const Invocation &invocation) {
   Session session(invocation);
   session.silenceKernels();
   Call call(session, invocation);
-  Handle<kc_device> device = session.openDevice(
-      invocation.devices.empty() ? "auto" : invocation.devices[0], call.instance.get());
+  Device device = session.openDevice(invocation.devices.empty() ? "auto" : invocation.devices[0],
+                                     call.instance);
   if (invocation.forget) {
-    check(kc_kernel_set_tuned(call.instance.get(), device.get(), nullptr));
-    print(std::string(kc_kernel_name(call.instance.get())) + " uses its defaults on " +
-          kc_device_get_info(device.get())->name + "\n");
+    call.instance.setTuned(device, {});
+    print(std::string(call.instance.name()) + " uses its defaults on " + device.info().name + "\n");
     return;
   }
 
-  Search search(invocation, call, device.get(), combinations);
+  Search search(invocation, call, device, combinations);
   const Candidate &winner = search.run();
   std::string verdict = "winner: " + winner.label() + ", " + formatTime(winner.seconds);
   if (&winner != &search.defaults())
@@ -260,7 +260,7 @@ void tuneCommand(const Invocation &invocation) {
   search.say(verdict);
   if (invocation.json)
     print(search.toJson(winner));
-  remember(invocation, call, device.get(), winner);
+  remember(invocation, call, device, winner);
 }
 
 } // namespace kernelc::cli

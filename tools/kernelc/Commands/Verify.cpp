@@ -7,10 +7,6 @@
 namespace kernelc::cli {
 namespace {
 
-bool isIeee(const kc_device_info &device) {
-  return ("," + std::string(device.features) + ",").find(",ieee,") != std::string::npos;
-}
-
 void printRow(const std::string &device, const char *verdict, const std::string &detail) {
   std::printf("%-9s %-8s %s\n", device.c_str(), verdict, detail.c_str());
 }
@@ -43,21 +39,21 @@ void verifyCommand(const Invocation &invocation) {
   Session session(invocation);
   session.silenceKernels();
   Call call(session, invocation);
-  kc_kernel *instance = call.instance.get();
-  Handle<kc_device> interpreter = session.openDevice("ref", instance);
-  std::vector<Array> expected = resultsOn(interpreter.get(), call);
-  std::uint32_t expectedUse = floatUseOn(interpreter.get(), instance);
-  std::string mode = kc_kernel_mode(instance);
-  std::printf("%s, mode %s, against the interpreter\n", kc_kernel_name(instance), mode.c_str());
+  const Kernel &instance = call.instance;
+  Device interpreter = session.openDevice("ref", instance);
+  std::vector<Array> expected = resultsOn(interpreter, call);
+  std::uint32_t expectedUse = instance.floatUse(interpreter);
+  std::printf("%s, mode %s, against the interpreter\n", std::string(instance.name()).c_str(),
+              std::string(instance.modeName()).c_str());
 
   Failures failures;
-  auto verify = [&](kc_device *device) {
-    const kc_device_info &info = *kc_device_get_info(device);
+  auto verify = [&](const Device &device) {
+    const kc_device_info &info = device.info();
     // Tuning may have changed the order of float sums, which is not the device's fault.
-    bool isTuned = call.kernelOn(device).get() != instance;
+    bool roundsAlike = !call.isTunedOn(device) && hasFeature(info, "ieee");
     Standard standard =
-        Standard::acrossDevices(instance, expectedUse | floatUseOn(device, instance),
-                                isIeee(info) && !isTuned, invocation.tolerance);
+        Standard::acrossDevices(instance.handle(), expectedUse | instance.floatUse(device),
+                                roundsAlike, invocation.tolerance);
     if (!judge(info.name, call, expected, resultsOn(device, call), standard))
       failures.add(std::string(info.name) + " disagrees with the interpreter");
   };

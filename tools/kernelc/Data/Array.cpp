@@ -1,6 +1,6 @@
 #include "Array.h"
 
-#include "Api.h"
+#include "Failure.h"
 #include "Records.h"
 
 #include <algorithm>

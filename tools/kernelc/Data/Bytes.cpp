@@ -1,7 +1,7 @@
 #include "Bytes.h"
 
-#include "Api.h"
 #include "Descriptor.h"
+#include "Failure.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>

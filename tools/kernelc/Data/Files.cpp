@@ -1,6 +1,7 @@
 #include "Files.h"
 
-#include "Api.h"
+#include "Failure.h"
+#include "Text.h"
 
 #include <fcntl.h>
 #include <sys/file.h>

@@ -1,6 +1,7 @@
 #include "Literals.h"
 
-#include "Api.h"
+#include "Failure.h"
+#include "Text.h"
 
 #include <algorithm>
 #include <bit>

@@ -1,6 +1,7 @@
 #include "Random.h"
 
-#include "Api.h"
+#include "Failure.h"
+#include "kernelc/kernelc.hpp"
 
 namespace kernelc::cli {
 namespace {
@@ -11,21 +12,12 @@ std::string fill(const char *kernelName, std::uint64_t bits, const kc_type *lane
                  std::uint64_t seed) {
   if (!kc_has_compiler())
     throw Failure("random: and normal: need the compiler, which this kernelc lacks", kNoDevice);
-  constexpr std::string_view kSource = "import \"std/random.kc\";";
-  auto module = create<kc_module>(kc_module_load, kSource.data(), kSource.size(), nullptr, nullptr);
-  auto kernel = create<kc_kernel>(kc_module_get_kernel, module.get(), kernelName, nullptr);
-  auto device = create<kc_device>(kc_device_open, "cpu", nullptr);
+  Kernel kernel = Module::fromSource("import \"std/random.kc\";").kernel(kernelName);
+  Device device = Device::open("cpu");
   std::uint64_t length = bits / kc_type_bits(lane);
   std::string bytes(bytesOf(lane, length), '\0');
-  auto buffer = create<kc_buffer>(kc_buffer_borrow, device.get(), lane, length, bytes.data(),
-                                  nullptr, nullptr);
-  const kc_argument arguments[] = {
-      {KC_ARGUMENT_BUFFER, nullptr, {.buffer = buffer.get()}},
-      {KC_ARGUMENT_UINT, nullptr, {.u = seed}},
-      {KC_ARGUMENT_UINT, nullptr, {.u = 0}},
-  };
-  check(kc_kernel_launch(kernel.get(), device.get(), arguments, std::size(arguments), nullptr));
-  check(kc_device_finish(device.get()));
+  kernel(device.borrow(lane, bytes.data(), length), seed, 0U);
+  device.finish();
   return bytes;
 }
 

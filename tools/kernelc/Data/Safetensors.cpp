@@ -1,6 +1,7 @@
 #include "Safetensors.h"
 
-#include "Api.h"
+#include "Failure.h"
+#include "Text.h"
 
 #include <nlohmann/json.hpp>
 

@@ -1,11 +1,12 @@
 #include "Source.h"
 
-#include "Api.h"
+#include "Failure.h"
 #include "Files.h"
 #include "Literals.h"
 #include "Npy.h"
 #include "Random.h"
 #include "Safetensors.h"
+#include "Text.h"
 
 #include <algorithm>
 #include <charconv>
