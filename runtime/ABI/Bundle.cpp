@@ -62,6 +62,8 @@ private:
       (void)Expression(size, signature.parameters);
     for (const Requirement &requirement : signature.requirements)
       (void)Expression(requirement.condition, signature.parameters);
+    if (signature.impliedGrid)
+      checkImpliedGrid(*signature.impliedGrid);
     checkPairs(program.inPlace);
     for (const Variant &variant : program.variants) {
       checkPairs(variant.specialization.aliases);
@@ -73,13 +75,38 @@ private:
       ProgramChecker(part.signature).check(part);
   }
 
-  /// A step's arguments are checked against its part at launch, like anyone's.
+  void checkImpliedGrid(const ImpliedGrid &implied) const {
+    expect(signature.grid.size() == 1 && signature.grid[0].op == "len", "grid");
+    for (const auto &[parameter, limit] : implied.buffers) {
+      expect(isBuffer(parameter), "grid");
+      if (limit)
+        (void)Expression(*limit, signature.parameters);
+    }
+  }
+
+  static bool canPass(const LaunchExpr &argument, std::span<const Parameter> slots,
+                      const Parameter &to) {
+    if (argument.op != "param")
+      return !to.isBuffer() && to.type.kind == DataType::Kind::Scalar &&
+             !infoOf(to.type.scalar).isFloat();
+    const Parameter &from = slots[argument.value];
+    return from.type == to.type &&
+           (from.kind == to.kind || (from.isBuffer() && to.kind == Parameter::Kind::Buffer));
+  }
+
   void checkPlan(const Plan &plan, std::span<const Program> parts) const {
     (void)PlanExpressions(plan, signature.parameters);
-    for (const Plan::Step &step : plan.steps)
-      expect(std::ranges::any_of(
-                 parts, [&](const Program &part) { return part.signature.instance == step.part; }),
+    std::vector<Parameter> slots = signature.parameters;
+    for (const Plan::Scratch &scratch : plan.scratch)
+      slots.push_back({scratch.name, Parameter::Kind::MutableBuffer, scratch.type});
+    for (const Plan::Step &step : plan.steps) {
+      auto part = std::ranges::find_if(
+          parts, [&](const Program &each) { return each.signature.instance == step.part; });
+      expect(part != parts.end() && part->signature.parameters.size() == step.arguments.size(),
              "step");
+      for (std::size_t i = 0; i < step.arguments.size(); ++i)
+        expect(canPass(step.arguments[i], slots, part->signature.parameters[i]), "step");
+    }
   }
 
   void expect(bool condition, const char *what) const {
@@ -130,6 +157,14 @@ private:
   const Signature &signature;
 };
 
+/// The index may leave out the instance of a kernel that is not generic.
+void nameInstances(Program &program) {
+  if (program.signature.instance.empty())
+    program.signature.instance = program.signature.name;
+  for (Program &part : program.parts)
+    nameInstances(part);
+}
+
 } // namespace
 
 bool Bundle::isBundle(std::string_view bytes) {
@@ -163,8 +198,7 @@ Bundle Bundle::read(std::string_view bytes, const std::string &name) {
         readBundleIndex(bytes.substr(0, header.indexBytes), bytes.substr(header.indexBytes));
     for (Kernel &kernel : bundle.kernels) {
       for (Program &program : kernel.instances) {
-        if (program.signature.instance.empty())
-          program.signature.instance = program.signature.name;
+        nameInstances(program);
         ProgramChecker(program.signature).check(kernel.info, program);
       }
     }

@@ -38,6 +38,13 @@ constexpr struct Spelling {
   fail(KC_ERROR_ARGUMENT, "a value in @grid or @require is too large to evaluate");
 }
 
+Integer add(Integer a, Integer b) {
+  Integer result = 0;
+  if (__builtin_add_overflow(a, b, &result))
+    overflow();
+  return result;
+}
+
 Integer subtract(Integer a, Integer b) {
   Integer result = 0;
   if (__builtin_sub_overflow(a, b, &result))
@@ -64,9 +71,10 @@ Integer shift(Op op, Integer a, Integer count) {
     fail(KC_ERROR_ARGUMENT, "a shift in @grid or @require is by {}", {toString(count)});
   if (op == Op::Shr || a == 0)
     return a >> std::min<Integer>(count, 127);
-  if (count > 126)
+  if (count > 127)
     overflow();
-  return multiply(a, Integer{1} << count);
+  // In two steps, since -1 << 127 fits and 2^127 does not.
+  return multiply(multiply(a, Integer{1} << count / 2), Integer{1} << (count - count / 2));
 }
 
 Integer applyBinary(Op op, Integer a, Integer b) {
@@ -74,7 +82,7 @@ Integer applyBinary(Op op, Integer a, Integer b) {
   switch (op) {
   case Op::Min: return std::min(a, b);
   case Op::Max: return std::max(a, b);
-  case Op::Add: return subtract(a, subtract(0, b));
+  case Op::Add: return add(a, b);
   case Op::Sub: return subtract(a, b);
   case Op::Mul: return multiply(a, b);
   case Op::Div: return divide(a, b);
@@ -148,8 +156,9 @@ Integer Expression::evaluate(const ArgumentFacts *arguments) const {
   case Op::Len:
     return arguments[value].value;
   case Op::Aligned: {
-    Integer bits = multiply(operand(0), 8);
-    return bits > 0 && arguments[value].startBit % bits == 0;
+    Integer bytes = operand(0);
+    std::uint64_t start = arguments[value].startBit;
+    return bytes > 0 && start % 8 == 0 && start / 8 % bytes == 0;
   }
   case Op::Neg:
     return subtract(0, operand(0));
@@ -164,7 +173,8 @@ Integer Expression::evaluate(const ArgumentFacts *arguments) const {
   case Op::Or:
     return operand(0) || operand(1);
   default:
-    return applyBinary(op, operand(0), operand(1));
+    Integer left = operand(0);
+    return applyBinary(op, left, operand(1));
   }
 }
 

@@ -19,7 +19,7 @@ public:
   /// Throws KC_ERROR_BUNDLE if `source` is not an expression over `parameters`.
   Expression(const LaunchExpr &source, std::span<const Parameter> parameters);
 
-  /// Nothing wraps: a step that needs more than 127 bits throws KC_ERROR_ARGUMENT.
+  /// Nothing wraps: a step whose value is no signed 128-bit integer throws KC_ERROR_ARGUMENT.
   __int128_t evaluate(const ArgumentFacts *arguments) const;
 
   enum class Op : std::uint8_t;

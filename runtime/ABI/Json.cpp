@@ -92,6 +92,11 @@ std::vector<std::string_view> namesOf(Scalar) {
   return names;
 }
 
+bool isExactInJavaScript(std::int64_t value) {
+  constexpr std::int64_t kLimit = std::int64_t{1} << 53;
+  return value >= -kLimit && value <= kLimit;
+}
+
 bool namesParameter(std::string_view op) { return op == "param" || op == "len" || op == "aligned"; }
 
 template <class T>
@@ -125,11 +130,8 @@ public:
   Json write(const DataType &type) { return type.str(); }
 
   Json write(const LaunchExpr &expr) {
-    if (expr.op == "const") {
-      constexpr std::int64_t kExactInJavaScript = std::int64_t{1} << 53;
-      bool isExact = expr.value >= -kExactInJavaScript && expr.value <= kExactInJavaScript;
-      return isExact ? Json(expr.value) : Json(std::to_string(expr.value));
-    }
+    if (expr.op == "const")
+      return isExactInJavaScript(expr.value) ? Json(expr.value) : Json(std::to_string(expr.value));
     Json list = Json::array();
     list.push_back(write(expr.op));
     if (namesParameter(expr.op))
@@ -243,6 +245,8 @@ private:
     expr.op = "const";
     if (json.is_number_integer()) {
       expr.value = json.get<std::int64_t>();
+      expect(isExactInJavaScript(expr.value) && (expr.value >= 0 || !json.is_number_unsigned()),
+             "an integer up to 2^53, or a string of digits");
     } else if (json.is_string()) {
       std::string_view digits = text(json);
       auto [end, error] = std::from_chars(digits.begin(), digits.end(), expr.value);

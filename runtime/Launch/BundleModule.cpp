@@ -214,6 +214,13 @@ public:
     return best;
   }
 
+  bool offers(const KernelInfo &kernel, const Options &options,
+              std::span<const DataType *const> types) const override {
+    return std::ranges::any_of(instances[&kernel - kernels.data()], [&](const auto &instance) {
+      return score(kernel, instance->signature, options, types) != 0;
+    });
+  }
+
 private:
   std::string name;
   /// Those of each kernel.

@@ -41,7 +41,7 @@ public:
       throw;
     }
     for (const Staged &view : staged)
-      if (isMutable(view.parameter))
+      if (isMutable(view.parameter) && view.original.begin != view.original.end)
         copyBits(*view.original.allocation, view.original.begin, *view.copy,
                  scratch.places[view.parameter].begin, view.original.end - view.original.begin);
     if (log && !graph)
@@ -87,7 +87,8 @@ private:
 
   void stageUnexpectedAliases() {
     for (const auto &pair : scratch.specialization.aliases)
-      if (!std::ranges::count(code->variant.specialization.aliases, pair))
+      if (!std::ranges::count(code->variant.specialization.aliases, pair) &&
+          std::ranges::count(layout.bindings, pair[0]))
         stage(pair[0]);
   }
 
@@ -116,6 +117,9 @@ private:
             conflict(scratch.places[other], scratch.places[written]))
           stage(other);
     }
+    // A parameter without a binding of its own lies wherever its twin now does.
+    for (auto [reader, writer] : code->variant.specialization.aliases)
+      scratch.places[reader] = scratch.places[writer];
   }
 
   Binding bindLog() {

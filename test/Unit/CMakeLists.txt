@@ -14,3 +14,13 @@ if(TARGET kernelc)
   add_executable(kernelc-unit-tests)
   target_link_libraries(kernelc-unit-tests PRIVATE KernelcUnitTests kernelc)
 endif()
+
+# It has a driver of its own, so it links the runtime's objects and not the library.
+add_executable(kernelc-corpus-tests Corpus.cpp RecordingDriver.cpp ${PROJECT_SOURCE_DIR}/runtime/NoCompiler.cpp)
+kernelc_embed(kernelc-corpus-tests corpusFiles ${PROJECT_SOURCE_DIR}/test/Launches devices.json
+              arguments.json bindings.json bundles.json expressions.json grids.json instances.json
+              recipes.json variants.json)
+target_include_directories(kernelc-corpus-tests PRIVATE ${PROJECT_SOURCE_DIR}/runtime)
+target_link_libraries(kernelc-corpus-tests PRIVATE KernelcRuntime GTest::gtest ZLIB::ZLIB
+                                                   nlohmann_json::nlohmann_json)
+target_compile_options(kernelc-corpus-tests PRIVATE -O0)

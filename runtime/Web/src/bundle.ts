@@ -5,6 +5,7 @@ import { fail, messageOf } from "./errors.js";
 import type { Expression } from "./expression.js";
 import { parseType } from "./types.js";
 import type { DataType, Scalar } from "./types.js";
+import { validate } from "./validate.js";
 
 export type FloatMode = "fast" | "precise" | "exact";
 
@@ -70,6 +71,7 @@ export interface Instance {
   instance: string;
   mode: FloatMode;
   parameters: Parameter[];
+  group: Triple | undefined;
   grid: Expression[];
   impliedGrid: ImpliedGrid | undefined;
   requirements: { condition: Expression; text: string }[];
@@ -81,11 +83,10 @@ export interface Instance {
 export interface KernelEntry {
   name: string;
   generics: { name: string; defaultValue?: string }[];
+  /** One has a `type` unless that depends on a generic parameter. */
+  parameters: { kind?: Parameter["kind"]; type?: string }[];
   instances: Instance[];
 }
-
-/** Stands in `bindings` for the buffer that collects messages. @internal */
-export const logBinding = 0xffffffff;
 
 const magic = [0x89, 0x4b, 0x43, 0x42, 0x0d, 0x0a, 0x1a, 0x0a];
 const version = 1;
@@ -94,31 +95,37 @@ const headerBytes = 32;
 // The index as it is stored, where a key with its default value may be left out.
 interface StoredPlan {
   scratch?: { name: string; type: string; length: Expression }[];
-  steps?: { part: string; condition?: Expression; arguments?: Expression[] }[];
+  steps?: { part: string; condition: Expression; arguments?: Expression[] }[];
 }
 
-interface StoredVariant extends Pick<Variant, "target" | "entry"> {
+interface StoredVariant extends Partial<Pick<Variant, "target" | "entry">> {
   plan?: StoredPlan;
   features?: string[];
   specialization?: Partial<Variant>;
-  layout: Partial<Omit<Variant, "words" | "messages">> & {
+  layout?: Partial<Omit<Variant, "words" | "messages">> & {
     words?: Partial<Word>[];
     messages?: Partial<Message>[];
   };
-  code: { offset: number; size: number };
+  code?: { offset?: number; size?: number };
 }
 
 interface StoredInstance {
   signature: Partial<Omit<Instance, "parameters">> & {
+    name?: string;
     parameters?: { name: string; kind?: Parameter["kind"]; type: string }[];
   };
   inPlace?: Alias[];
-  variants: StoredVariant[];
+  variants?: StoredVariant[];
   parts?: StoredInstance[];
 }
 
+interface StoredKernel extends Partial<Pick<KernelEntry, "generics" | "parameters">> {
+  name: string;
+  instances?: StoredInstance[];
+}
+
 interface StoredIndex {
-  kernels: { name: string; generics?: KernelEntry["generics"]; instances: StoredInstance[] }[];
+  kernels?: StoredKernel[];
 }
 
 /** @internal */
@@ -142,23 +149,19 @@ function crc32(bytes: Uint8Array): number {
 function readPlan({ scratch = [], steps = [] }: StoredPlan, parts: Instance[]): Plan {
   return {
     scratch: scratch.map((buffer) => ({ ...buffer, type: parseType(buffer.type) })),
-    steps: steps.map(({ part: name, condition = 1, arguments: values = [] }) => {
+    steps: steps.map(({ part: name, condition, arguments: values = [] }) => {
       const part = parts.find(({ instance }) => instance === name);
-      if (part?.parameters.length !== values.length)
-        throw new Error(`no part fits the step '${name}'`);
+      if (!part) throw new Error(`there is no part for the step '${name}'`);
       return { part, condition, arguments: values };
     }),
   };
 }
 
-function readVariant(
-  stored: StoredVariant,
-  parameters: Parameter[],
-  parts: Instance[],
-  area: Uint8Array,
-): Variant {
-  const { target, entry, features = [], specialization, layout, code } = stored;
-  const variant: Variant = {
+function readVariant(stored: StoredVariant, parts: Instance[], area: Uint8Array): Variant {
+  const { target = "", entry = "", features = [], specialization, layout = {} } = stored;
+  const { offset = 0, size = 0 } = stored.code ?? {};
+  if (offset + size > area.length) throw new Error(`the code of '${entry}' is not within the file`);
+  return {
     plan: stored.plan && readPlan(stored.plan, parts),
     target,
     features,
@@ -174,43 +177,49 @@ function readVariant(
       ...message,
     })),
     entry,
-    code: area.subarray(code.offset, code.offset + code.size),
+    code: area.subarray(offset, offset + size),
   };
-  const isBuffer = (index: number): boolean => (parameters[index]?.kind ?? "value") !== "value";
-  const isValid = ({ source, index }: Word): boolean => {
-    if (source === "value") return parameters[index]?.kind === "value";
-    return source === "length" || source === "offset" ? isBuffer(index) : index < 3;
-  };
-  if (
-    variant.code.length !== code.size ||
-    !variant.bindings.every((index) => index === logBinding || isBuffer(index)) ||
-    !variant.words.every(isValid) ||
-    !variant.itemsPerGroup.every((items) => items >= 1)
-  ) {
-    throw new Error(`the layout of '${entry}' for ${target} is out of range`);
-  }
-  return variant;
 }
 
-function readInstance(name: string, stored: StoredInstance, area: Uint8Array): Instance {
-  const { instance = name, mode = "precise", grid = [], requirements = [] } = stored.signature;
-  const parameters = (stored.signature.parameters ?? []).map(({ name, kind = "value", type }) => ({
+function readInstance(stored: StoredInstance, area: Uint8Array): Instance {
+  const { signature, inPlace = [], variants = [] } = stored;
+  const {
+    name = "",
+    mode = "precise",
+    grid = [],
+    requirements = [],
+    group,
+    impliedGrid,
+  } = signature;
+  const parameters = (signature.parameters ?? []).map(({ name, kind = "value", type }) => ({
     name,
     kind,
     type: parseType(type),
   }));
-  const parts = (stored.parts ?? []).map((part) => readInstance(name, part, area));
-  const variants = stored.variants.map((variant) => readVariant(variant, parameters, parts, area));
-  return {
-    instance,
+  const parts = (stored.parts ?? []).map((part) => readInstance(part, area));
+  const instance: Instance = {
+    instance: signature.instance ?? name,
     mode,
     parameters,
+    group,
     grid,
-    impliedGrid: stored.signature.impliedGrid,
+    impliedGrid,
     requirements,
-    inPlace: stored.inPlace ?? [],
-    variants,
+    inPlace,
+    variants: variants.map((variant) => readVariant(variant, parts, area)),
   };
+  validate(instance);
+  return instance;
+}
+
+function readKernel(stored: StoredKernel, area: Uint8Array): KernelEntry {
+  const { name, generics = [], parameters = [] } = stored;
+  const instances = (stored.instances ?? []).map((instance) => readInstance(instance, area));
+  const kindsOf = (list: KernelEntry["parameters"] | Parameter[]): string =>
+    list.map(({ kind = "value" }) => kind).join();
+  const odd = instances.find((instance) => kindsOf(instance.parameters) !== kindsOf(parameters));
+  if (odd) throw new Error(`'${odd.instance}' has an invalid parameter list`);
+  return { name, generics, parameters, instances };
 }
 
 /** The result does not refer to `data`. @internal */
@@ -229,16 +238,16 @@ export function readBundle(data: HostData): KernelEntry[] {
   const indexEnd = headerBytes + Number(header.getBigUint64(24, true));
   if (bytes.length < size) refuse(`truncated: it has ${bytes.length} of ${size} bytes`);
   const isIntact =
-    bytes.length === size && crc32(bytes.subarray(16)) === header.getUint32(12, true);
+    bytes.length === size &&
+    indexEnd <= size &&
+    crc32(bytes.subarray(16)) === header.getUint32(12, true);
   if (!found || !isIntact) refuse("corrupt: its checksum does not match");
   try {
     const text = new TextDecoder().decode(bytes.subarray(headerBytes, indexEnd));
     const area = bytes.subarray(indexEnd);
-    return (JSON.parse(text) as StoredIndex).kernels.map(({ name, generics = [], instances }) => ({
-      name,
-      generics,
-      instances: instances.map((instance) => readInstance(name, instance, area)),
-    }));
+    // A key whose value is null counts as left out.
+    const index = JSON.parse(text, (_, value: unknown) => value ?? undefined) as StoredIndex;
+    return (index.kernels ?? []).map((kernel) => readKernel(kernel, area));
   } catch (error) {
     return refuse(`corrupt: ${messageOf(error)}`);
   }

@@ -4,10 +4,9 @@ import type { BackendInfo } from "./backend.js";
 import type { Alias, FloatMode, Instance, KernelEntry, Variant } from "./bundle.js";
 import { fail } from "./errors.js";
 import { parseType } from "./types.js";
+import { modes } from "./validate.js";
 
 export type Generics = Readonly<Record<string, string | number | bigint | boolean>>;
-
-const modes = ["fast", "precise", "exact"];
 
 /** "f<a,vec<b,4>>" gives "a" and "vec<b,4>". */
 function genericArgumentsOf(instance: string): string[] {
@@ -30,8 +29,8 @@ function isSameArgument(a: string | undefined, b: string | undefined): boolean {
 }
 
 /**
- * `types` has the element type of each buffer argument, and for a value the type that it would
- * have as a literal, which only breaks ties.
+ * `types` has the element type of each buffer argument. For a value it has the type that it would
+ * have as a literal, or "", and that only breaks ties.
  */
 export function chooseInstance(
   kernel: KernelEntry,
@@ -40,26 +39,35 @@ export function chooseInstance(
   mode: FloatMode | undefined,
 ): Instance {
   const score = (instance: Instance): number => {
-    let points = instance.mode === (mode ?? "precise") ? 2 ** 20 : 1;
+    let points = instance.mode === (mode ?? "precise") ? kernel.generics.length + 2 : 1;
     // A stricter mode keeps every promise of a weaker one.
     if (mode && modes.indexOf(instance.mode) < modes.indexOf(mode)) return 0;
     for (const [index, { kind, type }] of instance.parameters.entries()) {
-      if (type.name === types[index]) points++;
-      else if (kind !== "value") return 0;
+      if (kind !== "value" && type.name !== types[index]) return 0;
     }
     const actual = genericArgumentsOf(instance.instance);
     for (const [index, { name, defaultValue }] of kernel.generics.entries()) {
       if (Object.hasOwn(generics, name) && !isSameArgument(String(generics[name]), actual[index])) {
         return 0;
       }
-      if (isSameArgument(defaultValue, actual[index])) points += 2 ** 10;
+      if (isSameArgument(defaultValue, actual[index])) points++;
     }
     return points;
   };
-  const scores = kernel.instances.map(score);
-  const highest = Math.max(1, ...scores);
-  const [best, ...tied] = kernel.instances.filter((_, index) => scores[index] === highest);
-  if (best && tied.every(({ instance }) => instance === best.instance)) return best;
+  const winnerOf = (instances: Instance[]): Instance | undefined => {
+    const highest = Math.max(...instances.map(score));
+    const [best, ...tied] = instances.filter((instance) => score(instance) === highest);
+    return tied.every(({ instance }) => instance === best?.instance) ? best : undefined;
+  };
+
+  let fitting = kernel.instances.filter(score);
+  let winner = winnerOf(fitting);
+  for (const [index, { kind = "value", type }] of kernel.parameters.entries()) {
+    if (winner || kind !== "value" || type) continue;
+    const alike = fitting.filter(({ parameters }) => parameters[index]?.type.name === types[index]);
+    if (alike.length) winner = winnerOf((fitting = alike));
+  }
+  if (winner) return winner;
 
   const request = [
     ...Object.entries(generics).map(([name, value]) => `${name} = ${value}`),
@@ -71,7 +79,7 @@ export function chooseInstance(
   const present = kernel.instances.map((each) => `${each.instance} (${each.mode})`);
   return fail(
     "input",
-    `the bundle has ${best ? "more than one" : "no"} instance of '${kernel.name}'` +
+    `the bundle has ${fitting.length ? "more than one" : "no"} instance of '${kernel.name}'` +
       `${request.length ? " with " : ""}${request.join(", ")}; it holds: ${present.join(", ")}`,
   );
 }
@@ -86,8 +94,8 @@ function whyNot(variant: Variant, device: BackendInfo): string | undefined {
   if (variant.threads > limits.groupSize) {
     return `its groups have ${variant.threads} work-items, and the limit is ${limits.groupSize}`;
   }
-  // With SIMD lanes for work-items, sharedBytes counts ordinary memory.
-  if (!limits.simdBytes && variant.sharedBytes > limits.sharedBytes) {
+  // On wasm, sharedBytes counts ordinary memory.
+  if (device.target !== "wasm" && variant.sharedBytes > limits.sharedBytes) {
     return `it needs ${variant.sharedBytes} bytes of shared memory, and the limit is ${limits.sharedBytes}`;
   }
   const parts = variant.plan?.steps.map(({ part }) => chooseVariant(part, device, false, []));
@@ -114,7 +122,9 @@ export function chooseVariant(
     else if (!variant.aliases.length) fallback ??= variant;
   }
   if (fallback) return fallback;
-  const targets = [...new Set(variants.map(({ target }) => target))].join(", ");
-  reason ??= `the bundle has no ${device.target} code for it, only ${targets}`;
+  const targets = [...new Set(variants.map(({ target }) => target))];
+  reason ??= targets.includes(device.target)
+    ? "it needs other arguments"
+    : `the bundle has no ${device.target} code for it, only ${targets.join(", ")}`;
   return `${device.name} cannot run '${instance}': ${reason}`;
 }

@@ -10,6 +10,7 @@ import { readOperand } from "./operands.js";
 import type { Queue } from "./queue.js";
 import { describeValue } from "./types.js";
 import type { Value } from "./types.js";
+import { modes } from "./validate.js";
 
 export type Argument = DeviceBuffer | Value;
 
@@ -54,7 +55,8 @@ function readGrid(grid: number | readonly number[]): Triple {
 
 function literalTypeOf(value: unknown): string {
   if (typeof value === "number") return Number.isInteger(value) ? "i32" : "f32";
-  return typeof value === "bigint" ? "i64" : "bool";
+  if (typeof value === "bigint") return "i64";
+  return typeof value === "boolean" ? "bool" : "";
 }
 
 /** Checks each argument's kind, and gives the types that choose an instance. */
@@ -91,7 +93,7 @@ function makeKernel(queue: Queue, entry: KernelEntry, options: KernelOptions): K
       fail("input", `${entry.name} has no generic parameter '${name}'`);
     }
   }
-  if (mode && !["fast", "precise", "exact"].includes(mode)) {
+  if (mode && !modes.includes(mode)) {
     fail("input", `a mode is fast, precise or exact, not '${mode}'`);
   }
   const chosen = new Map<string, Instance>();

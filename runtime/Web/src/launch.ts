@@ -3,16 +3,22 @@
 import { roundDown, roundUp } from "./backend.js";
 import type { BackendInfo, Binding, Command, Program, Triple } from "./backend.js";
 import { copyCommand } from "./buffer.js";
-import { logBinding } from "./bundle.js";
 import type { Alias, Instance, Variant } from "./bundle.js";
 import { chooseVariant } from "./choose.js";
 import { fail } from "./errors.js";
 import { logBytes, logHeaderBytes } from "./messages.js";
-import { checkRequirements, defaultGrid, factsOf, findAliases } from "./operands.js";
+import {
+  checkRequirements,
+  checkWorkItems,
+  defaultGrid,
+  factsOf,
+  findAliases,
+} from "./operands.js";
 import type { Operand } from "./operands.js";
 import { Shared } from "./queue.js";
 import type { Allocation, Queue, Work } from "./queue.js";
 import { expandRecipe } from "./recipe.js";
+import { logBinding } from "./validate.js";
 
 const programs = new WeakMap<Variant, Shared<Program>>();
 
@@ -57,15 +63,15 @@ function stage(
     const mustMove =
       (device.exclusiveWrites && writer && writer !== operand) ||
       (!variant.aliases.length && aliases.some(([index]) => operands[index] === operand)) ||
-      // An empty view has nothing to bind, and a page's GPUBuffer may lack the padding.
-      !span.bits ||
-      roundUp(span.bit + span.bits, 128) > span.allocation.value.size * 8;
+      // A page's GPUBuffer may lack the padding.
+      roundUp(span.bit + span.bits || 1, 128) > span.allocation.value.size * 8;
     if (!mustMove) continue;
     operand.span = {
       allocation: temporary(roundUp(span.bits || 1, 128) / 8),
       bit: 0,
       bits: span.bits,
     };
+    if (!span.bits) continue;
     work.commands.push(copyCommand(operand.span, span));
     if (operand.isWritten) after.push(copyCommand(span, operand.span));
   }
@@ -124,6 +130,7 @@ export function launch(
   const facts = factsOf(operands);
   checkRequirements(instance, facts);
   const grid = givenGrid ?? defaultGrid(instance, facts);
+  checkWorkItems(instance, grid);
   const aliases = findAliases(instance, operands);
   const aligned = operands.every(({ span }) => !span || span.bit % 128 === 0);
   const variant = chooseVariant(instance, device, aligned, aliases);

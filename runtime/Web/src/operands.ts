@@ -39,7 +39,9 @@ export function readOperand(
 ): Operand {
   if (kind !== "value") {
     const { span, length } = value as DeviceBuffer;
-    return { name, type, isWritten: kind === "mutablebuffer", span, length };
+    // An empty view may start at the very end, where nothing is left to bind.
+    const bound = length ? span : { ...span, bit: 0 };
+    return { name, type, isWritten: kind === "mutablebuffer", span: bound, length };
   }
   const bytes = zeroedBytes(roundUp(type.bits, 64) / 8);
   encodeValue(type, value, bytes, 0, `${instance.instance}: '${name}'`);
@@ -69,7 +71,7 @@ export function checkRequirements(instance: Instance, facts: Facts): void {
 function checkImpliedGrid(instance: Instance, facts: Facts, size: number): void {
   const { buffers = [], highestDimension = 0 } = instance.impliedGrid ?? {};
   const refuse = (problem: string, grid: string): never => {
-    const output = instance.parameters.find(({ kind }) => kind === "mutablebuffer")?.name;
+    const output = instance.parameters[(instance.grid[0] as ["len", number])[1]]?.name;
     return fail(
       "input",
       `${instance.instance} has no @grid, so it would run once for each element of ` +
@@ -83,13 +85,10 @@ function checkImpliedGrid(instance: Instance, facts: Facts, size: number): void 
   }
   for (const { parameter = 0, limit } of buffers) {
     const length = Number(facts.valueOf(parameter));
-    const most = limit === undefined ? Infinity : Number(evaluate(limit, facts));
-    if (length === size || most <= Math.min(length, size)) continue;
+    if (length === size) continue;
+    if (limit !== undefined && evaluate(limit, facts) <= Math.min(length, size)) continue;
     const name = instance.parameters[parameter]?.name ?? "";
-    refuse(
-      `'${name}' is accessed at global_id(0), and has ${length}`,
-      `@grid(len(${name}))`,
-    );
+    refuse(`'${name}' is accessed at global_id(0), and has ${length}`, `@grid(len(${name}))`);
   }
 }
 
@@ -107,6 +106,19 @@ export function defaultGrid(instance: Instance, facts: Facts): Triple {
   });
   checkImpliedGrid(instance, facts, grid[0]);
   return grid;
+}
+
+/** A group kernel's `global_id` must fit a u32, as a free kernel's does. */
+export function checkWorkItems({ instance, group }: Instance, grid: Triple): void {
+  group?.forEach((size, axis) => {
+    const groups = grid[axis] ?? 1;
+    if (groups * size >= 2 ** 32) {
+      fail(
+        "input",
+        `${instance}: ${groups} groups of ${size} are more work-items than a u32 can count`,
+      );
+    }
+  });
 }
 
 /** Refuses any other overlap with a written view. */

@@ -218,6 +218,8 @@ export function encodeValue(
   if (value instanceof ArrayBuffer && bit % 8 === 0) {
     if (value.byteLength !== Math.ceil(type.bits / 8)) refuse(`${Math.ceil(type.bits / 8)} bytes`);
     new Uint8Array(to.buffer).set(new Uint8Array(value), to.byteOffset + at);
+    if (name === "bool") to.setUint8(at, Number(to.getUint8(at) !== 0));
+    else if (type.bits === 4) to.setUint8(at, to.getUint8(at) & 15);
   } else if (element) {
     const count = type.bits / element.bits;
     const items = value as ArrayLike<unknown> | null;
