@@ -1,5 +1,6 @@
-// The `ref` device. It runs the front end's IR and shares no lowering with the code generators, so
-// it can judge them. With checking on, it is also a sanitizer: see docs/debugging.md.
+// The `ref` device. It runs the front end's IR, and shares only the prelude's math functions with
+// the code generators, so it can judge the rest of what they do. With checking on, it is also a
+// sanitizer: see docs/debugging.md.
 
 #pragma once
 
