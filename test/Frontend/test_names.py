@@ -31,17 +31,22 @@ def run(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "defines"), [("k<f8e4m3,4>", {}), ("k", {"T": "f8e4m3", "N": 4}), ("k<_,4>", {"T": "u8"})]
+    ("name", "defines"),
+    [("k<f8e4m3,4>", {}), ("k", {"T": "f8e4m3", "N": 4}), ("k<_,4>", {"T": "u8"})],
 )
 @pytest.mark.parametrize("declaration", ["kernel", "recipe"])
 def test_generic_arguments_leave_constants_alone(run, declaration, name, defines):
     source = """
     const N = 20;
     fn own() -> u32 { return N; }
-    fn fill<T, N: u32>(y: []mut u32) { y[0] = N; y[1] = size_of<T>(); y[2] = own(); y[3] = theirs(); }
+    fn fill<T, N: u32>(y: []mut u32) {
+      y[0] = N; y[1] = size_of<T>(); y[2] = own(); y[3] = theirs();
+    }
     @internal kernel part<T, N: u32>(y: []mut u32) { if global_id(0) == 0 { fill<T, N>(y); } }
     """
-    body = "part<T, N>(y);" if declaration == "recipe" else "if global_id(0) == 0 { fill<T, N>(y); }"
+    body = (
+        "part<T, N>(y);" if declaration == "recipe" else "if global_id(0) == 0 { fill<T, N>(y); }"
+    )
     source += f"{declaration} k<T = f64, N: u32 = 1>(y: []mut u32) {{ {body} }}"
     assert run(source, name, defines=defines, outputs=4) == [4, 1, 20, 1002]
 

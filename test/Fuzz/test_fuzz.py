@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from harness import kernelc, missing
 from kcfuzz import launch as launches
 from kcfuzz.campaign import Campaign
 from kcfuzz.generate import generate
@@ -13,7 +14,6 @@ from kcfuzz.semantics import generate_semantics
 from kcfuzz.shrink import shrink
 from kcfuzz.tiles import generate_tiles
 from kcfuzz.worker import Request, Worker
-from harness import kernelc, missing
 
 pytestmark = pytest.mark.compiler
 

@@ -1,4 +1,4 @@
-"""Operands are values, taken from left to right, and copies of aggregates act as if made at once."""
+"""Operands are values, taken from left to right, and aggregates are copied as if at once."""
 
 import numpy as np
 import pytest

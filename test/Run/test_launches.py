@@ -64,7 +64,7 @@ def test_a_buffer_that_a_flag_turns_off_may_be_empty(runner):
       if has_bias { y[global_id(0)] += bias[global_id(0)]; }
     }"""
     assert_bits(runner.run(source, "k", Out("u32", 2), np.uint32([]), False), [5, 5])
-    with pytest.raises(kernelc.ArgumentError, match="'bias' .* has 0"):
+    with pytest.raises(kernelc.ArgumentError, match=r"'bias' .* has 0"):
         runner.run(source, "k", Out("u32", 2), np.uint32([]), True)
 
 
@@ -72,7 +72,7 @@ def test_parts_of_an_element_follow_the_grid_too(runner):
     source = """kernel k(y: []mut u32, x: [][3]u32, n: u32) {
       for j in 0..n { y[global_id(0)] += x[global_id(0)][j]; }
     }"""
-    with pytest.raises(kernelc.ArgumentError, match="'x' .* has 5"):
+    with pytest.raises(kernelc.ArgumentError, match=r"'x' .* has 5"):
         runner.run(source, "k", Out("u32", 4), Out("[3]u32", 5), 3)
 
 
@@ -133,5 +133,5 @@ def test_local_arrays_past_the_limit_of_a_device_are_refused(runner):
     if runner.name in ("cpu", "wasm", "ref"):
         assert_bits(runner.run(source, "k", *arguments), np.arange(1, 65, dtype=np.uint32))
         return
-    with pytest.raises(kernelc.UnsupportedError, match="local arrays|this array is past"):
+    with pytest.raises(kernelc.UnsupportedError, match=r"local arrays|this array is past"):
         runner.run(source, "k", *arguments)

@@ -11,10 +11,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from kcfuzz.campaign import Campaign
-from kcfuzz.tiles import generate_tiles
 from harness import BUILD, ROOT, kernelc, missing
 from harness.rerun import assert_tests_pass
+from kcfuzz.campaign import Campaign
+from kcfuzz.tiles import generate_tiles
 
 pytestmark = pytest.mark.compiler
 
@@ -67,7 +67,9 @@ def test_a_group_with_no_partner_keeps_barrier_0_to_its_work_items(cli, tmp_path
 
     # The same code, with the branch around its last cluster barrier taken out.
     bundle = (tmp_path / "k.kcb").read_bytes()
-    branch = rb"@%p\d+ bra\s+\S+;(?=\s+(?:\S+:\s+)?barrier.cluster.arrive;\s+\S+\s+(?:\S+:\s+)?ret;)"
+    branch = (
+        rb"@%p\d+ bra\s+\S+;(?=\s+(?:\S+:\s+)?barrier.cluster.arrive;\s+\S+\s+(?:\S+:\s+)?ret;)"
+    )
     bundle, count = re.subn(branch, lambda found: b" " * len(found[0]), bundle)
     assert count > 0
     (tmp_path / "k.kcb").write_bytes(with_checksum(bundle))

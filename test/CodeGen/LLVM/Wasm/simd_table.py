@@ -7,7 +7,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[4]
 TABLE = ROOT / "codegen/LLVM/Wasm/Instructions.def"
 PAGE = ROOT / "docs/wasm-simd.md"
-MARKER = "<!-- Made from codegen/LLVM/Wasm/Instructions.def by test/CodeGen/LLVM/Wasm/simd_table.py. -->\n"
+MARKER = f"<!-- Made from {TABLE.relative_to(ROOT)} by test/CodeGen/LLVM/Wasm/simd_table.py. -->\n"
 
 
 @dataclass(frozen=True)

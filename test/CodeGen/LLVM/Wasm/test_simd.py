@@ -9,7 +9,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from CodeGen.Wasm.simd_table import PAGE, current_page, read_table
+from CodeGen.LLVM.Wasm.simd_table import PAGE, current_page, read_table
 from harness import Out, kernelc, missing
 
 TABLE = read_table()
