@@ -1,5 +1,7 @@
 #include "Instructions.h"
 
+#include "kernelc/IR/Instructions.h"
+
 namespace kernelc::shader {
 
 bool InstructionKey::matches(kc::MathOp op) const {
@@ -10,36 +12,41 @@ bool InstructionKey::matches(kc::MathOp op) const {
 }
 
 void InstructionKey::addTo(Capabilities &capabilities) const {
-  struct TypeName {
+  struct Candidate {
     TypeSet type;
-    std::string_view name, feature;
+    Scalar lane;
+    std::optional<Feature> feature;
   };
-  static constexpr TypeName kTypes[] = {
-      {I32, "i32", ""}, {I64, "i64", "int64"}, {F32, "f32", ""}, {F64, "f64", "f64"}};
+  static constexpr Candidate kTypes[] = {{I32, Scalar::I32},
+                                         {I64, Scalar::I64, Feature::Int64},
+                                         {F32, Scalar::F32},
+                                         {F64, Scalar::F64, Feature::F64}};
 
-  auto has = [&](std::string_view needed) { return needed.empty() || capabilities.has(needed); };
+  auto has = [&](std::optional<Feature> needed) { return !needed || capabilities.has(*needed); };
   bool isDefined = promise == Promise::Defined ||
-                   (promise == Promise::Ieee && !capabilities.has("loose-floats"));
-  for (const TypeName &candidate : kTypes) {
+                   (promise == Promise::Ieee && !capabilities.has(Feature::LooseFloats));
+  MathOperation operation = operationOf(kind);
+  for (const Candidate &candidate : kTypes) {
     if (!(types & candidate.type) || !has(candidate.feature) || !has(feature))
       continue;
-    std::string name = (kc::stringifyMathKind(kind) + "." + candidate.name).str();
-    capabilities.features.insert("raw." + name);
+    capabilities.features.insert(
+        MathInstruction{.operation = operation, .lane = candidate.lane, .isRaw = true});
     if (isDefined)
-      capabilities.features.insert(name);
+      capabilities.features.insert(MathInstruction{operation, candidate.lane});
   }
 }
 
 bool isSigned(kc::MathKind kind) { return kc::stringifyMathKind(kind).ends_with("_s"); }
 
 void addExactConversions(Capabilities &capabilities) {
-  if (capabilities.has("f64"))
-    capabilities.features.insert({"convert.i32.f64", "convert.u32.f64"});
+  if (capabilities.has(Feature::F64))
+    capabilities.features.insert(
+        {Conversion{Scalar::I32, Scalar::F64}, Conversion{Scalar::U32, Scalar::F64}});
 }
 
 void loosenFloats(Capabilities &capabilities) {
-  capabilities.remove("ieee");
-  capabilities.features.insert("loose-floats");
+  capabilities.remove(Feature::Ieee);
+  capabilities.features.insert(Feature::LooseFloats);
 }
 
 } // namespace kernelc::shader

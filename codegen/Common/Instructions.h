@@ -28,7 +28,7 @@ struct InstructionKey {
   unsigned types;
   Promise promise = Promise::Defined;
   /// A device feature without which the instruction is not there.
-  std::string_view feature = {};
+  std::optional<Feature> feature = {};
 
   bool matches(kc::MathOp op) const;
   void addTo(Capabilities &capabilities) const;

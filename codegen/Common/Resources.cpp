@@ -2,6 +2,7 @@
 
 #include "LaunchComment.h"
 #include "kernelc/IR/Builder.h"
+#include "kernelc/IR/Instructions.h"
 #include "kernelc/IR/Refusal.h"
 
 using namespace mlir;
@@ -51,7 +52,7 @@ void noteAccess(Resources &resources, kc::AccessOpInterface access) {
     memory.element = memory.types.back();
   memory.isWritten |= !isa<kc::LoadOp>(*access);
   if (bitWidth(type) < 32)
-    resources.features.insert("int" + std::to_string(bitWidth(type)));
+    resources.features.insert(bitWidth(type) == 8 ? Feature::Int8 : Feature::Int16);
 
   auto atomic = dyn_cast<kc::AtomicOp>(*access);
   if (!atomic)
@@ -59,56 +60,36 @@ void noteAccess(Resources &resources, kc::AccessOpInterface access) {
   memory.atomics.insert(atomic.getKind());
   memory.element = type;
   if (atomic.getKind() == kc::AtomicKind::addf)
-    resources.features.insert(type.isF32() ? "atomic-add.f32" : "atomic-add.f64");
+    resources.features.insert(type.isF32() ? Feature::AtomicAddF32 : Feature::AtomicAddF64);
   else if (bitWidth(type) == 64)
-    resources.features.insert(memory.isBuffer() ? "atomic.i64" : "shared-atomic.i64");
-}
-
-bool ordersSignedI64(Operation *op) {
-  using Kind = kc::MathKind;
-  auto compare = dyn_cast<arith::CmpIOp>(op);
-  auto math = dyn_cast<kc::MathOp>(op);
-  bool isSigned =
-      compare ? llvm::is_contained({arith::CmpIPredicate::slt, arith::CmpIPredicate::sle,
-                                    arith::CmpIPredicate::sgt, arith::CmpIPredicate::sge},
-                                   compare.getPredicate())
-              : math && llvm::is_contained({Kind::div_s, Kind::min_s, Kind::max_s, Kind::abs_s},
-                                           math.getKind());
-  return isSigned && op->getOperand(0).getType().isInteger(64);
+    resources.features.insert(memory.isBuffer() ? Feature::AtomicI64 : Feature::SharedAtomicI64);
 }
 
 void noteMatrices(Resources &resources, kc::HardwareOp op) {
-  resources.features.insert("matrix");
-  if (op.getKind() != kc::HardwareKind::fragment_mma)
-    return;
-  auto left = cast<kc::FragmentType>(op.getInputs()[1].getType());
-  auto right = cast<kc::FragmentType>(op.getInputs()[2].getType());
-  CooperativeShape shape{std::string(infoOf(scalarOf(left.getElement(), true)).name),
-                         left.getRows(), right.getColumns(), left.getColumns(),
-                         unsigned(op.getConstants().front())};
-  resources.features.insert(shape.feature());
+  resources.features.insert(Feature::Matrix);
+  if (op.getKind() == kc::HardwareKind::fragment_mma)
+    resources.features.insert(shapeOfProduct(op));
 }
 
 void note(Resources &resources, Operation *op) {
   for (Type type : llvm::concat<Type>(op->getResultTypes(), op->getOperandTypes())) {
     if (type.isInteger(64))
-      resources.features.insert("int64");
+      resources.features.insert(Feature::Int64);
     if (type.isF64())
-      resources.features.insert("f64");
+      resources.features.insert(Feature::F64);
     resources.hasF32Math |= type.isF32() && isa<kc::MathOp, kc::ConvertOp>(op);
   }
   if (auto math = dyn_cast<kc::MathOp>(op))
     resources.hasExactMath |= isStrictArithmetic(op) && math.getMode() == kc::Mode::exact;
   resources.hasStrictMath |= isStrictArithmetic(op);
-  resources.ordersSignedI64 |= ordersSignedI64(op);
   llvm::TypeSwitch<Operation *>(op)
       .Case([&](kc::AccessOpInterface access) { noteAccess(resources, access); })
       .Case([&](kc::IdOp id) {
         resources.ids.insert(id.getKind());
         if (id.getKind() == kc::IdKind::hw_lane || id.getKind() == kc::IdKind::hw_subgroup)
-          resources.features.insert("subgroups");
+          resources.features.insert(Feature::Subgroups);
       })
-      .Case([&](kc::CollectiveOp) { resources.features.insert("subgroups"); })
+      .Case([&](kc::CollectiveOp) { resources.features.insert(Feature::Subgroups); })
       .Case([&](kc::HardwareOp special) { noteMatrices(resources, special); })
       .Case([&](kc::FenceOp) { resources.hasFence = resources.ordersBuffers = true; })
       .Case([&](kc::BarrierOp barrier) { resources.ordersBuffers |= !barrier.getSharedOnly(); });
@@ -144,8 +125,8 @@ Resources::Resources(ModuleOp module) : kernel(kernelOf(module)), layout(layoutO
   for (kc::FuncOp function : functions)
     function.walk([&](Operation *op) { note(*this, op); });
   kernel.walk([&](Operation *op) { note(*this, op); });
-  if (hasExactMath && capabilitiesOf(module).has("nearest-even"))
-    features.insert("nearest-even");
+  if (hasExactMath && capabilitiesOf(module).has(Feature::NearestEven))
+    features.insert(Feature::NearestEven);
   for (const auto &[value, memory] : memories)
     if (memory.space == kc::Space::shared)
       sharedBytes += llvm::alignTo(memory.bytes, 16);

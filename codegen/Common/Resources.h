@@ -55,7 +55,7 @@ struct Resources {
   llvm::MapVector<mlir::Value, Memory> memories;
   llvm::SmallSetVector<kc::IdKind, 4> ids;
   /// The device features that some operation needs.
-  std::set<std::string, std::less<>> features;
+  CapabilitySet features;
   uint32_t sharedBytes = 0;
   bool hasFence = false;
   /// Threads pass data to each other through buffers, by a barrier or a fence.
@@ -63,10 +63,8 @@ struct Resources {
   bool hasF32Math = false;
   bool hasStrictMath = false;
   bool hasExactMath = false;
-  /// Some operation asks which of two signed 64-bit integers is less, or may be lowered to that.
-  bool ordersSignedI64 = false;
 
-  bool needs(llvm::StringRef feature) const { return features.contains(feature); }
+  bool needs(Feature feature) const { return features.contains(feature); }
   /// Refuses a local array of more than `elements`, which is the limit of `owner`.
   mlir::LogicalResult limitLocalArrays(uint64_t elements, llvm::StringRef owner) const;
   const Memory &memoryOf(kc::AccessOpInterface access) const {

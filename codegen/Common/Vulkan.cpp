@@ -12,8 +12,8 @@ std::vector<Capabilities> vulkanProfiles(llvm::StringRef target, llvm::StringRef
                         .limits = {.groupSize = 1024, .sharedBytes = 49152, .buffers = 32}};
   Capabilities rich = portable;
   rich.features = {
-      "int8",        "int16", "int64", "f64", "subgroups", "atomic.i64", "shared-atomic.i64",
-      "nearest-even"};
+      Feature::Int8,      Feature::Int16,     Feature::Int64,           Feature::F64,
+      Feature::Subgroups, Feature::AtomicI64, Feature::SharedAtomicI64, Feature::NearestEven};
   portable.arch = "portable";
   if (arch.empty())
     return {rich, portable};
@@ -24,9 +24,9 @@ std::vector<Capabilities> vulkanProfiles(llvm::StringRef target, llvm::StringRef
 
 void addVulkanTraits(Capabilities &capabilities) {
   loosenFloats(capabilities);
-  capabilities.features.insert({"aliased-buffers", "fence", "narrow-division"});
-  if (!capabilities.has("nearest-even"))
-    capabilities.features.insert({"loose-rounding.f32", "loose-rounding.f64"});
+  capabilities.features.insert({Feature::AliasedBuffers, Feature::Fence, Feature::NarrowDivision});
+  if (!capabilities.has(Feature::NearestEven))
+    capabilities.features.insert({Feature::LooseRoundingF32, Feature::LooseRoundingF64});
 }
 
 LaunchStyle vulkanLaunchStyle(const Resources &resources) {
@@ -34,9 +34,9 @@ LaunchStyle vulkanLaunchStyle(const Resources &resources) {
   if (resources.layout.words.size() > kMostPushedWords)
     style.words = "a storage buffer at binding " + std::to_string(resources.layout.bindings.size());
   if (!resources.features.empty())
-    style.notes.push_back("Needs the device features " + llvm::join(resources.features, ", ") +
-                          ".");
-  if (resources.needs("subgroups"))
+    style.notes.push_back("Needs the device features " +
+                          llvm::join(resources.features.names(), ", ") + ".");
+  if (resources.needs(Feature::Subgroups))
     style.notes.emplace_back("Subgroups must be full, and of exactly 32.");
   return style;
 }

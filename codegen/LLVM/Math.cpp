@@ -62,36 +62,33 @@ bool isWideFloat(mlir::Type type) { return type.isF32() || type.isF64(); }
 
 } // namespace
 
-void addCommonInstructions(Capabilities &capabilities, ArrayRef<StringRef> integers, bool vectors) {
-  auto add = [&](std::initializer_list<StringRef> kinds, StringRef type) {
-    for (StringRef kind : kinds) {
-      capabilities.features.insert((kind + "." + type).str());
+void addCommonInstructions(Capabilities &capabilities, ArrayRef<Scalar> integers, bool vectors) {
+  using enum MathOperation;
+  auto list = [&](std::initializer_list<MathOperation> operations, Scalar type) {
+    for (const MathOperation operation : operations) {
+      capabilities.features.insert(MathInstruction{operation, type});
       if (vectors)
-        capabilities.features.insert((kind + ".v" + type).str());
+        capabilities.features.insert(MathInstruction{operation, type, /*isVector=*/true});
     }
   };
-  for (StringRef type : integers) {
-    add({"div_s",       "div_u",     "rem_s",     "rem_u",       "shl",         "shr_s",
-         "shr_u",       "rotl",      "rotr",      "min_s",       "min_u",       "max_s",
-         "max_u",       "abs_s",     "clz",       "ctz",         "popcount",    "add_sat_s",
-         "add_sat_u",   "sub_sat_s", "sub_sat_u", "avg_round_s", "avg_round_u", "add_pairs_s",
-         "add_pairs_u", "opaque"},
-        type);
+  for (const Scalar type : integers) {
+    list({div_s,       div_u,       rem_s,       rem_u,       shl,       shr_s,     shr_u,
+          rotl,        rotr,        min_s,       min_u,       max_s,     max_u,     abs_s,
+          clz,         ctz,         popcount,    add_sat_s,   add_sat_u, sub_sat_s, sub_sat_u,
+          avg_round_s, avg_round_u, add_pairs_s, add_pairs_u, opaque},
+         type);
     // The 128-bit product is a library call on some targets.
-    if (type != "i64")
-      add({"mul_hi_s", "mul_hi_u"}, type);
+    if (type != Scalar::I64)
+      list({mul_hi_s, mul_hi_u}, type);
   }
-  for (StringRef type : {"f32", "f64"}) {
-    add({"add", "sub",     "mul",     "div",  "sqrt",  "neg",   "abs",   "copysign", "min",
-         "max", "minimum", "maximum", "pmin", "pmax",  "floor", "ceil",  "trunc",    "round",
-         "eq",  "ne",      "lt",      "le",   "isnan", "isinf", "opaque"},
-        type);
-    if (capabilities.has("fma"))
-      add({"fma"}, type);
-    for (StringRef integer : {"i32", "u32", "i64", "u64"}) {
-      capabilities.features.insert(("convert." + integer + "." + type).str());
-      capabilities.features.insert(("convert." + type + "." + integer).str());
-    }
+  for (const Scalar type : {Scalar::F32, Scalar::F64}) {
+    list({add,  sub,   mul,  div,   sqrt,  neg, abs, copysign, min, max,   minimum, maximum, pmin,
+          pmax, floor, ceil, trunc, round, eq,  ne,  lt,       le,  isnan, isinf,   opaque},
+         type);
+    if (capabilities.has(Feature::Fma))
+      list({fma}, type);
+    for (const Scalar integer : {Scalar::I32, Scalar::U32, Scalar::I64, Scalar::U64})
+      capabilities.features.insert({Conversion{integer, type}, Conversion{type, integer}});
   }
 }
 
@@ -102,7 +99,7 @@ Value *Translator::math(kc::MathOp op, ArrayRef<Value *> inputs) {
     return inputs[0];
   const bool onFloats = kc::infoOf(kind).onFloats;
   if (onFloats != inputs[0]->getType()->isFPOrFPVectorTy() ||
-      (kind == MathKind::fma && !capabilities.has("fma")))
+      (kind == MathKind::fma && !capabilities.has(Feature::Fma)))
     return nullptr;
 
   const IRBuilderBase::FastMathFlagGuard guard(b);

@@ -17,10 +17,15 @@ constexpr unsigned kTableBytes = 16;
 } // namespace
 
 void completeSerial(Capabilities &capabilities) {
-  capabilities.features.insert({"serial", "pointers", "fence"});
-  addCommonInstructions(capabilities, {"i8", "i16", "i32", "i64"}, /*vectors=*/true);
-  if (capabilities.has("simd"))
-    capabilities.features.insert({"dot2_s.vi32", "dot4_s.vi32", "dot4_u.vi32", "q15_mul.vi16"});
+  capabilities.features.insert({Feature::Serial, Feature::Pointers, Feature::Fence});
+  addCommonInstructions(capabilities, {Scalar::I8, Scalar::I16, Scalar::I32, Scalar::I64},
+                        /*vectors=*/true);
+  if (!capabilities.has(Feature::Simd))
+    return;
+  using enum MathOperation;
+  for (const MathOperation dot : {dot2_s, dot4_s, dot4_u})
+    capabilities.features.insert(MathInstruction{dot, Scalar::I32, /*isVector=*/true});
+  capabilities.features.insert(MathInstruction{q15_mul, Scalar::I16, /*isVector=*/true});
 }
 
 std::string serialLaunchComment(mlir::ModuleOp module, const GeneratedCode &code,

@@ -42,7 +42,7 @@ protected:
   Value *load(kc::LoadOp op) override;
   void store(kc::StoreOp op) override;
 
-  bool hasSimd() const { return capabilities.has("simd"); }
+  bool hasSimd() const { return capabilities.has(Feature::Simd); }
 
 private:
   /// Lane i is at `base + indices[i] * stride` bytes, or without indices at `base + i * stride`.

@@ -58,7 +58,7 @@ mlir::LogicalResult Translator::run() {
     entry = "kernel_" + entry;
   createAliasScopes(kernel);
   // On a GPU a call costs registers, and the driver would inline it again.
-  if (capabilities.has("serial"))
+  if (capabilities.has(Feature::Serial))
     planRuns();
   translateKernel(kernel);
   while (!undefinedFunctions.empty()) {

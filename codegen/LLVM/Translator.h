@@ -13,7 +13,7 @@ namespace kernelc::codegen {
 
 /// Lists the instructions that Translator spells on any target: `kc.math` on these integer types
 /// and on f32 and f64, with or without their vectors, and the conversions between them.
-void addCommonInstructions(Capabilities &capabilities, llvm::ArrayRef<llvm::StringRef> integers,
+void addCommonInstructions(Capabilities &capabilities, llvm::ArrayRef<Scalar> integers,
                            bool vectors);
 
 class Translator {

@@ -37,8 +37,8 @@ constexpr Instruction kInstructions[] = {
     {{Kind::popcount, I32}, spv::OpBitCount},
     {{Kind::mul_hi_s, I32}, spv::OpSMulExtended},
     {{Kind::mul_hi_u, I32}, spv::OpUMulExtended},
-    {{Kind::dot4_s, I32, Promise::Defined, "dot4"}, spv::OpSDot},
-    {{Kind::dot4_u, I32, Promise::Defined, "dot4"}, spv::OpUDot},
+    {{Kind::dot4_s, I32, Promise::Defined, Feature::Dot4}, spv::OpSDot},
+    {{Kind::dot4_u, I32, Promise::Defined, Feature::Dot4}, spv::OpUDot},
     {{Kind::add, Floats, kRaw}, spv::OpFAdd},
     {{Kind::sub, Floats, kRaw}, spv::OpFSub},
     {{Kind::mul, Floats, kRaw}, spv::OpFMul},
@@ -57,7 +57,7 @@ constexpr Instruction kInstructions[] = {
     {{Kind::trunc, Floats, kRaw}, GLSLstd450Trunc},
     {{Kind::round, Floats, kRaw}, GLSLstd450RoundEven},
     {{Kind::mul_add, Floats, kRaw}, GLSLstd450Fma},
-    {{Kind::fma, Floats, kRaw, "fma"}, GLSLstd450Fma},
+    {{Kind::fma, Floats, kRaw, Feature::Fma}, GLSLstd450Fma},
     {{Kind::rsqrt, F32, kRaw}, GLSLstd450InverseSqrt},
     {{Kind::exp2, F32, kRaw}, GLSLstd450Exp2},
     {{Kind::log2, F32, kRaw}, GLSLstd450Log2},
@@ -140,20 +140,9 @@ private:
     return type.isInteger(64) ? plain(spv::OpUConvert) : operands[0];
   }
 
-  /// The optimizer that Mesa 22's drivers share has 2^31 for the least i32, so it gives one fixed
-  /// answer when OpSConvert's result is ordered against what it finds to be a constant. It does not
-  /// see through the two words, which are what a GPU makes of OpSConvert anyway.
-  Id emitExtensionByWords() {
-    Id sign = writer.emitValue(spv::OpShiftRightArithmetic, writer.valueType(i32),
-                               {operands[0], writer.u32(31)});
-    Id pair = writer.valueType(VectorType::get(2, i32));
-    return make(spv::OpBitcast,
-                {writer.emitValue(spv::OpCompositeConstruct, pair, {operands[0], sign})});
-  }
-
   Id emitSignExtension() {
     if (inputType() == i32)
-      return resources.ordersSignedI64 ? emitExtensionByWords() : plain(spv::OpSConvert);
+      return plain(spv::OpSConvert);
     Id sign = writer.constant(type, uint64_t(1) << (bitWidth(inputType()) - 1));
     return make(spv::OpISub, {make(spv::OpBitwiseXor, {zeroExtended(), sign}), sign});
   }
@@ -175,8 +164,8 @@ private:
         llvm::find_if(kInstructions, [&](const Instruction &row) { return row.key.matches(math); });
     if (row == std::end(kInstructions))
       return unsupported();
-    if (!row->key.feature.empty())
-      resources.features.emplace(row->key.feature);
+    if (row->key.feature)
+      resources.features.insert(*row->key.feature);
     auto spell = [&](Id resultType, ArrayRef<uint32_t> words) {
       if (const auto *opcode = std::get_if<spv::Op>(&row->code))
         return writer.emitValue(*opcode, resultType, words);

@@ -12,23 +12,23 @@ namespace kernelc::shader {
 namespace {
 
 struct Requirement {
-  StringLiteral feature;
+  Feature feature;
   spv::Capability capability;
   StringLiteral extension = "";
 };
 
 constexpr Requirement kRequirements[] = {
-    {"int8", spv::CapabilityStorageBuffer8BitAccess, "SPV_KHR_8bit_storage"},
-    {"int16", spv::CapabilityStorageBuffer16BitAccess},
-    {"int64", spv::CapabilityInt64},
-    {"f64", spv::CapabilityFloat64},
-    {"atomic.i64", spv::CapabilityInt64Atomics},
-    {"shared-atomic.i64", spv::CapabilityInt64Atomics},
-    {"atomic-add.f32", spv::CapabilityAtomicFloat32AddEXT, "SPV_EXT_shader_atomic_float_add"},
-    {"atomic-add.f64", spv::CapabilityAtomicFloat64AddEXT, "SPV_EXT_shader_atomic_float_add"},
-    {"nearest-even", spv::CapabilityRoundingModeRTE, "SPV_KHR_float_controls"},
-    {"subgroups", spv::CapabilityGroupNonUniform},
-    {"matrix", spv::CapabilityGroupNonUniform},
+    {Feature::Int8, spv::CapabilityStorageBuffer8BitAccess, "SPV_KHR_8bit_storage"},
+    {Feature::Int16, spv::CapabilityStorageBuffer16BitAccess},
+    {Feature::Int64, spv::CapabilityInt64},
+    {Feature::F64, spv::CapabilityFloat64},
+    {Feature::AtomicI64, spv::CapabilityInt64Atomics},
+    {Feature::SharedAtomicI64, spv::CapabilityInt64Atomics},
+    {Feature::AtomicAddF32, spv::CapabilityAtomicFloat32AddEXT, "SPV_EXT_shader_atomic_float_add"},
+    {Feature::AtomicAddF64, spv::CapabilityAtomicFloat64AddEXT, "SPV_EXT_shader_atomic_float_add"},
+    {Feature::NearestEven, spv::CapabilityRoundingModeRTE, "SPV_KHR_float_controls"},
+    {Feature::Subgroups, spv::CapabilityGroupNonUniform},
+    {Feature::Matrix, spv::CapabilityGroupNonUniform},
 };
 
 constexpr uint32_t kOrdersShared =
@@ -39,14 +39,13 @@ constexpr uint32_t kOrdersAll = kOrdersShared | spv::MemorySemanticsUniformMemor
 /// driver round either way; and it may demand one mode for all of a module's types.
 SmallVector<uint32_t, 3> widthsRoundedToNearest(const Resources &resources) {
   SmallVector<uint32_t, 3> widths;
-  if (!resources.needs("nearest-even"))
+  if (!resources.needs(Feature::NearestEven))
     return widths;
-  if (llvm::any_of(resources.features, [](const std::string &feature) {
-        return CooperativeShape::fromFeature(feature).value_or(CooperativeShape()).type == "f16";
-      }))
+  if (llvm::any_of(resources.features.cooperativeShapes(),
+                   [](const CooperativeShape &shape) { return shape.type == Scalar::F16; }))
     widths.push_back(16);
   widths.push_back(32);
-  if (resources.needs("f64"))
+  if (resources.needs(Feature::F64))
     widths.push_back(64);
   return widths;
 }
@@ -54,7 +53,7 @@ SmallVector<uint32_t, 3> widthsRoundedToNearest(const Resources &resources) {
 class Emitter {
 public:
   explicit Emitter(Resources &resources)
-      : resources(resources), writer(resources.needs("matrix")), storage(writer, resources),
+      : resources(resources), writer(resources.needs(Feature::Matrix)), storage(writer, resources),
         i32(IntegerType::get(resources.kernel.getContext(), 32)) {}
 
   FailureOr<std::vector<uint32_t>> emitModule() {

@@ -31,7 +31,7 @@ public:
   bool isText() const override { return false; }
 
   StringRef portableArch() const override { return kWithoutMatrices; }
-  StringRef driverFault() const override { return "loop-limit"; }
+  std::optional<Feature> driverFault() const override { return Feature::LoopLimit; }
 
   std::vector<Capabilities> profiles(StringRef arch) const override {
     if (!arch.empty() && arch != kWithMatrices && arch != kWithoutMatrices)
@@ -41,11 +41,9 @@ public:
       return {result.front()};
     // The shapes that NVIDIA's GPUs list. AMD's have those for floats.
     Capabilities best = result.front();
-    best.features.insert("matrix");
-    for (const CooperativeShape &shape :
-         {CooperativeShape{"f16", 16, 16, 16, 32}, CooperativeShape{"bf16", 16, 16, 16, 32},
-          CooperativeShape{"i8", 16, 16, 32, 32}})
-      best.features.insert(shape.feature());
+    best.features.insert({Feature::Matrix, CooperativeShape{Scalar::F16, 16, 16, 16, 32},
+                          CooperativeShape{Scalar::BF16, 16, 16, 16, 32},
+                          CooperativeShape{Scalar::I8, 16, 16, 32, 32}});
     if (arch == kWithMatrices)
       return {best};
     result.insert(result.begin(), best);
@@ -54,6 +52,7 @@ public:
 
   void complete(Capabilities &capabilities) const override {
     addVulkanTraits(capabilities);
+    capabilities.features.insert(Feature::ExtensionByWords);
     addSPIRVInstructions(capabilities);
   }
 
@@ -72,13 +71,13 @@ public:
     constexpr size_t kMaxValidatedWords = 1 << 16;
     spvtools::ValidatorOptions options;
     options.SetFriendlyNames(false);
-    bool isReadable = !resources.needs("matrix") || toolsKnowMatrices();
+    bool isReadable = !resources.needs(Feature::Matrix) || toolsKnowMatrices();
     if (isReadable && words->size() <= kMaxValidatedWords &&
         !tools.Validate(words->data(), words->size(), options))
       return resources.kernel.emitError("the SPIR-V for this kernel is not valid: ") << complaint;
 
     GeneratedCode result{.entry = "main",
-                         .features = {resources.features.begin(), resources.features.end()},
+                         .features = resources.features.byName(),
                          .sharedBytes = resources.sharedBytes};
     if (form == OutputForm::Code) {
       result.code.assign(reinterpret_cast<const char *>(words->data()), words->size() * 4);

@@ -1,8 +1,6 @@
 kernelc_add_compiler_library(KernelcTextTargets
   Expr.cpp
   Expressions.cpp
-  FlattenBranches.cpp
-  Forks.cpp
   Language.cpp
   Liveness.cpp
   Namer.cpp

@@ -1,6 +1,7 @@
 #include "Expressions.h"
 
 #include "kernelc/IR/Builder.h"
+#include "kernelc/Transforms/Workarounds.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -50,8 +51,7 @@ public:
         .Case([&](arith::OrIOp) { return spellAndOr(/*isAnd=*/false); })
         .Case([&](arith::XOrIOp) { return spellXor(); })
         .Case([&](arith::CmpIOp compare) { return spellComparison(compare.getPredicate()); })
-        .Case(
-            [&](arith::SelectOp) { return language.select(operands[0], operands[1], operands[2]); })
+        .Case([&](arith::SelectOp) { return spellSelect(); })
         .Case([&](arith::ExtUIOp) { return zeroExtended(); })
         .Case([&](arith::ExtSIOp) { return spellSignExtension(); })
         .Case([&](arith::TruncIOp) { return spellTruncation(); })
@@ -126,6 +126,12 @@ private:
     return binary(operands[0], spelling, operands[1]);
   }
 
+  Expr spellSelect() {
+    if (op->hasAttr(kBranchlessAttr))
+      return language.branchlessSelect(operands[0], operands[1], operands[2]);
+    return language.select(operands[0], operands[1], operands[2]);
+  }
+
   Expr zeroExtended() {
     bool changesType = inputType().isInteger(1) || type.isInteger(64);
     return changesType ? language.cast(operands[0], type) : operands[0];
@@ -156,8 +162,8 @@ private:
     auto row = llvm::find_if(rows, [&](const Instruction &row) { return row.key.matches(math); });
     if (row == rows.end())
       return unsupported();
-    if (!row->key.feature.empty())
-      language.resources.features.emplace(row->key.feature);
+    if (row->key.feature)
+      language.resources.features.insert(*row->key.feature);
 
     SmallVector<Expr, 3> inputs(operands);
     // A count is unsigned in any shift, and dot4 takes packed words.

@@ -19,6 +19,7 @@ void Dictionary::addTo(Capabilities &capabilities) const {
   for (const Instruction &instruction : instructions)
     instruction.key.addTo(capabilities);
   addExactConversions(capabilities);
+  capabilities.limits.nesting = deepestNesting;
 }
 
 Language::Language(ModuleOp module, const Dictionary &dictionary)
@@ -48,7 +49,7 @@ FailureOr<GeneratedCode> Language::generate() {
   std::string code = assemble(printed->functions, printed->body);
   return GeneratedCode{.code = std::move(code),
                        .entry = entry,
-                       .features = {resources.features.begin(), resources.features.end()},
+                       .features = resources.features.byName(),
                        .sharedBytes = resources.sharedBytes};
 }
 

@@ -8,7 +8,6 @@
 #include "Common/Instructions.h"
 #include "Common/Resources.h"
 #include "Expr.h"
-#include "FlattenBranches.h"
 #include "Namer.h"
 
 #include "kernelc/CodeGen/Target.h"
@@ -72,6 +71,10 @@ public:
   virtual Expr convertHalf(const Expr &value, bool toHalf);
   virtual Expr vector(mlir::Type type, llvm::ArrayRef<Expr> lanes);
   virtual Expr select(const Expr &condition, const Expr &ifTrue, const Expr &ifFalse);
+  /// The same, in a form that is no branch even to a driver with `branching-select`.
+  virtual Expr branchlessSelect(const Expr &condition, const Expr &ifTrue, const Expr &ifFalse) {
+    return select(condition, ifTrue, ifFalse);
+  }
   virtual Expr logical(const Expr &left, bool isAnd, const Expr &right);
   virtual Expr word(unsigned index);
   virtual Expr id(kc::IdKind kind, unsigned dim) = 0;
@@ -87,10 +90,6 @@ public:
   virtual Expr atomic(kc::AtomicOp op, llvm::ArrayRef<Expr> indices,
                       llvm::ArrayRef<Expr> inputs) = 0;
   virtual std::vector<std::string> barrier(bool sharedOnly) = 0;
-  /// Whether an arm of a branch that holds a barrier must also end with one.
-  virtual bool closesArmsWithBarriers() const { return false; }
-  /// Whether the second arm of a branch is a branch of its own, on the opposite condition.
-  virtual bool avoidsElse() const { return false; }
   /// Empty without the trait `fence`.
   virtual std::string fence() { return {}; }
   virtual Expr collective(kc::CollectiveKind kind, llvm::ArrayRef<Expr> inputs);
@@ -152,14 +151,6 @@ private:
   llvm::StringSet<> defined;
   llvm::DenseMap<std::pair<mlir::Value, kc::AtomicKind>, std::string> atomicHelpers;
 };
-
-/// Prints `module` in the language `L`, which is made from a module and `arguments`.
-template <typename L, typename... Arguments>
-mlir::FailureOr<GeneratedCode> generateSource(mlir::ModuleOp module, const Dictionary &dictionary,
-                                              Arguments... arguments) {
-  mlir::OwningOpRef<mlir::ModuleOp> flat = flattenBranches(module, dictionary.deepestNesting);
-  return L(flat ? *flat : module, arguments...).generate();
-}
 
 /// `head(a, b)`, with one item on each line if it would be long.
 std::string wrapList(const std::string &head, llvm::ArrayRef<std::string> items);

@@ -1,5 +1,7 @@
 #include "Liveness.h"
 
+#include "kernelc/Transforms/Workarounds.h"
+
 using namespace mlir;
 
 namespace kernelc::shader {
@@ -16,7 +18,8 @@ Liveness::Liveness(Operation *function) {
     for (Operation &op : *block) {
       positions[&op] = position;
       position.regions += op.getNumRegions();
-      position.effects += hasEffect(&op) ? 1 : 0;
+      // A barrier that closes its arm is printed after everything else in it.
+      position.effects += hasEffect(&op) && !op.hasAttr(kClosesArmAttr) ? 1 : 0;
     }
   });
 }

@@ -8,6 +8,7 @@
 #include "Liveness.h"
 #include "kernelc/IR/Builder.h"
 #include "kernelc/IR/Refusal.h"
+#include "kernelc/Transforms/Workarounds.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -319,9 +320,9 @@ private:
   void printBranch(Block &block, ArrayRef<std::string> variables) {
     printOperations(block);
     assign(variables, block.getTerminator()->getOpOperands());
-    if (language.closesArmsWithBarriers() && isa<scf::IfOp>(block.getParentOp()) &&
-        block.walk([](kc::BarrierOp) { return WalkResult::interrupt(); }).wasInterrupted())
-      printBarrier(/*sharedOnly=*/true);
+    auto last = dyn_cast_if_present<kc::BarrierOp>(block.getTerminator()->getPrevNode());
+    if (last && last->hasAttr(kClosesArmAttr))
+      printBarrier(last.getSharedOnly());
   }
 
   /// Where the `else` arm only gives a constant, the variable starts as that and the arm goes.
@@ -378,7 +379,7 @@ private:
       condition = negate(condition);
       std::swap(first, second);
     }
-    bool splits = !second.empty() && language.avoidsElse();
+    bool splits = !second.empty() && op->hasAttr(kNoElseAttr);
     if (splits) // The first arm may change what the condition reads.
       condition = bind(condition, op.getCondition().getType(), "taken");
     line("if (" + condition.text + ") {");
@@ -496,7 +497,10 @@ private:
           .Case([&](kc::LoadOp op) { printLoad(op); })
           .Case([&](kc::StoreOp op) { printStore(op); })
           .Case([&](kc::AtomicOp op) { printAtomic(op); })
-          .Case([&](kc::BarrierOp op) { printBarrier(op.getSharedOnly()); })
+          .Case([&](kc::BarrierOp op) {
+            if (!op->hasAttr(kClosesArmAttr))
+              printBarrier(op.getSharedOnly());
+          })
           .Case([&](kc::FenceOp) { line(language.fence() + ";"); })
           .Case([&](kc::CollectiveOp op) {
             define(op, language.collective(op.getKind(), get(op.getOperands())));

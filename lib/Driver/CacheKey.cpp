@@ -63,9 +63,10 @@ CacheKey &CacheKey::add(const std::map<std::string, std::string> &definitions) {
 
 CacheKey &CacheKey::add(const Capabilities &capabilities) {
   const auto &[target, arch, features, limits] = capabilities;
-  add(target).add(arch).add(features.size());
-  for (const std::string &feature : features)
-    add(feature);
+  const std::vector<std::string> names = features.names();
+  add(target).add(arch).add(names.size());
+  for (const std::string &name : names)
+    add(name);
   static_assert(std::has_unique_object_representations_v<Limits>);
   return add(std::string_view(reinterpret_cast<const char *>(&limits), sizeof limits));
 }

@@ -47,7 +47,7 @@ std::vector<Capabilities> bundleProfiles(const Target &target, llvm::StringRef a
 }
 
 Capabilities hide(Capabilities capabilities, const Options &options) {
-  for (const std::string &feature : options.without)
+  for (const Feature feature : options.without)
     capabilities.remove(feature);
   return capabilities;
 }
@@ -145,14 +145,14 @@ private:
   /// What a driver with the target's known fault must run instead of `plain`, if anything.
   std::optional<Variant> detourFor(Capabilities profile, const Variant &plain,
                                    const Options &options) const {
-    const std::string fault = targetNamed(profile.target).driverFault().str();
-    if (fault.empty() || llvm::is_contained(options.without, fault))
+    const std::optional<Feature> fault = targetNamed(profile.target).driverFault();
+    if (!fault || llvm::is_contained(options.without, *fault))
       return std::nullopt;
-    profile.features.insert(fault);
+    profile.features.insert(*fault);
     Variant detour = compile(profile, plain.specialization, OutputForm::Code);
     if (detour.code == plain.code)
       return std::nullopt;
-    detour.features.push_back(fault);
+    detour.features.push_back(nameOf(*fault));
     return detour;
   }
 
@@ -225,13 +225,14 @@ private:
     Variant &variant = program.variants.emplace_back(Variant{
         .target = capabilities.target,
         .arch = capabilities.arch,
-        .features = std::move(generated->features),
         .specialization = std::move(specialization),
         .layout = layoutOf(kernelOf(*module)),
         .entry = std::move(generated->entry),
         .code = std::move(generated->code),
     });
     variant.layout.sharedBytes = generated->sharedBytes;
+    for (const Capability &needed : generated->features)
+      variant.features.push_back(nameOf(needed));
     return program;
   }
 
@@ -273,7 +274,8 @@ private:
 
 const Capabilities &neutralCapabilities() {
   static const Capabilities capabilities{
-      .features = {"int8", "int16", "int64", "f64", "f16", "subgroups"},
+      .features = {Feature::Int8, Feature::Int16, Feature::Int64, Feature::F64, Feature::F16,
+                   Feature::Subgroups},
       .limits = {.groupSize = 1024, .sharedBytes = 1U << 20, .buffers = 1024}};
   return capabilities;
 }
@@ -286,9 +288,10 @@ std::vector<Capabilities> profilesFor(std::string_view target, const Options &op
 }
 
 Capabilities withTraits(Capabilities device) {
-  for (const unsigned kibibytes : {32, 48})
-    if (device.limits.sharedBytes >= kibibytes * 1024)
-      device.features.insert("shared-" + std::to_string(kibibytes) + "k");
+  if (device.limits.sharedBytes >= 32 * 1024)
+    device.features.insert(Feature::Shared32K);
+  if (device.limits.sharedBytes >= 48 * 1024)
+    device.features.insert(Feature::Shared48K);
   if (device.target != kReferenceTarget)
     targetNamed(device.target).complete(device);
   return device;

@@ -26,9 +26,9 @@ public:
 
     Variant variant{.target = device.target};
     // The rest are traits, which every device of the target has.
-    for (const std::string &feature : outline->features)
+    for (const Capability &feature : outline->features.byName())
       if (device.has(feature))
-        variant.features.push_back(feature);
+        variant.features.push_back(nameOf(feature));
     for (auto [step, part] : llvm::zip(outline->plan.steps, outline->parts))
       step.part = addPart(part);
     variant.plan = std::move(outline->plan);
@@ -46,16 +46,18 @@ public:
     const std::vector<Capabilities> profiles = profilesFor(target, options);
     // No API promises this, so most profiles lack it; but a plan says whether it needs it.
     if (Capabilities best = profiles.front();
-        withTraits(best).has("fence") && !llvm::is_contained(options.without, "forward-progress")) {
-      best.features.insert("forward-progress");
+        withTraits(best).has(Feature::Fence) &&
+        !llvm::is_contained(options.without, Feature::ForwardProgress)) {
+      best.features.insert(Feature::ForwardProgress);
       add(best);
     }
     for (const Capabilities &profile : profiles)
       add(profile);
     // A device may lack, or hide, what every profile has.
     Capabilities plainest = profiles.back();
-    for (const std::string &feature : variants.back().features)
-      plainest.remove(feature);
+    for (const Capability &feature : profiles.back().features)
+      if (llvm::is_contained(variants.back().features, nameOf(feature)))
+        plainest.remove(feature);
     add(plainest);
     return variants;
   }

@@ -16,6 +16,7 @@ kernelc_add_compiler_library(KernelcIR
   Dialect.cpp
   Fold.cpp
   FoldNumbers.cpp
+  Instructions.cpp
   MathKinds.cpp
   MemoryOps.cpp
   ModuleInfo.cpp

@@ -87,15 +87,15 @@ void setLayout(kc::KernelOp kernel, const Layout &layout) {
 static constexpr std::pair<llvm::StringLiteral, std::uint32_t Limits::*> kLimits[] = {
     {"groupSize", &Limits::groupSize}, {"sharedBytes", &Limits::sharedBytes},
     {"buffers", &Limits::buffers},     {"bindingAlignment", &Limits::bindingAlignment},
-    {"simdBytes", &Limits::simdBytes},
+    {"simdBytes", &Limits::simdBytes}, {"nesting", &Limits::nesting},
 };
 
 Capabilities capabilitiesOf(ModuleOp module) {
   Capabilities capabilities;
   if (auto features = module->getAttrOfType<StringAttr>("kc.features"))
     for (StringRef feature : llvm::split(features.getValue(), ' '))
-      if (!feature.empty())
-        capabilities.features.emplace_hint(capabilities.features.end(), feature);
+      if (std::optional<Capability> known = findCapability(feature))
+        capabilities.features.insert(*known);
   if (auto limits = module->getAttrOfType<DictionaryAttr>("kc.limits"))
     for (auto [name, member] : kLimits)
       if (auto limit = limits.getAs<IntegerAttr>(name))
@@ -105,7 +105,10 @@ Capabilities capabilitiesOf(ModuleOp module) {
 
 void setCapabilities(ModuleOp module, const Capabilities &capabilities) {
   mlir::Builder builder(module);
-  module->setAttr("kc.features", builder.getStringAttr(llvm::join(capabilities.features, " ")));
+  std::string names;
+  for (const Capability &capability : capabilities.features)
+    names += (names.empty() ? "" : " ") + nameOf(capability);
+  module->setAttr("kc.features", builder.getStringAttr(names));
   SmallVector<NamedAttribute> limits;
   for (auto [name, member] : kLimits)
     limits.emplace_back(name, builder.getI64IntegerAttr(capabilities.limits.*member));

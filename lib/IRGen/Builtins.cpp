@@ -133,24 +133,28 @@ bool isFeatureName(const Expr &expr) {
 }
 
 Operand emitHas(Generator &g, const BuiltinCall &call) {
-  // clang-format off
-  static constexpr llvm::StringLiteral kDeviceFeatures[] = {
-      "int8", "int16", "int64", "f16", "f64", "native-convert", "subgroups", "simd", "matrix",
-      "atomic.i64", "shared-atomic.i64", "atomic-add.f32", "atomic-add.f64", "ieee", "fma",
-      "forward-progress", "threads", "serial", "fence"};
-  // clang-format on
   const Expr &syntax = (*call.syntax)[1];
   bool isQuoted = syntax.kind == Expr::Kind::String;
   if (!isQuoted && !isFeatureName(syntax))
     g.fail(syntax.position, "'has' needs a capability's name, as in 'has(subgroups)'");
-  std::string feature = (isQuoted ? syntax.name : syntax.text).str();
-  if (!isQuoted && !g.unit.isLibrary && !llvm::is_contained(kDeviceFeatures, feature))
-    g.fail(syntax.position, "unknown capability '" + feature + "'; there are " +
-                                llvm::join(ArrayRef(kDeviceFeatures), ", "));
   if (!call.generics.empty() && !g.unit.isLibrary)
     g.fail(call.position, "'has' takes no generic arguments");
+  std::vector<Scalar> types;
   for (const Operand &type : call.generics)
-    feature += "." + g.requireDataType(type)->str();
+    types.push_back(g.requireDataType(type)->scalar);
+  std::string name = (isQuoted ? syntax.name : syntax.text).str();
+  std::optional<Capability> found = findCapability(name, types);
+  if (!found) {
+    std::string closest(suggestFeature(name, FeatureUse::Has));
+    std::vector<std::string_view> known = featureNames(FeatureUse::Has);
+    g.fail(syntax.position,
+           "unknown capability '" + name + "'; " +
+               (closest.empty()
+                    ? "there are " +
+                          llvm::join(SmallVector<StringRef>(known.begin(), known.end()), ", ")
+                    : "did you mean '" + closest + "'?"));
+  }
+  const Capability feature = *found;
   if (!g.capabilities)
     g.fail(call.position,
            "'has' cannot decide a kernel's signature, which is the same on every device");

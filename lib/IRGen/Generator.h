@@ -322,7 +322,7 @@ public:
 
     Plan plan;
     std::vector<Launch> launches;
-    std::set<std::string> features;
+    CapabilitySet features;
   } recipe;
 
 private:

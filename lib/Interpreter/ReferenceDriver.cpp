@@ -20,10 +20,18 @@ struct InterpretedKernel : Executable {
 DeviceInfo describeInterpreter() {
   DeviceInfo info{.description = "kernelc's reference interpreter"};
   info.capabilities.target = "ref";
-  info.capabilities.features = {
-      "atomic-add.f32",    "atomic-add.f64", "atomic.i64", "f64",   "fma",
-      "forward-progress",  "ieee",           "int16",      "int64", "int8",
-      "shared-atomic.i64", "subgroups"};
+  info.capabilities.features = {Feature::AtomicAddF32,
+                                Feature::AtomicAddF64,
+                                Feature::AtomicI64,
+                                Feature::F64,
+                                Feature::Fma,
+                                Feature::ForwardProgress,
+                                Feature::Ieee,
+                                Feature::Int16,
+                                Feature::Int64,
+                                Feature::Int8,
+                                Feature::SharedAtomicI64,
+                                Feature::Subgroups};
   info.capabilities.limits = {
       .groupSize = 1024, .sharedBytes = UINT32_MAX, .buffers = UINT32_MAX, .bindingAlignment = 16};
   return info;

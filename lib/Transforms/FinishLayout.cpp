@@ -85,7 +85,7 @@ LogicalResult finishLayout(ModuleOp module) {
   }
   kernel.getBody()->eraseArguments(unused);
   kernel->removeAttr("kc.owned");
-  if (!capabilities.has("serial"))
+  if (!capabilities.has(Feature::Serial))
     layout.localBytes = std::min<uint64_t>(localBytesOf(module), UINT32_MAX);
   builder.commit();
 

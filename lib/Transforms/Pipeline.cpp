@@ -9,6 +9,7 @@
 #include "kernelc/Transforms/Numerics.h"
 #include "kernelc/Transforms/Passes.h"
 #include "kernelc/Transforms/Raster.h"
+#include "kernelc/Transforms/Workarounds.h"
 
 #include "mlir/IR/Verifier.h"
 #include "llvm/Support/Process.h"
@@ -65,6 +66,15 @@ static constexpr NamedPass kPipeline[] = {
     // Once no more loops can appear.
     {"detect-cut-loops", detectCutLoops},
     {"finish-layout", finishLayout},
+
+    // After the last simplification, which would undo them.
+    {"extend-by-words", extendByWords},
+    {"flatten-branches", flattenBranches},
+    // Once no more branches can appear.
+    {"close-arms", closeArms},
+    {"avoid-forks", avoidForks},
+
+    {"check-legality", checkLegality},
 };
 
 ArrayRef<NamedPass> pipelinePasses() { return kPipeline; }

@@ -2,6 +2,7 @@
 add_library(KernelcABI STATIC
   Bundle.cpp
   Capabilities.cpp
+  Capability.cpp
   Comparison.cpp
   Elements.cpp
   Expression.cpp

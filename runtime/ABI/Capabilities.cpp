@@ -1,52 +1,86 @@
 #include "kernelc/ABI/Capabilities.h"
 
-#include "Support.h"
+#include "kernelc/ABI/Program.h"
 
 #include <algorithm>
-#include <charconv>
 #include <utility>
 
 namespace kernelc {
 
-static constexpr std::string_view kCooperativePrefix = "matrix.cooperative.";
-
-std::string CooperativeShape::feature() const {
-  return format("{}{}.{}x{}x{}.{}", {kCooperativePrefix, type, rows, columns, depth, lanes});
+bool CapabilitySet::contains(const Capability &capability) const {
+  return std::ranges::binary_search(sorted, capability);
 }
 
-std::optional<CooperativeShape> CooperativeShape::fromFeature(std::string_view feature) {
-  std::size_t typeEnd = feature.find('.', kCooperativePrefix.size());
-  if (!feature.starts_with(kCooperativePrefix) || typeEnd == std::string_view::npos)
-    return std::nullopt;
-  CooperativeShape shape{std::string(feature.substr(0, typeEnd).substr(kCooperativePrefix.size()))};
-  const char *next = feature.begin() + typeEnd;
-  for (unsigned *number : {&shape.rows, &shape.columns, &shape.depth, &shape.lanes})
-    if (next != feature.end())
-      next = std::from_chars(next + 1, feature.end(), *number).ptr;
-  return shape.feature() == feature ? std::optional(shape) : std::nullopt;
+std::vector<CooperativeShape> CapabilitySet::cooperativeShapes() const {
+  std::vector<CooperativeShape> shapes;
+  for (const Capability &capability : sorted)
+    if (const auto *shape = std::get_if<CooperativeShape>(&capability))
+      shapes.push_back(*shape);
+  return shapes;
 }
 
-void Capabilities::remove(std::string_view feature) {
-  static constexpr std::pair<std::string_view, std::string_view> kDependents[] = {
-      {"int64", "atomic.i64"},
-      {"int64", "shared-atomic.i64"},
-      {"f64", "atomic-add.f64"},
-      {"subgroups", "matrix"},
+std::vector<Capability> CapabilitySet::byName() const {
+  std::vector<Capability> result = sorted;
+  std::ranges::sort(result, {}, [](const Capability &capability) { return nameOf(capability); });
+  return result;
+}
+
+std::vector<std::string> CapabilitySet::names() const {
+  std::vector<std::string> result;
+  result.reserve(sorted.size());
+  for (const Capability &capability : sorted)
+    result.push_back(nameOf(capability));
+  std::ranges::sort(result);
+  return result;
+}
+
+void CapabilitySet::insert(const Capability &capability) {
+  auto place = std::ranges::lower_bound(sorted, capability);
+  if (place == sorted.end() || *place != capability)
+    sorted.insert(place, capability);
+}
+
+void CapabilitySet::insert(std::initializer_list<Capability> capabilities) {
+  for (const Capability &capability : capabilities)
+    insert(capability);
+}
+
+void CapabilitySet::erase(const Capability &capability) { std::erase(sorted, capability); }
+
+void CapabilitySet::eraseMatrixShapes() {
+  std::erase_if(sorted, [](const Capability &capability) {
+    return std::holds_alternative<WarpShape>(capability) ||
+           std::holds_alternative<CooperativeShape>(capability);
+  });
+}
+
+bool CapabilitySet::operator==(const CapabilitySet &other) const = default;
+
+void Capabilities::remove(const Capability &capability) {
+  static constexpr std::pair<Feature, Feature> kPrerequisites[] = {
+#define KC_NEEDS(id, prerequisite) {Feature::id, Feature::prerequisite},
+#include "kernelc/ABI/Features.def"
   };
-  if (auto found = features.find(feature); found != features.end())
-    features.erase(found);
-  if (feature == "simd")
+  features.erase(capability);
+  const auto *feature = std::get_if<Feature>(&capability);
+  if (!feature)
+    return;
+  if (*feature == Feature::Simd)
     limits.simdBytes = 0;
   // A device without an amount of shared memory has the usual one below it.
-  if (feature == "shared-48k")
+  if (*feature == Feature::Shared48K)
     limits.sharedBytes = std::min(limits.sharedBytes, 32U * 1024);
-  if (feature == "shared-32k")
+  if (*feature == Feature::Shared32K)
     limits.sharedBytes = std::min(limits.sharedBytes, 16U * 1024);
-  if (feature == "matrix")
-    std::erase_if(features, [](const std::string &name) { return name.starts_with("matrix."); });
-  for (auto [needed, dependent] : kDependents)
-    if (needed == feature)
+  if (*feature == Feature::Matrix)
+    features.eraseMatrixShapes();
+  for (auto [dependent, prerequisite] : kPrerequisites)
+    if (prerequisite == *feature)
       remove(dependent);
+}
+
+bool Variant::needs(Feature feature) const {
+  return std::ranges::find(features, infoOf(feature).name) != features.end();
 }
 
 } // namespace kernelc

@@ -24,44 +24,26 @@ kc_status report(kc_status status, const char *message) noexcept {
   return status;
 }
 
-/// The features that can be hidden, as docs/internals/capabilities.md lists them.
-constexpr std::string_view kFeatures[] = {"subgroups",
-                                          "int8",
-                                          "int16",
-                                          "int64",
-                                          "f16",
-                                          "f64",
-                                          "native-convert",
-                                          "straight-barriers",
-                                          "loop-limit",
-                                          "nearest-even",
-                                          "ptx-8.1",
-                                          "ptx-8.4",
-                                          "matrix",
-                                          "simd",
-                                          "atomic.i64",
-                                          "shared-atomic.i64",
-                                          "atomic-add.f32",
-                                          "atomic-add.f64",
-                                          "dot4",
-                                          "ieee",
-                                          "fma",
-                                          "forward-progress",
-                                          "shared-32k",
-                                          "shared-48k",
-                                          "threads"};
+Feature parseHiddenFeature(std::string_view name) {
+  std::optional<Feature> feature = findFeature(name);
+  if (feature && infoOf(*feature).isFor(FeatureUse::Without))
+    return *feature;
+  std::string known;
+  for (std::string_view other : featureNames(FeatureUse::Without))
+    appendItem(known, other);
+  if (findCapability(name))
+    fail(KC_ERROR_USAGE, "feature '{}' cannot be hidden; those that can are: {}", {name, known});
+  if (std::string_view closest = suggestFeature(name, FeatureUse::Without); !closest.empty())
+    fail(KC_ERROR_USAGE, "unknown feature '{}'; did you mean '{}'?", {name, closest});
+  fail(KC_ERROR_USAGE, "unknown feature '{}'; the features are: {}", {name, known});
+}
 
+/// Hides all of `list` or, if it throws, none.
 void hideFeatures(Options &options, std::string_view list) {
-  std::vector<std::string> features = splitList(list);
-  for (const std::string &feature : features) {
-    if (std::ranges::count(kFeatures, feature))
-      continue;
-    std::string known;
-    for (std::string_view name : kFeatures)
-      appendItem(known, name);
-    fail(KC_ERROR_USAGE, "unknown feature '{}'; the features are: {}", {feature, known});
-  }
-  options.without.insert(options.without.end(), features.begin(), features.end());
+  std::vector<Feature> hidden = options.without;
+  for (const std::string &name : splitList(list))
+    hidden.push_back(parseHiddenFeature(name));
+  options.without = std::move(hidden);
 }
 
 unsigned parseNumber(std::string_view name, std::string_view value, unsigned highest) {
@@ -156,7 +138,9 @@ kc_status kc_options_set(kc_options *options, const char *name, const char *valu
 }
 
 const char *kc_feature_name(size_t index) {
-  return index < std::size(kFeatures) ? kFeatures[index].data() : nullptr;
+  // Each is a whole string literal, and so ends in a null.
+  static const std::vector<std::string_view> names = featureNames(FeatureUse::Without);
+  return index < names.size() ? names[index].data() : nullptr;
 }
 
 void kc_options_on_message(kc_options *options, kc_message_handler handler, void *user) {

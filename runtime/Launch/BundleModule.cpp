@@ -23,9 +23,10 @@ bool archRuns(const std::string &code, const std::string &device) {
 std::string whyNot(const Variant &variant, const Capabilities &device) {
   if (!archRuns(variant.arch, device.arch))
     return format("it is for {}, and the device is {}", {variant.arch, device.arch});
-  for (const std::string &feature : variant.features)
-    if (!device.has(feature))
-      return format("it needs '{}', which the device lacks", {feature});
+  // No device reports a capability that this release does not know.
+  for (const std::string &name : variant.features)
+    if (std::optional<Capability> needed = findCapability(name); !needed || !device.has(*needed))
+      return format("it needs '{}', which the device lacks", {name});
   const Layout &layout = variant.layout;
   const Limits &limits = device.limits;
   if (layout.bindings.size() > limits.buffers)

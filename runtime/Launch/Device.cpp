@@ -13,7 +13,7 @@ using namespace kernelc;
 namespace {
 
 std::unique_ptr<Driver> hideFeatures(std::unique_ptr<Driver> driver, const Options &options) {
-  for (const std::string &feature : options.without)
+  for (Feature feature : options.without)
     driver->info.capabilities.remove(feature);
   return driver;
 }
@@ -23,8 +23,7 @@ std::unique_ptr<Driver> hideFeatures(std::unique_ptr<Driver> driver, const Optio
 DeviceDescription::DeviceDescription(std::string deviceName, const DeviceInfo &info)
     : name(std::move(deviceName)) {
   const Capabilities &capabilities = info.capabilities;
-  for (const std::string &feature : capabilities.features)
-    features.emplace_back(feature);
+  features = capabilities.features.names();
   for (const std::string &feature : features) {
     featureNames.push_back(feature.c_str());
     appendItem(featureList, feature, ",");

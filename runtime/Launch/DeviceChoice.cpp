@@ -128,7 +128,7 @@ private:
 
   /// f64 in software is slower on a GPU than the processor's own.
   bool emulatesDoubles(const Capabilities &device) const {
-    if (device.has("f64"))
+    if (device.has(Feature::F64))
       return false;
     for (const Kernel *kernel : kernels)
       for (const Parameter &parameter : kernel->instance->signature.parameters)

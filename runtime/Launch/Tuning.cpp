@@ -26,8 +26,9 @@ TuningKey keyOf(const Kernel &kernel, const Device &device) {
                 .mode = nameOf(signature.mode),
                 .target = info.capabilities.target,
                 .description = info.description,
-                .arch = info.capabilities.arch,
-                .without = {device.options.without.begin(), device.options.without.end()}};
+                .arch = info.capabilities.arch};
+  for (Feature hidden : device.options.without)
+    key.without.emplace(infoOf(hidden).name);
   for (const kc_parameter &parameter : kernel.parameters)
     key.parameters.push_back(parameter.type->name);
 

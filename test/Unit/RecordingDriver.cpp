@@ -23,7 +23,7 @@ public:
     auto limit = [&](const char *name) { return description.limits.at(name); };
     info.capabilities.target = description.target;
     for (const std::string &feature : description.features)
-      info.capabilities.features.insert(feature);
+      info.capabilities.features.insert(findFeature(feature).value());
     info.capabilities.limits = {.groupSize = limit("groupSize"),
                                 .sharedBytes = limit("sharedBytes"),
                                 .buffers = limit("buffers"),

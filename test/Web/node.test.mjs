@@ -56,6 +56,15 @@ test("a bad bundle is refused", async () => {
   await fails(() => kernelc.openDevice("cuda"), "input", /no device 'cuda'/);
 });
 
+test("has() knows a device's features, and refuses a misspelt one", async (context) => {
+  const device = await kernelc.openDevice("wasm");
+  context.after(() => device.close());
+  assert.equal(device.has("simd"), true);
+  assert.equal(device.has("subgroups"), false);
+  await fails(() => device.has("subgrups"), "input", /did you mean 'subgroups'/);
+  await fails(() => device.has("wings"), "input", /the features are: int8, /);
+});
+
 test("closing ends a kernel that would not", async () => {
   const { device, kernels } = await prepare(kernelc, { device: "wasm", threads: 2 }, bundle);
   const x = device.allocate("u32", 4096);

@@ -32,7 +32,7 @@ void applyOptions(ModuleOp module) {
   module->setAttr("kc.features", StringAttr::get(module.getContext(), features));
   Capabilities capabilities = capabilitiesOf(module);
   capabilities.limits.simdBytes = simdBytes;
-  capabilities.limits.bindingAlignment = capabilities.has("pointers") ? 16 : 256;
+  capabilities.limits.bindingAlignment = capabilities.has(Feature::Pointers) ? 16 : 256;
   setCapabilities(module, capabilities);
   setSpecialization(module, {.aligned = aligned});
 }

@@ -26,19 +26,19 @@ inline constexpr Architecture kArchitectures[] = {
 /// may lack it, and a device that has it says so with a feature.
 struct LateVersion {
   unsigned number = 0;
-  const char *feature = nullptr;
+  std::optional<Feature> feature;
 
-  bool isIn(const Capabilities &device) const { return !feature || device.has(feature); }
+  bool isIn(const Capabilities &device) const { return !feature || device.has(*feature); }
 };
 
-inline constexpr LateVersion kPTX81 = {81, "ptx-8.1"};
-inline constexpr LateVersion kPTX84 = {84, "ptx-8.4"};
+inline constexpr LateVersion kPTX81 = {81, Feature::Ptx81};
+inline constexpr LateVersion kPTX84 = {84, Feature::Ptx84};
 
 /// A float conversion in hardware. All round to nearest even, keep subnormals, and make some NaN
 /// of a NaN. Those to 8 bits saturate, even from infinity.
 struct NativeConversion {
-  const char *from;
-  const char *to;
+  Scalar from;
+  Scalar to;
   unsigned firstArchitecture;
   /// Null where there is only the form for pairs.
   const char *single;
@@ -48,14 +48,14 @@ struct NativeConversion {
 };
 
 inline constexpr NativeConversion kNativeConversions[] = {
-    {"f16", "f32", 70, "cvt.f32.f16", nullptr},
-    {"f32", "f16", 70, "cvt.rn.f16.f32", nullptr},
-    {"f32", "f16", 80, nullptr, "cvt.rn.f16x2.f32"},
-    {"f32", "bf16", 80, nullptr, "cvt.rn.bf16x2.f32"},
-    {"f32", "f8e4m3", 89, nullptr, "cvt.rn.satfinite.e4m3x2.f32", kPTX81},
-    {"f32", "f8e5m2", 89, nullptr, "cvt.rn.satfinite.e5m2x2.f32", kPTX81},
-    {"f8e4m3", "f32", 89, nullptr, "cvt.rn.f16x2.e4m3x2", kPTX81},
-    {"f8e5m2", "f32", 89, nullptr, "cvt.rn.f16x2.e5m2x2", kPTX81},
+    {Scalar::F16, Scalar::F32, 70, "cvt.f32.f16", nullptr},
+    {Scalar::F32, Scalar::F16, 70, "cvt.rn.f16.f32", nullptr},
+    {Scalar::F32, Scalar::F16, 80, nullptr, "cvt.rn.f16x2.f32"},
+    {Scalar::F32, Scalar::BF16, 80, nullptr, "cvt.rn.bf16x2.f32"},
+    {Scalar::F32, Scalar::F8E4M3, 89, nullptr, "cvt.rn.satfinite.e4m3x2.f32", kPTX81},
+    {Scalar::F32, Scalar::F8E5M2, 89, nullptr, "cvt.rn.satfinite.e5m2x2.f32", kPTX81},
+    {Scalar::F8E4M3, Scalar::F32, 89, nullptr, "cvt.rn.f16x2.e4m3x2", kPTX81},
+    {Scalar::F8E5M2, Scalar::F32, 89, nullptr, "cvt.rn.f16x2.e5m2x2", kPTX81},
 };
 
 /// The `raw` form of a math function of f32.
@@ -73,13 +73,17 @@ inline constexpr Approximation kApproximations[] = {
 
 /// A type that `mma.sync` multiplies in pieces of 16 by 8 by 32 bytes.
 struct WarpProduct {
-  const char *type;
+  Scalar type;
   unsigned firstArchitecture;
   LateVersion version = {};
 };
 
 inline constexpr WarpProduct kWarpProducts[] = {
-    {"f16", 80}, {"bf16", 80}, {"i8", 80}, {"f8e4m3", 89, kPTX84}, {"f8e5m2", 89, kPTX84},
+    {Scalar::F16, 80},
+    {Scalar::BF16, 80},
+    {Scalar::I8, 80},
+    {Scalar::F8E4M3, 89, kPTX84},
+    {Scalar::F8E5M2, 89, kPTX84},
 };
 
 /// The one architecture with `wgmma`. Code that uses it runs on no other.

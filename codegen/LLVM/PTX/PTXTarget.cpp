@@ -3,12 +3,15 @@
 #include "Common/LaunchComment.h"
 #include "PTXTranslator.h"
 #include "Targets.h"
+#include "kernelc/IR/Instructions.h"
 #include "kernelc/IR/Refusal.h"
 #include "LLVM/Backend.h"
 
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicsNVPTX.h"
 #include "llvm/IR/PatternMatch.h"
+
+#include <set>
 
 using namespace llvm;
 
@@ -33,31 +36,33 @@ const Architecture *architectureFor(StringRef arch) {
 Capabilities profileFor(const Architecture &architecture) {
   Capabilities profile{.target = "ptx",
                        .arch = nameOf(architecture),
-                       .features = {"int8", "int16", "int64", "f64", "f16", "native-convert",
-                                    "subgroups", "atomic.i64", "shared-atomic.i64",
-                                    "atomic-add.f32", "atomic-add.f64", "ieee", "fma",
-                                    "forward-progress", kPTX81.feature, kPTX84.feature},
+                       .features = {Feature::Int8, Feature::Int16, Feature::Int64, Feature::F64,
+                                    Feature::F16, Feature::NativeConvert, Feature::Subgroups,
+                                    Feature::AtomicI64, Feature::SharedAtomicI64,
+                                    Feature::AtomicAddF32, Feature::AtomicAddF64, Feature::Ieee,
+                                    Feature::Fma, Feature::ForwardProgress, Feature::Ptx81,
+                                    Feature::Ptx84},
                        .limits = {.groupSize = 1024,
                                   .sharedBytes = architecture.sharedKiB * 1024,
                                   .buffers = 128,
                                   .bindingAlignment = 16}};
   if (architecture.number >= kWarpProducts[0].firstArchitecture)
-    profile.features.insert("matrix");
+    profile.features.insert(Feature::Matrix);
   if (architecture.number == kWarpgroupArchitecture)
-    profile.features.insert("matrix.warpgroup");
+    profile.features.insert(Feature::MatrixWarpgroup);
   return profile;
 }
 
 /// What a module's instructions ask for, beyond the device's architecture.
 struct Needs {
   explicit Needs(mlir::ModuleOp module) {
-    auto nameOf = [](mlir::Type type) { return infoOf(scalarOf(type, true)).name; };
+    auto laneOf = [](mlir::Type type) { return scalarOf(type, /*isSigned=*/true); };
     auto require = [&](LateVersion other) {
       version = other.number > version.number ? other : version;
     };
     module.walk([&](kc::ConvertOp op) {
       for (const NativeConversion &native : kNativeConversions)
-        if (native.from == nameOf(op.getInput().getType()) && native.to == nameOf(op.getType()))
+        if (native.from == laneOf(op.getInput().getType()) && native.to == laneOf(op.getType()))
           require(native.version);
     });
     module.walk([&](kc::HardwareOp op) {
@@ -65,7 +70,7 @@ struct Needs {
       hasWarpgroups |= op.getKind() >= kc::HardwareKind::warpgroup_fence;
       if (op.getKind() == kc::HardwareKind::warp_mma)
         for (const WarpProduct &product : kWarpProducts)
-          if (product.type == nameOf(op.getElementAttr().getValue()))
+          if (product.type == laneOf(op.getElementAttr().getValue()))
             require(product.version);
     });
   }
@@ -175,17 +180,20 @@ public:
     // Only code with warpgroup products comes out differently for this one, and says so in its
     // features. The rest is the same as the next profile's, and so is kept once.
     result.insert(result.begin(), result.front());
-    result.front().features.insert("matrix.warpgroup");
+    result.front().features.insert(Feature::MatrixWarpgroup);
     return result;
   }
 
   void complete(Capabilities &capabilities) const override {
     auto &features = capabilities.features;
-    features.insert({"pointers", "fence", "dot4_s.i32", "dot4_u.i32"});
-    SmallVector<StringRef> integers = {"i32"};
-    if (capabilities.has("int64")) {
-      integers.push_back("i64");
-      features.insert({"mul_hi_s.i64", "mul_hi_u.i64"});
+    features.insert({Feature::Pointers, Feature::Fence,
+                     MathInstruction{MathOperation::dot4_s, Scalar::I32},
+                     MathInstruction{MathOperation::dot4_u, Scalar::I32}});
+    SmallVector<Scalar> integers = {Scalar::I32};
+    if (capabilities.has(Feature::Int64)) {
+      integers.push_back(Scalar::I64);
+      features.insert({MathInstruction{MathOperation::mul_hi_s, Scalar::I64},
+                       MathInstruction{MathOperation::mul_hi_u, Scalar::I64}});
     }
     addCommonInstructions(capabilities, integers, /*vectors=*/false);
 
@@ -193,16 +201,17 @@ public:
     const unsigned number = architecture ? architecture->number : 0;
     for (const Approximation &approximation : kApproximations)
       if (number >= approximation.firstArchitecture)
-        features.insert(("raw." + kc::stringifyMathKind(approximation.kind) + ".f32").str());
+        features.insert(MathInstruction{
+            .operation = operationOf(approximation.kind), .lane = Scalar::F32, .isRaw = true});
     for (const WarpProduct &product : kWarpProducts)
-      if (capabilities.has("matrix") && number >= product.firstArchitecture &&
+      if (capabilities.has(Feature::Matrix) && number >= product.firstArchitecture &&
           product.version.isIn(capabilities))
-        features.insert({std::string("matrix.warp.") + product.type, "async-copy"});
+        features.insert({WarpShape{product.type}, Feature::AsyncCopy});
     for (const NativeConversion &native : kNativeConversions) {
-      const bool isHalf = native.from == StringRef("f16") || native.to == StringRef("f16");
-      if (capabilities.has("native-convert") && number >= native.firstArchitecture &&
-          native.version.isIn(capabilities) && (!isHalf || capabilities.has("f16")))
-        features.insert((Twine("raw.convert.") + native.from + "." + native.to).str());
+      const bool isHalf = native.from == Scalar::F16 || native.to == Scalar::F16;
+      if (capabilities.has(Feature::NativeConvert) && number >= native.firstArchitecture &&
+          native.version.isIn(capabilities) && (!isHalf || capabilities.has(Feature::F16)))
+        features.insert(Conversion{native.from, native.to, Conversion::Form::Raw});
     }
   }
 
@@ -239,9 +248,10 @@ public:
       return result;
 
     if (needs.version.feature)
-      result->features.emplace_back(needs.version.feature);
+      result->features.emplace_back(*needs.version.feature);
     if (needs.hasMatrices)
-      result->features.emplace_back(needs.hasWarpgroups ? "matrix.warpgroup" : "matrix");
+      result->features.emplace_back(needs.hasWarpgroups ? Feature::MatrixWarpgroup
+                                                        : Feature::Matrix);
     LaunchStyle style{.bindings = "the first parameters",
                       .words = "the parameters after them",
                       .notes = {"The entry point is " + result->entry + "."}};

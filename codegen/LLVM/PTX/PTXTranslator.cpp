@@ -238,8 +238,8 @@ private:
   }
 
   Value *convert(kc::ConvertOp op, Value *input) override {
-    const StringRef from = infoOf(scalarOf(op.getInput().getType(), false)).name;
-    const StringRef to = infoOf(scalarOf(op.getType(), false)).name;
+    const Scalar from = scalarOf(op.getInput().getType(), false);
+    const Scalar to = scalarOf(op.getType(), false);
     Type *type = typeOf(op.getType());
     // Later entries are better.
     for (const NativeConversion &native : reverse(kNativeConversions)) {

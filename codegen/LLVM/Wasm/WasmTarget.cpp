@@ -32,15 +32,16 @@ public:
       return {};
     Capabilities profile{.target = "wasm",
                          .arch = (arch.empty() ? StringRef(kThreaded) : arch).str(),
-                         .features = {"int8", "int16", "int64", "f64", "simd", "ieee", "atomic.i64",
-                                      "shared-atomic.i64"},
+                         .features = {Feature::Int8, Feature::Int16, Feature::Int64, Feature::F64,
+                                      Feature::Simd, Feature::Ieee, Feature::AtomicI64,
+                                      Feature::SharedAtomicI64},
                          .limits = {.groupSize = 1024,
                                     .sharedBytes = 1U << 20,
                                     .buffers = 1024,
                                     .bindingAlignment = 16,
                                     .simdBytes = kWasmRegisterBits / 8}};
     if (profile.arch == kThreaded)
-      profile.features.insert("threads");
+      profile.features.insert(Feature::Threads);
     return {profile};
   }
 
@@ -48,8 +49,8 @@ public:
 
   mlir::FailureOr<GeneratedCode> generate(mlir::ModuleOp module, const Capabilities &capabilities,
                                           OutputForm form) const override {
-    const BinaryenOptions options{.simd = capabilities.has("simd"),
-                                  .threads = capabilities.has("threads"),
+    const BinaryenOptions options{.simd = capabilities.has(Feature::Simd),
+                                  .threads = capabilities.has(Feature::Threads),
                                   .asText = form == OutputForm::Assembly};
     Backend backend{.triple = "wasm32-unknown-unknown",
                     .processor = "mvp",
@@ -74,7 +75,7 @@ public:
       return result;
     if (options.simd)
       result->sharedBytes = std::max(result->sharedBytes, kWasmRegisterBits / 8);
-    for (const char *feature : {"simd", "threads"})
+    for (const Feature feature : {Feature::Simd, Feature::Threads})
       if (capabilities.has(feature))
         result->features.emplace_back(feature);
 

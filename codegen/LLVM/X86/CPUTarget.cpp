@@ -24,21 +24,30 @@ namespace {
 struct Level {
   StringRef name;
   unsigned simdBytes;
-  StringRef extensions;
+  ArrayRef<Feature> extensions;
 };
+
+constexpr Feature kLevel2[] = {Feature::X86SSE3, Feature::X86SSSE3, Feature::X86SSE41,
+                               Feature::X86SSE42, Feature::X86POPCNT};
+constexpr Feature kLevel3[] = {Feature::X86AVX,   Feature::X86AVX2, Feature::X86BMI,
+                               Feature::X86BMI2,  Feature::X86F16C, Feature::X86FMA,
+                               Feature::X86LZCNT, Feature::X86MOVBE};
+constexpr Feature kLevel4[] = {Feature::X86AVX512F, Feature::X86AVX512BW, Feature::X86AVX512CD,
+                               Feature::X86AVX512DQ, Feature::X86AVX512VL};
 
 constexpr Level kLevels[] = {
-    {"x86-64-v2", 16, "sse3 ssse3 sse4.1 sse4.2 popcnt"},
-    {"x86-64-v3", 32, "avx avx2 bmi bmi2 f16c fma lzcnt movbe"},
-    {"x86-64-v4", 64, "avx512f avx512bw avx512cd avx512dq avx512vl"},
+    {"x86-64-v2", 16, kLevel2},
+    {"x86-64-v3", 32, kLevel3},
+    {"x86-64-v4", 64, kLevel4},
 };
 
+/// What stands before LLVM's name for an extension in ours.
 constexpr StringLiteral kPrefix = "x86.";
 
 unsigned registerBitsOf(const Capabilities &capabilities) {
-  if (capabilities.has("x86.avx512bw"))
+  if (capabilities.has(Feature::X86AVX512BW))
     return 512;
-  return capabilities.has("x86.avx2") ? 256 : 128;
+  return capabilities.has(Feature::X86AVX2) ? 256 : 128;
 }
 
 /// LLVM 22 takes `trunc(a * b >> n)` for a 16-bit high multiply and a shift, even where the product
@@ -87,9 +96,9 @@ private:
 
   /// AVX2's gathers are no faster than separate loads.
   bool hasMaskedAccess(unsigned laneBits, bool scattered) const override {
-    if (capabilities.has("x86.avx512bw"))
+    if (capabilities.has(Feature::X86AVX512BW))
       return laneBits >= 32 || !scattered;
-    return capabilities.has("x86.avx2") && laneBits >= 32 && !scattered;
+    return capabilities.has(Feature::X86AVX2) && laneBits >= 32 && !scattered;
   }
 
   Value *load(kc::LoadOp op) override {
@@ -120,7 +129,7 @@ private:
 
   /// With AVX-512, LLVM 22 propagates the NaN of a scalar whose partner cannot be one. It may also
   /// make scalars of vectors.
-  bool hasMinimumNumber() const override { return !capabilities.has("x86.avx512dq"); }
+  bool hasMinimumNumber() const override { return !capabilities.has(Feature::X86AVX512DQ); }
 
   /// LLVM would convert lane by lane.
   Value *floatToInteger(Value *input, Type *type, bool isSigned) override {
@@ -140,7 +149,7 @@ private:
   Value *convert(kc::ConvertOp op, Value *input) override {
     const mlir::Type from = mlir::getElementTypeOrSelf(op.getInput());
     const mlir::Type to = mlir::getElementTypeOrSelf(op.getType());
-    if (op.getRaw() && capabilities.has("x86.f16c")) {
+    if (op.getRaw() && capabilities.has(Feature::X86F16C)) {
       Type *halves = input->getType()->getWithNewType(b.getHalfTy());
       if (from.isF16() && to.isF32())
         return b.CreateFPExt(b.CreateBitCast(input, halves), typeOf(op.getType()));
@@ -170,18 +179,18 @@ public:
   std::vector<Capabilities> profiles(StringRef arch) const override {
     Capabilities profile{
         .target = "cpu",
-        .features = {"int8", "int16", "int64", "f64", "simd", "ieee", "atomic.i64",
-                     "shared-atomic.i64"},
+        .features = {Feature::Int8, Feature::Int16, Feature::Int64, Feature::F64, Feature::Simd,
+                     Feature::Ieee, Feature::AtomicI64, Feature::SharedAtomicI64},
         .limits = {
             .groupSize = 1024, .sharedBytes = 1U << 20, .buffers = 1024, .bindingAlignment = 16}};
     std::vector<Capabilities> result;
     for (const Level &level : kLevels) {
       profile.arch = level.name;
       profile.limits.simdBytes = level.simdBytes;
-      for (StringRef extension : split(level.extensions, ' '))
-        profile.features.insert((kPrefix + extension).str());
-      if (profile.has("x86.fma"))
-        profile.features.insert({"fma", "f16", "native-convert"});
+      for (const Feature extension : level.extensions)
+        profile.features.insert(extension);
+      if (profile.has(Feature::X86FMA))
+        profile.features.insert({Feature::Fma, Feature::F16, Feature::NativeConvert});
       if (arch.empty() || arch == level.name)
         result.insert(result.begin(), profile);
     }
@@ -189,43 +198,47 @@ public:
   }
 
   void complete(Capabilities &capabilities) const override {
-    if (!capabilities.has("x86.fma"))
-      capabilities.features.erase("fma");
+    if (!capabilities.has(Feature::X86FMA))
+      capabilities.features.erase(Feature::Fma);
     completeSerial(capabilities);
-    capabilities.features.insert({"mul_hi_s.i64", "mul_hi_u.i64"});
+    capabilities.features.insert({MathInstruction{MathOperation::mul_hi_s, Scalar::I64},
+                                  MathInstruction{MathOperation::mul_hi_u, Scalar::I64}});
     // With AVX-512, LLVM 22 overlooks a signalling NaN whose partner cannot be a NaN.
-    if (capabilities.has("x86.avx512dq"))
-      for (StringRef kind : {"minimum.", "maximum."})
-        for (StringRef type : {"f32", "f64", "vf32", "vf64"})
-          capabilities.features.erase((kind + type).str());
-    if (capabilities.has("x86.f16c") && capabilities.has("f16") &&
-        capabilities.has("native-convert"))
-      capabilities.features.insert({"raw.convert.f16.f32", "raw.convert.f32.f16"});
+    if (capabilities.has(Feature::X86AVX512DQ))
+      for (const MathOperation operation : {MathOperation::minimum, MathOperation::maximum})
+        for (const Scalar lane : {Scalar::F32, Scalar::F64})
+          for (const bool isVector : {false, true})
+            capabilities.features.erase(MathInstruction{operation, lane, isVector});
+    if (capabilities.has(Feature::X86F16C) && capabilities.has(Feature::F16) &&
+        capabilities.has(Feature::NativeConvert))
+      capabilities.features.insert({Conversion{Scalar::F16, Scalar::F32, Conversion::Form::Raw},
+                                    Conversion{Scalar::F32, Scalar::F16, Conversion::Form::Raw}});
   }
 
   mlir::FailureOr<GeneratedCode> generate(mlir::ModuleOp module, const Capabilities &capabilities,
                                           OutputForm form) const override {
     // Without it, rounding a float is a call to libm.
-    if (!capabilities.has("x86.sse4.1"))
+    if (!capabilities.has(Feature::X86SSE41))
       return emitRefusal(module.getLoc()) << "native code needs x86-64 with SSE4.1";
 
     // The processor's name would imply extensions that a hypervisor may have turned off.
     Backend backend{.triple = "x86_64-unknown-linux-gnu", .processor = "x86-64"};
     backend.tuning =
         X86::parseTuneCPU(capabilities.arch, true) != X86::CK_None ? capabilities.arch : "generic";
-    std::vector<std::string> needed;
-    for (const std::string &feature : capabilities.features) {
-      if (StringRef extension = feature; extension.consume_front(kPrefix)) {
-        backend.features += ((needed.empty() ? "+" : ",+") + extension).str();
-        needed.push_back(feature);
-      }
+    CapabilitySet extensions;
+    for (const Capability &capability : capabilities.features) {
+      const auto *feature = std::get_if<Feature>(&capability);
+      if (feature && infoOf(*feature).kind == FeatureKind::X86Extension)
+        extensions.insert(capability);
     }
+    for (const std::string &name : extensions.names())
+      backend.features += (backend.features.empty() ? "+" : ",+") + name.substr(kPrefix.size());
     backend.createTranslator = [&](Module &output) {
       return std::make_unique<CPUTranslator>(module, capabilities, output);
     };
     backend.prepare = [&](Function &function) {
       tuneLanes(function);
-      if (!capabilities.has("x86.avx512bw"))
+      if (!capabilities.has(Feature::X86AVX512BW))
         widenMasks(function, {registerBitsOf(capabilities), /*selectsBits=*/false});
       truncateProductsByShuffle(function);
       bypassCacheIfLarge(function, layoutOf(kernelOf(module)));
@@ -233,7 +246,7 @@ public:
     mlir::FailureOr<GeneratedCode> result = compile(module, backend, form);
     if (failed(result))
       return result;
-    result->features = needed;
+    result->features = extensions.byName();
     if (form == OutputForm::Assembly)
       result->code.insert(0, serialLaunchComment(module, *result, "#"));
     return result;

@@ -41,16 +41,16 @@ int mul_hi_signed(int a, int b) {
 double double_from_bits(uint high, uint low) { return packDouble2x32(uvec2(low, high)); })"},
 };
 
-constexpr std::pair<StringLiteral, StringLiteral> kExtensions[] = {
-    {"int8", "GL_EXT_shader_8bit_storage"},
-    {"int16", "GL_EXT_shader_16bit_storage"},
-    {"int64", "GL_EXT_shader_explicit_arithmetic_types_int64"},
-    {"atomic.i64", "GL_EXT_shader_atomic_int64"},
-    {"shared-atomic.i64", "GL_EXT_shader_atomic_int64"},
-    {"atomic-add.f32", "GL_EXT_shader_atomic_float"},
-    {"atomic-add.f64", "GL_EXT_shader_atomic_float"},
-    {"subgroups", "GL_KHR_shader_subgroup_ballot"},
-    {"subgroups", "GL_KHR_shader_subgroup_shuffle"},
+constexpr std::pair<Feature, StringLiteral> kExtensions[] = {
+    {Feature::Int8, "GL_EXT_shader_8bit_storage"},
+    {Feature::Int16, "GL_EXT_shader_16bit_storage"},
+    {Feature::Int64, "GL_EXT_shader_explicit_arithmetic_types_int64"},
+    {Feature::AtomicI64, "GL_EXT_shader_atomic_int64"},
+    {Feature::SharedAtomicI64, "GL_EXT_shader_atomic_int64"},
+    {Feature::AtomicAddF32, "GL_EXT_shader_atomic_float"},
+    {Feature::AtomicAddF64, "GL_EXT_shader_atomic_float"},
+    {Feature::Subgroups, "GL_KHR_shader_subgroup_ballot"},
+    {Feature::Subgroups, "GL_KHR_shader_subgroup_shuffle"},
 };
 
 const Dictionary &dictionary() {
@@ -275,7 +275,7 @@ private:
       if (resources.needs(feature) && !StringRef(directives).contains(extension))
         directives += formatv("#extension {0} : require\n", extension);
     // GLSL has no word for a rounding mode. These are SPIR-V's numbers for RoundingModeRTE.
-    if (resources.needs("nearest-even"))
+    if (resources.needs(Feature::NearestEven))
       directives += "#extension GL_EXT_spirv_intrinsics : require\n"
                     "spirv_execution_mode(extensions = [\"SPV_KHR_float_controls\"], "
                     "capabilities = [4467], 4462, 32);\n";
@@ -301,13 +301,13 @@ public:
   void complete(Capabilities &capabilities) const override {
     addVulkanTraits(capabilities);
     // glslang keeps only one width for an execution mode.
-    capabilities.features.insert("loose-rounding.f64");
+    capabilities.features.insert(Feature::LooseRoundingF64);
     dictionary().addTo(capabilities);
   }
 
   FailureOr<GeneratedCode> generate(ModuleOp module, const Capabilities &,
                                     OutputForm) const override {
-    return generateSource<GLSL>(module, dictionary());
+    return GLSL(module).generate();
   }
 };
 

@@ -4,7 +4,6 @@
 #include "Common/LaunchComment.h"
 #include "GLSLFamily.h"
 #include "Targets.h"
-#include "Text/Forks.h"
 #include "kernelc/IR/Builder.h"
 #include "kernelc/Transforms/Raster.h"
 
@@ -64,16 +63,10 @@ const Dictionary &dictionary() {
 
 class WebGL final : public GLSLFamily {
 public:
-  explicit WebGL(ModuleOp module)
-      : GLSLFamily(module, shader::dictionary()),
-        hasManyForks(hasLoopWithMany(Forks::ElsesAndSelects, module)) {}
+  explicit WebGL(ModuleOp module) : GLSLFamily(module, shader::dictionary()) {}
 
-  bool avoidsElse() const override { return hasManyForks; }
-
-  // ANGLE makes a branch of each `?:`.
-  Expr select(const Expr &condition, const Expr &ifTrue, const Expr &ifFalse) override {
-    return hasManyForks ? invoke("pick", {condition, ifTrue, ifFalse})
-                        : Language::select(condition, ifTrue, ifFalse);
+  Expr branchlessSelect(const Expr &condition, const Expr &ifTrue, const Expr &ifFalse) override {
+    return invoke("pick", {condition, ifTrue, ifFalse});
   }
 
   Expr opaque(const Expr &value) override { return invoke("opaque", value); }
@@ -174,8 +167,6 @@ private:
                        kDrawInterface.str(), helpers, functions,
                        "void main() {\n" + prologue + "\n" + body + "}\n"});
   }
-
-  bool hasManyForks;
 };
 
 class WebGLTarget final : public Target {
@@ -192,7 +183,8 @@ public:
   }
 
   void complete(Capabilities &capabilities) const override {
-    capabilities.features = {"raster", "loose-floats", "contracts"};
+    capabilities.features = {Feature::Raster, Feature::LooseFloats, Feature::Contracts,
+                             Feature::CostlyElse, Feature::BranchingSelect};
     dictionary().addTo(capabilities);
   }
 
@@ -201,12 +193,12 @@ public:
     // ANGLE's limit on a private variable.
     if (failed(Resources(module).limitLocalArrays(16383, "WebGL")))
       return failure();
-    FailureOr<GeneratedCode> result = generateSource<WebGL>(module, dictionary());
+    FailureOr<GeneratedCode> result = WebGL(module).generate();
     auto adds = [](kc::AtomicOp op) {
       return op.getKind() == kc::AtomicKind::add ? WalkResult::interrupt() : WalkResult::advance();
     };
     if (succeeded(result) && module.walk(adds).wasInterrupted())
-      result->features.emplace_back("float-blend");
+      result->features.emplace_back(Feature::FloatBlend);
     return result;
   }
 };

@@ -42,7 +42,7 @@ constexpr Instruction kInstructions[] = {
     {{Kind::ceil, Floats, Promise::Ieee}, "ceil"},
     {{Kind::trunc, Floats, Promise::Ieee}, "trunc"},
     {{Kind::round, Floats, Promise::Ieee}, "rint"},
-    {{Kind::fma, Floats, Promise::Ieee, "fma"}, "fma"},
+    {{Kind::fma, Floats, Promise::Ieee, Feature::Fma}, "fma"},
     {{Kind::min, Floats, Promise::Raw}, "fmin"},
     {{Kind::max, Floats, Promise::Raw}, "fmax"},
     {{Kind::mul_add, Floats, Promise::Raw}, "mad"},
@@ -120,7 +120,7 @@ class OpenCL final : public Language {
 public:
   OpenCL(ModuleOp module, bool isIeee) : Language(module, shader::dictionary()) {
     if (isIeee && resources.hasF32Math)
-      resources.features.insert("ieee");
+      resources.features.insert(Feature::Ieee);
     for (auto &[value, memory] : resources.memories)
       memory.element = unitOf(memory);
   }
@@ -203,9 +203,6 @@ public:
     return {sharedOnly ? "barrier(CLK_LOCAL_MEM_FENCE)"
                        : "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)"};
   }
-  /// After such an arm's last barrier, PoCL 3 takes every work-item the way that the first one
-  /// goes.
-  bool closesArmsWithBarriers() const override { return true; }
   std::string fence() override { return invoke("device_fence", {}).text; }
 
   std::string declareInFunction(const Memory &memory) override {
@@ -310,9 +307,9 @@ private:
 
   std::string directives() const {
     std::string text;
-    if (resources.needs("f64"))
+    if (resources.needs(Feature::F64))
       text += "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n";
-    if (resources.needs("atomic.i64") || resources.needs("shared-atomic.i64"))
+    if (resources.needs(Feature::AtomicI64) || resources.needs(Feature::SharedAtomicI64))
       text += "#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable\n"
               "#pragma OPENCL EXTENSION cl_khr_int64_extended_atomics : enable\n";
     if (resources.hasStrictMath)
@@ -341,7 +338,7 @@ private:
                 resources.layout.threads, wrapList("kernel void " + entry, parameters), body);
 
     LaunchStyle style{"the first arguments", "the arguments after the buffers"};
-    if (resources.needs("ieee"))
+    if (resources.needs(Feature::Ieee))
       style.notes.emplace_back(
           "Build with -cl-fp32-correctly-rounded-divide-sqrt, on a device that keeps subnormals.");
     return paragraphs(
@@ -357,12 +354,12 @@ public:
   std::vector<Capabilities> profiles(StringRef arch) const override {
     Capabilities portable{
         .target = "opencl",
-        .features = {"int8", "int16", "int64"},
+        .features = {Feature::Int8, Feature::Int16, Feature::Int64},
         .limits = {
             .groupSize = 1024, .sharedBytes = 49152, .buffers = 64, .bindingAlignment = 512}};
     Capabilities rich = portable;
-    rich.features.insert(
-        {"f64", "ieee", "fma", "native-convert", "atomic.i64", "shared-atomic.i64"});
+    rich.features.insert({Feature::F64, Feature::Ieee, Feature::Fma, Feature::NativeConvert,
+                          Feature::AtomicI64, Feature::SharedAtomicI64});
     portable.arch = "portable";
     if (arch.empty())
       return {rich, portable};
@@ -371,23 +368,24 @@ public:
     return {};
   }
 
-  StringRef driverFault() const override { return "straight-barriers"; }
+  std::optional<Feature> driverFault() const override { return Feature::StraightBarriers; }
 
   void complete(Capabilities &capabilities) const override {
-    for (const char *feature : {"subgroups", "atomic-add.f32", "atomic-add.f64"})
+    for (const Feature feature : {Feature::Subgroups, Feature::AtomicAddF32, Feature::AtomicAddF64})
       capabilities.remove(feature);
-    capabilities.features.insert({"pointers", "fence"});
-    if (!capabilities.has("ieee"))
+    capabilities.features.insert({Feature::Pointers, Feature::Fence, Feature::ClosedArms});
+    if (!capabilities.has(Feature::Ieee))
       loosenFloats(capabilities);
     // Every device has vload_half and vstore_half, but one that flushes may do so here too.
-    if (capabilities.has("native-convert") && capabilities.has("ieee"))
-      capabilities.features.insert({"raw.convert.f16.f32", "raw.convert.f32.f16"});
+    if (capabilities.has(Feature::NativeConvert) && capabilities.has(Feature::Ieee))
+      capabilities.features.insert({Conversion{Scalar::F16, Scalar::F32, Conversion::Form::Raw},
+                                    Conversion{Scalar::F32, Scalar::F16, Conversion::Form::Raw}});
     dictionary().addTo(capabilities);
   }
 
   FailureOr<GeneratedCode> generate(ModuleOp module, const Capabilities &capabilities,
                                     OutputForm) const override {
-    return generateSource<OpenCL>(module, dictionary(), capabilities.has("ieee"));
+    return OpenCL(module, capabilities.has(Feature::Ieee)).generate();
   }
 };
 

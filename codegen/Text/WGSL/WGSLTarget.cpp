@@ -2,7 +2,6 @@
 
 #include "Common/LaunchComment.h"
 #include "Targets.h"
-#include "Text/Forks.h"
 #include "Text/Language.h"
 #include "kernelc/IR/Builder.h"
 
@@ -31,8 +30,8 @@ constexpr Instruction kInstructions[] = {
     {{Kind::clz, I32}, "countLeadingZeros"},
     {{Kind::ctz, I32}, "countTrailingZeros"},
     {{Kind::popcount, I32}, "countOneBits"},
-    {{Kind::dot4_s, I32, Promise::Defined, "dot4"}, "dot4I8Packed"},
-    {{Kind::dot4_u, I32, Promise::Defined, "dot4"}, "dot4U8Packed"},
+    {{Kind::dot4_s, I32, Promise::Defined, Feature::Dot4}, "dot4I8Packed"},
+    {{Kind::dot4_u, I32, Promise::Defined, Feature::Dot4}, "dot4U8Packed"},
     {{Kind::opaque, F32}, "opaque"},
     {{Kind::min, F32, Promise::Raw}, "min"},
     {{Kind::max, F32, Promise::Raw}, "max"},
@@ -102,11 +101,7 @@ const Dictionary &dictionary() {
 
 class WGSL final : public Language {
 public:
-  explicit WGSL(ModuleOp module)
-      : Language(module, shader::dictionary()),
-        hasManyElses(hasLoopWithMany(Forks::Elses, module)) {}
-
-  bool avoidsElse() const override { return hasManyElses; }
+  explicit WGSL(ModuleOp module) : Language(module, shader::dictionary()) {}
 
   std::string typeName(Type type, bool isSigned = false) override {
     if (isa<VectorType>(type))
@@ -233,8 +228,6 @@ fn opaque({0}: f32) -> f32 {{
   }
 
 private:
-  bool hasManyElses;
-
   static std::string builtinName(kc::IdKind kind) {
     switch (kind) {
     case kc::IdKind::hw_group:
@@ -345,9 +338,9 @@ fn {0}({1}: u32, {3}: u32) -> u32 {{
 
   std::string assemble(const std::string &functions, const std::string &body) override {
     std::string directives;
-    if (resources.needs("subgroups"))
+    if (resources.needs(Feature::Subgroups))
       directives += "enable subgroups;\ndiagnostic(off, subgroup_uniformity);\n";
-    if (resources.needs("dot4"))
+    if (resources.needs(Feature::Dot4))
       directives += "requires packed_4x8_integer_dot_product;\n";
 
     std::vector<Variable> fields;
@@ -363,7 +356,7 @@ fn {0}({1}: u32, {3}: u32) -> u32 {{
 
     LaunchStyle style{"storage buffers in group 0",
                       formatv("a uniform buffer at binding {0}", resources.layout.bindings.size())};
-    if (resources.needs("subgroups"))
+    if (resources.needs(Feature::Subgroups))
       style.notes.emplace_back("Needs subgroups of exactly 32.");
     return paragraphs({launchComment(resources.kernel, style), directives,
                        fields.empty() ? "" : defineStruct("Args", fields), declareGlobals(),
@@ -381,7 +374,7 @@ public:
     Capabilities portable{.target = "wgsl", .arch = "portable"};
     Capabilities rich{.target = "wgsl",
                       .arch = "subgroups",
-                      .features = {"subgroups", "dot4"},
+                      .features = {Feature::Subgroups, Feature::Dot4},
                       .limits = {.groupSize = 1024, .sharedBytes = 32768, .buffers = 10}};
     if (arch.empty())
       return {rich, portable};
@@ -395,10 +388,12 @@ public:
   StringRef portableArch() const override { return "portable"; }
 
   void complete(Capabilities &capabilities) const override {
-    for (const char *feature : {"int8", "int16", "int64", "f64", "atomic-add.f32", "fma"})
+    for (const Feature feature : {Feature::Int8, Feature::Int16, Feature::Int64, Feature::F64,
+                                  Feature::AtomicAddF32, Feature::Fma})
       capabilities.remove(feature);
     loosenFloats(capabilities);
-    capabilities.features.insert({"proves-uniformity", "contracts"});
+    capabilities.features.insert(
+        {Feature::ProvesUniformity, Feature::Contracts, Feature::CostlyElse});
     dictionary().addTo(capabilities);
   }
 
@@ -407,7 +402,7 @@ public:
     // Tint's limit on the elements of an array in a function.
     if (failed(Resources(module).limitLocalArrays(65535, "WebGPU")))
       return failure();
-    return generateSource<WGSL>(module, dictionary());
+    return WGSL(module).generate();
   }
 };
 

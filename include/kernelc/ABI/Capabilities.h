@@ -1,16 +1,36 @@
 // What a device can do. A device reports this struct, a code generator adds the traits and
-// instructions of its target, and the passes read nothing else. docs/internals/capabilities.md
-// lists every feature.
+// instructions of its target, and the passes read nothing else.
 
 #pragma once
 
-#include <cstdint>
-#include <optional>
-#include <set>
-#include <string>
-#include <string_view>
+#include "kernelc/ABI/Capability.h"
 
 namespace kernelc {
+
+class CapabilitySet {
+public:
+  CapabilitySet() = default;
+  CapabilitySet(std::initializer_list<Capability> capabilities) { insert(capabilities); }
+
+  bool contains(const Capability &capability) const;
+  bool empty() const { return sorted.empty(); }
+  auto begin() const { return sorted.begin(); }
+  auto end() const { return sorted.end(); }
+  std::vector<CooperativeShape> cooperativeShapes() const;
+  /// In the order of their names, which is how bundles and messages list them.
+  std::vector<Capability> byName() const;
+  std::vector<std::string> names() const;
+
+  void insert(const Capability &capability);
+  void insert(std::initializer_list<Capability> capabilities);
+  void erase(const Capability &capability);
+  void eraseMatrixShapes();
+
+  bool operator==(const CapabilitySet &other) const;
+
+private:
+  std::vector<Capability> sorted;
+};
 
 struct Limits {
   /// Work-items in one hardware group.
@@ -22,21 +42,10 @@ struct Limits {
   std::uint32_t bindingAlignment = 256;
   /// The width of a SIMD register, or 0 without the `simd` feature.
   std::uint32_t simdBytes = 0;
+  /// How many blocks may lie inside one another, a function's body included; or 0 for any number.
+  std::uint32_t nesting = 0;
 
   bool operator==(const Limits &) const = default;
-};
-
-/// A product of Vulkan's cooperative matrices that a device lists.
-struct CooperativeShape {
-  /// Of the operands, as the language spells it.
-  std::string type;
-  unsigned rows = 0, columns = 0, depth = 0;
-  /// The threads that share a matrix.
-  unsigned lanes = 0;
-
-  /// "matrix.cooperative.f16.16x16x16.32".
-  std::string feature() const;
-  static std::optional<CooperativeShape> fromFeature(std::string_view feature);
 };
 
 struct Capabilities {
@@ -44,12 +53,13 @@ struct Capabilities {
   std::string target;
   /// The code generator's own name for the processor, such as "sm_90" or "x86-64-v3".
   std::string arch;
-  std::set<std::string, std::less<>> features;
+  /// With the instructions and matrix shapes.
+  CapabilitySet features;
   Limits limits;
 
-  bool has(std::string_view feature) const { return features.contains(feature); }
-  /// Hides a feature, and with it those that cannot exist without it.
-  void remove(std::string_view feature);
+  bool has(const Capability &capability) const { return features.contains(capability); }
+  /// Hides a capability, and with it those that cannot exist without it.
+  void remove(const Capability &capability);
 
   bool operator==(const Capabilities &) const = default;
 };

@@ -26,8 +26,8 @@ struct Options {
   bool diskCache = true;
 
   std::string arch;
-  /// Known features only; pass each to Capabilities::remove().
-  std::vector<std::string> without;
+  /// Pass each to Capabilities::remove().
+  std::vector<Feature> without;
   bool check = false;
   /// 0 is one for each core.
   unsigned threads = 0;

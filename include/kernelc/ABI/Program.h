@@ -179,7 +179,8 @@ struct Plan {
 struct Variant {
   std::string target;
   std::string arch;
-  /// The features that a device must have to run this code.
+  /// The capabilities that a device must have to run this code. These stay names, because a bundle
+  /// from a later release may have some that this one does not know.
   std::vector<std::string> features;
   Specialization specialization;
   Layout layout;
@@ -188,6 +189,8 @@ struct Variant {
   std::string code;
   /// A recipe has this in place of a layout and code.
   std::optional<Plan> plan;
+
+  bool needs(Feature feature) const;
 };
 
 /// For source and IR alike. Devices have lower limits of their own.

@@ -17,7 +17,7 @@ struct GeneratedCode {
   std::string code;
   std::string entry;
   /// The device features that the code relies on.
-  std::vector<std::string> features;
+  std::vector<Capability> features;
   /// For Layout::sharedBytes.
   std::uint32_t sharedBytes = 0;
 };
@@ -37,9 +37,9 @@ public:
   /// The `arch` of plain output when the user names none, if the first profile is too narrow.
   virtual llvm::StringRef portableArch() const { return {}; }
 
-  /// A feature that marks a driver with a fault, or empty. Where the code for such a driver
+  /// A feature that marks a driver with a fault, if any. Where the code for such a driver
   /// differs, a bundle has that too.
-  virtual llvm::StringRef driverFault() const { return {}; }
+  virtual std::optional<Feature> driverFault() const { return std::nullopt; }
 
   /// Adds this target's traits and instructions to what a device or profile reports.
   virtual void complete(Capabilities &capabilities) const = 0;

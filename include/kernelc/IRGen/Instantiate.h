@@ -59,7 +59,7 @@ struct RecipeOutline {
   /// One for each step.
   std::vector<Part> parts;
   /// Those for which `has(…)` was true.
-  std::set<std::string> features;
+  CapabilitySet features;
 };
 
 /// The type of each parameter (of its elements, for a buffer), or nothing where that depends on a

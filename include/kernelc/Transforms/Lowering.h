@@ -29,9 +29,8 @@ mlir::LogicalResult combineAccesses(mlir::ModuleOp module);
 mlir::LogicalResult expandAtomics(mlir::ModuleOp module);
 mlir::LogicalResult packMemory(mlir::ModuleOp module);
 mlir::LogicalResult indexMemory(mlir::ModuleOp module);
-mlir::LogicalResult flattenBarriers(mlir::ModuleOp module);
 
-mlir::LogicalResult detectCutLoops(mlir::ModuleOp module);
 mlir::LogicalResult finishLayout(mlir::ModuleOp module);
+mlir::LogicalResult checkLegality(mlir::ModuleOp module);
 
 } // namespace kernelc

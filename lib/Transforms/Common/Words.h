@@ -9,7 +9,8 @@ namespace kernelc {
 
 /// Whether the target reads and writes any number of bytes at any alignment, with masks or indices.
 inline bool accessesAnyBytes(const Capabilities &capabilities) {
-  return capabilities.has("serial") && capabilities.has("int8") && capabilities.has("int16");
+  return capabilities.has(Feature::Serial) && capabilities.has(Feature::Int8) &&
+         capabilities.has(Feature::Int16);
 }
 
 /// Whether the guard or an index is a vector.

@@ -19,7 +19,7 @@ inline uint32_t groupSizeOf(kc::KernelOp kernel) {
 
 inline bool usesHardwareSubgroups(mlir::ModuleOp module) {
   return groupSizeOf(kernelOf(module)) % kSubgroupSize == 0 &&
-         capabilitiesOf(module).has("subgroups");
+         capabilitiesOf(module).has(Feature::Subgroups);
 }
 
 } // namespace kernelc

@@ -50,8 +50,8 @@ public:
   explicit CollectiveLowering(ModuleOp module)
       : kernel(kernelOf(module)), b(kernel), size(groupSizeOf(kernel)),
         subgroups(llvm::divideCeil(size, kSubgroupSize)),
-        hasHardware(usesHardwareSubgroups(module)), isSerial(capabilitiesOf(module).has("serial")) {
-  }
+        hasHardware(usesHardwareSubgroups(module)),
+        isSerial(capabilitiesOf(module).has(Feature::Serial)) {}
 
   void lower(kc::CollectiveOp op);
 

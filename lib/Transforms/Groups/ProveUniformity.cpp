@@ -13,7 +13,7 @@ namespace kernelc {
 
 LogicalResult proveUniformity(ModuleOp module) {
   kc::KernelOp kernel = kernelOf(module);
-  if (!contains<kc::BarrierOp>(kernel) || !capabilitiesOf(module).has("proves-uniformity"))
+  if (!contains<kc::BarrierOp>(kernel) || !capabilitiesOf(module).has(Feature::ProvesUniformity))
     return success();
   Uniformity uniformity(kernel, Uniformity::Rules::ShadingLanguage);
   llvm::SetVector<OpOperand *> doubted;

@@ -277,7 +277,7 @@ void Splitter::split(Block &block) {
 LogicalResult splitAtBarriers(ModuleOp module) {
   kc::KernelOp kernel = kernelOf(module);
   uint32_t size = groupSizeOf(kernel);
-  if (size == 0 || !capabilitiesOf(module).has("serial"))
+  if (size == 0 || !capabilitiesOf(module).has(Feature::Serial))
     return success();
   Splitter(kernel, size).split(*kernel.getBody());
 

@@ -227,7 +227,7 @@ void Combiner::visit(Block &block) {
 } // namespace
 
 LogicalResult combineAccesses(ModuleOp module) {
-  Combiner combiner(capabilitiesOf(module).has("serial"));
+  Combiner combiner(capabilitiesOf(module).has(Feature::Serial));
   SmallVector<Block *> blocks;
   module.walk([&](Block *block) { blocks.push_back(block); });
   for (Block *block : blocks)

@@ -95,8 +95,8 @@ static Value expandToLoop(Builder &b, kc::AtomicOp op) {
 
 /// Memory that has only one type can be floats only if no atomic on it needs an integer.
 static bool canHoldFloats(Value memory, const Capabilities &capabilities) {
-  if (capabilities.has("pointers") ||
-      (isa<BlockArgument>(memory) && capabilities.has("aliased-buffers")))
+  if (capabilities.has(Feature::Pointers) ||
+      (isa<BlockArgument>(memory) && capabilities.has(Feature::AliasedBuffers)))
     return true;
   return llvm::all_of(memory.getUsers(), [](Operation *user) {
     auto atomic = dyn_cast<kc::AtomicOp>(user);
@@ -109,11 +109,11 @@ static Value expandFloatAdd(Builder &b, kc::AtomicOp op, const Capabilities &cap
   Type type = op.getType();
   // Hardware makes NaNs of its own, which exact mode could not put right afterwards.
   if (op.getMode() == kc::Mode::exact || laneBits(type) < 32 ||
-      !capabilities.has(type.isF32() ? "atomic-add.f32" : "atomic-add.f64") ||
+      !capabilities.has(type.isF32() ? Feature::AtomicAddF32 : Feature::AtomicAddF64) ||
       !canHoldFloats(op.getMemory(), capabilities))
     return expandToLoop(b, op);
   auto native = [&] { return Values(b.clone(*op)->getResults()); };
-  if (type.isF64() || op.getMode() == kc::Mode::fast || !capabilities.has("ieee"))
+  if (type.isF64() || op.getMode() == kc::Mode::fast || !capabilities.has(Feature::Ieee))
     return native().front();
   // The instruction flushes subnormals. Beside an addend of 2^-100 or more, a subnormal rounds
   // away, and no sum is one.
@@ -166,13 +166,13 @@ static LogicalResult expand(kc::AtomicOp op, const Capabilities &capabilities,
   Type type = op.getType();
   bool isShared = address.space() == kc::Space::shared;
   bool isUnshared = !isShared && address.space() != kc::Space::global;
-  if (isUnshared || (isShared && capabilities.has("serial"))) {
+  if (isUnshared || (isShared && capabilities.has(Feature::Serial))) {
     Value old = b.load(type, address);
     if (op.getKind() != Kind::load)
       b.store(apply(b, op, old), address);
     replace(op, old);
   } else if (laneBits(type) == 64 &&
-             !capabilities.has(isShared ? "shared-atomic.i64" : "atomic.i64")) {
+             !capabilities.has(isShared ? Feature::SharedAtomicI64 : Feature::AtomicI64)) {
     if (!isUsed)
       op.replaceAllUsesWith(b.zero(type));
     return splitInHalves(b, op, families);
@@ -191,7 +191,7 @@ static LogicalResult expand(kc::AtomicOp op, const Capabilities &capabilities,
 LogicalResult expandAtomics(ModuleOp module) {
   Capabilities capabilities = capabilitiesOf(module);
   for (kc::FenceOp fence : collect<kc::FenceOp>(module))
-    if (!capabilities.has("fence"))
+    if (!capabilities.has(Feature::Fence))
       return emitRefusal(fence.getLoc(),
                          "this device cannot order memory between groups, as fence() "
                          "needs; cuda, vulkan, opencl, cpu and wasm can");

@@ -17,7 +17,7 @@ namespace kernelc {
 using Access = kc::AccessOpInterface;
 
 static bool canAlias(Value memory, const Capabilities &capabilities) {
-  return isa<BlockArgument>(memory) && capabilities.has("aliased-buffers");
+  return isa<BlockArgument>(memory) && capabilities.has(Feature::AliasedBuffers);
 }
 
 /// The widest access that `memory` may keep. An array of vectors allows a narrower store only
@@ -58,7 +58,7 @@ static LogicalResult settleWidths(Value memory, const Capabilities &capabilities
       llvm::make_filter_range(memory.getUsers(), llvm::IsaPred<Access>), llvm::CastTo<Access>);
   bool isAliased = canAlias(memory, capabilities);
   // A texel is one word.
-  unsigned limit = capabilities.has("raster") ? 32 : widthLimit(memory, accesses, isAliased);
+  unsigned limit = capabilities.has(Feature::Raster) ? 32 : widthLimit(memory, accesses, isAliased);
   bool isScalar = llvm::any_of(accesses, [](Operation *op) { return isa<kc::AtomicOp>(op); });
   MLIRContext *context = memory.getContext();
   Type piece = isScalar ? IntegerType::get(context, limit)
@@ -92,7 +92,7 @@ static void flatten(Access access) {
 
 LogicalResult indexMemory(ModuleOp module) {
   Capabilities capabilities = capabilitiesOf(module);
-  if (capabilities.has("pointers"))
+  if (capabilities.has(Feature::Pointers))
     return success();
   llvm::SetVector<Value> memories;
   module.walk([&](Access access) { memories.insert(access.getMemory()); });

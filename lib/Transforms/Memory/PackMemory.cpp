@@ -46,8 +46,8 @@ bool Packer::hasUnit(const Address &address, unsigned bits) const {
   if (bits >= 32 || bits < 8)
     return bits >= 32;
   bool isBuffer = address.space() == kc::Space::input || address.space() == kc::Space::global;
-  return (isBuffer || capabilities.has("pointers")) &&
-         capabilities.has(bits == 8 ? "int8" : "int16");
+  return (isBuffer || capabilities.has(Feature::Pointers)) &&
+         capabilities.has(bits == 8 ? Feature::Int8 : Feature::Int16);
 }
 
 Type pieceType(Builder &b, unsigned bits) {
@@ -103,7 +103,7 @@ Value Packer::load(Type type, const Address &address) {
 
 /// Changes `bits` of a word, and disturbs no other thread's store to the rest.
 void Packer::updateWord(const Address &word, unsigned bits, function_ref<Value(Value)> update) {
-  if (ownedBitsOf(word.memory, capabilities.has("serial")) >= 32) {
+  if (ownedBitsOf(word.memory, capabilities.has(Feature::Serial)) >= 32) {
     b.store(update(b.load(b.getI32Type(), word)), word);
     return;
   }

@@ -16,8 +16,8 @@ namespace {
 class FloatRewriter : public ValueRewriter {
 public:
   FloatRewriter(ModuleOp module, const Capabilities &caps)
-      : ValueRewriter(module), movesF32(!caps.has("loose-floats")),
-        movesF64(movesF32 && caps.has("f64")) {}
+      : ValueRewriter(module), movesF32(!caps.has(Feature::LooseFloats)),
+        movesF64(movesF32 && caps.has(Feature::F64)) {}
 
 private:
   Shape shapeOf(Type type) const override {

@@ -76,7 +76,7 @@ static void useBareArithmetic(kc::FuncOp function, const Capabilities &caps) {
     Builder builder(op);
     auto bare = [&](kc::MathKind kind, ValueRange inputs) {
       Value result = builder.raw(kind, inputs, op.getMode());
-      return caps.has("contracts") ? builder.math(opaque, result, op.getMode()) : result;
+      return caps.has(Feature::Contracts) ? builder.math(opaque, result, op.getMode()) : result;
     };
     ValueRange inputs = op.getInputs();
     op.replaceAllUsesWith(op.getKind() == mul_add
@@ -224,7 +224,9 @@ LogicalResult expandMathFunctions(ModuleOp module) {
     if (isMathFunction(op))
       op.setMode(kc::Mode::exact);
   });
-  return Expander(module, {.features = {"ieee", "int64", "f64"}}, isMathFunction).run();
+  return Expander(module, {.features = {Feature::Ieee, Feature::Int64, Feature::F64}},
+                  isMathFunction)
+      .run();
 }
 
 } // namespace kernelc

@@ -1,6 +1,7 @@
 #include "Instructions.h"
 
 #include "NaNBits.h"
+#include "kernelc/IR/Instructions.h"
 #include "kernelc/IR/ModuleInfo.h"
 
 using namespace mlir;
@@ -11,21 +12,18 @@ using kc::MathKind;
 
 static bool isMissing(Type type, const Capabilities &caps) {
   Type lane = getElementTypeOrSelf(type);
-  return (lane.isF64() && !caps.has("f64")) || (lane.isInteger(64) && !caps.has("int64"));
+  return (lane.isF64() && !caps.has(Feature::F64)) ||
+         (lane.isInteger(64) && !caps.has(Feature::Int64));
 }
 
 /// Whether the basic arithmetic on a float type gives IEEE's result for every operand.
 static bool isFaithful(Type type, const Capabilities &caps) {
-  return !caps.has("loose-floats") && !caps.has("contracts") &&
-         (caps.has("ieee") || getElementTypeOrSelf(type).isF64());
+  return !caps.has(Feature::LooseFloats) && !caps.has(Feature::Contracts) &&
+         (caps.has(Feature::Ieee) || getElementTypeOrSelf(type).isF64());
 }
 
-static bool lists(const Capabilities &caps, StringRef prefix, MathKind kind, Type type) {
-  Type lane = getElementTypeOrSelf(type);
-  return !isMissing(type, caps) &&
-         caps.has((prefix + stringifyEnum(kind) + (isa<VectorType>(type) ? ".v" : ".") +
-                   (isa<FloatType>(lane) ? "f" : "i") + Twine(laneBits(type)))
-                      .str());
+static bool lists(const Capabilities &caps, MathKind kind, Type type, bool isRaw = false) {
+  return !isMissing(type, caps) && caps.has(instructionFor(kind, type, isRaw));
 }
 
 /// The routine `<family>_<kind>_<type>`, or else the generic `<family>_<kind>`.
@@ -89,7 +87,7 @@ Choice chooseFor(kc::MathOp op, const Capabilities &caps, Builder &builder) {
     return reduced;
   if (kind == MathKind::opaque) {
     // A target that does not list it has no optimiser to hide from.
-    if (!lists(caps, "", kind, type))
+    if (!lists(caps, kind, type))
       return op.getInputs().front();
     return op.getRaw() ? builder.math(kind, op.getInputs(), op.getMode()) : Choice();
   }
@@ -101,7 +99,7 @@ Choice chooseFor(kc::MathOp op, const Capabilities &caps, Builder &builder) {
                             : "64-bit division runs in software: this device lacks 'int64'";
       return *routine;
     }
-  if (kind <= MathKind::rem_u && laneBits(type) == 64 && caps.has("narrow-division"))
+  if (kind <= MathKind::rem_u && laneBits(type) == 64 && caps.has(Feature::NarrowDivision))
     if (std::optional<Routine> routine = findRoutine("soft", op)) {
       routine->mode = kc::Mode::precise;
       routine->remark = "64-bit division runs in software: this API's drivers get it wrong";
@@ -116,16 +114,16 @@ Choice chooseFor(kc::MathOp op, const Capabilities &caps, Builder &builder) {
       return *routine;
     }
 
-  if (lists(caps, "", kind, type))
+  if (lists(caps, kind, type))
     return {};
   // Some hardware gives one fixed NaN for these, which does no harm where nothing looks at it.
-  if ((kind == MathKind::neg || kind == MathKind::abs) && !caps.has("loose-floats") &&
+  if ((kind == MathKind::neg || kind == MathKind::abs) && !caps.has(Feature::LooseFloats) &&
       hidesNaNBits(op))
     return builder.raw(kind, op.getInputs(), op.getMode());
-  if (acceptsRaw(op) && lists(caps, "raw.", kind, type))
+  if (acceptsRaw(op) && lists(caps, kind, type, /*isRaw=*/true))
     return builder.raw(kind, op.getInputs(), op.getMode());
   if (kind == MathKind::mul_add && acceptsRaw(op) &&
-      (lists(caps, "", MathKind::fma, type) || lists(caps, "raw.", MathKind::fma, type)))
+      (lists(caps, MathKind::fma, type) || lists(caps, MathKind::fma, type, /*isRaw=*/true)))
     return builder.math(MathKind::fma, op.getInputs(), op.getMode());
   // The front end reports a routine that does not exist.
   Routine routine = findRoutine("op", op).value_or(Routine{("op_" + stringifyEnum(kind)).str()});
@@ -133,7 +131,7 @@ Choice chooseFor(kc::MathOp op, const Capabilities &caps, Builder &builder) {
     routine.remark = "fma runs in software: this device lacks 'fma'; mul_add is the quick form";
   routine.toleratesFlushing =
       needsChecks && isMathFunction(op) && !isMissing(type, caps) &&
-      !caps.has(laneBits(type) == 64 ? "loose-rounding.f64" : "loose-rounding.f32");
+      !caps.has(laneBits(type) == 64 ? Feature::LooseRoundingF64 : Feature::LooseRoundingF32);
   return routine;
 }
 
@@ -208,11 +206,13 @@ static std::optional<Routine> findRoutineForComputed(kc::ConvertOp op, Scalar to
 }
 
 Choice chooseFor(kc::ConvertOp op, const Capabilities &caps, Builder &builder) {
+  using Form = Conversion::Form;
   Type source = getElementTypeOrSelf(op.getInput());
   Type result = getElementTypeOrSelf(op.getType());
   Scalar from = scalarOf(source, op.getFromSigned());
   Scalar to = scalarOf(result, op.getToSigned());
-  std::string verb = saturationMatters(op) ? "saturate" : "convert";
+  bool saturates = saturationMatters(op);
+  std::string verb = saturates ? "saturate" : "convert";
   if (isMissing(source, caps) || isMissing(result, caps))
     return Routine{"op_" + verb, {from, to}};
 
@@ -220,12 +220,11 @@ Choice chooseFor(kc::ConvertOp op, const Capabilities &caps, Builder &builder) {
     return builder.fold<kc::ConvertOp>(op.getType(), op.getInput(), op.getFromSigned(),
                                        op.getToSigned(), /*saturate=*/false, raw);
   };
-  std::string pair = "." + std::string(infoOf(from).name) + "." + std::string(infoOf(to).name);
   if (op.getRaw())
     return {};
-  if (op.getSaturate() && verb == "convert")
+  if (op.getSaturate() && !saturates)
     return remade(/*raw=*/false);
-  if (caps.has(verb + pair))
+  if (caps.has(Conversion{from, to, saturates ? Form::Saturating : Form::Plain}))
     return {};
   // A result that is exact cannot be rounded the wrong way.
   if (source.isInteger(32) && result.isF32() &&
@@ -233,7 +232,7 @@ Choice chooseFor(kc::ConvertOp op, const Capabilities &caps, Builder &builder) {
     return remade(/*raw=*/true);
 
   // Where floats are loose, the hardware's conversions may flush.
-  bool hasRaw = !caps.has("loose-floats") && caps.has("raw.convert" + pair);
+  bool hasRaw = !caps.has(Feature::LooseFloats) && caps.has(Conversion{from, to, Form::Raw});
   bool widensExactly =
       (hasRaw && result.isF32()) || (source.isF32() && result.isF64() && isFaithful(source, caps));
   if (widensExactly && hidesNaNBits(op))

@@ -1,6 +1,7 @@
 #include "kernelc/IR/ModuleInfo.h"
 #include "kernelc/Transforms/Numerics.h"
 #include "kernelc/Transforms/Passes.h"
+#include "kernelc/Transforms/Workarounds.h"
 
 using namespace mlir;
 
@@ -10,6 +11,7 @@ LogicalResult lowerNumbers(ModuleOp module) {
   for (auto *pass : {
            // First, while each operation still shows its mode.
            canonicalizeNaNs,
+           loopOverLanes,
            // A routine's branches are real ones on a GPU, so it has to see one lane.
            scalarizeVectors,
            expandBuiltins,
@@ -21,7 +23,7 @@ LogicalResult lowerNumbers(ModuleOp module) {
     if (failed(pass(module)))
       return failure();
   // A split product needs the high half of a 32-bit one.
-  if (!capabilitiesOf(module).has("int64") && failed(expandBuiltins(module)))
+  if (!capabilitiesOf(module).has(Feature::Int64) && failed(expandBuiltins(module)))
     return failure();
   // Dead and repeated operations would make a chain look as if its steps were needed.
   return failed(simplify(module)) ? failure() : mergeShifts(module);
@@ -31,6 +33,7 @@ ArrayRef<NumericsPass> numericsPasses() {
   static constexpr NumericsPass kPasses[] = {
       {"lower-numbers", lowerNumbers},
       {"canonicalize-nans", canonicalizeNaNs},
+      {"loop-over-lanes", loopOverLanes},
       {"scalarize-vectors", scalarizeVectors},
       {"expand-builtins", expandBuiltins},
       {"expand-math-functions", expandMathFunctions},

@@ -153,7 +153,7 @@ private:
 } // namespace
 
 LogicalResult promoteNarrowIntegers(ModuleOp module) {
-  Promoter(module, capabilitiesOf(module).has("serial") ? 8 : 32).run();
+  Promoter(module, capabilitiesOf(module).has(Feature::Serial) ? 8 : 32).run();
   return success();
 }
 

@@ -5,8 +5,6 @@
 // Needs: memory lowered.
 // Leaves: vectors only beside accesses, and beside bitcasts to and from 64 bits.
 
-#include "Common/Regions.h"
-#include "Instructions.h"
 #include "ValueRewriter.h"
 #include "kernelc/IR/Constants.h"
 #include "kernelc/IR/ModuleInfo.h"
@@ -169,30 +167,9 @@ private:
 
 void splitAllVectors(ModuleOp module) { Scalarizer(module).run(); }
 
-/// A driver inlines every call, and a math function on software f64 is then thousands of
-/// operations. One copy for each lane can take it minutes to compile, so these get a loop.
-static void loopOverLanes(kc::MathOp op) {
-  Builder b(op);
-  auto computeLane = [&](Value lane, ValueRange vector) {
-    Values inputs = llvm::map_to_vector<4>(op.getInputs(), [&](Value input) {
-      return b.fold<kc::ExtractOp>(getElementTypeOrSelf(input), input, lane);
-    });
-    Value result = remake(b, op, inputs, getElementTypeOrSelf(op.getType()));
-    return Values{b.make<kc::InsertOp>(op.getType(), result, vector.front(), lane)};
-  };
-  replace(op,
-          b.forRange(b.i32(0), b.i32(laneCount(op.getType())), b.zero(op.getType()), computeLane));
-}
-
 LogicalResult scalarizeVectors(ModuleOp module) {
-  Capabilities caps = capabilitiesOf(module);
-  if (caps.has("serial"))
-    return success();
-  if (!caps.has("f64"))
-    for (kc::MathOp op : collect<kc::MathOp>(module))
-      if (isMathFunction(op) && isa<VectorType>(op.getType()) && laneBits(op.getType()) == 64)
-        loopOverLanes(op);
-  splitAllVectors(module);
+  if (!capabilitiesOf(module).has(Feature::Serial))
+    splitAllVectors(module);
   return success();
 }
 

@@ -194,7 +194,7 @@ private:
 } // namespace
 
 LogicalResult splitWideIntegers(ModuleOp module) {
-  if (!capabilitiesOf(module).has("int64"))
+  if (!capabilitiesOf(module).has(Feature::Int64))
     Splitter(module).run();
   return success();
 }

@@ -33,7 +33,7 @@ static StringRef missingFeatureOf(Operation *op) {
 }
 
 LogicalResult checkRaster(ModuleOp module) {
-  if (!capabilitiesOf(module).has("raster"))
+  if (!capabilitiesOf(module).has(Feature::Raster))
     return success();
   llvm::StringSet<> reported;
   module.walk([&](Operation *op) {

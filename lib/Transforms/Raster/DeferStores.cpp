@@ -226,7 +226,7 @@ FailureOr<RasterOutput> BufferDeferral::run() {
 } // namespace
 
 LogicalResult deferStores(ModuleOp module) {
-  if (!capabilitiesOf(module).has("raster"))
+  if (!capabilitiesOf(module).has(Feature::Raster))
     return success();
   kc::KernelOp kernel = kernelOf(module);
   SmallVector<int32_t> fields;

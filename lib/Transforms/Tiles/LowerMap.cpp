@@ -30,7 +30,7 @@ bool suitsHardware(kc::ConvertOp op, const Capabilities &capabilities) {
   Type type = op.getType();
   return op.getInput().getType().isF32() && isa<FloatType>(type) && !op.getRaw() &&
          op.getSaturate() == isEightBitFloat(type) && laneBits(type) < 32 &&
-         capabilities.has("raw.convert.f32." + featureNameOf(type));
+         capabilities.has(Conversion{Scalar::F32, factorTypeOf(type), Conversion::Form::Raw});
 }
 
 /// If the body's last word on `cell` is such a conversion, makes it store the f32 instead.

@@ -117,7 +117,7 @@ private:
     if (unit)
       return;
     unit = createPlainUnit(group);
-    if (!group.products.empty() && group.capabilities.has("matrix"))
+    if (!group.products.empty() && group.capabilities.has(Feature::Matrix))
       emitRemark(group.products.front().getLoc(), "this kernel does not use the matrix units: ")
           << (isExact ? "they are not exact"
                       : "they lack its type, or an accumulator is too small for the group");
@@ -131,7 +131,7 @@ private:
         fixed += llvm::alignTo(alloc.getBytes(), kChunkBytes);
     // Collectives will get shared memory of their own.
     fixed += collect<kc::CollectiveOp>(group.kernel).size() * 16 * group.size /
-             (group.capabilities.has("subgroups") ? kSubgroupSize : 1);
+             (group.capabilities.has(Feature::Subgroups) ? kSubgroupSize : 1);
     auto needed = [&] {
       uint64_t bytes = fixed;
       for (const Pipeline &pipeline : pipelines) {
@@ -144,7 +144,7 @@ private:
       return bytes;
     };
     // Tiles that wait in registers gain less from a second stage than its memory costs.
-    if (!group.capabilities.has("async-copy"))
+    if (!group.capabilities.has(Feature::AsyncCopy))
       for (Pipeline &pipeline : pipelines)
         pipeline.stages = 1;
     while (needed() > group.capabilities.limits.sharedBytes) {
@@ -267,7 +267,7 @@ LogicalResult kernelc::lowerTiles(ModuleOp module) {
     return success();
   tiles::Group group(module);
   tiles::hoistInvariants(group.kernel);
-  if (group.capabilities.has("serial"))
+  if (group.capabilities.has(Feature::Serial))
     tiles::lowerTilesToSimd(group);
   else if (succeeded(tiles::checkGrowth(group)))
     tiles::GPULowering(group).run();

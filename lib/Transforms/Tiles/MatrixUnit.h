@@ -35,10 +35,8 @@ std::unique_ptr<MatrixUnit> createCooperativeUnit(Group &group);
 /// Ordinary multiplications and additions, which suit any kernel.
 std::unique_ptr<MatrixUnit> createPlainUnit(Group &group);
 
-/// "bf16", as features name it.
-inline std::string featureNameOf(mlir::Type element) {
-  return std::string(infoOf(scalarOf(element, /*isSigned=*/true)).name);
-}
+/// The type by which a matrix shape knows these elements.
+inline Scalar factorTypeOf(mlir::Type element) { return scalarOf(element, /*isSigned=*/true); }
 
 inline bool isEightBitFloat(mlir::Type type) { return type.isFloat(8); }
 

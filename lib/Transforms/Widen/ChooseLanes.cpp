@@ -58,8 +58,8 @@ static bool becomesSoftware(Operation *op, const Capabilities &capabilities) {
   auto math = dyn_cast<kc::MathOp>(op);
   if (!math || !isa<FloatType>(getElementTypeOrSelf(math.getType())))
     return false;
-  return (laneBits(math.getType()) == 64 && !capabilities.has("f64")) ||
-         (math.getMode() == kc::Mode::exact && capabilities.has("loose-floats"));
+  return (laneBits(math.getType()) == 64 && !capabilities.has(Feature::F64)) ||
+         (math.getMode() == kc::Mode::exact && capabilities.has(Feature::LooseFloats));
 }
 
 static Traffic trafficOf(scf::ForOp loop, const LaneShapes &shapes,
@@ -90,12 +90,12 @@ static Traffic trafficOf(scf::ForOp loop, const LaneShapes &shapes,
     }
     ++stores;
     unsigned bits = laneBits(access.getAccessType());
-    if (bits < 8 || (bits < 32 && !capabilities.has(bits == 8 ? "int8" : "int16")))
+    if (bits < 8 || (bits < 32 && !capabilities.has(bits == 8 ? Feature::Int8 : Feature::Int16)))
       traffic.lanesForWords =
           std::max<unsigned>(traffic.lanesForWords, 32 / llvm::MinAlign(stride, 32));
   });
   traffic.onlyStreams &=
-      stores <= kMaxStores && operations <= kMaxOperations && !capabilities.has("serial");
+      stores <= kMaxStores && operations <= kMaxOperations && !capabilities.has(Feature::Serial);
   return traffic;
 }
 
@@ -122,10 +122,10 @@ unsigned chooseSteps(scf::ForOp loop, unsigned lanes, const Capabilities &capabi
 
 unsigned chooseLanes(scf::ForOp loop, const Capabilities &capabilities, unsigned limit) {
   // Each of a vertex's writes runs all of it again.
-  if (capabilities.has("raster"))
+  if (capabilities.has(Feature::Raster))
     return 1;
   LaneShapes shapes = shapesOf(loop, limit);
-  unsigned registerBits = capabilities.has("simd") ? capabilities.limits.simdBytes * 8 : 0;
+  unsigned registerBits = capabilities.has(Feature::Simd) ? capabilities.limits.simdBytes * 8 : 0;
   unsigned lanes = lanesForMemory(trafficOf(loop, shapes, capabilities));
   if (registerBits != 0)
     lanes = std::max(lanes, lanesForSimd(loop, shapes, registerBits));

@@ -22,7 +22,7 @@ class WorkItemMapping {
 public:
   explicit WorkItemMapping(ModuleOp module)
       : kernel(kernelOf(module)), capabilities(capabilitiesOf(module)),
-        isSerial(capabilities.has("serial")), words(kernel), ids(collect<kc::IdOp>(kernel)),
+        isSerial(capabilities.has(Feature::Serial)), words(kernel), ids(collect<kc::IdOp>(kernel)),
         b(Builder::atStartOf(kernel.getBody())) {}
 
   LogicalResult mapGroupKernel(const std::array<uint32_t, 3> &group);

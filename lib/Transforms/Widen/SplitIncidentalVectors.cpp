@@ -25,7 +25,7 @@ static uint64_t weightOf(Operation *op) {
 }
 
 LogicalResult splitIncidentalVectors(ModuleOp module) {
-  if (!capabilitiesOf(module).has("simd"))
+  if (!capabilitiesOf(module).has(Feature::Simd))
     return success();
   uint64_t scalarWork = 0;
   uint64_t vectorWork = 0;

@@ -36,7 +36,7 @@ LogicalResult widenRegions(ModuleOp module) {
     return success();
   Capabilities capabilities = capabilitiesOf(module);
   for (scf::ForOp loop : collect<scf::ForOp>(kernel))
-    if (loop->removeAttr(kWorkItemsAttr) && capabilities.has("simd"))
+    if (loop->removeAttr(kWorkItemsAttr) && capabilities.has(Feature::Simd))
       widenRegion(loop, *group, capabilities);
   return success();
 }

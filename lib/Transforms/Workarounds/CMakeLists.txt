@@ -1,4 +1,9 @@
 target_sources(KernelcTransforms PRIVATE
+  AvoidForks.cpp
+  CloseArms.cpp
   DetectCutLoops.cpp
+  ExtendByWords.cpp
   FlattenBarriers.cpp
+  FlattenBranches.cpp
+  LoopOverLanes.cpp
 )

@@ -5,14 +5,14 @@
 
 #include "Common/LayoutBuilder.h"
 #include "Common/Log.h"
-#include "kernelc/Transforms/Lowering.h"
+#include "kernelc/Transforms/Workarounds.h"
 
 using namespace mlir;
 
 namespace kernelc {
 
 LogicalResult detectCutLoops(ModuleOp module) {
-  if (!capabilitiesOf(module).has("loop-limit"))
+  if (!capabilitiesOf(module).has(Feature::LoopLimit))
     return success();
   // A tail loop has a few iterations at most.
   WalkResult search = module.walk([](Operation *op) {

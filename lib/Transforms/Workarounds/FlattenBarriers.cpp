@@ -7,7 +7,7 @@
 #include "Common/Regions.h"
 #include "Groups/Predication.h"
 #include "kernelc/IR/ModuleInfo.h"
-#include "kernelc/Transforms/Lowering.h"
+#include "kernelc/Transforms/Workarounds.h"
 
 using namespace mlir;
 
@@ -39,7 +39,7 @@ static void rotateLoop(const Predication &predication, scf::WhileOp loop, Value 
 }
 
 LogicalResult flattenBarriers(ModuleOp module) {
-  if (capabilitiesOf(module).has("straight-barriers"))
+  if (capabilitiesOf(module).has(Feature::StraightBarriers))
     Predication{[](Operation *op) { return isa<kc::BarrierOp>(op); }, rotateLoop}.predicate(
         kernelOf(module).getRegion().front(), Value());
   return success();

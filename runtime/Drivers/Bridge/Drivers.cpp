@@ -162,7 +162,8 @@ DeviceInfo readGreeting(std::string_view text) {
   info.capabilities.target = line();
   info.description = line();
   while (!text.empty())
-    info.capabilities.features.insert(line());
+    if (std::optional<Feature> feature = findFeature(line()))
+      info.capabilities.features.insert(*feature);
   // WebGPU does not tell the kinds of GPU apart, and a native API is the better way to either.
   info.kind = isSoftware              ? DeviceInfo::Kind::Software
               : limits.simdBytes != 0 ? DeviceInfo::Kind::Processor

@@ -22,8 +22,7 @@ constexpr unsigned kExtended = 0x80000001;
 constexpr unsigned kPastLevels = 5;
 
 struct Extension {
-  /// LLVM's name.
-  const char *name;
+  Feature feature;
   /// The first x86-64-vN that has it.
   unsigned level;
   unsigned leaf, subleaf;
@@ -34,27 +33,38 @@ struct Extension {
 
 // clang-format off
 constexpr Extension kExtensions[] = {
-    {"sse", 1, 1, 0, EDX, 25, Any},         {"sse2", 1, 1, 0, EDX, 26, Any},
-    {"sse3", 2, 1, 0, ECX, 0, Any},         {"ssse3", 2, 1, 0, ECX, 9, Any},
-    {"cx16", 2, 1, 0, ECX, 13, Any},        {"sse4.1", 2, 1, 0, ECX, 19, Any},
-    {"sse4.2", 2, 1, 0, ECX, 20, Any},      {"crc32", 2, 1, 0, ECX, 20, Any},
-    {"popcnt", 2, 1, 0, ECX, 23, Any},      {"sahf", 2, kExtended, 0, ECX, 0, Any},
-    {"fma", 3, 1, 0, ECX, 12, YMM},         {"movbe", 3, 1, 0, ECX, 22, Any},
-    {"xsave", 3, 1, 0, ECX, 26, YMM},       {"avx", 3, 1, 0, ECX, 28, YMM},
-    {"f16c", 3, 1, 0, ECX, 29, YMM},        {"bmi", 3, 7, 0, EBX, 3, Any},
-    {"avx2", 3, 7, 0, EBX, 5, YMM},         {"bmi2", 3, 7, 0, EBX, 8, Any},
-    {"lzcnt", 3, kExtended, 0, ECX, 5, Any},
-    {"avx512f", 4, 7, 0, EBX, 16, ZMM},     {"avx512dq", 4, 7, 0, EBX, 17, ZMM},
-    {"avx512cd", 4, 7, 0, EBX, 28, ZMM},    {"avx512bw", 4, 7, 0, EBX, 30, ZMM},
-    {"avx512vl", 4, 7, 0, EBX, 31, ZMM},
-    {"avx512vbmi", kPastLevels, 7, 0, ECX, 1, ZMM},
-    {"avx512vbmi2", kPastLevels, 7, 0, ECX, 6, ZMM},
-    {"gfni", kPastLevels, 7, 0, ECX, 8, Any},
-    {"avx512vnni", kPastLevels, 7, 0, ECX, 11, ZMM},
-    {"avx512bitalg", kPastLevels, 7, 0, ECX, 12, ZMM},
-    {"avx512vpopcntdq", kPastLevels, 7, 0, ECX, 14, ZMM},
-    {"avxvnni", kPastLevels, 7, 1, EAX, 4, YMM},
-    {"avx512bf16", kPastLevels, 7, 1, EAX, 5, ZMM},
+    {Feature::X86SSE, 1, 1, 0, EDX, 25, Any},
+    {Feature::X86SSE2, 1, 1, 0, EDX, 26, Any},
+    {Feature::X86SSE3, 2, 1, 0, ECX, 0, Any},
+    {Feature::X86SSSE3, 2, 1, 0, ECX, 9, Any},
+    {Feature::X86CX16, 2, 1, 0, ECX, 13, Any},
+    {Feature::X86SSE41, 2, 1, 0, ECX, 19, Any},
+    {Feature::X86SSE42, 2, 1, 0, ECX, 20, Any},
+    {Feature::X86CRC32, 2, 1, 0, ECX, 20, Any},
+    {Feature::X86POPCNT, 2, 1, 0, ECX, 23, Any},
+    {Feature::X86SAHF, 2, kExtended, 0, ECX, 0, Any},
+    {Feature::X86FMA, 3, 1, 0, ECX, 12, YMM},
+    {Feature::X86MOVBE, 3, 1, 0, ECX, 22, Any},
+    {Feature::X86XSAVE, 3, 1, 0, ECX, 26, YMM},
+    {Feature::X86AVX, 3, 1, 0, ECX, 28, YMM},
+    {Feature::X86F16C, 3, 1, 0, ECX, 29, YMM},
+    {Feature::X86BMI, 3, 7, 0, EBX, 3, Any},
+    {Feature::X86AVX2, 3, 7, 0, EBX, 5, YMM},
+    {Feature::X86BMI2, 3, 7, 0, EBX, 8, Any},
+    {Feature::X86LZCNT, 3, kExtended, 0, ECX, 5, Any},
+    {Feature::X86AVX512F, 4, 7, 0, EBX, 16, ZMM},
+    {Feature::X86AVX512DQ, 4, 7, 0, EBX, 17, ZMM},
+    {Feature::X86AVX512CD, 4, 7, 0, EBX, 28, ZMM},
+    {Feature::X86AVX512BW, 4, 7, 0, EBX, 30, ZMM},
+    {Feature::X86AVX512VL, 4, 7, 0, EBX, 31, ZMM},
+    {Feature::X86AVX512VBMI, kPastLevels, 7, 0, ECX, 1, ZMM},
+    {Feature::X86AVX512VBMI2, kPastLevels, 7, 0, ECX, 6, ZMM},
+    {Feature::X86GFNI, kPastLevels, 7, 0, ECX, 8, Any},
+    {Feature::X86AVX512VNNI, kPastLevels, 7, 0, ECX, 11, ZMM},
+    {Feature::X86AVX512BITALG, kPastLevels, 7, 0, ECX, 12, ZMM},
+    {Feature::X86AVX512VPOPCNTDQ, kPastLevels, 7, 0, ECX, 14, ZMM},
+    {Feature::X86AVXVNNI, kPastLevels, 7, 1, EAX, 4, YMM},
+    {Feature::X86AVX512BF16, kPastLevels, 7, 1, EAX, 5, ZMM},
 };
 // clang-format on
 
@@ -118,16 +128,15 @@ DeviceInfo describeProcessor(std::string_view arch) {
   Capabilities &capabilities = info.capabilities;
   capabilities.target = "cpu";
   capabilities.arch = kLevels[level - 1];
-  capabilities.features = {"int8",           "int16",
-                           "int64",          "f64",
-                           "native-convert", "simd",
-                           "atomic.i64",     "shared-atomic.i64",
-                           "ieee",           "forward-progress"};
+  capabilities.features = {
+      Feature::Int8,          Feature::Int16,          Feature::Int64,     Feature::F64,
+      Feature::NativeConvert, Feature::Simd,           Feature::AtomicI64, Feature::SharedAtomicI64,
+      Feature::Ieee,          Feature::ForwardProgress};
   if (level >= 3)
-    capabilities.features.insert({"f16", "fma"});
+    capabilities.features.insert({Feature::F16, Feature::Fma});
   for (const Extension *extension : host.extensions)
     if (extension->level <= extensionLevel)
-      capabilities.features.insert(std::string("x86.") + extension->name);
+      capabilities.features.insert(extension->feature);
   capabilities.limits = {.groupSize = 1024,
                          .sharedBytes = 1 << 20,
                          .buffers = 1024,

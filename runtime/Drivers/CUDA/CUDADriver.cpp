@@ -109,30 +109,21 @@ DeviceInfo describe(cuda::Ordinal device, std::string_view arch) {
   Capabilities &capabilities = info.capabilities;
   capabilities.target = "ptx";
   capabilities.arch = asked ? std::string(arch) : format("sm_{}", {level});
-  capabilities.features = {"int8",
-                           "int16",
-                           "int64",
-                           "f16",
-                           "f64",
-                           "native-convert",
-                           "subgroups",
-                           "atomic.i64",
-                           "shared-atomic.i64",
-                           "atomic-add.f32",
-                           "atomic-add.f64",
-                           "ieee",
-                           "fma",
-                           "dot4",
-                           "forward-progress"};
+  capabilities.features = {Feature::Int8,         Feature::Int16,        Feature::Int64,
+                           Feature::F16,          Feature::F64,          Feature::NativeConvert,
+                           Feature::Subgroups,    Feature::AtomicI64,    Feature::SharedAtomicI64,
+                           Feature::AtomicAddF32, Feature::AtomicAddF64, Feature::Ieee,
+                           Feature::Fma,          Feature::Dot4,         Feature::ForwardProgress};
   int version = 0;
   check(api().cuDriverGetVersion(&version), "query the driver");
-  for (auto [feature, firstVersion] : {std::pair{"ptx-8.1", 12010}, std::pair{"ptx-8.4", 12040}})
+  for (auto [feature, firstVersion] :
+       {std::pair{Feature::Ptx81, 12010}, std::pair{Feature::Ptx84, 12040}})
     if (version >= firstVersion)
       capabilities.features.insert(feature);
   if (level >= kFirstMatrixArch)
-    capabilities.features.insert("matrix");
+    capabilities.features.insert(Feature::Matrix);
   if (level == kWarpgroupArch && present == kWarpgroupArch && api().cuTensorMapEncodeTiled)
-    capabilities.features.insert("matrix.warpgroup");
+    capabilities.features.insert(Feature::MatrixWarpgroup);
   capabilities.limits = {.groupSize = attribute(cuda::kMaxThreadsPerBlock),
                          .sharedBytes = std::max(attribute(cuda::kMaxSharedPerBlock),
                                                  attribute(cuda::kMaxSharedPerBlockOptIn)),

@@ -108,8 +108,8 @@ DeviceInfo describe(cl::Platform platform, cl::Device device) {
 
   Capabilities &capabilities = info.capabilities;
   capabilities.target = "opencl";
-  capabilities.features = {"int8", "int16", "f16", "native-convert"};
-  auto addIf = [&](bool condition, const char *feature) {
+  capabilities.features = {Feature::Int8, Feature::Int16, Feature::F16, Feature::NativeConvert};
+  auto addIf = [&](bool condition, Feature feature) {
     if (condition)
       capabilities.features.insert(feature);
   };
@@ -117,16 +117,16 @@ DeviceInfo describe(cl::Platform platform, cl::Device device) {
   auto vendor = query<std::uint32_t>(device, cl::kVendorId);
   bool hasWideAtomics =
       hasExtension("cl_khr_int64_base_atomics") && hasExtension("cl_khr_int64_extended_atomics");
-  addIf(text(cl::kProfile) == "FULL_PROFILE" || hasExtension("cles_khr_int64"), "int64");
-  addIf(hasExtension("cl_khr_fp64"), "f64");
-  addIf(hasWideAtomics, "atomic.i64");
-  addIf(hasWideAtomics, "shared-atomic.i64");
-  addIf(floats & cl::kDenormals && floats & cl::kCorrectDivideAndSqrt, "ieee");
-  addIf(floats & cl::kFusedMultiplyAdd, "fma");
-  addIf(isGPU && keepsGroupsRunning(vendor), "forward-progress");
+  addIf(text(cl::kProfile) == "FULL_PROFILE" || hasExtension("cles_khr_int64"), Feature::Int64);
+  addIf(hasExtension("cl_khr_fp64"), Feature::F64);
+  addIf(hasWideAtomics, Feature::AtomicI64);
+  addIf(hasWideAtomics, Feature::SharedAtomicI64);
+  addIf(floats & cl::kDenormals && floats & cl::kCorrectDivideAndSqrt, Feature::Ieee);
+  addIf(floats & cl::kFusedMultiplyAdd, Feature::Fma);
+  addIf(isGPU && keepsGroupsRunning(vendor), Feature::ForwardProgress);
   // To make loops of work-items, PoCL copies all the code that follows a conditional barrier. That
   // takes exponential time, and can send every work-item the way that the first one goes.
-  addIf(!isGPU && platformName == "Portable Computing Language", "straight-barriers");
+  addIf(!isGPU && platformName == "Portable Computing Language", Feature::StraightBarriers);
 
   auto atMost = [](std::uint64_t value, std::uint32_t most) {
     return static_cast<std::uint32_t>(std::min<std::uint64_t>(value, most));
@@ -283,7 +283,7 @@ public:
 
     // Without -w, some drivers print their warnings.
     std::string flags = "-w";
-    if (std::ranges::count(variant.features, "ieee") ||
+    if (variant.needs(Feature::Ieee) ||
         (signature.mode != FloatMode::Fast &&
          query<cl::Flags>(device, cl::kSingleConfig) & cl::kCorrectDivideAndSqrt))
       flags += " -cl-fp32-correctly-rounded-divide-sqrt";

@@ -146,20 +146,20 @@ void Adapter::queryFeatures() {
   if (!memoryModel.vulkanMemoryModelDeviceScope)
     memoryModel.vulkanMemoryModel = memoryModel.vulkanMemoryModelAvailabilityVisibilityChains = 0;
 
-  const std::pair<const char *, bool> reported[] = {
-      {"native-convert", true},
-      {"int8", storage8.storageBuffer8BitAccess},
-      {"int16", storage16.storageBuffer16BitAccess},
-      {"int64", core.shaderInt64},
-      {"f16", narrowArithmetic.shaderFloat16},
-      {"f64", core.shaderFloat64},
-      {"dot4", dotProduct.shaderIntegerDotProduct},
-      {"atomic.i64", core.shaderInt64 && wideAtomics.shaderBufferInt64Atomics},
-      {"shared-atomic.i64", core.shaderInt64 && wideAtomics.shaderSharedInt64Atomics},
-      {"atomic-add.f32",
+  const std::pair<Feature, bool> reported[] = {
+      {Feature::NativeConvert, true},
+      {Feature::Int8, storage8.storageBuffer8BitAccess},
+      {Feature::Int16, storage16.storageBuffer16BitAccess},
+      {Feature::Int64, core.shaderInt64},
+      {Feature::F16, narrowArithmetic.shaderFloat16},
+      {Feature::F64, core.shaderFloat64},
+      {Feature::Dot4, dotProduct.shaderIntegerDotProduct},
+      {Feature::AtomicI64, core.shaderInt64 && wideAtomics.shaderBufferInt64Atomics},
+      {Feature::SharedAtomicI64, core.shaderInt64 && wideAtomics.shaderSharedInt64Atomics},
+      {Feature::AtomicAddF32,
        floatAtomics.shaderBufferFloat32AtomicAdd && floatAtomics.shaderSharedFloat32AtomicAdd},
-      {"atomic-add.f64", core.shaderFloat64 && floatAtomics.shaderBufferFloat64AtomicAdd &&
-                             floatAtomics.shaderSharedFloat64AtomicAdd},
+      {Feature::AtomicAddF64, core.shaderFloat64 && floatAtomics.shaderBufferFloat64AtomicAdd &&
+                                  floatAtomics.shaderSharedFloat64AtomicAdd},
   };
   for (auto [feature, isPresent] : reported)
     if (isPresent)
@@ -199,7 +199,7 @@ void Adapter::queryProperties() {
                  1,
       .bindingAlignment = std::max<std::uint32_t>(limits.minStorageBufferOffsetAlignment, 16)};
   if (keepsGroupsRunning(all.properties.vendorID))
-    capabilities.features.insert("forward-progress");
+    capabilities.features.insert(Feature::ForwardProgress);
 
   constexpr VkSubgroupFeatureFlags kNeeded = VK_SUBGROUP_FEATURE_BASIC_BIT |
                                              VK_SUBGROUP_FEATURE_BALLOT_BIT |
@@ -211,7 +211,7 @@ void Adapter::queryProperties() {
   if (subgroups.supportedStages & VK_SHADER_STAGE_COMPUTE_BIT &&
       (subgroups.supportedOperations & kNeeded) == kNeeded &&
       subgroupControl.computeFullSubgroups && (canRequireSubgroupSize || isAlways32))
-    capabilities.features.insert("subgroups");
+    capabilities.features.insert(Feature::Subgroups);
 
   // Code with such matrices runs on full subgroups: of 32 where it can, else of the usual size.
   if (matrices.cooperativeMatrix && memoryModel.vulkanMemoryModel &&
@@ -223,32 +223,32 @@ void Adapter::queryProperties() {
   mayCutLoopsShort =
       driver.driverID == VK_DRIVER_ID_MESA_LLVMPIPE && mesaVersion(driver.driverInfo) < 26;
   if (mayCutLoopsShort)
-    capabilities.features.insert("loop-limit");
+    capabilities.features.insert(Feature::LoopLimit);
   // A device may insist on one rounding mode for all of a shader's float types.
   if (floats.shaderRoundingModeRTEFloat32 &&
-      (floats.shaderRoundingModeRTEFloat64 || !capabilities.has("f64")) &&
-      (floats.shaderRoundingModeRTEFloat16 || !capabilities.has("f16")))
-    capabilities.features.insert("nearest-even");
+      (floats.shaderRoundingModeRTEFloat64 || !capabilities.has(Feature::F64)) &&
+      (floats.shaderRoundingModeRTEFloat16 || !capabilities.has(Feature::F16)))
+    capabilities.features.insert(Feature::NearestEven);
 }
 
 void Adapter::queryMatrixProducts(unsigned lanes) {
   const struct {
-    const char *name;
+    Scalar type;
     std::uint32_t factor, sum;
     bool isEnabled;
   } types[] = {
-      {"f16", kFloat16, kFloat32, narrowArithmetic.shaderFloat16 != 0},
-      {"bf16", kBFloat16, kFloat32, bfloat16.type && bfloat16.cooperativeMatrix},
-      {"i8", kSigned8, kSigned32, narrowArithmetic.shaderInt8 != 0},
+      {Scalar::F16, kFloat16, kFloat32, narrowArithmetic.shaderFloat16 != 0},
+      {Scalar::BF16, kBFloat16, kFloat32, bfloat16.type && bfloat16.cooperativeMatrix},
+      {Scalar::I8, kSigned8, kSigned32, narrowArithmetic.shaderInt8 != 0},
   };
   for (const MatrixProduct &product :
        enumerate<MatrixProduct>(instance().listMatrixProducts, handle))
-    for (const auto &[name, factor, sum, isEnabled] : types)
+    for (const auto &[type, factor, sum, isEnabled] : types)
       if (isEnabled && product.left == factor && product.right == factor && product.sum == sum &&
           product.result == sum && !product.saturates && product.scope == kSubgroupScope)
         info.capabilities.features.insert(
-            {"matrix", CooperativeShape{name, product.rows, product.columns, product.depth, lanes}
-                           .feature()});
+            {Feature::Matrix,
+             CooperativeShape{type, product.rows, product.columns, product.depth, lanes}});
 }
 
 void Adapter::chooseQueue() {

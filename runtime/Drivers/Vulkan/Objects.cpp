@@ -140,8 +140,7 @@ Pipeline::Pipeline(const Device &device, const Signature &signature, const Varia
   VkPipelineShaderStageRequiredSubgroupSizeCreateInfoEXT subgroupSize{
       .sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO_EXT,
       .requiredSubgroupSize = 32};
-  if (std::ranges::count(variant.features, "subgroups") ||
-      std::ranges::count(variant.features, "matrix")) {
+  if (variant.needs(Feature::Subgroups) || variant.needs(Feature::Matrix)) {
     if (variant.layout.threads % 32 == 0)
       request.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT_EXT;
     if (device.adapter->canRequireSubgroupSize)

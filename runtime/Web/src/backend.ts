@@ -5,6 +5,8 @@
 // Only `allocate` may throw. Any other failure is kept, and rejects the next promise that the
 // backend returns.
 
+import type { Feature } from "./features.js";
+
 export type Triple = [number, number, number];
 
 export interface Limits {
@@ -24,7 +26,7 @@ export interface BackendInfo {
   description: string;
   /** A GPU interface that is implemented on the processor. */
   software: boolean;
-  features: string[];
+  features: Feature[];
   limits: Limits;
   /** Memory that a dispatch writes may appear in none of its other bindings. */
   exclusiveWrites: boolean;

@@ -86,7 +86,8 @@ export function chooseInstance(
 
 function whyNot(variant: Variant, device: BackendInfo): string | undefined {
   const { features, limits } = device;
-  const missing = variant.features.find((feature) => !features.includes(feature));
+  // A later release's bundle may name a feature that this one does not know.
+  const missing = variant.features.find((name) => !features.some((feature) => feature === name));
   if (missing) return `it needs '${missing}', which the device lacks`;
   if (variant.bindings.length > limits.buffers) {
     return `it binds ${variant.bindings.length} buffers, and the limit is ${limits.buffers}`;

@@ -5,6 +5,8 @@ import { readBundle } from "./bundle.js";
 import type { HostData, Instance } from "./bundle.js";
 import { chooseVariant } from "./choose.js";
 import { fail, messageOf } from "./errors.js";
+import { checkFeature } from "./features.js";
+import type { Feature } from "./features.js";
 import { backends } from "./platform.js";
 import { Queue, Shared } from "./queue.js";
 import type { Allocation, Work } from "./queue.js";
@@ -75,7 +77,7 @@ export class Device {
   /** A GPU interface that is implemented on the processor. */
   readonly software: boolean;
   /** What kernels may use here, in the compiler's terms, such as "subgroups". */
-  readonly features: readonly string[];
+  readonly features: readonly Feature[];
   /** The preferred devices that `openDevice` did not choose, and why. */
   readonly passedOver: readonly PassedOver[];
   /** @internal */
@@ -93,6 +95,11 @@ export class Device {
 
   get description(): string {
     return this.queue.backend.info.description;
+  }
+
+  /** Whether `features` has this one. A misspelt name is an error. */
+  has(feature: Feature): boolean {
+    return this.features.includes(checkFeature(feature));
   }
 
   /** `length` elements of zero bits. */

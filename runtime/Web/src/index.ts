@@ -6,6 +6,7 @@ export { openDevice } from "./device.js";
 export type { Device, DeviceName, DeviceOptions, Graph, PassedOver } from "./device.js";
 export { KernelcError } from "./errors.js";
 export type { ErrorKind } from "./errors.js";
+export type { Feature } from "./features.js";
 export { decodeFloat, encodeFloat } from "./floats.js";
 export type { NarrowFloat } from "./floats.js";
 export { loadBundle } from "./kernel.js";

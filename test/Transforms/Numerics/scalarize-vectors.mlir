@@ -41,13 +41,3 @@ kc.func @variable_lane(%v: vector<4xf32>, %i: i32) {
   %r = kc.extract %v[%i] : vector<4xf32>
   kc.return %r : f32
 }
-
-// These tests have no `f64`, so the routine is large, and there is one copy of it.
-// CHECK-LABEL: kc.func @software_sin(
-// CHECK: scf.for
-// CHECK: kc.math sin{{.*}} -> f64
-// CHECK-NOT: kc.math sin
-kc.func @software_sin(%v: vector<4xf64>) {
-  %r = kc.math sin(%v) : (vector<4xf64>) -> vector<4xf64>
-  kc.return %r : vector<4xf64>
-}

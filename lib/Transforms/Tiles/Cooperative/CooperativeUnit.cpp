@@ -17,15 +17,15 @@ using Kind = kc::HardwareKind;
 /// The products that the device lists with one shape of sum.
 struct Family {
   CooperativeShape shape;
-  llvm::StringMap<unsigned> depths;
+  llvm::SmallDenseMap<Scalar, unsigned> depths;
 
   /// f16 holds every 8-bit float.
   Type storedElement(Type element) const {
-    return isEightBitFloat(element) && !depths.contains(featureNameOf(element))
+    return isEightBitFloat(element) && !depths.contains(factorTypeOf(element))
                ? Float16Type::get(element.getContext())
                : element;
   }
-  unsigned depthOf(Type stored) const { return depths.lookup(featureNameOf(stored)); }
+  unsigned depthOf(Type stored) const { return depths.lookup(factorTypeOf(stored)); }
   unsigned perLane() const { return shape.rows * shape.columns / shape.lanes; }
   std::optional<Share> shareOf(const Group &group, kc::AccumulatorType type) const {
     return Share::of(type, group.size / shape.lanes, shape.rows, shape.columns);
@@ -204,15 +204,14 @@ private:
 std::unique_ptr<MatrixUnit> createCooperativeUnit(Group &group) {
   // The largest sums come first.
   std::map<std::array<unsigned, 3>, Family, std::greater<>> families;
-  for (const std::string &feature : group.capabilities.features) {
-    std::optional<CooperativeShape> shape = CooperativeShape::fromFeature(feature);
-    if (!shape || !llvm::all_of(std::array{shape->rows, shape->columns, shape->depth, shape->lanes},
-                                llvm::isPowerOf2_32))
+  for (const CooperativeShape &shape : group.capabilities.features.cooperativeShapes()) {
+    if (!llvm::all_of(std::array{shape.rows, shape.columns, shape.depth, shape.lanes},
+                      llvm::isPowerOf2_32))
       continue;
-    Family &family = families[{shape->rows * shape->columns, shape->rows, shape->lanes}];
-    family.shape = *shape;
-    unsigned &depth = family.depths[shape->type];
-    depth = std::max(depth, shape->depth);
+    Family &family = families[{shape.rows * shape.columns, shape.rows, shape.lanes}];
+    family.shape = shape;
+    unsigned &depth = family.depths[shape.type];
+    depth = std::max(depth, shape.depth);
   }
   for (Family &family : llvm::make_second_range(families))
     if (family.suits(group))

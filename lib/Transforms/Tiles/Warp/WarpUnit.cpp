@@ -12,7 +12,7 @@ using Kind = kc::HardwareKind;
 constexpr unsigned kBlock = 16;
 
 bool hasProduct(const Group &group, Type element) {
-  return group.capabilities.has("matrix.warp." + featureNameOf(element));
+  return group.capabilities.has(WarpShape{factorTypeOf(element)});
 }
 
 /// f16 holds every 8-bit float.

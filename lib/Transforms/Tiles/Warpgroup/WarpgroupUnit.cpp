@@ -133,7 +133,7 @@ Values awaitProducts(Builder &b, ValueRange sums) {
 }
 
 std::unique_ptr<MatrixUnit> createWarpgroupUnit(Group &group) {
-  if (!group.capabilities.has("matrix.warpgroup") ||
+  if (!group.capabilities.has(Feature::MatrixWarpgroup) ||
       registersForWarpgroups(group) > registersPerThread(group.size))
     return nullptr;
   for (kc::TileMmaOp op : group.products)

@@ -82,7 +82,17 @@ export class WasmBackend implements Backend<WasmMemory, WasmProgram> {
       description: `WebAssembly SIMD128, ${threads} thread${threads > 1 ? "s" : ""}`,
       software: false,
       // `threads` holds even on one: see fitModule.
-      features: "int8 int16 int64 f64 simd ieee threads atomic.i64 shared-atomic.i64".split(" "),
+      features: [
+        "int8",
+        "int16",
+        "int64",
+        "f64",
+        "simd",
+        "ieee",
+        "threads",
+        "atomic.i64",
+        "shared-atomic.i64",
+      ],
       limits: {
         groupSize: 1024,
         sharedBytes: 1 << 20,

@@ -2,6 +2,8 @@
 
 import type { BackendInfo } from "../backend.js";
 import { fail } from "../errors.js";
+import { featureNames } from "../features.js";
+import type { Feature } from "../features.js";
 
 const wantedFeatures: GPUFeatureName[] = ["shader-f16", "subgroups", "timestamp-query"];
 
@@ -37,7 +39,7 @@ export function describe(device: GPUDevice, gpu: GPU | undefined): BackendInfo {
   const name = model && !model.startsWith("0x") ? model : architecture;
   const description =
     (name.startsWith(vendor) ? name : `${vendor} ${name}`).replaceAll("-", " ").trim() || "WebGPU";
-  const features = {
+  const present: Partial<Record<Feature, boolean | undefined>> = {
     "native-convert": true,
     f16: device.features.has("shader-f16"),
     dot4: language?.has("packed_4x8_integer_dot_product"),
@@ -52,7 +54,7 @@ export function describe(device: GPUDevice, gpu: GPU | undefined): BackendInfo {
     target: "wgsl",
     description,
     software: !!adapter.isFallbackAdapter || /swiftshader|llvmpipe|basic.render/i.test(description),
-    features: Object.entries(features).flatMap(([name, present]) => (present ? [name] : [])),
+    features: featureNames.filter((feature) => present[feature]),
     limits: {
       groupSize: Math.min(
         limits.maxComputeInvocationsPerWorkgroup,

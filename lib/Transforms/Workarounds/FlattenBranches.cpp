@@ -1,13 +1,16 @@
+// Shader compilers limit how deeply blocks nest, and a long `else if` chain passes that limit. So
+// branches that nest too deeply follow one another, each under the conjunction of its conditions.
 //   if a { X; if b { Y } else { Z } }   =>   if a { X }; if a & b { Y }; if a & !b { Z }
 // A value from a piece that did not run is zero, and reaches nothing that does run.
-
-#include "FlattenBranches.h"
+// Needs: a limit on nesting, or it does nothing.  Leaves: only loops nested past the limit.
 
 #include "kernelc/IR/Builder.h"
+#include "kernelc/IR/ModuleInfo.h"
+#include "kernelc/Transforms/Workarounds.h"
 
 using namespace mlir;
 
-namespace kernelc::shader {
+namespace kernelc {
 namespace {
 
 /// How many regions lie inside one another in `op`, its own included.
@@ -93,14 +96,12 @@ void flattenWithin(Operation *parent, unsigned room) {
 
 } // namespace
 
-OwningOpRef<ModuleOp> flattenBranches(ModuleOp module, unsigned limit) {
-  // The module's own region is not a block of the shader.
-  if (heightOf(module) <= limit + 1)
-    return nullptr;
-  OwningOpRef<ModuleOp> copy = module.clone();
-  for (Operation &function : copy->getOps())
-    flattenWithin(&function, limit - 1);
-  return copy;
+LogicalResult flattenBranches(ModuleOp module) {
+  unsigned limit = capabilitiesOf(module).limits.nesting;
+  for (Operation &function : module.getOps())
+    if (limit != 0 && heightOf(&function) > limit)
+      flattenWithin(&function, limit - 1);
+  return success();
 }
 
-} // namespace kernelc::shader
+} // namespace kernelc

@@ -1,0 +1,21 @@
+// The instructions that operations of the IR ask a target's capabilities for.
+
+#pragma once
+
+#include "kernelc/ABI/Capability.h"
+#include "kernelc/IR/Dialect.h"
+
+namespace kernelc {
+
+MathOperation operationOf(kc::MathKind kind);
+
+/// `type` is that of the operands.
+MathInstruction instructionFor(kc::MathKind kind, mlir::Type type, bool isRaw = false);
+
+/// Between the lane types of `op`.
+Conversion conversionFor(kc::ConvertOp op, Conversion::Form form);
+
+/// Of a `fragment_mma`.
+CooperativeShape shapeOfProduct(kc::HardwareOp op);
+
+} // namespace kernelc
