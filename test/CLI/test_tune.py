@@ -306,12 +306,12 @@ def test_launches_hold_a_winner_to_the_tolerance_that_it_was_tuned_with(project)
         kernel rough<WASTE: u32 = 200000>(y: []mut f32) {
           var noise = bitcast<u32>(y[0]) | 1;
           for j in 0..WASTE { noise = (noise ^ (noise >> 7)) * 0x9e3779b1; }
-          if noise != 0 { y[0] *= select(WASTE == 0, 2.03125, 2.0); }
+          if noise != 0 { y[0] *= select(WASTE == 0, 4.0625, 4.0); }
         }""")
     project.command("tune", "--try", "WASTE=0", "--tolerance=0.02", "y=1", kernel="rough")
-    assert project.command("run", "y=1", kernel="rough").stdout == "y: f32[1] = [2.03125]\n"
+    assert project.command("run", "y=1", kernel="rough").stdout == "y: f32[1] = [4.0625]\n"
     project.edit(tolerance=0.001)
-    assert project.command("run", "y=1", kernel="rough").stdout == "y: f32[1] = [2]\n"
+    assert project.command("run", "y=1", kernel="rough").stdout == "y: f32[1] = [4]\n"
 
 
 EXACT_SUM = """

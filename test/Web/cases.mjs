@@ -285,7 +285,7 @@ export const cases = {
     const x = device.upload(Uint32Array.of(3));
     for (let attempt = 0; attempt < 2; attempt++) {
       churn(x, 1);
-      await fails(() => x.download(), "unsupported", /rejected the code of 'churn'/);
+      await fails(() => x.download(), "device", /rejected the code of 'churn'/);
     }
     equal(await x.download(), [3]);
   },

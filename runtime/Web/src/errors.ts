@@ -1,7 +1,7 @@
 /**
  * Why something failed: `input` for a bad argument or bundle, `unsupported` when the device is
- * absent, cannot run the kernel or rejects its code, `memory` when it is full, `assertion` for a
- * kernel's own `assert`, and `device` for a trap or a lost device.
+ * absent or cannot run the kernel, `memory` when it is full, `assertion` for a kernel's own
+ * `assert`, and `device` for a trap, a lost device, or code that the device rejects.
  */
 export type ErrorKind = "input" | "unsupported" | "memory" | "assertion" | "device";
 
