@@ -31,6 +31,20 @@ def test_commands_print_what_the_page_shows(page):
         assert subprocess.check_output(command, shell=True, text=True) == shown, command
 
 
+def test_the_walkthrough_shows_what_each_stage_gives(tmp_path, monkeypatch):
+    page = "docs/internals/walkthrough.md"
+    (tmp_path / "scale.kc").write_text(blocks(page, "kc")[0])
+    monkeypatch.setenv("KERNELC_CACHE", "0")
+    for step in re.split(r"^\$ ", "".join(blocks(page, "console")), flags=re.M)[1:]:
+        command, shown = step.split("\n", 1)
+        output = subprocess.check_output(command, shell=True, text=True)
+        lines = [
+            r"(?:.*\n)*?" if line == "..." else re.escape(line).replace(r"\.\.\.", ".*") + r"\n"
+            for line in shown.splitlines()
+        ]
+        assert re.fullmatch("".join(lines), output), f"$ {command}\n{output}"
+
+
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/tiles.md"])
 def test_python_examples_pass_their_assertions(page):
     program = "".join(blocks(page, "python"))
@@ -67,3 +81,18 @@ def test_links_lead_somewhere():
         if not (page.parent / target).exists()
     ]
     assert broken == []
+
+
+@pytest.mark.skipif(not (ROOT / "runtime").exists(), reason="a package lacks the sources")
+def test_the_paths_that_pages_name_exist():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
+    # lib/kernelc and the like are in an installed prefix. A class goes by its files' stem.
+    tops = "lib/[A-Z]|include/kernelc/|codegen/|runtime/|tools/|utils/|test/|docs/"
+    named = rf"`((?:{tops})[\w./-]*)[`: ]"
+    stale = [
+        f"{page.name}: {path}"
+        for page in pages
+        for path in re.findall(named, page.read_text())
+        if not (ROOT / path).exists() and not (ROOT / f"{path}.h").exists()
+    ]
+    assert stale == []
