@@ -54,7 +54,7 @@ function editDistance(from: string, to: string): number {
 export function checkFeature(name: string): Feature {
   const known = featureNames.find((feature) => feature === name);
   if (known) return known;
-  const distance = (feature: Feature) => editDistance(name, feature);
+  const distance = (feature: Feature): number => editDistance(name, feature);
   const closest = featureNames.reduce((a, b) => (distance(b) < distance(a) ? b : a));
   const hint =
     distance(closest) <= (name.length < 5 ? 1 : 2)
