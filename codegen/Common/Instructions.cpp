@@ -36,8 +36,6 @@ void InstructionKey::addTo(Capabilities &capabilities) const {
   }
 }
 
-bool isSigned(kc::MathKind kind) { return kc::stringifyMathKind(kind).ends_with("_s"); }
-
 void addExactConversions(Capabilities &capabilities) {
   if (capabilities.has(Feature::F64))
     capabilities.features.insert(

@@ -34,9 +34,6 @@ struct InstructionKey {
   void addTo(Capabilities &capabilities) const;
 };
 
-/// Whether an operation reads its integer operands as signed.
-bool isSigned(kc::MathKind kind);
-
 /// Lists the conversions between 32-bit integers and f64, which are exact.
 void addExactConversions(Capabilities &capabilities);
 

@@ -81,7 +81,7 @@ std::string describeDispatch(const Layout &layout) {
 } // namespace
 
 std::vector<std::string> bindingNames(kc::KernelOp kernel) {
-  Signature signature = signatureOf(kernel);
+  const Signature &signature = signatureOf(kernel);
   std::vector<std::string> names;
   for (uint32_t binding : layoutOf(kernel).bindings)
     names.push_back(binding == Layout::kLogBinding ? "messages"
@@ -90,7 +90,7 @@ std::vector<std::string> bindingNames(kc::KernelOp kernel) {
 }
 
 std::vector<std::string> wordNames(kc::KernelOp kernel) {
-  Signature signature = signatureOf(kernel);
+  const Signature &signature = signatureOf(kernel);
   auto nameOfWord = [&](const Word &word) -> std::string {
     if (word.source == Word::Source::Grid)
       return formatv("grid_{0}", kAxes[word.index]);
@@ -112,8 +112,8 @@ std::vector<std::string> wordNames(kc::KernelOp kernel) {
 }
 
 std::string launchComment(kc::KernelOp kernel, const LaunchStyle &style, llvm::StringRef marker) {
-  Signature signature = signatureOf(kernel);
-  Layout layout = layoutOf(kernel);
+  const Signature &signature = signatureOf(kernel);
+  const Layout &layout = layoutOf(kernel);
   Specialization specialization = specializationOf(kernel->getParentOfType<mlir::ModuleOp>());
   std::string comment;
   auto line = [&](const std::string &text) { comment += commentLine(marker, text); };

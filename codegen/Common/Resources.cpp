@@ -2,6 +2,7 @@
 
 #include "LaunchComment.h"
 #include "kernelc/IR/Builder.h"
+#include "kernelc/IR/Hardware.h"
 #include "kernelc/IR/Instructions.h"
 #include "kernelc/IR/Refusal.h"
 
@@ -65,12 +66,6 @@ void noteAccess(Resources &resources, kc::AccessOpInterface access) {
     resources.features.insert(memory.isBuffer() ? Feature::AtomicI64 : Feature::SharedAtomicI64);
 }
 
-void noteMatrices(Resources &resources, kc::HardwareOp op) {
-  resources.features.insert(Feature::Matrix);
-  if (op.getKind() == kc::HardwareKind::fragment_mma)
-    resources.features.insert(shapeOfProduct(op));
-}
-
 void note(Resources &resources, Operation *op) {
   for (Type type : llvm::concat<Type>(op->getResultTypes(), op->getOperandTypes())) {
     if (type.isInteger(64))
@@ -82,6 +77,8 @@ void note(Resources &resources, Operation *op) {
   if (auto math = dyn_cast<kc::MathOp>(op))
     resources.hasExactMath |= isStrictArithmetic(op) && math.getMode() == kc::Mode::exact;
   resources.hasStrictMath |= isStrictArithmetic(op);
+  if (hardwareFamilyOf(op))
+    resources.features.insert(Feature::Matrix);
   llvm::TypeSwitch<Operation *>(op)
       .Case([&](kc::AccessOpInterface access) { noteAccess(resources, access); })
       .Case([&](kc::IdOp id) {
@@ -90,7 +87,7 @@ void note(Resources &resources, Operation *op) {
           resources.features.insert(Feature::Subgroups);
       })
       .Case([&](kc::CollectiveOp) { resources.features.insert(Feature::Subgroups); })
-      .Case([&](kc::HardwareOp special) { noteMatrices(resources, special); })
+      .Case([&](kc::FragmentMmaOp product) { resources.features.insert(shapeOfProduct(product)); })
       .Case([&](kc::FenceOp) { resources.hasFence = resources.ordersBuffers = true; })
       .Case([&](kc::BarrierOp barrier) { resources.ordersBuffers |= !barrier.getSharedOnly(); });
 }

@@ -37,11 +37,7 @@ std::string serialLaunchComment(mlir::ModuleOp module, const GeneratedCode &code
                     "(bindings, words, x_begin, x_end, y, z, scratch) runs a row of groups.",
                 "`scratch` is " + std::to_string(code.sharedBytes) +
                     " bytes for the calling thread alone, aligned to 64."}};
-  const std::string comment = launchComment(kernelOf(module), style);
-  std::string result;
-  for (StringRef line : split(comment, '\n'))
-    result += (line.consume_front("//") ? marker + line + "\n" : line + "\n").str();
-  return result;
+  return launchComment(kernelOf(module), style, marker) + "\n";
 }
 
 void SerialTranslator::placeInScratch() {

@@ -82,7 +82,7 @@ protected:
 
   mlir::ModuleOp source;
   const Capabilities &capabilities;
-  const Layout layout;
+  const Layout &layout;
   llvm::Module &module;
   llvm::IRBuilder<> b;
   ValueList words;

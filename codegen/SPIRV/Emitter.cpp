@@ -289,9 +289,22 @@ private:
           .Case([&](kc::IdOp op) { set(op, emitId(op)); })
           .Case([&](kc::WordOp op) { set(op, storage.word(op.getIndex())); })
           .Case([&](kc::AddressOp op) { set(op, storage.address(op, indexOf(op))); })
-          .Case([&](kc::HardwareOp op) {
-            if (Id result = emitFragmentInstruction(writer, storage, op, get(op.getInputs())))
-              set(op.getResult(0), result);
+          .Case(
+              [&](kc::FragmentSubgroupOp op) { set(op, storage.builtin(spv::BuiltInSubgroupId)); })
+          .Case([&](kc::FragmentLaneOp op) {
+            set(op, storage.builtin(spv::BuiltInSubgroupLocalInvocationId));
+          })
+          .Case([&](kc::FragmentLoadOp op) {
+            emitFragmentLoad(writer, storage, op, ids.lookup(op.getFragment()),
+                             ids.lookup(op.getStart()));
+          })
+          .Case([&](kc::FragmentStoreOp op) {
+            emitFragmentStore(writer, storage, op, ids.lookup(op.getFragment()),
+                              ids.lookup(op.getStart()));
+          })
+          .Case([&](kc::FragmentMmaOp op) {
+            emitFragmentProduct(writer, op, ids.lookup(op.getSum()), ids.lookup(op.getLeft()),
+                                ids.lookup(op.getRight()));
           })
           .Case([&](kc::LoadOp op) { emitLoad(op); })
           .Case([&](kc::StoreOp op) { storage.store(op, indexOf(op), ids.lookup(op.getValue())); })

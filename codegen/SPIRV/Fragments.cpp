@@ -1,7 +1,5 @@
 #include "Fragments.h"
 
-#include "kernelc/IR/Builder.h"
-
 using namespace mlir;
 
 namespace kernelc::shader {
@@ -29,13 +27,33 @@ Id componentType(ModuleWriter &writer, Type element) {
   return writer.storedType(element);
 }
 
+uint32_t useOf(kc::FragmentRole role) {
+  constexpr uint32_t kMatrixA = 0, kMatrixB = 1, kAccumulator = 2;
+  if (role == kc::FragmentRole::sum)
+    return kAccumulator;
+  return role == kc::FragmentRole::left ? kMatrixA : kMatrixB;
+}
+
 Id matrixType(ModuleWriter &writer, Type fragment) {
   auto type = cast<kc::FragmentType>(fragment);
   writer.require(kMatrices, "SPV_KHR_cooperative_matrix");
   return writer.type(kMatrixType,
                      {componentType(writer, type.getElement()), writer.u32(spv::ScopeSubgroup),
                       writer.u32(type.getRows()), writer.u32(type.getColumns()),
-                      writer.u32(uint32_t(type.getRole()))});
+                      writer.u32(useOf(type.getRole()))});
+}
+
+Id contentsOf(ModuleWriter &writer, Value fragment, Id variable) {
+  return writer.emitValue(spv::OpLoad, matrixType(writer, fragment.getType()), variable);
+}
+
+/// Appends the operands that end a load or a store: how the matrix lies in memory.
+template <typename Op>
+void describeMemory(ModuleWriter &writer, Storage &storage, Op op, Words &operands) {
+  bool isRight = op.getFragment().getType().getRole() == kc::FragmentRole::right;
+  operands.append({writer.u32(isRight ? kColumnMajor : kRowMajor), writer.u32(op.getStride())});
+  operands.append(storage.coherence(op.getStart().template getDefiningOp<kc::AddressOp>(),
+                                    std::is_same_v<Op, kc::FragmentStoreOp>));
 }
 
 } // namespace
@@ -46,41 +64,29 @@ Id declareFragment(ModuleWriter &writer, kc::FragmentType type) {
                           {spv::StorageClassFunction});
 }
 
-Id emitFragmentInstruction(ModuleWriter &writer, Storage &storage, kc::HardwareOp op,
-                           ArrayRef<Id> inputs) {
-  using Kind = kc::HardwareKind;
-  if (inputs.empty())
-    return storage.builtin(op.getKind() == Kind::fragment_lane
-                               ? spv::BuiltInSubgroupLocalInvocationId
-                               : spv::BuiltInSubgroupId);
-  auto type = cast<kc::FragmentType>(op.getInputs().front().getType());
-  auto valueOf = [&](unsigned index) {
-    return writer.emitValue(spv::OpLoad, matrixType(writer, op.getInputs()[index].getType()),
-                            inputs[index]);
-  };
-  Words operands;
-  if (op.getKind() == Kind::fragment_mma) {
-    operands = {valueOf(1), valueOf(2), valueOf(0)};
-    if (type.getElement().isInteger())
-      operands.push_back(kAllSigned);
-    writer.emit(spv::OpStore,
-                {inputs[0], writer.emitValue(kMatrixMulAdd, matrixType(writer, type), operands)});
-    return 0;
-  }
+void emitFragmentLoad(ModuleWriter &writer, Storage &storage, kc::FragmentLoadOp op, Id fragment,
+                      Id start) {
+  Words operands = {start};
+  describeMemory(writer, storage, op, operands);
+  Id type = matrixType(writer, op.getFragment().getType());
+  writer.emit(spv::OpStore, {fragment, writer.emitValue(kMatrixLoad, type, operands)});
+}
 
-  bool isStore = op.getKind() == Kind::fragment_store;
-  operands = {inputs[1]};
-  if (isStore)
-    operands.push_back(valueOf(0));
-  operands.append({writer.u32(type.getRole() == kc::FragmentRole::right ? kColumnMajor : kRowMajor),
-                   writer.u32(op.getConstants().front())});
-  operands.append(storage.coherence(op.getInputs()[1].getDefiningOp<kc::AddressOp>(), isStore));
-  if (isStore)
-    writer.emit(kMatrixStore, operands);
-  else
-    writer.emit(spv::OpStore,
-                {inputs[0], writer.emitValue(kMatrixLoad, matrixType(writer, type), operands)});
-  return 0;
+void emitFragmentStore(ModuleWriter &writer, Storage &storage, kc::FragmentStoreOp op, Id fragment,
+                       Id start) {
+  Words operands = {start, contentsOf(writer, op.getFragment(), fragment)};
+  describeMemory(writer, storage, op, operands);
+  writer.emit(kMatrixStore, operands);
+}
+
+void emitFragmentProduct(ModuleWriter &writer, kc::FragmentMmaOp op, Id sum, Id left, Id right) {
+  Words operands = {contentsOf(writer, op.getLeft(), left),
+                    contentsOf(writer, op.getRight(), right), contentsOf(writer, op.getSum(), sum)};
+  kc::FragmentType type = op.getSum().getType();
+  if (type.getElement().isInteger())
+    operands.push_back(kAllSigned);
+  writer.emit(spv::OpStore,
+              {sum, writer.emitValue(kMatrixMulAdd, matrixType(writer, type), operands)});
 }
 
 } // namespace kernelc::shader

@@ -8,12 +8,30 @@ using namespace mlir;
 namespace kernelc::shader {
 namespace {
 
-/// In the order of kc::AtomicKind.
-constexpr spv::Op kAtomics[] = {
-    spv::OpAtomicLoad, spv::OpAtomicStore,  spv::OpAtomicExchange, spv::OpAtomicCompareExchange,
-    spv::OpAtomicIAdd, spv::OpAtomicISub,   spv::OpAtomicSMin,     spv::OpAtomicUMin,
-    spv::OpAtomicSMax, spv::OpAtomicUMax,   spv::OpAtomicAnd,      spv::OpAtomicOr,
-    spv::OpAtomicXor,  spv::OpAtomicFAddEXT};
+spv::Op opcodeOf(kc::AtomicKind kind) {
+  using enum kc::AtomicKind;
+  // clang-format off
+  switch (kind) {
+  case load:     return spv::OpAtomicLoad;
+  case store:    return spv::OpAtomicStore;
+  case exchange: return spv::OpAtomicExchange;
+  case cas:      return spv::OpAtomicCompareExchange;
+  case add:      return spv::OpAtomicIAdd;
+  case sub:      return spv::OpAtomicISub;
+  case min_s:    return spv::OpAtomicSMin;
+  case min_u:    return spv::OpAtomicUMin;
+  case max_s:    return spv::OpAtomicSMax;
+  case max_u:    return spv::OpAtomicUMax;
+  case bit_and:  return spv::OpAtomicAnd;
+  case bit_or:   return spv::OpAtomicOr;
+  case bit_xor:  return spv::OpAtomicXor;
+  case addf:     return spv::OpAtomicFAddEXT;
+  case min:
+  case max:      break;
+  }
+  // clang-format on
+  llvm_unreachable("expand-atomics makes a loop of it");
+}
 
 spv::StorageClass storageOf(const Memory &memory) {
   if (memory.isBuffer())
@@ -225,8 +243,7 @@ Id Storage::atomic(kc::AtomicOp op, Id index, ArrayRef<Id> inputs) {
   else
     llvm::append_range(operands, inputs);
   if (op.getKind() != kc::AtomicKind::store)
-    return writer.emitValue(ArrayRef(kAtomics)[size_t(op.getKind())],
-                            writer.valueType(op.getType()), operands);
+    return writer.emitValue(opcodeOf(op.getKind()), writer.valueType(op.getType()), operands);
   writer.emit(spv::OpAtomicStore, operands);
   return writer.constant(op.getType(), 0);
 }

@@ -10,6 +10,7 @@
 #include "llvm/ADT/StringRef.h"
 #include "llvm/ADT/Twine.h"
 
+#include <optional>
 #include <string>
 
 namespace kernelc::shader {
@@ -31,6 +32,8 @@ struct Expr {
   Rank rank = Rank::Primary;
   /// The outermost operator, of a binary expression.
   llvm::StringRef op;
+  /// The value, of an unsigned integer literal.
+  std::optional<uint64_t> integer;
 };
 
 Expr call(const llvm::Twine &function, llvm::ArrayRef<Expr> arguments);

@@ -1,6 +1,7 @@
 #include "Expressions.h"
 
 #include "kernelc/IR/Builder.h"
+#include "kernelc/IR/MathKinds.h"
 #include "kernelc/Transforms/Workarounds.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -76,8 +77,8 @@ private:
   /// Operand `index` as a signed number.
   Expr signedOperand(unsigned index) {
     Type operandType = op->getOperand(index).getType();
-    std::optional<uint64_t> bits = constantOf(op->getOperand(index));
-    if (bits && llvm::isDigit(operands[index].text.front()) && operandType == i32) {
+    std::optional<uint64_t> bits = operands[index].integer;
+    if (bits && operandType == i32) {
       auto value = int32_t(*bits);
       if (value != INT32_MIN)
         return {std::to_string(value), value < 0 ? Expr::Rank::Unary : Expr::Rank::Primary};
@@ -167,7 +168,7 @@ private:
 
     SmallVector<Expr, 3> inputs(operands);
     // A count is unsigned in any shift, and dot4 takes packed words.
-    if (isSigned(kind) && kind != dot4_s)
+    if (kc::infoOf(kind).isSigned && kind != dot4_s)
       for (unsigned i = 0; i < (kind == shr_s ? 1 : inputs.size()); ++i)
         inputs[i] = kind == shr_s ? language.cast(inputs[i], type, true) : signedOperand(i);
 
@@ -180,7 +181,7 @@ private:
       result = unary(row->spelling, inputs[0]);
     else
       result = binary(inputs[0], row->spelling, inputs[1]);
-    return isSigned(kind) ? language.cast(result, type) : result;
+    return kc::infoOf(kind).isSigned ? language.cast(result, type) : result;
   }
 
   Expr spellConversion(kc::ConvertOp convert) {

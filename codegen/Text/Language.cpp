@@ -3,6 +3,7 @@
 #include "Common/LaunchComment.h"
 #include "Printer.h"
 #include "kernelc/IR/Builder.h"
+#include "kernelc/IR/Properties.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -113,8 +114,11 @@ Expr Language::invoke(StringRef function, ArrayRef<Expr> arguments) {
 Expr Language::literal(Type type, uint64_t bits) {
   if (type.isInteger(1))
     return {bits != 0 ? "true" : "false"};
-  if (!type.isF32() && !type.isF64())
-    return integerLiteral(bits, bitWidth(type) == 64);
+  if (!type.isF32() && !type.isF64()) {
+    Expr number = integerLiteral(bits, bitWidth(type) == 64);
+    number.integer = bits;
+    return number;
+  }
   std::string digits = floatDigits(bits, type.isF64());
   if (digits.empty())
     return floatFromBits(bits, type);
@@ -128,20 +132,12 @@ void Language::define(StringRef name, const llvm::Twine &definition) {
     helpers = paragraphs({helpers, StringRef(definition.str()).trim().str() + "\n"});
 }
 
-/// The value of an index that is a literal.
-static std::optional<uint32_t> literalIndex(const Expr &index) {
-  uint32_t value = 0;
-  if (StringRef(index.text).rtrim('u').getAsInteger(0, value))
-    return std::nullopt;
-  return value;
-}
-
 Expr Language::elementOf(const Memory &memory, Type accessed, const Expr &index) {
   unsigned parts = bitWidth(memory.element) / bitWidth(accessed);
   if (parts == 1)
     return element(memory.name, index);
-  if (std::optional<uint32_t> value = literalIndex(index))
-    return element(memory.name, literal(i32, *value / parts));
+  if (index.integer)
+    return element(memory.name, literal(i32, *index.integer / parts));
   return element(memory.name, binary(index, "/", literal(i32, parts)));
 }
 
@@ -150,18 +146,16 @@ Expr Language::partOf(const Expr &whole, const Memory &memory, Type accessed, co
   if (parts == 1)
     return whole;
   assert(bitWidth(accessed) == 32 && "the printer splits a pair within a wider element");
-  if (std::optional<uint32_t> value = literalIndex(index))
-    return member(whole, StringRef("xyzw").substr(*value % parts, 1));
+  if (index.integer)
+    return member(whole, StringRef("xyzw").substr(*index.integer % parts, 1));
   return element(whole, binary(index, "%", literal(i32, parts)));
 }
 
-StringRef Language::atomicFunction(kc::AtomicKind kind) {
-  // In the order of the enumeration.
-  static constexpr StringLiteral kNames[] = {
-      "atomicLoad", "atomicStore", "atomicExchange", "atomicCompSwap", "atomicAdd",
-      "atomicSub",  "atomicMin",   "atomicMin",      "atomicMax",      "atomicMax",
-      "atomicAnd",  "atomicOr",    "atomicXor",      "atomicAdd"};
-  return ArrayRef(kNames)[size_t(kind)];
+std::string Language::atomicFunction(kc::AtomicKind kind) {
+  if (kind == kc::AtomicKind::cas)
+    return "atomicCompSwap";
+  return "atomic" +
+         llvm::convertToCamelFromSnakeCase(kc::infoOf(kind).name, /*capitalizeFirst=*/true);
 }
 
 std::string Language::atomicHelper(kc::AtomicOp op) const {

@@ -127,12 +127,13 @@ protected:
 
   /// Adds to `helpers`, once.
   void define(llvm::StringRef name, const llvm::Twine &definition);
+  bool isDefined(llvm::StringRef name) const { return defined.contains(name); }
   /// For a language with arrays but no pointers: the element that holds an access, and then the
   /// access's part of that element.
   Expr elementOf(const Memory &memory, mlir::Type accessed, const Expr &index);
   Expr partOf(const Expr &whole, const Memory &memory, mlir::Type accessed, const Expr &index);
   /// The name of the built-in, which GLSL and WGSL mostly agree on.
-  static llvm::StringRef atomicFunction(kc::AtomicKind kind);
+  static std::string atomicFunction(kc::AtomicKind kind);
   /// Whether this atomic is spelled by a helper that is made for this memory.
   virtual bool needsAtomicHelper(const Memory &memory, kc::AtomicKind kind) const { return false; }
   /// The name of that helper, or "".

@@ -54,6 +54,9 @@ private:
   SmallVector<Ordering> barriers, fences;
   DenseMap<Value, SmallVector<Access, 2>> accesses;
   DenseMap<std::pair<Value, Value>, Value> counters;
+  ValueFacts facts;
+  /// Few proofs need it.
+  std::optional<Uniformity> uniformity;
   Value globalId;
   /// The pair in question.
   Value reader, writer;
@@ -219,8 +222,8 @@ bool InPlaceProof::areApartInGroup(ArrayRef<Access> stores) {
   auto [size, rows, layers] = signatureOf(kernel).group.value_or(std::array<uint32_t, 3>{});
   if (rows * layers != 1)
     return false;
-  Uniformity uniformity(kernel);
-  ValueFacts facts;
+  if (!uniformity)
+    uniformity.emplace(kernel);
   std::optional<std::tuple<LinearForm, int64_t, int64_t>> first;
   for (const Access &store : stores) {
     LinearForm base = store.address;
@@ -235,7 +238,7 @@ bool InPlaceProof::areApartInGroup(ArrayRef<Access> stores) {
     int64_t end = llvm::mod(base.constant, slot) + store.bits;
     for (auto [value, factor] : llvm::to_vector(base.terms)) {
       Fact fact = facts.of(value);
-      if (value.getParentBlock() == kernel.getBody() && uniformity.of(value) == Agreement::Group)
+      if (value.getParentBlock() == kernel.getBody() && uniformity->of(value) == Agreement::Group)
         continue;
       base.take(value);
       if ((__int128{factor} << fact.trailingZeros()) % (__int128{slot} * size) == 0)
@@ -320,7 +323,7 @@ bool InPlaceProof::holds(Value read, Value written, int64_t elementBits) {
 
 std::vector<std::array<uint32_t, 2>> findInPlacePairs(kc::KernelOp kernel) {
   InPlaceProof proof(kernel);
-  std::vector<Parameter> parameters = signatureOf(kernel).parameters;
+  const std::vector<Parameter> &parameters = signatureOf(kernel).parameters;
   std::vector<std::array<uint32_t, 2>> pairs;
   for (auto [r, reader] : llvm::enumerate(parameters))
     for (auto [w, writer] : llvm::enumerate(parameters))

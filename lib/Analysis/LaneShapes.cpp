@@ -6,8 +6,9 @@ using namespace mlir;
 
 namespace kernelc {
 
-LaneShapes::LaneShapes(Block &block, unsigned lanes, DenseMap<Value, Shape> given)
-    : root(block), lanes(lanes), given(std::move(given)), shapes(this->given) {
+LaneShapes::LaneShapes(Block &block, unsigned lanes, DenseMap<Value, Shape> given,
+                       ValueFacts &facts)
+    : root(block), lanes(lanes), given(std::move(given)), shapes(this->given), facts(facts) {
   do {
     changed = false;
     visit(block);

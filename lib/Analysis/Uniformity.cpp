@@ -1,6 +1,8 @@
 #include "kernelc/Analysis/Uniformity.h"
 
+#include "kernelc/IR/MathKinds.h"
 #include "kernelc/IR/ModuleInfo.h"
+#include "kernelc/IR/Properties.h"
 #include "kernelc/IR/Tiles.h"
 
 using namespace mlir;
@@ -123,7 +125,7 @@ Uniformity::State Uniformity::ofOwnResults(Operation *op) {
   // These may come to read a table, which such a language keeps in a variable.
   auto math = dyn_cast<kc::MathOp>(op);
   if (rules == Rules::ShadingLanguage &&
-      (isa<kc::CallOp>(op) || (math && math.getKind() >= kc::MathKind::ldexp)))
+      (isa<kc::CallOp>(op) || (math && kc::infoOf(math.getKind()).isExpensive)))
     return varies;
   if (numbersSubgroups(op, group) && rules == Rules::Language)
     return {std::min(inputs.agreement, Agreement::Subgroup), inputs.origin};
@@ -140,8 +142,8 @@ Uniformity::State Uniformity::ofOwnResults(Operation *op) {
     return inputs.agreement < shared.agreement ? inputs : shared;
   // A source out of range gives each caller its own value.
   uint64_t size = inGroup ? group[0] * group[1] * group[2] : 32;
-  bool hasOneSource = collective.getKind() <= kc::CollectiveKind::shuffle &&
-                      of(lane) <= shared.agreement && facts.of(lane).max < size;
+  bool hasOneSource = kc::namesSourceLane(collective.getKind()) && of(lane) <= shared.agreement &&
+                      facts.of(lane).max < size;
   return hasOneSource && shared.agreement < inputs.agreement ? shared : inputs;
 }
 

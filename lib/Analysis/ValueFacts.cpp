@@ -36,15 +36,9 @@ static Fact either(const Fact &a, const Fact &b) {
 
 static Fact ofId(kc::IdOp id) {
   auto kernel = id->getParentOfType<kc::KernelOp>();
-  // This is asked too often to decode the whole signature and layout.
-  auto number = [](Attribute value) { return cast<IntegerAttr>(value).getValue().getZExtValue(); };
-  std::optional<std::array<uint64_t, 3>> group;
-  if (auto sizes = kernel ? kernel.getSignature().getAs<ArrayAttr>("group") : nullptr)
-    group = {number(sizes[0]), number(sizes[1]), number(sizes[2])};
-  uint64_t size = group ? (*group)[0] * (*group)[1] * (*group)[2] : 0;
-  uint64_t threads = 0;
-  if (DictionaryAttr layout = kernel ? kernel.getLayoutAttr() : nullptr)
-    threads = layout.contains("threads") ? number(layout.get("threads")) : 1;
+  auto group = kernel ? signatureOf(kernel).group : std::nullopt;
+  uint64_t size = group ? uint64_t((*group)[0]) * (*group)[1] * (*group)[2] : 0;
+  uint64_t threads = kernel && kernel.getLayoutAttr() ? layoutOf(kernel).threads : 0;
   auto below = [](uint64_t bound) { return between(32, 0, bound - 1); }; // 0 means no bound.
   switch (id.getKind()) {
   case kc::IdKind::local_id:
@@ -206,6 +200,14 @@ Fact ValueFacts::ofResult(OpResult result, unsigned depth) {
   if (isa<arith::AndIOp>(op))
     return factOf(a.bits & b.bits, 0, std::min(a.max, b.max));
   return factOf(isa<arith::OrIOp>(op) ? a.bits | b.bits : a.bits ^ b.bits);
+}
+
+void ValueFacts::replace(Operation *op, ValueRange values) {
+  assert(op->getNumRegions() == 0 && "the values inside would be remembered");
+  for (Value result : op->getResults())
+    known.erase(result);
+  op->replaceAllUsesWith(values);
+  op->erase();
 }
 
 unsigned ValueFacts::alignmentOf(const Address &address) {

@@ -55,7 +55,7 @@ Capabilities hide(Capabilities capabilities, const Options &options) {
 /// Whether every launch that `later` fits would get the same from `earlier`.
 bool makesRedundant(const Variant &earlier, const Variant &later) {
   return earlier.code == later.code && earlier.features == later.features &&
-         earlier.layout.toJson() == later.layout.toJson() &&
+         earlier.layout == later.layout &&
          (later.specialization.aligned || !earlier.specialization.aligned);
 }
 
@@ -252,8 +252,7 @@ private:
     mlir::OwningOpRef<mlir::ModuleOp> module =
         buildChecked(session, neutralCapabilities(), program);
     // Whoever reads this chooses the device.
-    (*module)->removeAttr("kc.features");
-    (*module)->removeAttr("kc.limits");
+    (*module)->removeAttr(kTargetAttr);
     (*module)->setAttr(kVersionAttribute,
                        mlir::Builder(&session.context()).getI64IntegerAttr(kIRVersion));
     std::string text;

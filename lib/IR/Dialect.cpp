@@ -2,6 +2,8 @@
 
 #include "kernelc/IR/Dialect.h"
 
+#include "Attributes.h"
+
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -22,6 +24,8 @@ void KCDialect::initialize() {
 #define GET_OP_LIST
 #include "kernelc/IR/Ops.cpp.inc"
       >();
+  registerAttributes();
+  registerHardwareOperations();
 }
 
 Operation *KCDialect::materializeConstant(OpBuilder &builder, Attribute value, Type type,
@@ -44,28 +48,29 @@ static ParseResult parseRoutine(OpAsmParser &parser, OperationState &state) {
   return success();
 }
 
-static void printRoutine(OpAsmPrinter &printer, Operation *op) {
+static void printRoutine(OpAsmPrinter &printer, Operation *op,
+                         ArrayRef<NamedAttribute> attributes) {
   printer << ' ';
   printer.printSymbolName(SymbolTable::getSymbolName(op));
   printer << '(';
   llvm::interleaveComma(op->getRegion(0).getArguments(), printer,
                         [&](BlockArgument argument) { printer.printRegionArgument(argument); });
   printer << ')';
-  printer.printOptionalAttrDictWithKeyword(op->getAttrs(), {SymbolTable::getSymbolAttrName()});
+  printer.printOptionalAttrDictWithKeyword(attributes, {SymbolTable::getSymbolAttrName()});
   printer << ' ';
   printer.printRegion(op->getRegion(0), /*printEntryBlockArgs=*/false);
 }
 
 ParseResult KernelOp::parse(OpAsmParser &parser, OperationState &result) {
-  return parseRoutine(parser, result);
+  return failure(parseRoutine(parser, result) || attributesFromText(parser, result.attributes));
 }
 
-void KernelOp::print(OpAsmPrinter &p) { printRoutine(p, *this); }
+void KernelOp::print(OpAsmPrinter &p) { printRoutine(p, *this, attributesAsText(*this)); }
 
 ParseResult FuncOp::parse(OpAsmParser &parser, OperationState &result) {
   return parseRoutine(parser, result);
 }
 
-void FuncOp::print(OpAsmPrinter &p) { printRoutine(p, *this); }
+void FuncOp::print(OpAsmPrinter &p) { printRoutine(p, *this, (*this)->getAttrs()); }
 
 ValueRange FuncOp::getReturned() { return getBody()->getTerminator()->getOperands(); }

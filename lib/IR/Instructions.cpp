@@ -29,11 +29,4 @@ Conversion conversionFor(kc::ConvertOp op, Conversion::Form form) {
           scalarOf(op.getType(), op.getToSigned()), form};
 }
 
-CooperativeShape shapeOfProduct(kc::HardwareOp op) {
-  auto left = cast<kc::FragmentType>(op.getInputs()[1].getType());
-  auto right = cast<kc::FragmentType>(op.getInputs()[2].getType());
-  return {scalarOf(left.getElement(), /*isSigned=*/true), left.getRows(), right.getColumns(),
-          left.getColumns(), unsigned(op.getConstants().front())};
-}
-
 } // namespace kernelc

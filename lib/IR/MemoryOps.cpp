@@ -5,6 +5,7 @@
 // Angle brackets mark an index or guard that has a lane for each lane of the value.
 
 #include "kernelc/IR/Builder.h"
+#include "kernelc/IR/Properties.h"
 
 using namespace mlir;
 using namespace kernelc;
@@ -216,12 +217,12 @@ void AtomicOp::print(OpAsmPrinter &p) {
 
 LogicalResult AtomicOp::verify() {
   AtomicKind kind = getKind();
-  size_t arity = kind == AtomicKind::cas ? 2 : size_t(kind != AtomicKind::load);
-  if (getInputs().size() != arity ||
+  AtomicInfo info = infoOf(kind);
+  if (getInputs().size() != info.arity ||
       llvm::any_of(getInputs().getTypes(), [&](Type type) { return type != getType(); }))
-    return emitOpError("needs ") << arity << " inputs of its result's type";
+    return emitOpError("needs ") << info.arity << " inputs of its result's type";
   bool onFloats = isa<FloatType>(getElementTypeOrSelf(getType()));
-  if (kind > AtomicKind::cas && onFloats != (kind >= AtomicKind::addf))
+  if (info.operands != AtomicInfo::Operands::Any && onFloats != info.onFloats())
     return emitOpError("cannot ") << stringifyAtomicKind(kind) << " " << getType();
   return verifyAccess(*this, /*writes=*/kind != AtomicKind::load);
 }

@@ -3,7 +3,6 @@
 #include "llvm/Support/JSON.h"
 
 using namespace mlir;
-namespace json = llvm::json;
 
 namespace kernelc {
 
@@ -19,100 +18,39 @@ kc::KernelOp kernelOf(ModuleOp module) {
   return kernels.empty() ? kc::KernelOp() : *kernels.begin();
 }
 
-static json::Value toJsonValue(Attribute attribute) {
-  auto text = [](StringRef bytes) {
-    return json::isUTF8(bytes) ? bytes.str() : json::fixUTF8(bytes);
-  };
-  if (auto flag = dyn_cast<BoolAttr>(attribute))
-    return flag.getValue();
-  if (auto integer = dyn_cast<IntegerAttr>(attribute))
-    return integer.getValue().sextOrTrunc(64).getSExtValue();
-  if (auto string = dyn_cast<StringAttr>(attribute))
-    return text(string);
-  if (auto array = dyn_cast<ArrayAttr>(attribute))
-    return json::Array(llvm::map_range(array, toJsonValue));
-  if (auto dictionary = dyn_cast<DictionaryAttr>(attribute)) {
-    json::Object object;
-    for (NamedAttribute entry : dictionary)
-      object[text(entry.getName())] = toJsonValue(entry.getValue());
-    return object;
+const Signature &signatureOf(kc::KernelOp kernel) { return kernel.getSignature().getValue(); }
+
+const Layout &layoutOf(kc::KernelOp kernel) {
+  static const Layout kDefault;
+  kc::LayoutAttr layout = kernel.getLayoutAttr();
+  return layout ? layout.getValue() : kDefault;
+}
+
+void setLayout(kc::KernelOp kernel, Layout layout) {
+  kernel.setLayoutAttr(kc::LayoutAttr::get(kernel.getContext(), std::move(layout)));
+}
+
+const Capabilities &capabilitiesOf(ModuleOp module) {
+  static const Capabilities kNone;
+  auto target = module->getAttrOfType<kc::TargetAttr>(kTargetAttr);
+  return target ? target.getValue() : kNone;
+}
+
+void setCapabilities(ModuleOp module, Capabilities capabilities) {
+  capabilities.target.clear();
+  capabilities.arch.clear();
+  module->setAttr(kTargetAttr, kc::TargetAttr::get(module.getContext(), std::move(capabilities)));
+}
+
+LogicalResult addFeatures(Capabilities &capabilities, StringRef names,
+                          function_ref<InFlightDiagnostic()> emitError) {
+  for (StringRef name : llvm::split(names, ' ')) {
+    if (std::optional<Capability> known = findCapability(name))
+      capabilities.features.insert(*known);
+    else if (!name.empty())
+      return emitError() << "there is no capability '" << name << "'";
   }
-  return nullptr;
-}
-
-std::string toJson(Attribute attribute) { return llvm::formatv("{0}", toJsonValue(attribute)); }
-
-static Attribute fromJsonValue(mlir::Builder &builder, const json::Value &value) {
-  if (std::optional<bool> flag = value.getAsBoolean())
-    return builder.getBoolAttr(*flag);
-  if (std::optional<int64_t> integer = value.getAsInteger())
-    return builder.getI64IntegerAttr(*integer);
-  if (std::optional<StringRef> string = value.getAsString())
-    return builder.getStringAttr(*string);
-  if (const json::Array *array = value.getAsArray())
-    return builder.getArrayAttr(llvm::map_to_vector(
-        *array, [&](const json::Value &element) { return fromJsonValue(builder, element); }));
-  if (const json::Object *object = value.getAsObject()) {
-    SmallVector<NamedAttribute> entries;
-    for (const auto &[key, element] : *object)
-      entries.push_back(builder.getNamedAttr(key, fromJsonValue(builder, element)));
-    return builder.getDictionaryAttr(entries);
-  }
-  return builder.getUnitAttr();
-}
-
-static DictionaryAttr fromJson(MLIRContext *context, StringRef text) {
-  mlir::Builder builder(context);
-  return cast<DictionaryAttr>(fromJsonValue(builder, llvm::cantFail(json::parse(text))));
-}
-
-Signature signatureOf(kc::KernelOp kernel) {
-  return Signature::fromJson(toJson(kernel.getSignature())).value_or(Signature());
-}
-
-DictionaryAttr toAttribute(MLIRContext *context, const Signature &signature) {
-  return fromJson(context, signature.toJson());
-}
-
-Layout layoutOf(kc::KernelOp kernel) {
-  if (!kernel.getLayoutAttr())
-    return {};
-  return Layout::fromJson(toJson(kernel.getLayoutAttr())).value_or(Layout());
-}
-
-void setLayout(kc::KernelOp kernel, const Layout &layout) {
-  kernel.setLayoutAttr(fromJson(kernel.getContext(), layout.toJson()));
-}
-
-static constexpr std::pair<llvm::StringLiteral, std::uint32_t Limits::*> kLimits[] = {
-    {"groupSize", &Limits::groupSize}, {"sharedBytes", &Limits::sharedBytes},
-    {"buffers", &Limits::buffers},     {"bindingAlignment", &Limits::bindingAlignment},
-    {"simdBytes", &Limits::simdBytes}, {"nesting", &Limits::nesting},
-};
-
-Capabilities capabilitiesOf(ModuleOp module) {
-  Capabilities capabilities;
-  if (auto features = module->getAttrOfType<StringAttr>("kc.features"))
-    for (StringRef feature : llvm::split(features.getValue(), ' '))
-      if (std::optional<Capability> known = findCapability(feature))
-        capabilities.features.insert(*known);
-  if (auto limits = module->getAttrOfType<DictionaryAttr>("kc.limits"))
-    for (auto [name, member] : kLimits)
-      if (auto limit = limits.getAs<IntegerAttr>(name))
-        capabilities.limits.*member = limit.getValue().getZExtValue();
-  return capabilities;
-}
-
-void setCapabilities(ModuleOp module, const Capabilities &capabilities) {
-  mlir::Builder builder(module);
-  std::string names;
-  for (const Capability &capability : capabilities.features)
-    names += (names.empty() ? "" : " ") + nameOf(capability);
-  module->setAttr("kc.features", builder.getStringAttr(names));
-  SmallVector<NamedAttribute> limits;
-  for (auto [name, member] : kLimits)
-    limits.emplace_back(name, builder.getI64IntegerAttr(capabilities.limits.*member));
-  module->setAttr("kc.limits", builder.getDictionaryAttr(limits));
+  return success();
 }
 
 Specialization specializationOf(ModuleOp module) {
@@ -147,6 +85,10 @@ void setName(Value value, StringRef name) {
     place = named.getChildLoc();
   value.setLoc(name.empty() ? place
                             : NameLoc::get(StringAttr::get(value.getContext(), name), place));
+}
+
+std::string withValidUTF8(StringRef text) {
+  return llvm::json::isUTF8(text) ? text.str() : llvm::json::fixUTF8(text);
 }
 
 Type typeOf(MLIRContext *context, Scalar scalar) {

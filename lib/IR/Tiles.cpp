@@ -4,6 +4,7 @@
 #include "kernelc/IR/Tiles.h"
 
 #include "kernelc/IR/ModuleInfo.h"
+#include "kernelc/IR/Properties.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -86,7 +87,7 @@ LogicalResult MatrixOp::verify() {
 
 LogicalResult TileLoadOp::verify() {
   auto start = getStart().getDefiningOp<AddressOp>();
-  if (!start || start.getMemory().getType().getSpace() > Space::shared ||
+  if (!start || !canHoldMatrix(start.getMemory().getType().getSpace()) ||
       !canLoadAs(start.getPointee(), getMatrix().getType().getElement()))
     return emitOpError("needs the address of a buffer or shared memory with elements that convert");
   return success();

@@ -3,6 +3,7 @@
 #include "kernelc/IR/Builder.h"
 #include "kernelc/IR/MathKinds.h"
 #include "kernelc/IR/ModuleInfo.h"
+#include "kernelc/IR/Properties.h"
 #include "kernelc/IR/Tiles.h"
 
 using namespace mlir;
@@ -147,11 +148,10 @@ LogicalResult LengthOp::verify() {
 }
 
 LogicalResult CollectiveOp::verify() {
-  if (bool(getLane()) != (getKind() >= CollectiveKind::broadcast))
+  if (bool(getLane()) != takesLane(getKind()))
     return emitOpError("has a lane exactly when it is a broadcast or a shuffle");
   Type input = getInput().getType();
-  bool isVote = getKind() >= CollectiveKind::any && getKind() <= CollectiveKind::ballot;
-  if (isVote && !input.isInteger(1))
+  if (isVote(getKind()) && !input.isInteger(1))
     return emitOpError("votes on an i1");
   if (getKind() == CollectiveKind::ballot ? !getType().isInteger(32) : getType() != input)
     return emitOpError("has the wrong result type");
@@ -175,7 +175,7 @@ static LogicalResult verifyOperation(Operation *op) {
            scf::ConditionOp>(op))
     return op->emitOpError("is not part of kernelc's IR");
   auto id = dyn_cast<IdOp>(op);
-  if (isa<WordOp, HardwareOp>(op) || (id && id.getKind() >= IdKind::hw_group) ||
+  if (isa<WordOp>(op) || hardwareFamilyOf(op) || (id && isOfHardware(id.getKind())) ||
       llvm::any_of(op->getResultTypes(), llvm::IsaPred<FragmentType>))
     return op->emitOpError("belongs to IR that is already lowered");
   if (auto loop = dyn_cast<scf::ForOp>(op))
@@ -215,19 +215,17 @@ LogicalResult kernelc::verifyInput(ModuleOp module) {
   KernelOp kernel = kernelOf(module);
   if (kernel.getLayout())
     return kernel.emitOpError("is already lowered");
-  std::optional<Signature> signature = Signature::fromJson(toJson(kernel.getSignature()));
-  if (!signature)
-    return kernel.emitOpError("has a malformed signature");
-  if (std::optional<std::array<uint32_t, 3>> sizes = signature->group;
+  const Signature &signature = signatureOf(kernel);
+  if (std::optional<std::array<uint32_t, 3>> sizes = signature.group;
       sizes && (llvm::is_contained(*sizes, 0U) ||
                 double((*sizes)[0]) * (*sizes)[1] * (*sizes)[2] > kMaxGroupSize))
     return kernel.emitOpError("needs a group of 1 to ") << kMaxGroupSize << " work-items";
-  if (signature->impliedGrid && signature->grid.empty())
+  if (signature.impliedGrid && signature.grid.empty())
     return kernel.emitOpError("has an implied grid, but no grid");
-  if (signature->parameters.size() != kernel.getBody()->getNumArguments())
+  if (signature.parameters.size() != kernel.getBody()->getNumArguments())
     return kernel.emitOpError("needs one argument for each parameter of its signature");
   for (auto [argument, parameter] :
-       llvm::zip(kernel.getBody()->getArguments(), signature->parameters))
+       llvm::zip(kernel.getBody()->getArguments(), signature.parameters))
     if (!matches(argument.getType(), parameter))
       return kernel.emitOpError("has the wrong type for parameter '") << parameter.name << "'";
 
@@ -237,14 +235,14 @@ LogicalResult kernelc::verifyInput(ModuleOp module) {
       return top.emitOpError("must be in a kernel or function");
     top.walk([&](Operation *op) { valid &= succeeded(verifyOperation(op)); });
   }
-  if (!signature->group)
+  if (!signature.group)
     kernel.walk([&](Operation *op) {
       auto alloc = dyn_cast<AllocOp>(op);
       if (isa<BarrierOp, CollectiveOp>(op) ||
           (alloc && alloc.getType().getSpace() == Space::shared))
         valid &= succeeded(op->emitOpError("needs a group kernel"));
     });
-  std::array<uint32_t, 3> group = signature->group.value_or(std::array<uint32_t, 3>{});
+  std::array<uint32_t, 3> group = signature.group.value_or(std::array<uint32_t, 3>{});
   for (MatrixOp matrix : kernel.getBody()->getOps<MatrixOp>())
     if (std::string reason = whyInvalidInGroup(matrix.getType(), group[0] * group[1] * group[2]);
         !reason.empty())

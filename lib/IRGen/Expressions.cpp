@@ -1,6 +1,7 @@
 // Walks expressions, from left to right.
 
 #include "Pitfalls.h"
+#include "kernelc/IR/MathKinds.h"
 
 namespace kernelc::frontend {
 
@@ -19,9 +20,8 @@ static bool isWorthSpeculating(mlir::Block &block) {
     auto math = llvm::dyn_cast<kc::MathOp>(op);
     if (!math)
       continue;
-    // A raw division may trap, and the functions from ldexp on are long.
-    if (math.getKind() >= kc::MathKind::ldexp ||
-        (math.getRaw() && math.getKind() <= kc::MathKind::rem_u))
+    const kc::MathInfo &info = kc::infoOf(math.getKind());
+    if (info.isExpensive || (math.getRaw() && info.mayTrap))
       return false;
   }
   return true;

@@ -1,6 +1,7 @@
 // The built-ins that involve other work-items: positions, atomics, barriers and collectives.
 
 #include "Builtins.h"
+#include "kernelc/IR/Properties.h"
 
 namespace kernelc::frontend {
 namespace {
@@ -52,7 +53,7 @@ std::optional<AtomicKind> atomicKindFor(AtomicKind kind, Type type) {
       return std::nullopt;
     return type->isFloat() ? AtomicKind::addf : type->isNarrow() ? AtomicKind::add : kind;
   }
-  if (type->isNarrow() || (type->isFloat() && kind >= AtomicKind::bit_and))
+  if (type->isNarrow() || (type->isFloat() && kc::infoOf(kind).isBitwise))
     return std::nullopt;
   if (kind == AtomicKind::min_s)
     return type->isFloat() ? AtomicKind::min : type->isSigned() ? kind : AtomicKind::min_u;
@@ -83,7 +84,7 @@ Operand emitAtomic(Generator &g, const BuiltinCall &call) {
     inputs.push_back(g.ssa(value));
   }
   Value old = g.builder.atomic(*kind, type->ir, inputs, target.place->address);
-  if (*kind >= AtomicKind::addf)
+  if (kc::infoOf(*kind).onFloats())
     old.getDefiningOp<kc::AtomicOp>().setMode(g.frame->mode);
   return *kind == AtomicKind::store ? Operand() : g.number(type, old);
 }

@@ -102,7 +102,8 @@ void Generator::emitKernel(const Decl &decl, const KernelRequest &request) {
   moveTo(decl.position);
   mlir::OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPointToEnd(module.getBody());
-  auto kernel = builder.make<kc::KernelOp>(decl.name, builder.getDictionaryAttr({}), nullptr);
+  auto kernel = builder.make<kc::KernelOp>(
+      decl.name, kc::SignatureAttr::get(builder.getContext(), {}), nullptr);
   mlir::Block *body = &kernel.getRegion().emplaceBlock();
   Redirection redirection(
       *this, decl.group.empty() ? Routine::Kind::FreeKernel : Routine::Kind::GroupKernel, body);
@@ -128,7 +129,7 @@ void Generator::emitKernel(const Decl &decl, const KernelRequest &request) {
     emitBody();
   if (!isValid || isOnlyChecking)
     return;
-  kernel.setSignatureAttr(toAttribute(builder.getContext(), signature));
+  kernel.setSignatureAttr(kc::SignatureAttr::get(builder.getContext(), signature));
   tidy(*body);
 }
 

@@ -10,9 +10,8 @@ namespace {
 using Kind = Operand::Kind;
 using kc::MathKind;
 
-/// Enums.td lists each unsigned operation right after its signed twin.
 MathKind bySign(MathKind signedKind, Type type) {
-  return type->isSigned() ? signedKind : MathKind(unsigned(signedKind) + 1);
+  return type->isSigned() ? signedKind : kc::infoOf(signedKind).unsignedTwin;
 }
 
 Operand emitFloatFunction(Generator &g, const BuiltinCall &call) {
@@ -193,7 +192,7 @@ Operand emitLibraryMath(Generator &g, const BuiltinCall &call) {
   kc::MathInfo info = kc::infoOf(kind);
   if (call.arguments.size() != info.arity)
     g.fail(call.position, call.user() + " takes " + countOf(info.arity, "argument"));
-  bool takesCount = (kind >= MathKind::shl && kind <= MathKind::rotr) || kind == MathKind::ldexp;
+  bool takesCount = info.takesCount;
   Operands operands(call.arguments.drop_back(takesCount ? 1 : 0));
   if (!g.commonType(operands, call.user()))
     operands[0] = g.convert(operands[0], g.types.number(info.onFloats ? Scalar::F32 : Scalar::U32));

@@ -4,6 +4,7 @@
 #include "Builtins.h"
 
 #include "kernelc/IR/ModuleInfo.h"
+#include "kernelc/IR/Properties.h"
 #include "kernelc/IR/Tiles.h"
 
 namespace kernelc::frontend {
@@ -54,7 +55,7 @@ void fill(Generator &g, const Operand &accumulator, const Operand &value) {
 /// [row, column], stride)`.
 Values windowOf(Generator &g, const BuiltinCall &call, const Operand &memory) {
   Address start = memory.place->address;
-  if (start.space() > kc::Space::shared)
+  if (!kc::canHoldMatrix(start.space()))
     g.fail(call[1].position, call.user() + " needs a buffer or shared memory");
   Type u32 = g.types.u32();
   auto pair = [&](const Operand &operand, StringRef what) {

@@ -15,10 +15,15 @@ using Register = uint32_t;
 /// Registers that are set before a work-item starts.
 constexpr Register kZero = 0;
 constexpr Register kOne = 1;
+/// Then come three for each of these, one for each dimension.
+constexpr std::array kIds = {kc::IdKind::global_id,   kc::IdKind::global_size,
+                             kc::IdKind::local_id,    kc::IdKind::group_id,
+                             kc::IdKind::group_count, kc::IdKind::local_index,
+                             kc::IdKind::lane_id,     kc::IdKind::subgroup_id};
 constexpr Register idRegister(kc::IdKind kind, unsigned dim) {
-  return 2 + (3 * static_cast<unsigned>(kind)) + dim;
+  return 2 + (3 * Register(std::ranges::find(kIds, kind) - kIds.begin())) + dim;
 }
-constexpr Register kFirstFreeRegister = idRegister(kc::IdKind::hw_group, 0);
+constexpr Register kFirstFreeRegister = 2 + (3 * kIds.size());
 
 /// `a`, `b` and `c` are registers, and `bits` the width of the operands, unless said otherwise.
 enum class Opcode : uint8_t {

@@ -9,7 +9,9 @@
 #include "Places.h"
 
 #include "kernelc/IR/Builder.h"
+#include "kernelc/IR/MathKinds.h"
 #include "kernelc/IR/ModuleInfo.h"
+#include "kernelc/IR/Properties.h"
 #include "kernelc/IR/Refusal.h"
 #include "kernelc/Interpreter/Interpreter.h"
 #include "kernelc/Transforms/Numerics.h"
@@ -29,12 +31,6 @@ Scalar laneScalar(Value value, bool isSigned = false) {
 }
 
 uint8_t widthOf(Value value) { return laneBits(value.getType()); }
-
-/// Whether the interpreter leaves this operation's definition to the prelude.
-bool isMathFunction(kc::MathKind kind) {
-  using enum kc::MathKind;
-  return llvm::is_contained({rsqrt, ldexp, exp, exp2, log, log2, pow, sin, cos, tanh, erf}, kind);
-}
 
 class Translator : Assembler {
 public:
@@ -148,7 +144,7 @@ private:
   }
 
   void declareParameters(kc::KernelOp kernel) {
-    const Signature signature = signatureOf(kernel);
+    const Signature &signature = signatureOf(kernel);
     code.shape.isGroupKernel = signature.group ? 1 : 0;
     code.shape.group = signature.group.value_or(code.shape.group);
     const auto arguments = kernel.getBody()->getArguments();
@@ -307,7 +303,7 @@ private:
       return;
     }
     const ScalarInfo &type = infoOf(laneScalar(first));
-    if (isMathFunction(op.getKind()) || (type.isFloat() && type.bits < 32)) {
+    if (kc::infoOf(op.getKind()).isMathFunction || (type.isFloat() && type.bits < 32)) {
       refuse(op);
       return;
     }
@@ -449,7 +445,7 @@ private:
   }
 
   void translate(kc::IdOp op) {
-    if (op.getKind() >= kc::IdKind::hw_group)
+    if (kc::isOfHardware(op.getKind()))
       refuse(op);
     else
       define(op, {idRegister(op.getKind(), op.getDim())});

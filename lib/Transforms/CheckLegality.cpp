@@ -54,7 +54,7 @@ public:
       if (failed(checkType(type)))
         return failure();
     return llvm::TypeSwitch<Operation *, LogicalResult>(op)
-        .Case<kc::MathOp, kc::ConvertOp, kc::IdOp, kc::CollectiveOp, kc::HardwareOp>(
+        .Case<kc::MathOp, kc::ConvertOp, kc::IdOp, kc::CollectiveOp>(
             [&](auto known) { return checkOperation(known); })
         .Case<kc::LoadOp, kc::StoreOp>([&](auto access) { return checkAccess(access); })
         .Case([&](kc::AtomicOp atomic) {
@@ -75,7 +75,10 @@ public:
               scf::ForOp, scf::WhileOp, scf::YieldOp, scf::ConditionOp>(
             [](auto) { return success(); })
         .Default([&](Operation *) {
-          return demand(computes(op) || converts(op), "no target has this operation");
+          if (computes(op) || converts(op))
+            return success();
+          std::optional<Capability> needed = capabilityForHardware(op);
+          return needed ? require(*needed) : demand(false, "no target has this operation");
         });
   }
 
@@ -158,28 +161,6 @@ private:
                   "it has only a subgroup's ballot, and its shuffle and shuffle_xor of an i32");
   }
 
-  LogicalResult checkOperation(kc::HardwareOp hardware) const {
-    using enum kc::HardwareKind;
-    switch (hardware.getKind()) {
-    case async_copy:
-    case async_commit:
-    case async_wait:
-      return require(Feature::AsyncCopy);
-    case warp_mma:
-      return require(WarpShape{scalarOf(hardware.getElementAttr().getValue(), /*isSigned=*/true)});
-    case fragment_mma:
-      return require(shapeOfProduct(hardware));
-    case load_matrices:
-    case fragment_subgroup:
-    case fragment_lane:
-    case fragment_load:
-    case fragment_store:
-      return require(Feature::Matrix);
-    default:
-      return require(Feature::MatrixWarpgroup);
-    }
-  }
-
   LogicalResult checkAccess(kc::AccessOpInterface access) const {
     Address address = Address::of(access);
     unsigned bits = bitWidth(access.getAccessType());
@@ -217,7 +198,7 @@ private:
     return type.isInteger(32) ? success() : reject() << "no target has this atomic on " << type;
   }
 
-  Capabilities capabilities;
+  const Capabilities &capabilities;
   bool isSerial;
   /// The operation in hand.
   Operation *op = nullptr;

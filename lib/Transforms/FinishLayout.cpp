@@ -12,7 +12,7 @@ namespace kernelc {
 
 /// Each parameter's words in turn, then the grid's.
 static auto rankOf(const Word &word) {
-  bool isOfGrid = word.source >= Word::Source::Grid;
+  bool isOfGrid = word.source == Word::Source::Grid || word.source == Word::Source::GroupBase;
   return std::tuple(isOfGrid ? int(word.source) : 0, word.index, word.source, word.part);
 }
 
@@ -38,8 +38,8 @@ static Word wordWithZeroTopBit(ArrayRef<Word> used, ArrayRef<Parameter> paramete
 
 LogicalResult finishLayout(ModuleOp module) {
   kc::KernelOp kernel = kernelOf(module);
-  Capabilities capabilities = capabilitiesOf(module);
-  std::vector<Parameter> parameters = signatureOf(kernel).parameters;
+  const Capabilities &capabilities = capabilitiesOf(module);
+  const std::vector<Parameter> &parameters = signatureOf(kernel).parameters;
   LayoutBuilder builder(kernel);
   Layout &layout = builder.layout;
   for (kc::LengthOp length : collect<kc::LengthOp>(kernel)) {

@@ -20,69 +20,138 @@ using namespace mlir;
 
 namespace kernelc {
 
-static constexpr NamedPass kSimplify = {"simplify", simplify};
+static bool lacksInt64(ModuleOp module) { return !capabilitiesOf(module).has(Feature::Int64); }
 
-static constexpr NamedPass kPipeline[] = {
-    {"check-raster", checkRaster},
-    // First, so that every analysis sees what the launch guarantees.
-    {"lower-parameters", lowerParameters},
-    {"lower-bounds-checks", lowerBoundsChecks},
-    {"lower-reports", lowerReports},
-    kSimplify,
-    // Unrolling makes the indices of local arrays constant.
-    {"unroll-loops", unrollLoops},
-    {"promote-local-memory", promoteLocalMemory},
-    // Once positions are values, a load can be moved to an earlier trip or another thread.
-    {"lower-tiles", lowerTiles},
-    {"merge-branches", mergeBranches},
-    {"split-incidental-vectors", splitIncidentalVectors},
-    {"relax-barriers", relaxBarriers},
+ArrayRef<NamedPass> passTable() {
+  static const NamedPass simplification = {"simplify", simplify};
+  static const NamedPass unrolling = {"unroll-loops", unrollLoops};
+  static const NamedPass promotion = {"promote-local-memory", promoteLocalMemory};
+  // clang-format off
+  static const NamedPass table[] = {
+    {"lower-kernel", nullptr, {
+      {"check-raster", checkRaster},
+      // First, so that every analysis sees what the launch guarantees.
+      {"lower-parameters", lowerParameters},
+      {"lower-bounds-checks", lowerBoundsChecks},
+      {"lower-reports", lowerReports},
+      simplification,
+      // Unrolling makes the indices of local arrays constant.
+      unrolling,
+      promotion,
+      // Once positions are values, a load can be moved to an earlier trip or another thread.
+      // The steps turn accumulators into registers.
+      {"lower-tiles", lowerTiles, {simplification, unrolling, promotion}, hasTiles},
+      {"merge-branches", mergeBranches},
+      {"split-incidental-vectors", splitIncidentalVectors},
+      {"relax-barriers", relaxBarriers},
 
-    // Emulated collectives bring barriers, which the two passes after them must see.
-    {"predicate-subgroups", predicateSubgroups},
-    {"lower-collectives", lowerCollectives},
-    {"prove-uniformity", proveUniformity},
-    {"map-work-items", mapWorkItems},
-    kSimplify,
-    {"split-at-barriers", splitAtBarriers},
-    kSimplify,
-    {"widen-regions", widenRegions},
+      // Emulated collectives bring barriers, which the two passes after them must see.
+      {"predicate-subgroups", predicateSubgroups},
+      {"lower-collectives", lowerCollectives},
+      {"prove-uniformity", proveUniformity},
+      {"map-work-items", mapWorkItems},
+      simplification,
+      {"split-at-barriers", splitAtBarriers},
+      simplification,
+      {"widen-regions", widenRegions},
 
-    // After widening, which decides how wide an access is and which thread owns a word.
-    {"split-lane-accesses", splitLaneAccesses},
-    kSimplify,
-    {"defer-stores", deferStores},
-    {"combine-accesses", combineAccesses},
-    {"expand-atomics", expandAtomics},
-    {"pack-memory", packMemory},
-    {"index-memory", indexMemory},
-    // After the memory passes, which learn less from predicates than from branches.
-    {"flatten-barriers", flattenBarriers},
-    kSimplify,
+      // After widening, which decides how wide an access is and which thread owns a word.
+      {"split-lane-accesses", splitLaneAccesses},
+      simplification,
+      {"defer-stores", deferStores},
+      {"combine-accesses", combineAccesses},
+      {"expand-atomics", expandAtomics},
+      {"pack-memory", packMemory},
+      {"index-memory", indexMemory},
+      // After the memory passes, which learn less from predicates than from branches.
+      {"flatten-barriers", flattenBarriers},
+      simplification,
 
-    // Last, because all of the above make arithmetic that the target may lack.
-    {"lower-numbers", lowerNumbers},
-    kSimplify,
-    // Once no more loops can appear.
-    {"detect-cut-loops", detectCutLoops},
-    {"finish-layout", finishLayout},
+      // Last, because all of the above make arithmetic that the target may lack.
+      {"lower-numbers", nullptr, {
+        // First, while each operation still shows its mode.
+        {"canonicalize-nans", canonicalizeNaNs},
+        {"loop-over-lanes", loopOverLanes},
+        // A routine's branches are real ones on a GPU, so it has to see one lane.
+        {"scalarize-vectors", scalarizeVectors},
+        {"expand-builtins", expandBuiltins},
+        // Nothing computes on these floats any more. They become narrow and wide integers.
+        {"carry-floats-as-bits", carryFloatsAsBits},
+        {"promote-narrow-integers", promoteNarrowIntegers},
+        {"split-wide-integers", splitWideIntegers},
+        // A split product needs the high half of a 32-bit one.
+        {"expand-builtins", expandBuiltins, {}, lacksInt64},
+        // Dead and repeated operations would make a chain look as if its steps were needed.
+        simplification,
+        {"merge-shifts", mergeShifts},
+      }},
+      simplification,
+      // Once no more loops can appear.
+      {"detect-cut-loops", detectCutLoops},
+      {"finish-layout", finishLayout},
 
-    // After the last simplification, which would undo them.
-    {"extend-by-words", extendByWords},
-    {"flatten-branches", flattenBranches},
-    // Once no more branches can appear.
-    {"close-arms", closeArms},
-    {"avoid-forks", avoidForks},
+      // After the last simplification, which would undo them.
+      {"extend-by-words", extendByWords},
+      {"flatten-branches", flattenBranches},
+      // Once no more branches can appear.
+      {"close-arms", closeArms},
+      {"avoid-forks", avoidForks},
 
-    {"check-legality", checkLegality},
-};
+      {"check-legality", checkLegality},
+    }},
 
-ArrayRef<NamedPass> pipelinePasses() { return kPipeline; }
+    // The form in which a kernel is proved to work in place. Simplifying merges the loads of a
+    // read-only buffer across stores, so the proof says nothing of the IR before it.
+    {"prepare-for-aliasing", nullptr, {simplification, unrolling}},
 
-/// The form in which a kernel is proved to work in place. Simplifying merges the loads of a
-/// read-only buffer across stores, so the proof says nothing of the IR before it.
-static LogicalResult prepareForAliasing(ModuleOp module) {
-  return failure(failed(simplify(module)) || failed(unrollLoops(module)));
+    // The only lowering that the interpreter shares.
+    {"expand-math-functions", expandMathFunctions},
+  };
+  // clang-format on
+  return table;
+}
+
+const NamedPass *findPass(StringRef flag, ArrayRef<NamedPass> rows) {
+  for (const NamedPass &pass : rows)
+    if (const NamedPass *found = pass.flag == flag ? &pass : findPass(flag, pass.steps))
+      return found;
+  return nullptr;
+}
+
+/// For work on the compiler: KERNELC_TRACE=ir prints the IR after each pass, and any other value
+/// only the time. Both verify it.
+static LogicalResult runTraced(const NamedPass &pass, ModuleOp module) {
+  static const std::optional<std::string> tracing = llvm::sys::Process::GetEnv("KERNELC_TRACE");
+  if (!tracing)
+    return pass.run(module);
+  auto start = std::chrono::steady_clock::now();
+  LogicalResult result = pass.run(module);
+  std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
+  llvm::errs() << llvm::formatv("// after {0} ({1:F2} ms)\n", pass.flag, time.count());
+  if (*tracing == "ir")
+    for (Operation &routine : *module.getBody())
+      llvm::errs() << routine << "\n";
+  return success(succeeded(result) && succeeded(verify(module)));
+}
+
+/// Gives whether `last` was reached.
+static FailureOr<bool> runThrough(const NamedPass &pass, ModuleOp module, const NamedPass *last) {
+  if (pass.isNeeded && !pass.isNeeded(module))
+    return &pass == last;
+  if (pass.run && failed(runTraced(pass, module)))
+    return failure();
+  for (const NamedPass &step : pass.steps)
+    if (FailureOr<bool> isDone = runThrough(step, module, last); failed(isDone) || *isDone)
+      return isDone;
+  return &pass == last;
+}
+
+LogicalResult runPass(const NamedPass &pass, ModuleOp module, const NamedPass *last) {
+  return runThrough(pass, module, last);
+}
+
+static LogicalResult runPass(StringRef flag, ModuleOp module) {
+  return runPass(*findPass(flag), module);
 }
 
 LogicalResult checkKernel(ModuleOp module, Program &program) {
@@ -97,7 +166,7 @@ LogicalResult checkKernel(ModuleOp module, Program &program) {
     return success(diagnostic.getSeverity() == DiagnosticSeverity::Remark);
   });
   OwningOpRef<ModuleOp> copy = module.clone();
-  if (failed(prepareForAliasing(*copy)))
+  if (failed(runPass("prepare-for-aliasing", *copy)))
     return failure();
   program.signature = signatureOf(kernel);
   if (program.signature.impliedGrid)
@@ -106,29 +175,14 @@ LogicalResult checkKernel(ModuleOp module, Program &program) {
   return success();
 }
 
-/// For work on the compiler: KERNELC_TRACE=ir prints the IR after each pass, and any other value
-/// only the time. Both verify it.
-static LogicalResult trace(const NamedPass &pass, ModuleOp module, StringRef what) {
-  auto start = std::chrono::steady_clock::now();
-  LogicalResult result = pass.run(module);
-  std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
-  llvm::errs() << llvm::formatv("// after {0} ({1:F2} ms)\n", pass.flag, time.count());
-  if (what == "ir")
-    for (Operation &routine : *module.getBody())
-      llvm::errs() << routine << "\n";
-  return success(succeeded(result) && succeeded(verify(module)));
-}
-
 LogicalResult lowerKernel(ModuleOp module, const Capabilities &capabilities,
                           const Specialization &specialization) {
-  static const std::optional<std::string> tracing = llvm::sys::Process::GetEnv("KERNELC_TRACE");
   setCapabilities(module, capabilities);
-  if (!specialization.aliases.empty() && failed(prepareForAliasing(module)))
+  if (!specialization.aliases.empty() && failed(runPass("prepare-for-aliasing", module)))
     return failure();
   setSpecialization(module, specialization);
-  for (const NamedPass &pass : kPipeline)
-    if (failed(tracing ? trace(pass, module, *tracing) : pass.run(module)))
-      return failure();
+  if (failed(runPass("lower-kernel", module)))
+    return failure();
   return verify(module);
 }
 

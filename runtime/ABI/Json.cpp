@@ -1,10 +1,12 @@
-// The JSON forms of signatures, layouts and a bundle's index.
+// The JSON form of a bundle's index.
 //
-// Each struct lists its fields once, in visitFields(), which both directions walk. Keys are the
-// fields' names. On reading, a missing key keeps the field's default and an unknown one is ignored,
-// so either side of a release can add fields.
+// Each struct lists its fields once, in Fields.h or visitIndexFields(), which both directions walk.
+// Keys are the fields' names. On reading, a missing key keeps the field's default and an unknown
+// one is ignored, so either side of a release can add fields.
 
 #include "Json.h"
+
+#include "kernelc/ABI/Fields.h"
 
 #include <nlohmann/json.hpp>
 
@@ -14,6 +16,7 @@
 namespace kernelc {
 namespace {
 
+using namespace fields;
 using Json = nlohmann::json;
 
 /// Stands for Variant::code, which lives outside the index.
@@ -26,33 +29,10 @@ struct CodeRange {
 };
 
 template <class T, class Visitor>
-void visitFields(T &value, Visitor visit) {
+void visitIndexFields(T &value, Visitor visit) {
 #define FIELD(name) visit(#name, value.name)
   using U = std::remove_const_t<T>;
-  if constexpr (std::is_same_v<U, Requirement>)
-    FIELD(condition), FIELD(text);
-  else if constexpr (std::is_same_v<U, Parameter>)
-    FIELD(name), FIELD(kind), FIELD(type);
-  else if constexpr (std::is_same_v<U, Signature>)
-    FIELD(name), FIELD(instance), FIELD(mode), FIELD(parameters), FIELD(group), FIELD(grid),
-        FIELD(impliedGrid), FIELD(requirements);
-  else if constexpr (std::is_same_v<U, ImpliedGrid>)
-    FIELD(buffers), FIELD(highestDimension);
-  else if constexpr (std::is_same_v<U, ImpliedGrid::Buffer>)
-    FIELD(parameter), FIELD(limit);
-  else if constexpr (std::is_same_v<U, Specialization>)
-    FIELD(aligned), FIELD(aliases);
-  else if constexpr (std::is_same_v<U, Word>)
-    FIELD(source), FIELD(index), FIELD(part);
-  else if constexpr (std::is_same_v<U, Message>)
-    FIELD(isAssertion), FIELD(location), FIELD(format), FIELD(values);
-  else if constexpr (std::is_same_v<U, Layout>)
-    FIELD(bindings), FIELD(words), FIELD(threads), FIELD(itemsPerGroup), FIELD(sharedBytes),
-        FIELD(localBytes), FIELD(messages), FIELD(tensors), FIELD(isPersistent), FIELD(canPair);
-  else if constexpr (std::is_same_v<U, TensorMap>)
-    FIELD(parameter), FIELD(elementBytes), FIELD(box), FIELD(start), FIELD(rows), FIELD(columns),
-        FIELD(stride);
-  else if constexpr (std::is_same_v<U, CodeRange>)
+  if constexpr (std::is_same_v<U, CodeRange>)
     FIELD(offset), FIELD(size);
   else if constexpr (std::is_same_v<U, Variant>) {
     Code code{const_cast<std::string &>(value.code)};
@@ -73,36 +53,12 @@ void visitFields(T &value, Visitor visit) {
   else if constexpr (std::is_same_v<U, Bundle::Kernel>)
     visit("name", value.info.name), visit("generics", value.info.generics),
         visit("parameters", value.info.parameters), FIELD(instances);
-  else
+  else if constexpr (std::is_same_v<U, Bundle>)
     FIELD(kernels);
+  else
+    visitFields(value, visit);
 #undef FIELD
 }
-
-std::vector<std::string_view> namesOf(FloatMode) { return {"fast", "precise", "exact"}; }
-std::vector<std::string_view> namesOf(Parameter::Kind) {
-  return {"value", "buffer", "mutablebuffer"};
-}
-std::vector<std::string_view> namesOf(Word::Source) {
-  return {"value", "length", "offset", "grid", "groupbase"};
-}
-std::vector<std::string_view> namesOf(Scalar) {
-  std::vector<std::string_view> names;
-  for (const ScalarInfo &info : allScalars())
-    names.push_back(info.name);
-  return names;
-}
-
-bool isExactInJavaScript(std::int64_t value) {
-  constexpr std::int64_t kLimit = std::int64_t{1} << 53;
-  return value >= -kLimit && value <= kLimit;
-}
-
-bool namesParameter(std::string_view op) { return op == "param" || op == "len" || op == "aligned"; }
-
-template <class T>
-concept Optional = requires(T value) { value.has_value(); };
-template <class T>
-concept List = requires(T value) { value.begin(); } && !std::is_same_v<T, std::string>;
 
 class Writer {
 public:
@@ -121,8 +77,8 @@ public:
       return list;
     } else {
       Json object = Json::object();
-      visitFields(value,
-                  [&](const char *key, const auto &field) { set(object, key, write(field)); });
+      visitIndexFields(value,
+                       [&](const char *key, const auto &field) { set(object, key, write(field)); });
       return object;
     }
   }
@@ -180,7 +136,6 @@ public:
   }
 
 private:
-  static constexpr unsigned kMaxExpressionDepth = 512;
   /// Of objects: a few levels, and one more for each recipe within a recipe.
   static constexpr unsigned kMaxNesting = 8 + kMaxRecipeDepth;
 
@@ -227,7 +182,7 @@ private:
     } else {
       expect(json.is_object(), "an object");
       expect(++nesting <= kMaxNesting, "within the limit on nesting");
-      visitFields(value, [&](const char *name, auto &field) {
+      visitIndexFields(value, [&](const char *name, auto &field) {
         if (const Json *member = find(json, name))
           read(*member, field);
       });
@@ -279,29 +234,7 @@ private:
   const char *key = "the top";
 };
 
-template <class T>
-std::optional<T> tryParse(std::string_view json) {
-  try {
-    return Reader().parse<T>(json);
-  } catch (const Error &) {
-    return std::nullopt;
-  }
-}
-
 } // namespace
-
-std::string Signature::toJson() const { return Writer().dump(*this); }
-
-std::optional<Signature> Signature::fromJson(std::string_view json) {
-  std::optional<Signature> signature = tryParse<Signature>(json);
-  if (signature && signature->instance.empty())
-    signature->instance = signature->name;
-  return signature;
-}
-
-std::string Layout::toJson() const { return Writer().dump(*this); }
-
-std::optional<Layout> Layout::fromJson(std::string_view json) { return tryParse<Layout>(json); }
 
 std::string writeBundleIndex(const Bundle &bundle, std::string &codeArea) {
   Writer writer;

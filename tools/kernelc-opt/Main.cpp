@@ -1,17 +1,17 @@
 // kernelc-opt runs passes one at a time on the IR's text, for tests and for work on the compiler.
 // Its options, or the module's attributes, stand in for a target:
 //   kernelc-opt --features='pointers int8' --aligned --lower-through=pack-memory --lower-kernel
-//   module attributes {kc.features = "pointers int8", kc.limits = {simdBytes = 16}, kc.aligned}
+//   module attributes {kc.target = #kc.target<"pointers int8" {simdBytes = 16}>, kc.aligned}
 
 #include "kernelc/IR/ModuleInfo.h"
 #include "kernelc/Prelude/Prelude.h"
-#include "kernelc/Transforms/Numerics.h"
 #include "kernelc/Transforms/Passes.h"
 #include "kernelc/Transforms/Pipeline.h"
 
 #include "mlir/Pass/Pass.h"
 #include "mlir/Pass/PassRegistry.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
+#include "llvm/ADT/StringSet.h"
 
 using namespace mlir;
 using namespace kernelc;
@@ -26,21 +26,23 @@ llvm::cl::opt<std::string> lastPass("lower-through",
                                     llvm::cl::desc("Stop --lower-kernel after this pass"));
 // NOLINTEND(bugprone-throwing-static-initialization)
 
-void applyOptions(ModuleOp module) {
+LogicalResult applyOptions(ModuleOp module) {
   if (features.getNumOccurrences() == 0)
-    return;
-  module->setAttr("kc.features", StringAttr::get(module.getContext(), features));
-  Capabilities capabilities = capabilitiesOf(module);
+    return success();
+  Capabilities capabilities{.limits = capabilitiesOf(module).limits};
+  if (failed(addFeatures(capabilities, features, [&] { return module.emitError("--features: "); })))
+    return failure();
   capabilities.limits.simdBytes = simdBytes;
   capabilities.limits.bindingAlignment = capabilities.has(Feature::Pointers) ? 16 : 256;
   setCapabilities(module, capabilities);
   setSpecialization(module, {.aligned = aligned});
+  return success();
 }
 
 /// One of our pass functions, as MLIR's pass manager wants it.
 class FunctionPass : public OperationPass<ModuleOp> {
 public:
-  FunctionPass(NamedPass pass, TypeID id) : OperationPass(id), pass(pass), id(id) {}
+  FunctionPass(const NamedPass &pass, TypeID id) : OperationPass(id), pass(pass), id(id) {}
 
   StringRef getName() const override { return pass.flag; }
   StringRef getArgument() const override { return pass.flag; }
@@ -48,13 +50,21 @@ public:
     return std::make_unique<FunctionPass>(pass, id);
   }
   void runOnOperation() override {
-    applyOptions(getOperation());
-    if (failed(pass.run(getOperation())))
+    if (failed(applyOptions(getOperation())) || failed(run(getOperation())))
       signalPassFailure();
   }
 
 private:
-  NamedPass pass;
+  LogicalResult run(ModuleOp module) const {
+    if (pass.flag != "lower-kernel" || lastPass.empty())
+      return runPass(pass, module);
+    const NamedPass *last = findPass(lastPass, pass.steps);
+    if (!last)
+      return module.emitError("--lower-through: the pipeline has no pass '") << lastPass << "'";
+    return failed(runPass(pass, module, last)) ? failure() : simplify(module);
+  }
+
+  const NamedPass &pass;
   TypeID id;
 };
 
@@ -69,30 +79,24 @@ LogicalResult check(ModuleOp module) {
   return success();
 }
 
-LogicalResult lower(ModuleOp module) {
-  for (const NamedPass &pass : pipelinePasses()) {
-    if (failed(pass.run(module)))
-      return failure();
-    if (pass.flag == lastPass)
-      return simplify(module);
+/// Gives each flag to its first row.
+void registerPasses(ArrayRef<NamedPass> passes) {
+  static TypeIDAllocator ids;
+  static llvm::StringSet<> registered;
+  for (const NamedPass &pass : passes) {
+    if (registered.insert(pass.flag).second)
+      registerPass(
+          [&pass, id = ids.allocate()] { return std::make_unique<FunctionPass>(pass, id); });
+    registerPasses(pass.steps);
   }
-  return success();
 }
 
 } // namespace
 
 int main(int argc, char **argv) {
-  SmallVector<NamedPass> passes = {{"check-kernel", check}, {"lower-kernel", lower}};
-  llvm::append_range(passes, pipelinePasses());
-  for (const NumericsPass &pass : numericsPasses())
-    passes.push_back({pass.flag, pass.run});
-
-  TypeIDAllocator ids;
-  DenseSet<StringRef> registered;
-  for (const NamedPass &pass : passes)
-    if (registered.insert(pass.flag).second)
-      registerPass(
-          [pass, id = ids.allocate()] { return std::make_unique<FunctionPass>(pass, id); });
+  const NamedPass checkPass = {"check-kernel", check};
+  registerPasses(checkPass);
+  registerPasses(passTable());
 
   DialectRegistry registry;
   registry.insert<kc::KCDialect, arith::ArithDialect, scf::SCFDialect>();

@@ -1,6 +1,9 @@
-// The PTX of each kc.hardware, as inline assembly that LLVM neither moves nor removes.
+// The PTX of the instructions in Hardware.td, as inline assembly that LLVM neither moves nor
+// removes.
 
 #include "MatrixInstructions.h"
+
+#include "kernelc/IR/Hardware.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/InlineAsm.h"
@@ -11,8 +14,6 @@ using namespace llvm;
 
 namespace kernelc::codegen {
 namespace {
-
-using Kind = kc::HardwareKind;
 
 constexpr unsigned kSharedSpace = 3;
 
@@ -31,6 +32,15 @@ StringRef spellingOf(mlir::Type element) {
       .Default(StringRef("s8"));
 }
 
+unsigned depthOf(mlir::Type element) { return 256 / element.getIntOrFloatBitWidth(); }
+
+StringRef sumTypeOf(mlir::Type element) { return element.isInteger() ? "s32" : "f32"; }
+
+/// Of the result and the two factors.
+std::string typesOf(mlir::Type element) {
+  return formatv("{0}.{1}.{1}", sumTypeOf(element), spellingOf(element));
+}
+
 /// For one lane of a warp that arrives together. Told so in this way, the driver's compiler keeps
 /// the operands in uniform registers.
 std::string once(const std::string &instruction) {
@@ -40,14 +50,14 @@ std::string once(const std::string &instruction) {
 
 class Speller {
 public:
-  Speller(IRBuilderBase &b, kc::HardwareOp op) : b(b), op(op) {}
+  Speller(IRBuilderBase &b, mlir::Operation *op) : b(b), op(op) {}
 
   /// The results are $0 on, and then come the operands. The last `tied` of those are the results'
   /// own registers, and have no number.
   SmallVector<Value *> emit(const std::string &text, ArrayRef<Value *> operands, size_t tied = 0) {
     SmallVector<Type *> results;
     SmallVector<std::string> constraints;
-    for (mlir::Type type : op.getResultTypes()) {
+    for (mlir::Type type : op->getResultTypes()) {
       results.push_back(type.isF32() ? b.getFloatTy() : b.getInt32Ty());
       constraints.push_back(type.isF32() ? "=f" : "=r");
     }
@@ -77,34 +87,31 @@ public:
     });
   }
 
-  SmallVector<Value *> warpProduct(ArrayRef<Value *> inputs) {
-    return emit(formatv("mma.sync.aligned.m16n8k{0}.row.col.{1}.{2} {3}, {4}, {5}, {6};", depth(),
-                        types(), sumType(), registerList(0, 4), registerList(4, 4),
-                        registerList(8, 2), registerList(10, 4)),
+  SmallVector<Value *> warpProduct(mlir::Type element, ArrayRef<Value *> inputs) {
+    return emit(formatv("mma.sync.aligned.m16n8k{0}.row.col.{1}.{2} {3}, {4}, {5}, {6};",
+                        depthOf(element), typesOf(element), sumTypeOf(element), registerList(0, 4),
+                        registerList(4, 4), registerList(8, 2), registerList(10, 4)),
                 inputs);
   }
 
-  SmallVector<Value *> warpgroupProduct(ArrayRef<Value *> inputs) {
-    const size_t count = op.getNumResults();
+  SmallVector<Value *> warpgroupProduct(kc::WarpgroupMmaOp product, ArrayRef<Value *> inputs) {
+    const mlir::Type element = product.getElement();
+    const size_t count = product.getNumResults();
     SmallVector<Value *> operands(inputs);
     for (Value *&tile : MutableArrayRef(operands).take_front(2))
-      tile = describe(tile, op.getConstants()[1]);
+      tile = describe(tile, product.getRowBytes());
     // After whether to add to the sums: floats keep their signs, and no operand is transposed.
-    const StringRef options = element().isInteger() ? ""
-                              : depth() == 16       ? ", 1, 1, 0, 0"
-                                                    : ", 1, 1";
+    const StringRef options = element.isInteger()      ? ""
+                              : depthOf(element) == 16 ? ", 1, 1, 0, 0"
+                                                       : ", 1, 1";
     return emit(formatv("wgmma.mma_async.sync.aligned.m64n{0}k{1}.{2} {3}, ${4}, ${5}, {6}{7};",
-                        op.getConstants()[0], depth(), types(), registerList(0, count), count,
-                        count + 1, inputs.size() > 2 ? 1 : 0, options),
+                        product.getColumns(), depthOf(element), typesOf(element),
+                        registerList(0, count), count, count + 1, inputs.size() > 2 ? 1 : 0,
+                        options),
                 operands, inputs.size() - 2);
   }
 
 private:
-  mlir::Type element() { return op.getElementAttr().getValue(); }
-  unsigned depth() { return 256 / element().getIntOrFloatBitWidth(); }
-  StringRef sumType() { return element().isInteger() ? "s32" : "f32"; }
-  std::string types() { return formatv("{0}.{1}.{1}", sumType(), spellingOf(element())); }
-
   /// An address in shared memory has 32 bits.
   Value *asInteger(Value *value) {
     if (!value->getType()->isPointerTy())
@@ -128,81 +135,79 @@ private:
   }
 
   IRBuilderBase &b;
-  kc::HardwareOp op;
+  mlir::Operation *op;
 };
 
 } // namespace
 
-mlir::FailureOr<SmallVector<Value *>> spellMatrixInstruction(IRBuilderBase &b, kc::HardwareOp op,
+mlir::FailureOr<SmallVector<Value *>> spellMatrixInstruction(IRBuilderBase &b, mlir::Operation *op,
                                                              ArrayRef<Value *> inputs,
                                                              ArrayRef<Value *> tensors) {
   Speller speller(b, op);
-  const ArrayRef<int32_t> constants = op.getConstants();
-  auto withConstant = [&](const char *pattern, size_t tied = 0) {
-    return speller.emit(formatv(pattern, constants.front()), inputs, tied);
+  auto emit = [&](const std::string &text, size_t tied = 0) {
+    return speller.emit(text, inputs, tied);
   };
-  switch (op.getKind()) {
-  case Kind::async_copy:
-    return speller.emit("cp.async.cg.shared.global [$0], [$1], 16, $2;", inputs);
-  case Kind::async_commit:
-    return speller.emit("cp.async.commit_group;", inputs);
-  case Kind::async_wait:
-    return withConstant("cp.async.wait_group {0};");
-  case Kind::load_matrices:
-    return speller.emit("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {$0, $1, $2, $3}, [$4];", inputs);
-  case Kind::warp_mma:
-    return speller.warpProduct(inputs);
-  case Kind::warpgroup_fence:
-    return speller.emit("wgmma.fence.sync.aligned;", inputs, inputs.size());
-  case Kind::warpgroup_mma:
-    return speller.warpgroupProduct(inputs);
-  case Kind::warpgroup_commit:
-    return speller.emit("wgmma.commit_group.sync.aligned;", inputs);
-  case Kind::warpgroup_wait:
-    return withConstant("wgmma.wait_group.sync.aligned {0};", inputs.size());
-  case Kind::proxy_fence:
-    return speller.emit("fence.proxy.async.shared::cta;", inputs);
-  case Kind::tensor_copy: {
-    const StringRef suffix = constants[1] != 0 ? ".multicast::cluster" : "";
+  auto read = [&](Intrinsic::ID specialRegister) {
+    return SmallVector<Value *>{b.CreateIntrinsic(specialRegister, {})};
+  };
+
+  if (isa<kc::AsyncCopyOp>(op))
+    return emit("cp.async.cg.shared.global [$0], [$1], 16, $2;");
+  if (isa<kc::AsyncCommitOp>(op))
+    return emit("cp.async.commit_group;");
+  if (auto wait = dyn_cast<kc::AsyncWaitOp>(op))
+    return emit(formatv("cp.async.wait_group {0};", wait.getPending()));
+
+  if (isa<kc::LoadMatricesOp>(op))
+    return emit("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {$0, $1, $2, $3}, [$4];");
+  if (auto product = dyn_cast<kc::WarpMmaOp>(op))
+    return speller.warpProduct(product.getElement(), inputs);
+
+  if (isa<kc::WarpgroupFenceOp>(op))
+    return emit("wgmma.fence.sync.aligned;", inputs.size());
+  if (auto product = dyn_cast<kc::WarpgroupMmaOp>(op))
+    return speller.warpgroupProduct(product, inputs);
+  if (isa<kc::WarpgroupCommitOp>(op))
+    return emit("wgmma.commit_group.sync.aligned;");
+  if (auto wait = dyn_cast<kc::WarpgroupWaitOp>(op))
+    return emit(formatv("wgmma.wait_group.sync.aligned {0};", wait.getPending()), inputs.size());
+  if (isa<kc::ProxyFenceOp>(op))
+    return emit("fence.proxy.async.shared::cta;");
+
+  if (auto copy = dyn_cast<kc::TmaCopyOp>(op)) {
+    const StringRef suffix = copy.getMulticast() ? ".multicast::cluster" : "";
     return speller.emit(
         once(("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes" +
               suffix + " [$0], [$4, {$3, $2}], [$1]" + (suffix.empty() ? ";" : ", 3;"))
                  .str()),
-        {inputs[0], inputs[1], inputs[2], inputs[3], tensors[constants.front()]});
+        {inputs[0], inputs[1], inputs[2], inputs[3], tensors[copy.getMap()]});
   }
-  case Kind::signal_init:
-    return speller.emit("mbarrier.init.shared::cta.b64 [$0], $1;", inputs);
-  case Kind::signal_arrive:
-    return speller.emit(inputs.size() == 1
-                            ? "mbarrier.arrive.shared::cta.b64 _, [$0];"
-                            : "{\n\t.reg .b32 theirs;\n"
-                              "\tmapa.shared::cluster.u32 theirs, $0, $1;\n"
-                              "\tmbarrier.arrive.shared::cluster.b64 _, [theirs];\n\t}",
-                        inputs);
-  case Kind::signal_expect:
-    return speller.emit(
-        once(formatv("mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], {0};", constants.front())),
-        inputs);
-  case Kind::signal_wait:
-    return speller.emit("{\n\t.reg .pred done;\nwaiting:\n"
-                        "\tmbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1;\n"
-                        "\t@!done bra waiting;\n\t}",
-                        inputs);
-  case Kind::partial_barrier:
-    return speller.emit(formatv("barrier.sync {0}, {1};", constants[0], constants[1]), inputs);
-  case Kind::set_registers:
-    return withConstant(constants[0] < constants[1] ? "setmaxnreg.dec.sync.aligned.u32 {0};"
-                                                    : "setmaxnreg.inc.sync.aligned.u32 {0};");
-  case Kind::resident_groups:
-    return SmallVector<Value *>{b.CreateIntrinsic(Intrinsic::nvvm_read_ptx_sreg_nctaid_x, {})};
-  case Kind::cluster_size:
-    return SmallVector<Value *>{
-        b.CreateIntrinsic(Intrinsic::nvvm_read_ptx_sreg_cluster_nctarank, {})};
-  case Kind::cluster_barrier:
-    return speller.emit("barrier.cluster.arrive;\n\tbarrier.cluster.wait;", inputs);
-  default:
-    return mlir::failure();
-  }
+  if (isa<kc::MbarrierInitOp>(op))
+    return emit("mbarrier.init.shared::cta.b64 [$0], $1;");
+  if (auto arrive = dyn_cast<kc::MbarrierArriveOp>(op))
+    return emit(arrive.getRank() ? "{\n\t.reg .b32 theirs;\n"
+                                   "\tmapa.shared::cluster.u32 theirs, $0, $1;\n"
+                                   "\tmbarrier.arrive.shared::cluster.b64 _, [theirs];\n\t}"
+                                 : "mbarrier.arrive.shared::cta.b64 _, [$0];");
+  if (auto expect = dyn_cast<kc::MbarrierExpectOp>(op))
+    return emit(once(
+        formatv("mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], {0};", expect.getBytes())));
+  if (isa<kc::MbarrierWaitOp>(op))
+    return emit("{\n\t.reg .pred done;\nwaiting:\n"
+                "\tmbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1;\n"
+                "\t@!done bra waiting;\n\t}");
+  if (auto barrier = dyn_cast<kc::PartialBarrierOp>(op))
+    return emit(formatv("barrier.sync {0}, {1};", barrier.getNumber(), barrier.getThreads()));
+  if (auto trade = dyn_cast<kc::SetRegistersOp>(op))
+    return emit(formatv("setmaxnreg.{0}.sync.aligned.u32 {1};",
+                        trade.getCount() < trade.getAtEntry() ? "dec" : "inc", trade.getCount()));
+  if (isa<kc::ResidentGroupsOp>(op))
+    return read(Intrinsic::nvvm_read_ptx_sreg_nctaid_x);
+  if (isa<kc::ClusterSizeOp>(op))
+    return read(Intrinsic::nvvm_read_ptx_sreg_cluster_nctarank);
+  if (isa<kc::ClusterBarrierOp>(op))
+    return emit("barrier.cluster.arrive;\n\tbarrier.cluster.wait;");
+  return mlir::failure();
 }
 
 } // namespace kernelc::codegen

@@ -3,6 +3,7 @@
 #include "Common/LaunchComment.h"
 #include "PTXTranslator.h"
 #include "Targets.h"
+#include "kernelc/IR/Hardware.h"
 #include "kernelc/IR/Instructions.h"
 #include "kernelc/IR/Refusal.h"
 #include "LLVM/Backend.h"
@@ -65,12 +66,13 @@ struct Needs {
         if (native.from == laneOf(op.getInput().getType()) && native.to == laneOf(op.getType()))
           require(native.version);
     });
-    module.walk([&](kc::HardwareOp op) {
-      hasMatrices = true;
-      hasWarpgroups |= op.getKind() >= kc::HardwareKind::warpgroup_fence;
-      if (op.getKind() == kc::HardwareKind::warp_mma)
+    module.walk([&](mlir::Operation *op) {
+      const std::optional<HardwareFamily> family = hardwareFamilyOf(op);
+      hasMatrices |= family.has_value();
+      hasWarpgroups |= family == HardwareFamily::Warpgroup;
+      if (auto mma = dyn_cast<kc::WarpMmaOp>(op))
         for (const WarpProduct &product : kWarpProducts)
-          if (product.type == laneOf(op.getElementAttr().getValue()))
+          if (product.type == laneOf(mma.getElement()))
             require(product.version);
     });
   }

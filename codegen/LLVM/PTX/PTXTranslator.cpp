@@ -4,7 +4,7 @@
 
 #include "Common/LaunchComment.h"
 #include "MatrixInstructions.h"
-#include "kernelc/IR/Tiles.h"
+#include "kernelc/IR/Hardware.h"
 
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/IntrinsicsNVPTX.h"
@@ -166,15 +166,15 @@ private:
                              {everyLane, input, valueOf(op.getLane()), b.getInt32(kWarpSize - 1)});
   }
 
-  mlir::LogicalResult hardware(kc::HardwareOp op) {
+  mlir::LogicalResult hardware(mlir::Operation *op) {
     // Registers can be traded only if their number at the start is fixed.
-    if (op.getKind() == kc::HardwareKind::set_registers)
+    if (auto trade = dyn_cast<kc::SetRegistersOp>(op))
       b.GetInsertBlock()->getParent()->addFnAttr("nvvm.maxnreg",
-                                                 std::to_string(op.getConstants().back()));
+                                                 std::to_string(trade.getAtEntry()));
     const auto results = spellMatrixInstruction(
-        b, op, map_to_vector(op.getInputs(), [&](mlir::Value input) { return valueOf(input); }),
+        b, op, map_to_vector(op->getOperands(), [&](mlir::Value input) { return valueOf(input); }),
         tensors);
-    for (auto [result, value] : zip(op.getResults(), results.value_or(SmallVector<Value *>())))
+    for (auto [result, value] : zip(op->getResults(), results.value_or(SmallVector<Value *>())))
       bind(result, value);
     return results;
   }
@@ -188,7 +188,7 @@ private:
                           {b.getInt32(0), b.getInt32(workItems)});
       return;
     }
-    if (auto special = dyn_cast<kc::HardwareOp>(op); special && succeeded(hardware(special)))
+    if (hardwareFamilyOf(op) && succeeded(hardware(op)))
       return;
     if (auto exchange = dyn_cast<kc::CollectiveOp>(op);
         exchange && exchange.getScope() == kc::Scope::subgroup) {

@@ -61,6 +61,20 @@ const Dictionary &dictionary() {
   return webgl;
 }
 
+StringRef spellingOf(RasterOutput::Kind kind) {
+  switch (kind) {
+  case RasterOutput::Kind::Store:
+    return "store";
+  case RasterOutput::Kind::Add:
+    return "add";
+  case RasterOutput::Kind::AddFloat:
+    return "add_float";
+  case RasterOutput::Kind::AddExact:
+    return "add_exact";
+  }
+  llvm_unreachable("not a kind of output");
+}
+
 class WebGL final : public GLSLFamily {
 public:
   explicit WebGL(ModuleOp module) : GLSLFamily(module, shader::dictionary()) {}
@@ -117,13 +131,12 @@ private:
 
   /// For the runtime, which needs to know what to draw. Drivers ignore a pragma that is not theirs.
   std::string describeBindings() {
-    static constexpr StringLiteral kKinds[] = {"store", "add", "add_float", "add_exact"};
     std::string text;
     for (auto [binding, parameter] : llvm::enumerate(resources.layout.bindings)) {
       const Memory &memory = resources.memories.begin()[binding].second;
       RasterOutput output = rasterOutputOf(resources.kernel, parameter);
       text += formatv("#pragma kernelc_binding({0}, {1}, {2}, {3})\n", memory.name,
-                      ArrayRef(kKinds)[size_t(output.kind)], output.unitBits, output.writes);
+                      spellingOf(output.kind), output.unitBits, output.writes);
     }
     return text + formatv("#pragma kernelc_threads({0})\n", resources.layout.threads).str();
   }
@@ -157,7 +170,7 @@ private:
   _value = 0u;
 )",
                                    resources.layout.threads);
-    if (StringRef(helpers).contains("_writes"))
+    if (isDefined("write_unit"))
       prologue += "  _writes = 0;\n";
     LaunchStyle style{"R32UI textures",
                       "the uniform block Args",

@@ -5,6 +5,7 @@
 #include "Targets.h"
 #include "Text/Language.h"
 #include "kernelc/IR/Builder.h"
+#include "kernelc/IR/Properties.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -172,11 +173,22 @@ public:
     return place(op, indices).text + " = " + stored.text;
   }
 
+  /// OpenCL 1.2 has no atomic load or store.
+  static StringRef atomicName(kc::AtomicKind kind) {
+    switch (kind) {
+    case kc::AtomicKind::load:
+      return "add";
+    case kc::AtomicKind::store:
+    case kc::AtomicKind::exchange:
+      return "xchg";
+    case kc::AtomicKind::cas:
+      return "cmpxchg";
+    default:
+      return kc::infoOf(kind).name;
+    }
+  }
+
   Expr atomic(kc::AtomicOp op, ArrayRef<Expr> indices, ArrayRef<Expr> inputs) override {
-    // In the order of the enumeration. OpenCL 1.2 has no atomic load or store.
-    static constexpr StringLiteral kNames[] = {"add", "xchg", "xchg", "cmpxchg", "add",
-                                               "sub", "min",  "min",  "max",     "max",
-                                               "and", "or",   "xor"};
     const Memory &memory = resources.memoryOf(op);
     Type type = op.getType();
     kc::AtomicKind kind = op.getKind();
@@ -194,8 +206,7 @@ public:
       arguments.push_back(isSigned ? cast(input, type, true) : input);
     if (kind == kc::AtomicKind::load)
       arguments.push_back(literal(type, 0));
-    Expr old =
-        call((type == i32 ? "atomic_" : "atom_") + ArrayRef(kNames)[size_t(kind)], arguments);
+    Expr old = call((type == i32 ? "atomic_" : "atom_") + atomicName(kind), arguments);
     return isSigned && !op->use_empty() ? cast(old, type) : old;
   }
 

@@ -25,12 +25,16 @@ struct LaunchExpr {
   std::string op;
   std::int64_t value = 0;
   std::vector<LaunchExpr> operands;
+
+  bool operator==(const LaunchExpr &) const = default;
 };
 
 struct Requirement {
   LaunchExpr condition;
   /// As the user wrote it, for the error message.
   std::string text;
+
+  bool operator==(const Requirement &) const = default;
 };
 
 struct Parameter {
@@ -42,6 +46,7 @@ struct Parameter {
   DataType type;
 
   bool isBuffer() const { return kind != Kind::Value; }
+  bool operator==(const Parameter &) const = default;
 };
 
 /// A free kernel with no `@grid` runs once for each element of its first `mut` buffer. This is what
@@ -52,11 +57,15 @@ struct ImpliedGrid {
     std::uint32_t parameter = 0;
     /// No work-item from this one on accesses it.
     std::optional<LaunchExpr> limit;
+
+    bool operator==(const Buffer &) const = default;
   };
 
   std::vector<Buffer> buffers;
   /// The highest dimension of `global_id` that the kernel reads.
   std::uint32_t highestDimension = 0;
+
+  bool operator==(const ImpliedGrid &) const = default;
 };
 
 /// One instance of a kernel, the same for every target.
@@ -74,8 +83,7 @@ struct Signature {
   std::optional<ImpliedGrid> impliedGrid;
   std::vector<Requirement> requirements;
 
-  std::string toJson() const;
-  static std::optional<Signature> fromJson(std::string_view json);
+  bool operator==(const Signature &) const = default;
 };
 
 /// What a variant assumes about its arguments.
@@ -114,6 +122,8 @@ struct Message {
   /// With "{}" for each value, and "{{" and "}}" for braces.
   std::string format;
   std::vector<Scalar> values;
+
+  bool operator==(const Message &) const = default;
 };
 
 /// A matrix in a buffer, which the device's copy engine reads in swizzled boxes. In the
@@ -127,6 +137,8 @@ struct TensorMap {
   LaunchExpr start;
   /// In elements.
   LaunchExpr rows, columns, stride;
+
+  bool operator==(const TensorMap &) const = default;
 };
 
 /// How to bind and dispatch one variant.
@@ -152,8 +164,7 @@ struct Layout {
   /// Whether, too, an even number of them may be launched as clusters of two, if the grid is even.
   bool canPair = false;
 
-  std::string toJson() const;
-  static std::optional<Layout> fromJson(std::string_view json);
+  bool operator==(const Layout &) const = default;
 };
 
 /// What a recipe does on one kind of device. Its expressions number the scratch buffers on after

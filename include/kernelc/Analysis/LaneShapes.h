@@ -31,7 +31,8 @@ struct Shape {
 class LaneShapes {
 public:
   /// `given` has the shapes of the block's arguments, and of any value that the caller has checked.
-  LaneShapes(mlir::Block &block, unsigned lanes, llvm::DenseMap<mlir::Value, Shape> given);
+  LaneShapes(mlir::Block &block, unsigned lanes, llvm::DenseMap<mlir::Value, Shape> given,
+             ValueFacts &facts);
 
   Shape of(mlir::Value value) const;
   /// Whether lanes may take different paths through an scf operation.
@@ -50,7 +51,7 @@ private:
   mlir::Block &root;
   unsigned lanes;
   llvm::DenseMap<mlir::Value, Shape> given, shapes;
-  mutable ValueFacts facts;
+  ValueFacts &facts;
   bool changed = false;
 };
 

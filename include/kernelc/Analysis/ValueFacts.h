@@ -17,10 +17,14 @@ struct Fact {
   unsigned trailingZeros() const { return bits.countMinTrailingZeros(); }
 };
 
-/// Works on demand and remembers, so a value must not be erased once it has been asked about.
-/// Asking in program order gives the most: each question looks only so far back.
+/// Works on demand and remembers, so a pass keeps one for all its questions. A new value may get
+/// the address of an erased one, so the pass must erase through `replace` while it does. Asking in
+/// program order gives the most: each question looks only so far back.
 class ValueFacts {
 public:
+  ValueFacts() = default;
+  ValueFacts(const ValueFacts &) = delete;
+
   Fact of(mlir::Value value) { return of(value, 0); }
 
   /// The largest power of two, up to 128, that the address is a multiple of.
@@ -29,6 +33,9 @@ public:
   bool addsWithoutWrapping(mlir::Value a, mlir::Value b);
   /// Whether an access of `bits` stays inside an allocation or table whatever its indices are.
   bool isInside(const Address &address, uint64_t bits);
+
+  /// Erases `op`, which has no region, and gives its users `values`, which equal its results.
+  void replace(mlir::Operation *op, mlir::ValueRange values);
 
 private:
   Fact of(mlir::Value value, unsigned depth);

@@ -1,4 +1,4 @@
-// The kc dialect, with the parts of arith and scf that go with it. See Ops.td.
+// The kc dialect, with the parts of arith and scf that go with it. See Dialect.td and Ops.td.
 
 #pragma once
 
@@ -15,6 +15,15 @@
 
 #define GET_TYPEDEF_CLASSES
 #include "kernelc/IR/Types.h.inc"
+
+namespace kernelc {
+struct Capabilities;
+struct Layout;
+struct Signature;
+} // namespace kernelc
+
+#define GET_ATTRDEF_CLASSES
+#include "kernelc/IR/Attributes.h.inc"
 
 #include "kernelc/IR/Interfaces.h.inc"
 

@@ -1,4 +1,5 @@
-// The enumerations of the kc dialect.
+// The enumerations of the kc dialect. The order of their cases means nothing: ask MathKinds.h or
+// Properties.h what a case is like.
 
 #ifndef KERNELC_ENUMS_TD
 #define KERNELC_ENUMS_TD
@@ -61,16 +62,6 @@ def KC_CollectiveKind : KC_Enum<"CollectiveKind", "operation across work-items",
 
 def KC_Scope : KC_Enum<"Scope", "work-items that take part", ["subgroup", "group"]>;
 
-// Tiles.td says what each takes and gives.
-def KC_HardwareKind : KC_Enum<"HardwareKind", "instruction that tiles are lowered to", [
-  "async_copy", "async_commit", "async_wait", "load_matrices", "warp_mma",
-  "warpgroup_fence", "warpgroup_mma", "warpgroup_commit", "warpgroup_wait", "proxy_fence",
-  "tensor_copy", "signal_init", "signal_arrive", "signal_expect", "signal_wait",
-  "partial_barrier", "set_registers", "resident_groups", "cluster_size", "cluster_barrier",
-  "fragment_subgroup", "fragment_lane", "fragment_load", "fragment_store", "fragment_mma"
-]>;
-
-// In the order of SPIR-V's cooperative matrix uses.
 def KC_FragmentRole : KC_Enum<"FragmentRole", "place in a product", ["left", "right", "sum"]>;
 
 def KC_MaskKind : KC_Enum<"MaskKind", "reduction of a mask", ["any", "all", "bits"]>;

@@ -15,7 +15,7 @@ MathInstruction instructionFor(kc::MathKind kind, mlir::Type type, bool isRaw = 
 /// Between the lane types of `op`.
 Conversion conversionFor(kc::ConvertOp op, Conversion::Form form);
 
-/// Of a `fragment_mma`.
-CooperativeShape shapeOfProduct(kc::HardwareOp op);
+/// What a target must have to run an instruction of Hardware.td. Nothing for any other operation.
+std::optional<Capability> capabilityForHardware(mlir::Operation *op);
 
 } // namespace kernelc

@@ -17,20 +17,24 @@ mlir::LogicalResult verifyInput(mlir::ModuleOp module);
 
 kc::KernelOp kernelOf(mlir::ModuleOp module);
 
-/// JSON is how attributes and the runtime's structs meet.
-std::string toJson(mlir::Attribute attribute);
+// The references below stay valid, and unchanged, for as long as the context lives.
 
-Signature signatureOf(kc::KernelOp kernel);
-mlir::DictionaryAttr toAttribute(mlir::MLIRContext *context, const Signature &signature);
+const Signature &signatureOf(kc::KernelOp kernel);
 
 /// The default layout until one is set.
-Layout layoutOf(kc::KernelOp kernel);
-void setLayout(kc::KernelOp kernel, const Layout &layout);
+const Layout &layoutOf(kc::KernelOp kernel);
+void setLayout(kc::KernelOp kernel, Layout layout);
 
-/// `kc.features = "int64 f64 …"` and `kc.limits = {groupSize = 1024, …}` on the module, so that a
-/// test can invent a target. The target's name is left out: passes must not depend on it.
-Capabilities capabilitiesOf(mlir::ModuleOp module);
-void setCapabilities(mlir::ModuleOp module, const Capabilities &capabilities);
+/// On a module. A test can invent one: `kc.target = #kc.target<"int64 f64" {groupSize = 1024}>`.
+constexpr llvm::StringLiteral kTargetAttr = "kc.target";
+
+/// A device with no features until one is set.
+const Capabilities &capabilitiesOf(mlir::ModuleOp module);
+/// Leaves out the names of the target and its architecture: passes must not depend on them.
+void setCapabilities(mlir::ModuleOp module, Capabilities capabilities);
+/// Adds the capabilities in a test's list, such as "int64 f64". An unknown name is an error.
+mlir::LogicalResult addFeatures(Capabilities &capabilities, llvm::StringRef names,
+                                llvm::function_ref<mlir::InFlightDiagnostic()> emitError);
 
 /// `kc.aligned` and `kc.aliases = [[0, 2]]` on the module.
 Specialization specializationOf(mlir::ModuleOp module);
@@ -39,6 +43,9 @@ void setSpecialization(mlir::ModuleOp module, const Specialization &specializati
 /// The name that the user gave a value, or "". It is a NameLoc around the value's location.
 llvm::StringRef nameOf(mlir::Value value);
 void setName(mlir::Value value, llvm::StringRef name);
+
+/// Text in a signature or a layout reaches callers as UTF-8, though a file's name need not be.
+std::string withValidUTF8(llvm::StringRef text);
 
 /// The IR type of a scalar in a register: signless, and i1 for bool.
 mlir::Type typeOf(mlir::MLIRContext *context, Scalar scalar);

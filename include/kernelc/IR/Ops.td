@@ -1,38 +1,13 @@
-// The kc dialect: what upstream MLIR lacks or defines differently. docs/internals/ir.md lists the
-// arith and scf operations that go with it, and the form that each stage of the pipeline leaves.
+// The operations of the kc dialect: what upstream MLIR lacks or defines differently.
+// docs/internals/ir.md lists the arith and scf operations that go with them, and the form that each
+// stage of the pipeline leaves.
 
 #ifndef KERNELC_OPS_TD
 #define KERNELC_OPS_TD
 
-include "Enums.td"
-include "mlir/IR/AttrTypeBase.td"
+include "Dialect.td"
 include "mlir/IR/OpAsmInterface.td"
 include "mlir/IR/SymbolInterfaces.td"
-include "mlir/Interfaces/SideEffectInterfaces.td"
-
-def KC_Dialect : Dialect {
-  let name = "kc";
-  let cppNamespace = "::kernelc::kc";
-  let summary = "Kernels with a defined result for every operation";
-  let dependentDialects = ["mlir::arith::ArithDialect", "mlir::scf::SCFDialect"];
-  let useDefaultTypePrinterParser = 1;
-  let hasConstantMaterializer = 1;
-}
-
-def KC_Memory : TypeDef<KC_Dialect, "Memory"> {
-  let mnemonic = "memory";
-  let summary = "untyped memory: a buffer, or an array in shared, local or constant storage";
-  let parameters = (ins EnumParameter<KC_Space>:$space);
-  let assemblyFormat = "`<` $space `>`";
-}
-
-def KC_Scalar : AnyTypeOf<[AnySignlessInteger, AnyFloat]>;
-def KC_Vector : FixedVectorOfRankAndType<[1], [KC_Scalar]>;
-def KC_Value : AnyTypeOf<[KC_Scalar, KC_Vector]>;
-def KC_Mask : AnyTypeOf<[I1, FixedVectorOfRankAndType<[1], [I1]>]>;
-def KC_Index : AnyTypeOf<[I32, FixedVectorOfRankAndType<[1], [I32]>]>;
-
-class KC_Op<string mnemonic, list<Trait> traits = []> : Op<KC_Dialect, mnemonic, traits>;
 
 //===------------------------------------------------------------------------------------------===//
 // Kernels and functions
@@ -42,12 +17,12 @@ def KC_KernelOp : KC_Op<"kernel", [IsolatedFromAbove, Symbol, SingleBlock, NoTer
                                    HasParent<"mlir::ModuleOp">]> {
   let summary = "One instance of a kernel";
   let description = [{
-    The body has one argument per parameter: a value, or memory. `signature` mirrors the JSON form
-    of `kernelc::Signature`. Once the launch is lowered, `layout` mirrors `kernelc::Layout` and the
-    arguments are its bindings.
+    The body has one argument per parameter: a value, or memory. Once the launch is lowered, the
+    kernel has a `layout` too, and the arguments are its bindings. In text, both attributes are
+    dictionaries with the keys that a bundle's index uses.
   }];
-  let arguments = (ins SymbolNameAttr:$sym_name, DictionaryAttr:$signature,
-                       OptionalAttr<DictionaryAttr>:$layout);
+  let arguments = (ins SymbolNameAttr:$sym_name, KC_Signature:$signature,
+                       OptionalAttr<KC_Layout>:$layout);
   let regions = (region SizedRegion<1>:$region);
   let hasCustomAssemblyFormat = 1;
   let hasVerifier = 1;

@@ -34,6 +34,11 @@ inline bool isTileOperation(mlir::Operation *op) {
   return llvm::isa<kc::TileLoadOp, kc::TileStoreOp, kc::TileMmaOp, kc::TileMapOp>(op);
 }
 
+/// The instructions of Hardware.td come in sets, which a device has whole or not at all.
+enum class HardwareFamily : uint8_t { AsyncCopy, Warp, Warpgroup, Cooperative };
+/// Nothing if `op` is not one of those instructions.
+std::optional<HardwareFamily> hardwareFamilyOf(mlir::Operation *op);
+
 mlir::Value pointerTo(Builder &b, mlir::Type pointee, const Address &address);
 /// A kc.matrix at the top of the enclosing kernel.
 mlir::Value declareMatrix(Builder &b, mlir::Type type, llvm::StringRef name = {});

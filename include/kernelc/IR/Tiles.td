@@ -1,32 +1,5 @@
-// The part of the kc dialect that multiplies matrices: the operations of the language, which a
-// whole group runs together, and the instructions that they are lowered to. Ops.td includes it.
-
-class KC_MatrixType<string name, string text> : TypeDef<KC_Dialect, name> {
-  let mnemonic = text;
-  let parameters = (ins "mlir::Type":$element, "unsigned":$rows, "unsigned":$columns);
-  let assemblyFormat = "`<` $element `,` $rows `,` $columns `>`";
-}
-
-def KC_Tile : KC_MatrixType<"Tile", "tile"> {
-  let summary = "an operand of a product, in shared memory; its columns are summed over";
-}
-
-def KC_Accumulator : KC_MatrixType<"Accumulator", "accumulator"> {
-  let summary = "a matrix that is spread over the registers of a group";
-}
-
-def KC_Fragment : TypeDef<KC_Dialect, "Fragment"> {
-  let mnemonic = "fragment";
-  let summary = "a matrix in the registers of a hardware subgroup, in a layout of the driver's";
-  let parameters = (ins EnumParameter<KC_FragmentRole>:$role, "mlir::Type":$element,
-                        "unsigned":$rows, "unsigned":$columns);
-  let assemblyFormat = "`<` $role `,` $element `,` $rows `,` $columns `>`";
-}
-
-def KC_Pointer : TypeDef<KC_Dialect, "Pointer"> {
-  let mnemonic = "pointer";
-  let summary = "the result of kc.address, which is never selected or carried";
-}
+// The language's operations on tiles, which a whole group runs together. Ops.td includes this file,
+// and Hardware.td has the instructions that they are lowered to.
 
 def KC_AddressOp : KC_Op<"address", [AttrSizedOperandSegments, KC_AccessOpInterface, Pure]> {
   let summary = "Names a place for another operation to access; it has no guard";
@@ -88,52 +61,4 @@ def KC_TileMapOp : KC_Op<"tile_map", [SingleBlock, NoTerminator]> {
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "$accumulators `:` qualified(type($accumulators)) $region attr-dict";
   let hasVerifier = 1;
-}
-
-def KC_HardwareOp : KC_Op<"hardware"> {
-  let summary = "An instruction that only lowered tiles use";
-  let description = [{
-    With `matrix.warp.*`. A warp is a subgroup, and a product is 32 bytes deep.
-
-    | async_copy (to, from, bytes)  | Starts to copy 16 bytes to shared memory: zeros after `bytes` |
-    | async_commit                  | Closes a batch of such copies |
-    | async_wait [n]                | Until at most n batches are unfinished |
-    | load_matrices (row) -> 4      | Four 8 by 16-byte matrices; each lane names one row |
-    | warp_mma (4, 2, 4) -> 4       | 16 by 8 sums of `element`: left, right, and the sums so far |
-
-    With `matrix.warpgroup`. A warpgroup is four subgroups. A signal is 8 bytes of shared memory
-    that change phase once all arrivals, and all expected bytes, have come. A whole subgroup
-    reaches tensor_copy and signal_expect together, and they happen once for it.
-
-    | warpgroup_fence (n) -> n      | Hands registers to the products that follow |
-    | warpgroup_mma [columns, row bytes] (left, right, sums) -> sums | Starts a product of 64 rows from swizzled tiles; with no sums given, from zero |
-    | warpgroup_commit              | Closes a batch of such products |
-    | warpgroup_wait [n] (m) -> m   | Until at most n batches are unfinished; hands registers back |
-    | proxy_fence                   | Shows this thread's shared stores to products and tensor copies |
-    | tensor_copy [map, to both] (to, signal, row, column) | Starts to copy a box of that entry of the layout's `tensors`, here or to both groups of the cluster |
-    | signal_init (signal, arrivals) | |
-    | signal_arrive (signal, group?) | At this group's signal, or at that of the cluster's group 0 or 1 |
-    | signal_expect [bytes] (signal) | Also arrives |
-    | signal_wait (signal, parity)  | Until the phase of that parity is over |
-    | partial_barrier [number, threads] | A barrier among that many threads; number 0 is kc.barrier's |
-    | set_registers [to, from]      | Changes a warpgroup's registers per thread |
-    | resident_groups -> 1          | The hardware groups of a persistent launch |
-    | cluster_size -> 1             | 2 if this launch pairs its hardware groups, else 1 |
-    | cluster_barrier               | Waits for every thread of both, and shows them new signals |
-
-    With `matrix.cooperative.*`. The operands are fragments, and rows are a stride of 16-byte units
-    apart; those of a `right` fragment are its columns.
-
-    | fragment_subgroup, fragment_lane -> 1 | This thread's place among those that share fragments |
-    | fragment_load [stride] (fragment, from), fragment_store [stride] (fragment, to) | |
-    | fragment_mma [lanes] (sum, left, right) | |
-  }];
-  let arguments = (ins KC_HardwareKind:$kind, Variadic<AnyType>:$inputs,
-                       DefaultValuedOptionalAttr<DenseI32ArrayAttr, "{}">:$constants,
-                       OptionalAttr<TypeAttr>:$element);
-  let results = (outs Variadic<KC_Scalar>);
-  let assemblyFormat = [{
-    $kind ($constants^)? `(` $inputs `)` (`of` $element^)? attr-dict `:`
-    functional-type($inputs, results)
-  }];
 }

@@ -11,6 +11,7 @@ mlir::LogicalResult lowerParameters(mlir::ModuleOp module);
 mlir::LogicalResult lowerBoundsChecks(mlir::ModuleOp module);
 mlir::LogicalResult lowerReports(mlir::ModuleOp module);
 
+bool hasTiles(mlir::ModuleOp module);
 mlir::LogicalResult lowerTiles(mlir::ModuleOp module);
 
 mlir::LogicalResult mergeBranches(mlir::ModuleOp module);

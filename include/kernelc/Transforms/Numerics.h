@@ -7,10 +7,6 @@
 
 namespace kernelc {
 
-/// Runs the passes below, and leaves every value and arithmetic operation in the form that code
-/// generators get. Needs launches and memory lowered.
-mlir::LogicalResult lowerNumbers(mlir::ModuleOp module);
-
 /// Makes each NaN that exact arithmetic produces the positive quiet one, where its bits can be
 /// seen. Works at any stage before expandBuiltins, and a second run adds nothing.
 mlir::LogicalResult canonicalizeNaNs(mlir::ModuleOp module);
@@ -38,14 +34,5 @@ mlir::LogicalResult splitWideIntegers(mlir::ModuleOp module);
 
 /// Turns each chain of constant shifts and masks of an `i32` into one shift and one mask.
 mlir::LogicalResult mergeShifts(mlir::ModuleOp module);
-
-struct NumericsPass {
-  /// The name that kernelc-opt gives it, without the dashes.
-  llvm::StringLiteral flag;
-  mlir::LogicalResult (*run)(mlir::ModuleOp);
-};
-
-/// Every function above.
-llvm::ArrayRef<NumericsPass> numericsPasses();
 
 } // namespace kernelc

@@ -17,13 +17,25 @@ mlir::LogicalResult checkKernel(mlir::ModuleOp module, Program &program);
 mlir::LogicalResult lowerKernel(mlir::ModuleOp module, const Capabilities &capabilities,
                                 const Specialization &specialization);
 
+/// A row of the pass table.
 struct NamedPass {
   /// The name that kernelc-opt gives it, without the dashes.
   llvm::StringLiteral flag;
-  mlir::LogicalResult (*run)(mlir::ModuleOp);
+  /// Null for a pass that is only its steps.
+  mlir::LogicalResult (*run)(mlir::ModuleOp) = nullptr;
+  /// The passes that follow `run`, as part of this one.
+  std::vector<NamedPass> steps;
+  /// If this is set and says no, the pass is skipped with all its steps.
+  bool (*isNeeded)(mlir::ModuleOp) = nullptr;
 };
 
-/// What lowerKernel runs, in order.
-llvm::ArrayRef<NamedPass> pipelinePasses();
+/// Every pass is one of these, or a step of one at some depth.
+llvm::ArrayRef<NamedPass> passTable();
+/// The first row with that flag, or null.
+const NamedPass *findPass(llvm::StringRef flag, llvm::ArrayRef<NamedPass> rows = passTable());
+
+/// Runs a pass and its steps. If one of them is `last`, it stops after that one.
+mlir::LogicalResult runPass(const NamedPass &pass, mlir::ModuleOp module,
+                            const NamedPass *last = nullptr);
 
 } // namespace kernelc

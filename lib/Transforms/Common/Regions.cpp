@@ -1,5 +1,7 @@
 #include "Regions.h"
 
+#include "kernelc/IR/MathKinds.h"
+
 using namespace mlir;
 
 namespace kernelc {
@@ -64,7 +66,7 @@ Values spliceBefore(Operation *position, Block &block, ValueRange arguments) {
 
 bool canSpeculate(Operation *op) {
   if (auto math = dyn_cast<kc::MathOp>(op); math && math.getRaw())
-    if (math.getKind() <= kc::MathKind::rem_u) // A raw division by zero may trap.
+    if (kc::infoOf(math.getKind()).mayTrap)
       return constantOf(math.getInputs()[1]).value_or(0) != 0;
   return op->getNumRegions() == 0 && !op->hasTrait<OpTrait::IsTerminator>() && isPure(op);
 }

@@ -9,6 +9,7 @@
 #include "Common/Regions.h"
 #include "Common/Words.h"
 #include "kernelc/IR/ModuleInfo.h"
+#include "kernelc/IR/Tiles.h"
 #include "kernelc/Transforms/Lowering.h"
 
 #include <numeric>
@@ -37,7 +38,6 @@ private:
   void combine(ArrayRef<Access> accesses, uint64_t bits);
 
   bool isSerial;
-  /// Rewriting erases values, so facts are gathered afresh for each run.
   ValueFacts facts;
 };
 
@@ -131,8 +131,7 @@ void Combiner::combine(ArrayRef<Access> accesses, uint64_t bits) {
   };
   Values results = b.ifElse(sharesGuard ? Value() : allGuards(b, accesses), joined, separate);
   for (auto [index, access] : llvm::enumerate(accesses))
-    replace(access, isLoad ? Values{results[index]} : Values());
-  facts = {};
+    facts.replace(access, isLoad ? Values{results[index]} : Values());
 }
 
 /// Combines as many accesses from the start of a gapless run as is worthwhile; returns how many.
@@ -210,7 +209,8 @@ void Combiner::visit(Block &block) {
     }
     op.walk([&](Operation *inner) {
       auto load = dyn_cast<kc::LoadOp>(inner);
-      if (isa<kc::BarrierOp, kc::FenceOp, kc::HardwareOp>(inner) || (load && load.getUniform())) {
+      if (isa<kc::BarrierOp, kc::FenceOp>(inner) ||
+          (hardwareFamilyOf(inner) && !isMemoryEffectFree(inner)) || (load && load.getUniform())) {
         for (Value memory : llvm::to_vector(open.keys()))
           touch(memory, true);
       } else if (auto other = dyn_cast<Access>(inner)) {

@@ -8,6 +8,7 @@
 #include "Common/Regions.h"
 #include "Common/Words.h"
 #include "kernelc/IR/ModuleInfo.h"
+#include "kernelc/IR/Properties.h"
 #include "kernelc/IR/Refusal.h"
 #include "kernelc/Transforms/Lowering.h"
 
@@ -76,7 +77,7 @@ static Value apply(Builder &b, kc::AtomicOp op, Value old) {
   }
 }
 
-static Value expandToLoop(Builder &b, kc::AtomicOp op) {
+static Value expandToLoop(Builder &b, kc::AtomicOp op, ValueFacts &facts) {
   Type type = op.getType();
   if (laneBits(type) >= 32)
     return b.bitcast(updateAtomically(b, bitsType(type), Address::of(op),
@@ -85,7 +86,6 @@ static Value expandToLoop(Builder &b, kc::AtomicOp op) {
                                                          old.getType());
                                       }),
                      type);
-  ValueFacts facts;
   UnitAddress word = roundDown(b, Address::of(op), 32, facts);
   Value old = updateAtomically(b, b.getI32Type(), word.unit, [&](Value seen) {
     return insertField(b, seen, word.shift, apply(b, op, extractField(b, seen, word.shift, type)));
@@ -105,13 +105,14 @@ static bool canHoldFloats(Value memory, const Capabilities &capabilities) {
   });
 }
 
-static Value expandFloatAdd(Builder &b, kc::AtomicOp op, const Capabilities &capabilities) {
+static Value expandFloatAdd(Builder &b, kc::AtomicOp op, const Capabilities &capabilities,
+                            ValueFacts &facts) {
   Type type = op.getType();
   // Hardware makes NaNs of its own, which exact mode could not put right afterwards.
   if (op.getMode() == kc::Mode::exact || laneBits(type) < 32 ||
       !capabilities.has(type.isF32() ? Feature::AtomicAddF32 : Feature::AtomicAddF64) ||
       !canHoldFloats(op.getMemory(), capabilities))
-    return expandToLoop(b, op);
+    return expandToLoop(b, op, facts);
   auto native = [&] { return Values(b.clone(*op)->getResults()); };
   if (type.isF64() || op.getMode() == kc::Mode::fast || !capabilities.has(Feature::Ieee))
     return native().front();
@@ -120,13 +121,14 @@ static Value expandFloatAdd(Builder &b, kc::AtomicOp op, const Capabilities &cap
   Value magnitude = b.bitAnd(b.bitcast(op.getInputs().front(), b.getI32Type()), b.i32(0x7fffffff));
   return b
       .ifElse(b.ule(b.i32(uint32_t(127 - 100) << 23), magnitude), native,
-              [&] { return Values{expandToLoop(b, op)}; })
+              [&] { return Values{expandToLoop(b, op, facts)}; })
       .front();
 }
 
 /// Additions commute with each other, carries included, and so do bitwise operations of one kind.
 /// So the halves are right once all have run, though they may disagree in between.
-static LogicalResult splitInHalves(Builder &b, kc::AtomicOp op, DenseMap<Value, Kind> &families) {
+static LogicalResult splitInHalves(Builder &b, kc::AtomicOp op, DenseMap<Value, Kind> &families,
+                                   ValueFacts &facts) {
   auto refuse = [&](const Twine &reason) {
     return emitRefusal(op.getLoc(), "this device has no 64-bit atomics, and ")
            << reason << " cannot be built from 32-bit ones; cuda, cpu and wasm have them, as do "
@@ -136,7 +138,7 @@ static LogicalResult splitInHalves(Builder &b, kc::AtomicOp op, DenseMap<Value, 
   if (isa<FloatType>(op.getType()))
     return refuse("an atomic on f64");
   if (!llvm::is_contained({Kind::add, Kind::bit_and, Kind::bit_or, Kind::bit_xor}, family))
-    return refuse("atomic_" + kc::stringifyAtomicKind(family).split('_').first);
+    return refuse("atomic_" + kc::infoOf(family).name);
   if (!op->use_empty())
     return refuse("the old value");
   if (families.try_emplace(op.getMemory(), family).first->second != family)
@@ -153,12 +155,12 @@ static LogicalResult splitInHalves(Builder &b, kc::AtomicOp op, DenseMap<Value, 
     high.guard = b.ne(halves[1], b.i32(0));
   }
   branchOnGuard(b.atomic(family, b.getI32Type(), halves[1], high).getDefiningOp<kc::AtomicOp>());
-  op.erase();
+  facts.replace(op, input); // Nothing uses the old value.
   return success();
 }
 
 static LogicalResult expand(kc::AtomicOp op, const Capabilities &capabilities,
-                            DenseMap<Value, Kind> &families) {
+                            DenseMap<Value, Kind> &families, ValueFacts &facts) {
   bool isUsed = !op->use_empty();
   branchOnGuard(op);
   Builder b(op);
@@ -170,34 +172,35 @@ static LogicalResult expand(kc::AtomicOp op, const Capabilities &capabilities,
     Value old = b.load(type, address);
     if (op.getKind() != Kind::load)
       b.store(apply(b, op, old), address);
-    replace(op, old);
+    facts.replace(op, old);
   } else if (laneBits(type) == 64 &&
              !capabilities.has(isShared ? Feature::SharedAtomicI64 : Feature::AtomicI64)) {
     if (!isUsed)
       op.replaceAllUsesWith(b.zero(type));
-    return splitInHalves(b, op, families);
+    return splitInHalves(b, op, families, facts);
   } else if (op.getKind() == Kind::addf) {
-    replace(op, expandFloatAdd(b, op, capabilities));
-  } else if (laneBits(type) < 32 || op.getKind() > Kind::addf) {
-    replace(op, expandToLoop(b, op));
+    facts.replace(op, expandFloatAdd(b, op, capabilities, facts));
+  } else if (laneBits(type) < 32 || kc::infoOf(op.getKind()).onFloats()) {
+    facts.replace(op, expandToLoop(b, op, facts));
   } else if (isa<FloatType>(type)) {
     Values inputs = llvm::map_to_vector<4>(
         op.getInputs(), [&](Value input) { return b.bitcast(input, bitsType(type)); });
-    replace(op, b.bitcast(b.atomic(op.getKind(), bitsType(type), inputs, address), type));
+    facts.replace(op, b.bitcast(b.atomic(op.getKind(), bitsType(type), inputs, address), type));
   }
   return success();
 }
 
 LogicalResult expandAtomics(ModuleOp module) {
-  Capabilities capabilities = capabilitiesOf(module);
+  const Capabilities &capabilities = capabilitiesOf(module);
   for (kc::FenceOp fence : collect<kc::FenceOp>(module))
     if (!capabilities.has(Feature::Fence))
       return emitRefusal(fence.getLoc(),
                          "this device cannot order memory between groups, as fence() "
                          "needs; cuda, vulkan, opencl, cpu and wasm can");
   DenseMap<Value, Kind> families;
+  ValueFacts facts;
   for (kc::AtomicOp op : collect<kc::AtomicOp>(module))
-    if (failed(expand(op, capabilities, families)))
+    if (failed(expand(op, capabilities, families, facts)))
       return failure();
   return success();
 }

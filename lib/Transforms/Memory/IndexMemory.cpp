@@ -76,9 +76,8 @@ static LogicalResult settleWidths(Value memory, const Capabilities &capabilities
 }
 
 /// A binding holds less than 2^32 of any unit, so the index of an access that is in range fits.
-static void flatten(Access access) {
+static void flatten(Access access, ValueFacts &facts) {
   Builder b(access);
-  ValueFacts facts;
   unsigned bits = bitWidth(access.getAccessType());
   Address address = roundDown(b, Address::of(access), bits, facts).unit;
   Value index = b.i32(0);
@@ -91,7 +90,7 @@ static void flatten(Access access) {
 }
 
 LogicalResult indexMemory(ModuleOp module) {
-  Capabilities capabilities = capabilitiesOf(module);
+  const Capabilities &capabilities = capabilitiesOf(module);
   if (capabilities.has(Feature::Pointers))
     return success();
   llvm::SetVector<Value> memories;
@@ -99,8 +98,9 @@ LogicalResult indexMemory(ModuleOp module) {
   for (Value memory : memories)
     if (failed(settleWidths(memory, capabilities)))
       return failure();
+  ValueFacts facts;
   for (Access access : collect<Access>(module))
-    flatten(access);
+    flatten(access, facts);
   return success();
 }
 

@@ -13,9 +13,8 @@ namespace kernelc {
 
 static constexpr llvm::StringLiteral kOwnedAttr = "kc.owned";
 
-static unsigned proveOwnership(Value buffer, scf::ForOp loop, unsigned lanes,
-                               bool isOneDimensional) {
-  ValueFacts facts;
+static unsigned proveOwnership(Value buffer, scf::ForOp loop, unsigned lanes, bool isOneDimensional,
+                               ValueFacts &facts) {
   SmallVector<kc::AccessOpInterface> writes = accessesOf(buffer);
   llvm::erase_if(writes, [](Operation *op) { return isa<kc::LoadOp>(op); });
   // With more dimensions `base` differs between threads. Two that meet then race anyway, provided
@@ -51,8 +50,9 @@ static unsigned proveOwnership(Value buffer, scf::ForOp loop, unsigned lanes,
 
 void recordOwnership(kc::KernelOp kernel, scf::ForOp loop, unsigned lanes, bool isOneDimensional) {
   SmallVector<int32_t> owned;
+  ValueFacts facts;
   for (Value argument : kernel.getBody()->getArguments())
-    owned.push_back(int32_t(proveOwnership(argument, loop, lanes, isOneDimensional)));
+    owned.push_back(int32_t(proveOwnership(argument, loop, lanes, isOneDimensional, facts)));
   kernel->setAttr(kOwnedAttr, DenseI32ArrayAttr::get(kernel.getContext(), owned));
 }
 

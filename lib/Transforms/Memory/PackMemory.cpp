@@ -36,7 +36,7 @@ private:
   void store(Value value, const Address &address);
   Values rewrite(kc::AccessOpInterface access, const Address &address);
 
-  Capabilities capabilities;
+  const Capabilities &capabilities;
   Builder b;
   ValueFacts facts;
   DenseSet<Location> remarked;
@@ -180,7 +180,6 @@ void Packer::pack(kc::AccessOpInterface access) {
   branchOnGuard(access);
   b.setInsertionPoint(access);
   b.loc = access.getLoc();
-  facts = {};
   Address address = Address::of(access);
   address.align = facts.alignmentOf(address);
   unsigned bits = bitWidth(access.getAccessType());
@@ -194,14 +193,14 @@ void Packer::pack(kc::AccessOpInterface access) {
   auto general = [&] { return rewrite(access, address); };
   unsigned wanted = std::min(bits, accessesAnyBytes(capabilities) ? 8U : 128U);
   if (address.align >= wanted || !access->hasAttr(kLikelyAlignedAttr))
-    return replace(access, general());
+    return facts.replace(access, general());
   auto aligned = [&] {
     Address known = address;
     known.align = wanted;
     return rewrite(access, known);
   };
   Value isAligned = b.eq(roundDown(b, address, wanted, facts).shift, b.i32(0));
-  replace(access, b.ifElse(isAligned, aligned, general));
+  facts.replace(access, b.ifElse(isAligned, aligned, general));
 }
 
 } // namespace

@@ -32,7 +32,7 @@ void splitIntoLanes(kc::AccessOpInterface access) {
 }
 
 LogicalResult splitLaneAccesses(ModuleOp module) {
-  Capabilities capabilities = capabilitiesOf(module);
+  const Capabilities &capabilities = capabilitiesOf(module);
   bool hasLaneAccesses = accessesAnyBytes(capabilities);
   auto isBytes = [](uint64_t bits) { return bits % 8 == 0; };
   for (kc::AccessOpInterface access : collect<kc::AccessOpInterface>(module))

@@ -3,7 +3,6 @@ target_sources(KernelcTransforms PRIVATE
   CarryFloatsAsBits.cpp
   ExpandBuiltins.cpp
   Instructions.cpp
-  LowerNumbers.cpp
   MergeShifts.cpp
   PromoteNarrowIntegers.cpp
   ScalarizeVectors.cpp

@@ -92,8 +92,8 @@ class Expander {
 public:
   using Filter = bool (*)(Operation *);
 
-  Expander(ModuleOp module, Capabilities caps, Filter filter)
-      : module(module), caps(std::move(caps)), filter(filter) {}
+  Expander(ModuleOp module, const Capabilities &caps, Filter filter)
+      : module(module), caps(caps), filter(filter) {}
 
   LogicalResult run() {
     // A module with no kernel is a test's, and its functions are what it tests.
@@ -204,7 +204,7 @@ private:
   }
 
   ModuleOp module;
-  Capabilities caps;
+  const Capabilities &caps;
   Filter filter;
   SetVector<Operation *> live;
   llvm::StringSet<> remarks;

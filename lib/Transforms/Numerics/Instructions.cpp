@@ -2,6 +2,7 @@
 
 #include "NaNBits.h"
 #include "kernelc/IR/Instructions.h"
+#include "kernelc/IR/MathKinds.h"
 #include "kernelc/IR/ModuleInfo.h"
 
 using namespace mlir;
@@ -29,7 +30,8 @@ static bool lists(const Capabilities &caps, MathKind kind, Type type, bool isRaw
 /// The routine `<family>_<kind>_<type>`, or else the generic `<family>_<kind>`.
 static std::optional<Routine> findRoutine(StringRef family, kc::MathOp op) {
   StringRef kind = stringifyEnum(op.getKind());
-  Scalar type = scalarOf(getElementTypeOrSelf(op.getInputs().front()), kind.ends_with("_s"));
+  Scalar type =
+      scalarOf(getElementTypeOrSelf(op.getInputs().front()), kc::infoOf(op.getKind()).isSigned);
   std::string generic = (family + "_" + kind).str();
   std::string special = generic + "_" + std::string(infoOf(type).name);
   if (RoutineLibrary::of(op.getContext()).has(special))
@@ -74,10 +76,8 @@ static bool acceptsRaw(kc::MathOp op) {
 }
 
 bool isMathFunction(Operation *op) {
-  using enum kc::MathKind;
   auto math = dyn_cast<kc::MathOp>(op);
-  return math && llvm::is_contained({rsqrt, ldexp, exp, exp2, log, log2, pow, sin, cos, tanh, erf},
-                                    math.getKind());
+  return math && kc::infoOf(math.getKind()).isMathFunction;
 }
 
 Choice chooseFor(kc::MathOp op, const Capabilities &caps, Builder &builder) {
@@ -99,7 +99,7 @@ Choice chooseFor(kc::MathOp op, const Capabilities &caps, Builder &builder) {
                             : "64-bit division runs in software: this device lacks 'int64'";
       return *routine;
     }
-  if (kind <= MathKind::rem_u && laneBits(type) == 64 && caps.has(Feature::NarrowDivision))
+  if (kc::infoOf(kind).isDivision && laneBits(type) == 64 && caps.has(Feature::NarrowDivision))
     if (std::optional<Routine> routine = findRoutine("soft", op)) {
       routine->mode = kc::Mode::precise;
       routine->remark = "64-bit division runs in software: this API's drivers get it wrong";

@@ -31,7 +31,7 @@ private:
   void addOffset(uint32_t index);
 
   kc::KernelOp kernel;
-  Signature signature;
+  const Signature &signature;
   Specialization specialization;
   Limits limits;
   Builder b;

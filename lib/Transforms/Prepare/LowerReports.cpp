@@ -42,7 +42,8 @@ static Value promote(Builder &b, Value value, bool isSigned) {
 
 static Message lower(kc::ReportOp report, uint32_t number, Value log) {
   Builder b(report);
-  Message message{report.getFailure(), placeOf(report.getLoc()), report.getFormat().str()};
+  Message message{report.getFailure(), withValidUTF8(placeOf(report.getLoc())),
+                  withValidUTF8(report.getFormat())};
   Values record = {b.i32(number)};
   for (unsigned dim = 0; dim < 3; ++dim)
     record.push_back(b.id(kc::IdKind::global_id, dim));

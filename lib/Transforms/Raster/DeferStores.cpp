@@ -48,8 +48,8 @@ bool mayFollow(Operation *load, Operation *write) {
 
 class BufferDeferral {
 public:
-  explicit BufferDeferral(BlockArgument buffer)
-      : buffer(buffer), b(Builder::atStartOf(buffer.getOwner())) {}
+  BufferDeferral(BlockArgument buffer, ValueFacts &facts)
+      : buffer(buffer), facts(facts), b(Builder::atStartOf(buffer.getOwner())) {}
 
   FailureOr<RasterOutput> run();
 
@@ -61,6 +61,7 @@ private:
   void forwardTo(kc::LoadOp load);
 
   BlockArgument buffer;
+  ValueFacts &facts;
   Builder b;
   RasterOutput output;
   SmallVector<Access> writes;
@@ -78,7 +79,6 @@ LogicalResult BufferDeferral::classify() {
     return success();
 
   output.kind = kindOf(writes.front());
-  ValueFacts facts;
   for (Access access : accesses) {
     auto load = dyn_cast<kc::LoadOp>(*access);
     if (load ? output.kind != Kind::Store : kindOf(access) != output.kind)
@@ -118,7 +118,6 @@ FailureOr<uint64_t> BufferDeferral::countWrites(Block &block) {
       }
     if (inside != 0 && !isa<scf::IfOp>(op)) {
       auto loop = dyn_cast<scf::ForOp>(op);
-      ValueFacts facts;
       uint64_t end = loop ? facts.of(loop.getUpperBound()).max : UINT32_MAX;
       if (end >= INT32_MAX / 2)
         return emitRefusal(op.getLoc(),
@@ -137,7 +136,6 @@ FailureOr<uint64_t> BufferDeferral::countWrites(Block &block) {
 
 /// A binding holds fewer than 2^32 units, so the index of an access that is in range fits.
 Value BufferDeferral::firstUnitOf(Access access) {
-  ValueFacts facts;
   Address address = roundDown(b, Address::of(access), output.unitBits, facts).unit;
   Value index = b.i32(address.offset / output.unitBits);
   for (auto [term, stride] : llvm::zip_equal(address.indices, address.strides))
@@ -156,7 +154,7 @@ void BufferDeferral::defer(Access write) {
     if (atomic.getKind() == kc::AtomicKind::sub)
       addend = b.sub(b.i32(0), addend);
     b.atomic(kc::AtomicKind::add, word, addend, Address{buffer}.plus(first, 32));
-    return replace(write, b.zero(atomic.getType()));
+    return facts.replace(write, b.zero(atomic.getType()));
   }
 
   Values units = splitBits(b, cast<kc::StoreOp>(*write).getValue(), output.unitBits);
@@ -193,7 +191,7 @@ void BufferDeferral::forwardTo(kc::LoadOp load) {
   });
   for (Value &unit : units)
     unit = b.resize(unit, b.getIntegerType(output.unitBits));
-  replace(load, joinBits(b, units, load.getType()));
+  facts.replace(load, joinBits(b, units, load.getType()));
 }
 
 FailureOr<RasterOutput> BufferDeferral::run() {
@@ -230,8 +228,9 @@ LogicalResult deferStores(ModuleOp module) {
     return success();
   kc::KernelOp kernel = kernelOf(module);
   SmallVector<int32_t> fields;
+  ValueFacts facts;
   for (BlockArgument argument : kernel.getBody()->getArguments()) {
-    FailureOr<RasterOutput> output = BufferDeferral(argument).run();
+    FailureOr<RasterOutput> output = BufferDeferral(argument, facts).run();
     if (failed(output))
       return failure();
     fields.append({int32_t(output->kind), int32_t(output->unitBits), int32_t(output->writes)});

@@ -2,24 +2,21 @@
 // has. On a GPU that is two separate choices: a MatrixUnit, which multiplies, and for each
 // pipelined loop a feeder, which loads ahead.
 //
-// Needs: parameters lowered; local memory promoted.  Leaves: simplified IR, with no tile operation.
+// Needs: parameters lowered; local memory promoted.  Leaves: no tile operation, and accumulators in
+// local memory.
 
 #include "Common/Regions.h"
 #include "LowerMap.h"
+#include "Pipelines.h"
 #include "TileCopy.h"
 #include "Tiles/Simd/SimdTiles.h"
-#include "Tiles/Warpgroup/Producer.h"
 #include "kernelc/IR/Refusal.h"
 #include "kernelc/Transforms/Lowering.h"
-#include "kernelc/Transforms/Passes.h"
 
 using namespace mlir;
 
 namespace kernelc::tiles {
 namespace {
-
-/// Warpgroup products and the copy engine swizzle by address, with this period.
-constexpr unsigned kSwizzleAlignment = 1024;
 
 bool isWritable(kc::AccessOpInterface access) {
   return llvm::is_contained({kc::Space::global, kc::Space::shared},
@@ -51,16 +48,16 @@ bool needsOrdering(kc::KernelOp kernel) {
 /// no writable memory.
 void addOrdering(Block &block) {
   for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block))) {
-    bool hasTiles = false;
+    bool usesTiles = false;
     bool reachesMemory = false;
     op->walk([&](Operation *inner) {
-      hasTiles |= isTileOperation(inner);
+      usesTiles |= isTileOperation(inner);
       auto access = isa<kc::TileLoadOp, kc::TileStoreOp>(inner)
                         ? inner->getOperand(1).getDefiningOp<kc::AccessOpInterface>()
                         : dyn_cast<kc::AccessOpInterface>(inner);
       reachesMemory |= access && isWritable(access);
     });
-    if (!hasTiles)
+    if (!usesTiles)
       continue;
     if (reachesMemory && !isTileOperation(op)) {
       for (Region &region : op->getRegions())
@@ -108,14 +105,12 @@ private:
   void chooseUnit() {
     bool isExact = llvm::any_of(group.products,
                                 [](kc::TileMmaOp op) { return op.getMode() == kc::Mode::exact; });
-    if (!group.products.empty() && !isExact) {
-      unit = createWarpgroupUnit(group);
-      hasWarpgroups = unit != nullptr;
-      for (auto *create : {createWarpUnit, createCooperativeUnit})
-        unit = unit ? std::move(unit) : create(group);
-    }
-    if (unit)
-      return;
+    if (!group.products.empty() && !isExact)
+      for (auto *create : kHardwareUnits) {
+        unit = create(group);
+        if (unit)
+          return;
+      }
     unit = createPlainUnit(group);
     if (!group.products.empty() && group.capabilities.has(Feature::Matrix))
       emitRemark(group.products.front().getLoc(), "this kernel does not use the matrix units: ")
@@ -135,12 +130,12 @@ private:
     auto needed = [&] {
       uint64_t bytes = fixed;
       for (const Pipeline &pipeline : pipelines) {
-        bytes += hasWarpgroups ? pipeline.stages * kSignalBytesPerStage : 0;
+        bytes += pipeline.stages * unit->bytesPerStage();
         for (kc::TileLoadOp load : pipeline.loads)
           group.tiles.at(load.getMatrix()).stages = pipeline.stages;
       }
       for (const Tile &tile : group.tiles.values())
-        bytes += bytesOf(tile);
+        bytes += tile.allocatedBytes();
       return bytes;
     };
     // Tiles that wait in registers gain less from a second stage than its memory costs.
@@ -156,10 +151,6 @@ private:
     }
   }
 
-  uint64_t bytesOf(const Tile &tile) const {
-    return llvm::alignTo(tile.stages * tile.bytes(), hasWarpgroups ? kSwizzleAlignment : 1);
-  }
-
   void allocate(kc::MatrixOp matrix) {
     Builder b(matrix);
     if (auto type = dyn_cast<kc::AccumulatorType>(matrix.getType())) {
@@ -170,22 +161,16 @@ private:
       return;
     }
     Tile &tile = group.tiles.at(matrix);
-    tile.memory = b.alloc(kc::Space::shared, bytesOf(tile), nameOf(matrix));
-    if (hasWarpgroups)
-      tile.memory.getDefiningOp()->setAttr(kAlignAttr, b.getI32IntegerAttr(kSwizzleAlignment));
+    tile.memory = b.alloc(kc::Space::shared, tile.allocatedBytes(), nameOf(matrix));
+    if (tile.alignment > kChunkBytes)
+      tile.memory.getDefiningOp()->setAttr(kAlignAttr, b.getI32IntegerAttr(tile.alignment));
   }
 
   void feedPipelines() {
-    auto hasRing = [](const Pipeline &pipeline) { return pipeline.stages > 1; };
-    if (hasWarpgroups && !pipelines.empty() && llvm::all_of(pipelines, hasRing)) {
-      StringRef reason = whyNoProducer(group, pipelines);
-      if (reason.empty())
-        return feedFromProducer(group, pipelines);
-      emitRemark(pipelines.front().loop.getLoc(), "the work-items load these tiles themselves: ")
-          << reason;
-    }
+    if (unit->feed(pipelines))
+      return;
     for (const Pipeline &pipeline : pipelines)
-      if (hasRing(pipeline))
+      if (pipeline.stages > 1)
         feedByAsyncCopies(group, *unit, pipeline);
       else
         feedThroughRegisters(group, *unit, pipeline);
@@ -214,14 +199,15 @@ private:
             lowerMap(b, group, map, unit->spread(b, type));
           })
           .Case([&](kc::TileLoadOp load) {
-            TileCopy(b, Window(load), group.tiles.at(load.getMatrix()),
+            TileCopy(b, group.facts, Window(load), group.tiles.at(load.getMatrix()),
                      b.id(kc::IdKind::local_index), group.size)
                 .run({}, /*mayBeAsync=*/false);
           })
           .Case([&](kc::TileStoreOp store) {
             kc::AccumulatorType type = store.getMatrix().getType();
-            storeAccumulator(b, Window(store), group.accumulators.at(store.getMatrix()),
-                             type.getColumns(), unit->spread(b, type));
+            storeAccumulator(b, group.facts, Window(store),
+                             group.accumulators.at(store.getMatrix()), type.getColumns(),
+                             unit->spread(b, type));
           });
       op->erase();
     });
@@ -230,7 +216,6 @@ private:
   Group &group;
   SmallVector<Pipeline> pipelines;
   std::unique_ptr<MatrixUnit> unit;
-  bool hasWarpgroups = false;
 };
 
 /// The shape of a matrix takes a division, which should not be repeated with each load.
@@ -262,9 +247,11 @@ LogicalResult checkGrowth(const Group &group) {
 } // namespace
 } // namespace kernelc::tiles
 
+bool kernelc::hasTiles(ModuleOp module) {
+  return !kernelOf(module).getBody()->getOps<kc::MatrixOp>().empty();
+}
+
 LogicalResult kernelc::lowerTiles(ModuleOp module) {
-  if (kernelOf(module).getBody()->getOps<kc::MatrixOp>().empty())
-    return success();
   tiles::Group group(module);
   tiles::hoistInvariants(group.kernel);
   if (group.capabilities.has(Feature::Serial))
@@ -273,7 +260,5 @@ LogicalResult kernelc::lowerTiles(ModuleOp module) {
     tiles::GPULowering(group).run();
   else
     return failure();
-  // Accumulators become registers.
-  return failure(failed(simplify(module)) || failed(unrollLoops(module)) ||
-                 failed(promoteLocalMemory(module)));
+  return success();
 }

@@ -7,6 +7,8 @@
 
 namespace kernelc::tiles {
 
+struct Pipeline;
+
 class MatrixUnit {
 public:
   explicit MatrixUnit(Group &group) : group(group) {}
@@ -16,8 +18,14 @@ public:
   virtual void layOut(Tile &tile) const {}
   /// Shared memory that the unit needs besides.
   virtual unsigned scratchBytes() const { return 0; }
+  /// And that it needs for each stage of a pipeline.
+  virtual unsigned bytesPerStage() const { return 0; }
   /// Runs once all storage exists, before any operation is lowered.
   virtual void prepare() {}
+
+  /// A unit with a way of its own to load tiles ahead replaces the loads of all the pipelines, sets
+  /// the stage of their tiles, and returns true. Otherwise the work-items load them.
+  virtual bool feed(llvm::ArrayRef<Pipeline> pipelines) { return false; }
 
   virtual Spread spread(Builder &b, kc::AccumulatorType type) const = 0;
   virtual void multiply(Builder &b, kc::TileMmaOp op) const = 0;
@@ -32,6 +40,10 @@ protected:
 std::unique_ptr<MatrixUnit> createWarpgroupUnit(Group &group);
 std::unique_ptr<MatrixUnit> createWarpUnit(Group &group);
 std::unique_ptr<MatrixUnit> createCooperativeUnit(Group &group);
+/// The order in which they are tried: fastest first.
+inline constexpr std::array kHardwareUnits = {createWarpgroupUnit, createWarpUnit,
+                                              createCooperativeUnit};
+
 /// Ordinary multiplications and additions, which suit any kernel.
 std::unique_ptr<MatrixUnit> createPlainUnit(Group &group);
 
@@ -45,14 +57,5 @@ inline bool isEightBitFloat(mlir::Type type) { return type.isFloat(8); }
 inline bool addsPartialSums(kc::TileMmaOp op, const Tile &stored) {
   return isEightBitFloat(stored.element) && op.getMode() != kc::Mode::fast;
 }
-
-// What the producer needs to know of warpgroup products.
-
-/// Marks a product that is left running. Its loop commits it and waits for it.
-constexpr llvm::StringLiteral kOverlappedAttr = "kc.overlapped";
-/// The registers that each thread needs for the kernel's products.
-unsigned registersForWarpgroups(const Group &group);
-/// Waits for every product, and gives `sums` back.
-Values awaitProducts(Builder &b, mlir::ValueRange sums);
 
 } // namespace kernelc::tiles

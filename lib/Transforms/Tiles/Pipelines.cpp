@@ -2,12 +2,11 @@
 
 #include "Common/Regions.h"
 #include "TileCopy.h"
+#include "kernelc/IR/Hardware.h"
 
 using namespace mlir;
 
 namespace kernelc::tiles {
-
-using Kind = kc::HardwareKind;
 
 /// Whether `value` is a function of the loop's counter alone.
 static bool isKnownAhead(Value value, scf::ForOp loop, DenseSet<Value> &known) {
@@ -114,7 +113,8 @@ public:
       Value later = b.add(trip, b.i32(ahead));
       unsigned index = 0;
       for (kc::TileLoadOp load : pipeline.loads) {
-        TileCopy copy(b, pipeline.windowAt(b, load, b.add(loop.getLowerBound(), later)),
+        TileCopy copy(b, group.facts,
+                      pipeline.windowAt(b, load, b.add(loop.getLowerBound(), later)),
                       group.tiles.at(load.getMatrix()), b.id(kc::IdKind::local_index), group.size);
         visit(index++, copy, stageOf(later));
       }
@@ -142,13 +142,13 @@ void feedByAsyncCopies(Group &group, const MatrixUnit &unit, const Pipeline &pip
     feeder.lookAhead(trip, ahead, [](unsigned, TileCopy &copy, Value stage) {
       copy.run(stage, /*mayBeAsync=*/true);
     });
-    hardware(b, Kind::async_commit);
+    b.make<kc::AsyncCommitOp>();
   };
   for (unsigned ahead = 0; ahead + 1 < pipeline.stages; ++ahead)
     start(b.i32(0), ahead);
 
   Value trip = feeder.enterLoop();
-  hardware(b, Kind::async_wait, {}, {int32_t(pipeline.stages - 2)});
+  b.make<kc::AsyncWaitOp>(pipeline.stages - 2);
   unit.publish(b);
   feeder.barrier();
   start(trip, pipeline.stages - 1);

@@ -78,17 +78,4 @@ void repeat(Builder &b, Value count, function_ref<void(Value)> body) {
   });
 }
 
-Value provenUniform(Builder &b, Value value) {
-  return b.make<kc::CollectiveOp>(value.getType(), kc::Scope::subgroup, kc::CollectiveKind::shuffle,
-                                  value, b.i32(0));
-}
-
-Values hardware(Builder &b, kc::HardwareKind kind, ValueRange inputs, ArrayRef<int32_t> constants,
-                TypeRange results, Type element) {
-  return b
-      .make<kc::HardwareOp>(results, kind, inputs, constants,
-                            element ? TypeAttr::get(element) : nullptr)
-      ->getResults();
-}
-
 } // namespace kernelc::tiles

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "Groups/Groups.h"
+#include "kernelc/Analysis/ValueFacts.h"
 #include "kernelc/IR/Tiles.h"
 
 namespace kernelc::tiles {
@@ -10,14 +11,13 @@ namespace kernelc::tiles {
 /// Tiles move in pieces of this size.
 constexpr unsigned kChunkBytes = 16;
 constexpr unsigned kChunkBits = 8 * kChunkBytes;
-constexpr unsigned kWarpgroupSize = 4 * kSubgroupSize;
 
 /// A tile in shared memory, once for each stage of its pipeline.
 ///
 /// Reading one chunk of eight neighbouring rows must not hit a bank twice. Either each row is
 /// padded with a chunk, or the tile is cut into panels at most 128 bytes wide, in which bits 4 to 6
-/// of an offset are xored with bits 7 to 9. The second is the layout that NVIDIA's copy engine
-/// writes and its warpgroup products read.
+/// of an offset are xored with bits 7 to 9. A unit whose hardware reads or writes tiles
+/// itself relies on exactly these layouts.
 struct Tile {
   explicit Tile(kc::TileType type)
       : declared(type.getElement()), element(declared), rows(type.getRows()),
@@ -28,6 +28,8 @@ struct Tile {
   mlir::Type element;
   unsigned rows, columns;
   bool isPadded = false;
+  /// In bytes, of the tile's memory. Any memory is aligned to a chunk.
+  unsigned alignment = kChunkBytes;
   unsigned stages = 1;
   mlir::Value memory;
   /// The stage that products read, if there are several.
@@ -42,6 +44,9 @@ struct Tile {
   unsigned pitchBytes() const { return (chunksPerPanel() + (isPadded ? 1 : 0)) * kChunkBytes; }
   /// Of one stage.
   unsigned bytes() const { return chunksPerRow() / chunksPerPanel() * rows * pitchBytes(); }
+
+  /// Of all the stages.
+  uint64_t allocatedBytes() const { return llvm::alignTo(stages * bytes(), alignment); }
 
   Address at(Builder &b, mlir::Value inStage, mlir::Value row, mlir::Value chunk) const;
   /// `address`, moved down by a multiple of 8 rows.
@@ -105,12 +110,14 @@ struct Group {
   explicit Group(mlir::ModuleOp module);
 
   kc::KernelOp kernel;
-  Capabilities capabilities;
+  const Capabilities &capabilities;
   unsigned size;
   llvm::SmallVector<kc::TileMmaOp> products;
   llvm::SmallVector<kc::AccumulatorType> accumulatorTypes;
   llvm::DenseMap<mlir::Value, Tile> tiles;
   llvm::DenseMap<mlir::Value, Accumulator> accumulators;
+  /// Asked only about the operands of loads and stores, which outlive the lowering.
+  ValueFacts facts;
 };
 
 /// A branch with two arms and no result.
@@ -123,12 +130,5 @@ inline mlir::Type chunkType(Builder &b) { return vectorOf(b.getI32Type(), kChunk
 inline mlir::Value chunkPointer(Builder &b, const Address &address) {
   return pointerTo(b, chunkType(b), address);
 }
-
-/// A value that a subgroup agrees on, in a form that shows the driver's compiler so.
-mlir::Value provenUniform(Builder &b, mlir::Value value);
-
-Values hardware(Builder &b, kc::HardwareKind kind, mlir::ValueRange inputs = {},
-                llvm::ArrayRef<int32_t> constants = {}, mlir::TypeRange results = {},
-                mlir::Type element = {});
 
 } // namespace kernelc::tiles

@@ -68,8 +68,8 @@ struct Rows {
 
 } // namespace
 
-void storeAccumulator(Builder &b, const Window &window, const Accumulator &accumulator,
-                      unsigned columns, const Spread &spread) {
+void storeAccumulator(Builder &b, ValueFacts &facts, const Window &window,
+                      const Accumulator &accumulator, unsigned columns, const Spread &spread) {
   unsigned longest = kChunkBits / laneBits(accumulator.element);
   unsigned run = std::min(spread.run, longest);
   // Two lanes' runs of 16 bits fill only half a sector of memory.
@@ -87,7 +87,7 @@ void storeAccumulator(Builder &b, const Window &window, const Accumulator &accum
   if (run == 1)
     return storeElements();
 
-  Pieces pieces(b, window, run * lanesJoined);
+  Pieces pieces(b, facts, window, run * lanesJoined);
   auto storePieces = [&] {
     Rows rows(values, spread, run);
     for (unsigned distance = 1; distance < lanesJoined; distance *= 2)

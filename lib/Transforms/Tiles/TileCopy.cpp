@@ -1,6 +1,7 @@
 #include "TileCopy.h"
 
 #include "Common/Words.h"
+#include "kernelc/IR/Hardware.h"
 
 using namespace mlir;
 
@@ -9,10 +10,9 @@ namespace kernelc::tiles {
 /// Past this many chunks for a thread, a copy is a loop.
 static constexpr unsigned kMaxUnrolledTurns = 16;
 
-Pieces::Pieces(Builder &b, const Window &window, unsigned perPiece)
+Pieces::Pieces(Builder &b, ValueFacts &facts, const Window &window, unsigned perPiece)
     : b(b), window(window), perPiece(perPiece),
       perUnit(std::min(perPiece, kChunkBits / laneBits(window.element))) {
-  ValueFacts facts;
   auto [unit, shift] = roundDown(b, window.start, perUnit * laneBits(window.element), facts);
   firstUnit = unit;
   isAligned = b.eq(b.bitOr(shift, b.rem(b.bitOr(window.stride, window.column), perUnit)), b.i32(0));
@@ -32,9 +32,10 @@ Address Pieces::at(Value down, Value across) const {
   return address;
 }
 
-TileCopy::TileCopy(Builder &b, Window source, const Tile &tile, Value thread, unsigned threads)
+TileCopy::TileCopy(Builder &b, ValueFacts &facts, Window source, const Tile &tile, Value thread,
+                   unsigned threads)
     : b(b), window(std::move(source)), tile(tile), thread(thread), threads(threads),
-      pieces(b, window, tile.perChunk()) {}
+      pieces(b, facts, window, tile.perChunk()) {}
 
 static unsigned turnsOf(const Tile &tile, unsigned threads) {
   return llvm::divideCeil(tile.rows * tile.chunksPerRow(), threads);
@@ -86,9 +87,10 @@ void TileCopy::copy(Value stage, bool mayBeAsync, bool unrolls) {
     // Even a copy of no bytes should name an address in the buffer.
     for (Value &index : from.indices)
       index = b.select(from.guard, index, b.i32(0));
-    hardware(b, kc::HardwareKind::async_copy,
-             {chunkPointer(b, tile.at(b, stage, chunk.row, chunk.number)), chunkPointer(b, from),
-              b.select(from.guard, b.i32(kChunkBytes), b.i32(0))});
+    Value destination = chunkPointer(b, tile.at(b, stage, chunk.row, chunk.number));
+    Value source = chunkPointer(b, from);
+    b.make<kc::AsyncCopyOp>(destination, source,
+                            b.select(from.guard, b.i32(kChunkBytes), b.i32(0)));
   };
   ifOrElse(
       b, pieces.areWhole(tile.columns), [&] { forEachChunk(unrolls, copyChunk); },

@@ -9,7 +9,7 @@ namespace kernelc::tiles {
 /// A window that is accessed in pieces of several elements.
 class Pieces {
 public:
-  Pieces(Builder &b, const Window &window, unsigned perPiece);
+  Pieces(Builder &b, ValueFacts &facts, const Window &window, unsigned perPiece);
 
   /// Whether every piece is aligned.
   mlir::Value areAligned() const { return isAligned; }
@@ -32,7 +32,8 @@ private:
 class TileCopy {
 public:
   /// `thread` is below `threads`.
-  TileCopy(Builder &b, Window window, const Tile &tile, mlir::Value thread, unsigned threads);
+  TileCopy(Builder &b, ValueFacts &facts, Window window, const Tile &tile, mlir::Value thread,
+           unsigned threads);
 
   /// With `mayBeAsync`, the caller must commit and await the copies.
   void run(mlir::Value stage, bool mayBeAsync) { copy(stage, mayBeAsync, /*unrolls=*/true); }
@@ -68,7 +69,7 @@ private:
   Pieces pieces;
 };
 
-void storeAccumulator(Builder &b, const Window &window, const Accumulator &accumulator,
-                      unsigned columns, const Spread &spread);
+void storeAccumulator(Builder &b, ValueFacts &facts, const Window &window,
+                      const Accumulator &accumulator, unsigned columns, const Spread &spread);
 
 } // namespace kernelc::tiles

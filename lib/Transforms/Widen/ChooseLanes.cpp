@@ -113,7 +113,8 @@ static unsigned lanesForMemory(const Traffic &traffic) {
 
 unsigned chooseSteps(scf::ForOp loop, unsigned lanes, const Capabilities &capabilities) {
   constexpr unsigned kMaxItems = 16;
-  Traffic traffic = trafficOf(loop, shapesOf(loop, lanes), capabilities);
+  ValueFacts facts;
+  Traffic traffic = trafficOf(loop, shapesOf(loop, lanes, facts), capabilities);
   if (!traffic.onlyStreams || traffic.loaded == 0)
     return 1;
   return llvm::bit_floor(
@@ -124,13 +125,14 @@ unsigned chooseLanes(scf::ForOp loop, const Capabilities &capabilities, unsigned
   // Each of a vertex's writes runs all of it again.
   if (capabilities.has(Feature::Raster))
     return 1;
-  LaneShapes shapes = shapesOf(loop, limit);
+  ValueFacts facts;
+  LaneShapes shapes = shapesOf(loop, limit, facts);
   unsigned registerBits = capabilities.has(Feature::Simd) ? capabilities.limits.simdBytes * 8 : 0;
   unsigned lanes = lanesForMemory(trafficOf(loop, shapes, capabilities));
   if (registerBits != 0)
     lanes = std::max(lanes, lanesForSimd(loop, shapes, registerBits));
   lanes = std::min(lanes, limit);
-  if (lanes == 1 || shapesOf(loop, lanes).canWiden())
+  if (lanes == 1 || shapesOf(loop, lanes, facts).canWiden())
     return lanes;
   if (registerBits != 0)
     emitRemark(loop.getLoc(), "work-items run one at a time here, each with its own vectors");

@@ -37,7 +37,7 @@ private:
   scf::ForOp wrapInLoop(ArrayRef<Operation *> body);
 
   kc::KernelOp kernel;
-  Capabilities capabilities;
+  const Capabilities &capabilities;
   bool isSerial;
   LayoutBuilder words;
   SmallVector<kc::IdOp> ids;

@@ -4,6 +4,7 @@
 
 #include "Common/Regions.h"
 #include "Common/Words.h"
+#include "kernelc/IR/MathKinds.h"
 #include "kernelc/IR/ModuleInfo.h"
 #include "kernelc/Transforms/Lowering.h"
 #include "kernelc/Transforms/Numerics.h"
@@ -17,7 +18,7 @@ namespace kernelc {
 static uint64_t weightOf(Operation *op) {
   constexpr uint64_t kTripsOfALoop = 8, kCostOfAFunction = 16, kMaxWeight = uint64_t(1) << 30;
   auto math = dyn_cast<kc::MathOp>(op);
-  uint64_t weight = math && math.getKind() >= kc::MathKind::ldexp ? kCostOfAFunction : 1;
+  uint64_t weight = math && kc::infoOf(math.getKind()).isExpensive ? kCostOfAFunction : 1;
   for (; op && weight < kMaxWeight; op = op->getParentOp())
     if (isa<scf::ForOp, scf::WhileOp>(op))
       weight *= kTripsOfALoop;

@@ -4,6 +4,7 @@
 #include "Widen.h"
 
 #include "Common/Regions.h"
+#include "kernelc/IR/MathKinds.h"
 
 using namespace mlir;
 
@@ -127,7 +128,7 @@ static bool isCheap(Block &block) {
       return false;
     auto math = dyn_cast<kc::MathOp>(op);
     bool isSlow =
-        math && (math.getKind() <= kc::MathKind::rem_u || math.getKind() >= kc::MathKind::ldexp ||
+        math && (kc::infoOf(math.getKind()).isDivision || kc::infoOf(math.getKind()).isExpensive ||
                  math.getKind() == kc::MathKind::rem);
     cost += isSlow ? kMaxCost + 1 : 1;
   }

@@ -13,7 +13,7 @@ constexpr unsigned kMaxLanes = 32;
 constexpr llvm::StringLiteral kLikelyAlignedAttr = "kc.likely_aligned";
 
 /// The shapes in the body of a loop over work-items that starts at a multiple of `lanes`.
-LaneShapes shapesOf(mlir::scf::ForOp loop, unsigned lanes);
+LaneShapes shapesOf(mlir::scf::ForOp loop, unsigned lanes, ValueFacts &facts);
 /// Whether `loop` can still be widened once `replicate` has given each lane its own local memory.
 bool canWidenWithOwnLocals(mlir::scf::ForOp loop, unsigned lanes);
 
@@ -54,8 +54,8 @@ class Widener {
 
 public:
   /// `mask` is null if all lanes are running.
-  Widener(Builder &b, const LaneShapes &shapes, unsigned lanes, Value mask = {})
-      : b(b), shapes(shapes), lanes(lanes), mask(mask) {}
+  Widener(Builder &b, const LaneShapes &shapes, ValueFacts &facts, unsigned lanes, Value mask = {})
+      : b(b), shapes(shapes), lanes(lanes), mask(mask), facts(facts) {}
 
   /// Says what stands for `value`, so that the operation which defines it is not copied.
   void map(Value value, Value copy) { copies[value] = copy; }
@@ -95,7 +95,7 @@ private:
   /// What is known of a counter's range does not hold for the lanes that have left its loop.
   bool isInDivergentLoop = false;
   llvm::DenseMap<Value, Value> copies;
-  ValueFacts facts;
+  ValueFacts &facts;
 };
 
 /// Whether `first + k` is below `bound`, without wrapping, for every k up to `span`.

@@ -39,7 +39,7 @@ Value Widener::canReadAllLanes(const Address &address, Type type) {
   auto buffer = dyn_cast<BlockArgument>(address.memory);
   auto kernel = buffer ? dyn_cast<kc::KernelOp>(buffer.getOwner()->getParentOp()) : kc::KernelOp();
   if (kernel && address.indices.size() == 1) {
-    std::vector<Parameter> parameters = signatureOf(kernel).parameters;
+    const std::vector<Parameter> &parameters = signatureOf(kernel).parameters;
     uint64_t stride = address.strides.front();
     if (buffer.getArgNumber() < parameters.size() &&
         parameters[buffer.getArgNumber()].type.sizeInBits() == stride &&

@@ -37,7 +37,8 @@ static kc::FuncOp makeWideCopy(kc::FuncOp function, unsigned lanes, bool isMaske
   given[lane] = Shape::linear(1, 32);
   for (kc::AllocOp alloc : body.getOps<kc::AllocOp>())
     replicate(alloc, lanes, [&](kc::AccessOpInterface) { return lane; });
-  LaneShapes shapes(body, lanes, given);
+  ValueFacts facts;
+  LaneShapes shapes(body, lanes, given, facts);
   auto isVector = llvm::IsaPred<VectorType>;
   bool canWiden = shapes.canWiden() && llvm::none_of(body.getArgumentTypes(), isVector) &&
                   llvm::none_of(function.getReturned().getTypes(), isVector);
@@ -54,7 +55,7 @@ static kc::FuncOp makeWideCopy(kc::FuncOp function, unsigned lanes, bool isMaske
     return wide;
   }
   Value mask = isMasked ? wideBody->addArgument(vectorOf(b.getI1Type(), lanes), b.loc) : Value();
-  Widener widener(b, shapes, lanes, mask);
+  Widener widener(b, shapes, facts, lanes, mask);
   for (auto [argument, copy] : llvm::zip(body.getArguments(), wideBody->getArguments()))
     widener.map(argument, copy);
   widener.map(lane, b.i32(0));

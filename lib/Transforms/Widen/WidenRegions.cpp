@@ -34,7 +34,7 @@ LogicalResult widenRegions(ModuleOp module) {
   auto group = signatureOf(kernel).group;
   if (!group)
     return success();
-  Capabilities capabilities = capabilitiesOf(module);
+  const Capabilities &capabilities = capabilitiesOf(module);
   for (scf::ForOp loop : collect<scf::ForOp>(kernel))
     if (loop->removeAttr(kWorkItemsAttr) && capabilities.has(Feature::Simd))
       widenRegion(loop, *group, capabilities);

@@ -19,8 +19,8 @@ static DenseMap<Value, Shape> counterShape(scf::ForOp loop, unsigned lanes) {
   return {{loop.getInductionVar(), Shape::linear(1, llvm::Log2_32(lanes))}};
 }
 
-LaneShapes shapesOf(scf::ForOp loop, unsigned lanes) {
-  return {*loop.getBody(), lanes, counterShape(loop, lanes)};
+LaneShapes shapesOf(scf::ForOp loop, unsigned lanes, ValueFacts &facts) {
+  return {*loop.getBody(), lanes, counterShape(loop, lanes), facts};
 }
 
 bool canWidenWithOwnLocals(scf::ForOp loop, unsigned lanes) {
@@ -33,7 +33,8 @@ bool canWidenWithOwnLocals(scf::ForOp loop, unsigned lanes) {
     for (Value loaded : access->getResults())
       given[loaded] = Shape::varying();
   }
-  return LaneShapes(*loop.getBody(), lanes, std::move(given)).canWiden();
+  ValueFacts facts;
+  return LaneShapes(*loop.getBody(), lanes, std::move(given), facts).canWiden();
 }
 
 namespace {
@@ -41,7 +42,7 @@ namespace {
 /// The comparisons that can be settled for all lanes before the vector code starts.
 class EarlyTests {
 public:
-  EarlyTests(Builder &b, scf::ForOp loop, unsigned lanes, Value first);
+  EarlyTests(Builder &b, scf::ForOp loop, unsigned lanes, Value first, ValueFacts &facts);
 
   Value passes;
   llvm::SetVector<Value> alwaysTrue, uniform;
@@ -55,14 +56,14 @@ private:
   scf::ForOp loop;
   unsigned lanes;
   LaneShapes shapes;
-  ValueFacts facts;
+  ValueFacts &facts;
   /// Lane 0's value, computed before the loop; null if it cannot be.
   DenseMap<Value, Value> hoisted;
   DenseSet<Value> guards;
 };
 
-EarlyTests::EarlyTests(Builder &b, scf::ForOp loop, unsigned lanes, Value first)
-    : b(b), loop(loop), lanes(lanes), shapes(shapesOf(loop, lanes)) {
+EarlyTests::EarlyTests(Builder &b, scf::ForOp loop, unsigned lanes, Value first, ValueFacts &facts)
+    : b(b), loop(loop), lanes(lanes), shapes(shapesOf(loop, lanes, facts)), facts(facts) {
   hoisted[loop.getInductionVar()] = first;
   for (auto access : loop.getBody()->getOps<kc::AccessOpInterface>())
     findGuards(access.getGuard());
@@ -134,12 +135,12 @@ void EarlyTests::test(arith::CmpIOp compare) {
 } // namespace
 
 static void writeVectorCode(Builder &b, scf::ForOp loop, unsigned lanes, Value first,
-                            const EarlyTests &tests) {
+                            const EarlyTests &tests, ValueFacts &facts) {
   DenseMap<Value, Shape> given = counterShape(loop, lanes);
   for (Value settled : llvm::concat<const Value>(tests.alwaysTrue, tests.uniform))
     given[settled] = Shape::linear(0, 0);
-  LaneShapes shapes(*loop.getBody(), lanes, given);
-  Widener widener(b, shapes, lanes);
+  LaneShapes shapes(*loop.getBody(), lanes, given, facts);
+  Widener widener(b, shapes, facts, lanes);
   widener.map(loop.getInductionVar(), first);
   for (Value settled : tests.alwaysTrue)
     widener.map(settled, b.boolean(true));
@@ -179,15 +180,16 @@ void widenSteps(Builder &b, scf::ForOp loop, const Steps &steps) {
   if (steps.end)
     passes = isSpanBelow(b, steps.first, (steps.count - 1) * steps.distance + steps.lanes - 1,
                          steps.end);
+  ValueFacts facts;
   std::deque<EarlyTests> tests;
   Values firsts;
   for (unsigned step = 0; step < steps.count; ++step) {
     firsts.push_back(b.add(steps.first, b.i32(step * steps.distance)));
-    passes = b.both(passes, tests.emplace_back(b, loop, steps.lanes, firsts.back()).passes);
+    passes = b.both(passes, tests.emplace_back(b, loop, steps.lanes, firsts.back(), facts).passes);
   }
   auto vectorCode = [&] {
     for (auto [first, settled] : llvm::zip(firsts, tests))
-      writeVectorCode(b, loop, steps.lanes, first, settled);
+      writeVectorCode(b, loop, steps.lanes, first, settled, facts);
     if (steps.count > 1)
       loadEarly(*b.getInsertionBlock());
     return Values();

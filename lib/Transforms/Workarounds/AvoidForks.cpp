@@ -39,7 +39,7 @@ static unsigned countForks(Operation *root, bool countsSelects, unsigned limit) 
 }
 
 LogicalResult avoidForks(ModuleOp module) {
-  Capabilities capabilities = capabilitiesOf(module);
+  const Capabilities &capabilities = capabilitiesOf(module);
   if (!capabilities.has(Feature::CostlyElse))
     return success();
   bool selectsFork = capabilities.has(Feature::BranchingSelect);

@@ -28,7 +28,7 @@ static void replaceWithLoop(kc::MathOp op) {
 }
 
 LogicalResult loopOverLanes(ModuleOp module) {
-  Capabilities capabilities = capabilitiesOf(module);
+  const Capabilities &capabilities = capabilitiesOf(module);
   if (capabilities.has(Feature::Serial) || capabilities.has(Feature::F64))
     return success();
   for (kc::MathOp op : collect<kc::MathOp>(module))

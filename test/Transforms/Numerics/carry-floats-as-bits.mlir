@@ -22,7 +22,7 @@ kc.func @faithful_moves(%c: i1, %a: bf16, %b: f32, %d: f64) {
 // CHECK: %[[ROOT:.*]] = kc.math sqrt raw{{ ?}}(%[[FLOAT]])
 // CHECK: %[[BITS:.*]] = kc.bitcast %[[ROOT]] : f32 to i32
 // CHECK: kc.return %[[PICKED]], %[[BITS]]
-module attributes {kc.features = "loose-floats"} {
+module attributes {kc.target = #kc.target<"loose-floats">} {
   kc.func @loose_moves(%c: i1, %a: f32, %b: f32) {
     %x = arith.select %c, %a, %b : f32
     %y = kc.math sqrt raw(%x) : (f32) -> f32

@@ -1,6 +1,6 @@
 // RUN: kernelc-opt --split-input-file --expand-builtins %s | FileCheck %s
 
-module attributes {kc.features = "min_s.i32"} {
+module attributes {kc.target = #kc.target<"min_s.i32">} {
   // CHECK-LABEL: kc.func @listed_or_not(
   // CHECK: kc.math min_s
   // CHECK-NOT: kc.math max_s
@@ -45,7 +45,7 @@ module attributes {kc.features = "min_s.i32"} {
 // -----
 
 // CHECK-LABEL: module
-module attributes {kc.features = "raw.convert.f16.f32 mul.f32"} {
+module attributes {kc.target = #kc.target<"raw.convert.f16.f32 mul.f32">} {
   // CHECK-LABEL: kc.func @nan_is_visible(
   // CHECK: kc.convert raw
   // CHECK: arith.select
@@ -66,7 +66,7 @@ module attributes {kc.features = "raw.convert.f16.f32 mul.f32"} {
 
 // -----
 
-module attributes {kc.features = "loose-floats contracts opaque.f32"} {
+module attributes {kc.target = #kc.target<"loose-floats contracts opaque.f32">} {
   // CHECK-LABEL: kc.func @comparisons(
   // CHECK-NOT: kc.math lt
   // CHECK: arith.cmpi ult

@@ -4,7 +4,7 @@
 // CHECK-LABEL: kc.func @everything(
 // CHECK: kc.call @{{.*}}soft_div
 // CHECK: kc.return {{.*}} : i32, i32{{$}}
-module attributes {kc.features = "loose-floats"} {
+module attributes {kc.target = #kc.target<"loose-floats">} {
   kc.func @everything(%codes: vector<2xf8E4M3FN>, %counts: vector<2xi64>) {
     %x = kc.convert %codes : vector<2xf8E4M3FN> to vector<2xf64>
     %n = kc.convert %counts : signed vector<2xi64> to vector<2xf64>

@@ -29,7 +29,7 @@ kc.func @signed_field(%w: i32) {
 // CHECK-NOT: i4
 // CHECK: kc.shuffle {{.*}} [0, 2, 1, 3] : vector<2xi8> to vector<4xi8>
 // CHECK-NOT: i4
-module attributes {kc.features = "serial"} {
+module attributes {kc.target = #kc.target<"serial">} {
   kc.func @nibbles(%v: vector<2xi8>) {
     %r = kc.bitcast %v : vector<2xi8> to vector<4xi4>
     kc.return %r : vector<4xi4>

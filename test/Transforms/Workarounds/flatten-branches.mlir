@@ -7,7 +7,7 @@
 // CHECK-NEXT: arith.muli
 // CHECK: %[[INNER:.*]] = arith.select %[[B]], %[[SQUARE]],
 // CHECK: arith.select %[[A]], %[[INNER]],
-module attributes {kc.limits = {nesting = 2}} {
+module attributes {kc.target = #kc.target<"" {nesting = 2}>} {
   kc.func @too_deep(%a: i1, %b: i1, %x: i32) {
     %r = scf.if %a -> i32 {
       %inner = scf.if %b -> i32 {
@@ -30,7 +30,7 @@ module attributes {kc.limits = {nesting = 2}} {
 // CHECK-NEXT: scf.if
 // CHECK-NEXT: arith.muli
 // CHECK-NOT: arith.select
-module attributes {kc.limits = {nesting = 2}} {
+module attributes {kc.target = #kc.target<"" {nesting = 2}>} {
   kc.func @at_the_limit(%a: i1, %x: i32) {
     %r = scf.if %a -> i32 {
       %square = arith.muli %x, %x : i32

@@ -6,13 +6,12 @@
 
 #include "Common/Bits.h"
 #include "Tiles/MatrixUnit.h"
+#include "kernelc/IR/Hardware.h"
 
 using namespace mlir;
 
 namespace kernelc::tiles {
 namespace {
-
-using Kind = kc::HardwareKind;
 
 /// The products that the device lists with one shape of sum.
 struct Family {
@@ -62,9 +61,8 @@ public:
   void prepare() override {
     Builder b = Builder::atStartOf(group.kernel.getBody());
     scratch = b.alloc(kc::Space::shared, scratchBytes(), "exchange");
-    team = b.rem(hardware(b, Kind::fragment_subgroup, {}, {}, b.getI32Type()).front(),
-                 group.size / shape.lanes);
-    lane = b.rem(hardware(b, Kind::fragment_lane, {}, {}, b.getI32Type()).front(), shape.lanes);
+    team = b.rem(b.make<kc::FragmentSubgroupOp>(b.getI32Type()), group.size / shape.lanes);
+    lane = b.rem(b.make<kc::FragmentLaneOp>(b.getI32Type()), shape.lanes);
     for (kc::TileMmaOp op : group.products) {
       const Accumulator &sums = group.accumulators.at(op.getSums());
       Values &own = fragments[op.getSums()];
@@ -105,16 +103,15 @@ public:
       auto load = [&](const Tile &tile, Value first, unsigned distance, ValueRange into) {
         Address address = tile.at(b, tile.stage, first, b.i32(k / tile.perChunk()));
         for (auto [index, fragment] : llvm::enumerate(into))
-          hardware(b, Kind::fragment_load,
-                   {fragment, chunkPointer(b, tile.below(address, index * distance))},
-                   {int32_t(tile.pitchBytes() / kChunkBytes)});
+          b.make<kc::FragmentLoadOp>(fragment,
+                                     chunkPointer(b, tile.below(address, index * distance)),
+                                     tile.pitchBytes() / kChunkBytes);
       };
       load(left, share.rowOf(b, team), shape.rows, rows);
       load(right, share.columnOf(b, team), shape.columns, columns);
       for (auto [index, sum] : llvm::enumerate(fragments.at(op.getSums())))
-        hardware(b, Kind::fragment_mma,
-                 {sum, rows[index / columns.size()], columns[index % columns.size()]},
-                 {int32_t(shape.lanes)});
+        b.make<kc::FragmentMmaOp>(sum, rows[index / columns.size()],
+                                  columns[index % columns.size()], shape.lanes);
     }
   }
 
@@ -132,12 +129,9 @@ private:
     Address ours = Address{scratch}.plus(team, shape.lanes * run * 32);
     Address mine = ours.plus(lane, run * 32);
     for (auto [number, fragment] : llvm::enumerate(fragments.at(accumulator))) {
-      auto transfer = [&](Kind kind) {
-        hardware(b, kind, {fragment, chunkPointer(b, ours)}, {int32_t(shape.columns / 4)});
-      };
       b.make<kc::BarrierOp>(/*shared_only=*/true);
       if (to == Form::Scalars) {
-        transfer(Kind::fragment_store);
+        b.make<kc::FragmentStoreOp>(fragment, chunkPointer(b, ours), shape.columns / 4);
         b.make<kc::BarrierOp>(/*shared_only=*/true);
       }
       for (unsigned index = 0; index < run; index += 4) {
@@ -152,7 +146,7 @@ private:
       }
       if (to == Form::Fragments) {
         b.make<kc::BarrierOp>(/*shared_only=*/true);
-        transfer(Kind::fragment_load);
+        b.make<kc::FragmentLoadOp>(fragment, chunkPointer(b, ours), shape.columns / 4);
       }
     }
   }

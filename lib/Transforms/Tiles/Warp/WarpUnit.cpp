@@ -1,13 +1,12 @@
 // Products by instructions that a subgroup runs on registers, 16 rows by 8 columns by two chunks.
 
 #include "Tiles/MatrixUnit.h"
+#include "kernelc/IR/Hardware.h"
 
 using namespace mlir;
 
 namespace kernelc::tiles {
 namespace {
-
-using Kind = kc::HardwareKind;
 
 constexpr unsigned kBlock = 16;
 
@@ -57,9 +56,9 @@ public:
         Address first = tile.at(b, tile.stage, row, b.add(half, b.i32(chunk)));
         SmallVector<Values> blocks;
         for (unsigned down = 0; down < rows; down += kBlock)
-          blocks.push_back(hardware(b, Kind::load_matrices,
-                                    chunkPointer(b, tile.below(first, down)), {},
-                                    SmallVector<Type>(4, b.getI32Type())));
+          blocks.emplace_back(b.make<kc::LoadMatricesOp>(SmallVector<Type>(4, b.getI32Type()),
+                                                         chunkPointer(b, tile.below(first, down)))
+                                  .getResults());
         return blocks;
       };
       SmallVector<Values> rowBlocks = loadBlocks(left, leftRow, third, share.rows);
@@ -73,16 +72,16 @@ public:
   }
 
 private:
-  void addProduct(Builder &b, kc::TileMmaOp op, Values inputs, ValueRange columns,
+  void addProduct(Builder &b, kc::TileMmaOp op, ValueRange rows, ValueRange columns,
                   unsigned first) const {
     const Tile &left = group.tiles.at(op.getLeft());
     const Accumulator &sums = group.accumulators.at(op.getSums());
     bool isPartial = addsPartialSums(op, left);
     Values before = sums.read(b, first, 4);
-    llvm::append_range(inputs, columns);
-    inputs.append(isPartial ? Values(4, b.zero(sums.element)) : before);
+    Values start = isPartial ? Values(4, b.zero(sums.element)) : before;
     Values after =
-        hardware(b, Kind::warp_mma, inputs, {}, ValueRange(before).getTypes(), left.element);
+        b.make<kc::WarpMmaOp>(ValueRange(before).getTypes(), rows, columns, start, left.element)
+            .getResults();
     if (isPartial)
       for (auto [sum, earlier] : llvm::zip(after, before))
         sum = b.math(kc::MathKind::add, {earlier, sum}, op.getMode());

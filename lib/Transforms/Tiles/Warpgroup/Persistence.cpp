@@ -2,12 +2,11 @@
 
 #include "Common/LayoutBuilder.h"
 #include "Common/Regions.h"
+#include "kernelc/IR/Hardware.h"
 
 using namespace mlir;
 
 namespace kernelc::tiles {
-
-using Kind = kc::HardwareKind;
 
 /// Whether one group could find memory still in use by the group before it.
 static bool sharesMemory(kc::KernelOp kernel) {
@@ -47,12 +46,12 @@ PersistentLoop PersistentLoop::wrap(kc::KernelOp kernel, bool canPair) {
   Value own = b.id(kc::IdKind::hw_group);
   Value partner = own;
   if (canPair) {
-    loop.clusterSize = hardware(b, Kind::cluster_size, {}, {}, b.getI32Type()).front();
+    loop.clusterSize = b.make<kc::ClusterSizeOp>(b.getI32Type());
     Value mask = b.sub(loop.clusterSize, b.i32(1));
     loop.rank = b.bitAnd(own, mask);
     partner = b.bitXor(own, mask);
   }
-  Value stride = hardware(b, Kind::resident_groups, {}, {}, b.getI32Type()).front();
+  Value stride = b.make<kc::ResidentGroupsOp>(b.getI32Type());
   Values first = advance(Values(3, b.i32(0)), own);
   first.append(advance(Values(3, b.i32(0)), partner));
 

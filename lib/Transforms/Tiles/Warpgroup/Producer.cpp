@@ -17,8 +17,6 @@ using namespace mlir;
 namespace kernelc::tiles {
 namespace {
 
-using Kind = kc::HardwareKind;
-
 constexpr unsigned kProducerRegisters = 56;
 
 /// The registers of each work-item once the producer has given up what it can.
@@ -131,7 +129,7 @@ void splitRoles(const Group &group, scf::WhileOp work, Value subgroup, IRMapping
   auto setRegisters = [&](unsigned count) {
     if (registersForWarpgroups(group) + kSpareRegisters > atEntry &&
         registersBesideProducer(group.size) > atEntry)
-      hardware(b, Kind::set_registers, {}, {int32_t(count), int32_t(atEntry)});
+      b.make<kc::SetRegistersOp>(count, atEntry);
   };
   ifOrElse(
       b, b.ule(b.i32(group.size / kSubgroupSize), subgroup),
@@ -181,9 +179,9 @@ void feedFromProducer(Group &group, ArrayRef<Pipeline> pipelines) {
   for (const Pipeline &pipeline : pipelines)
     rings.emplace_back(b, group, work, pipeline);
   if (canPair)
-    hardware(b, Kind::cluster_barrier);
+    b.make<kc::ClusterBarrierOp>();
   else
-    hardware(b, Kind::partial_barrier, {}, {kBarrierOfAll, int32_t(layout.threads)});
+    b.make<kc::PartialBarrierOp>(kBarrierOfAll, layout.threads);
   IRMapping mapping;
   Value subgroup = provenUniform(b, b.div(b.id(kc::IdKind::hw_thread), kSubgroupSize));
   splitRoles(group, work.op, subgroup, mapping);
@@ -192,7 +190,7 @@ void feedFromProducer(Group &group, ArrayRef<Pipeline> pipelines) {
   // use that.
   b.setInsertionPointToEnd(kernel.getBody());
   if (canPair)
-    b.ifThen(b.ne(work.clusterSize, b.i32(1)), [&] { hardware(b, Kind::cluster_barrier); });
+    b.ifThen(b.ne(work.clusterSize, b.i32(1)), [&] { b.make<kc::ClusterBarrierOp>(); });
 
   SmallVector<Pipeline> copies(pipelines);
   DenseSet<Operation *> loads;

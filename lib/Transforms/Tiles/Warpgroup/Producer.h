@@ -1,8 +1,8 @@
-// Pipelines that are fed by a warpgroup of their own, through the copy engine.
+// Pipelines that are fed by a warpgroup of their own, through the copy engine (TMA).
 
 #pragma once
 
-#include "Tiles/Pipelines.h"
+#include "Warpgroups.h"
 
 namespace kernelc::tiles {
 

@@ -7,8 +7,6 @@ using namespace mlir;
 
 namespace kernelc::tiles {
 
-using Kind = kc::HardwareKind;
-
 /// The copy engine's coordinates are signed.
 static constexpr uint32_t kMaxTensorSide = 1 << 30;
 
@@ -31,10 +29,11 @@ Ring::Ring(Builder &b, Group &group, const PersistentLoop &work, const Pipeline 
     if (work.clusterSize)
       readers = b.mul(readers, work.clusterSize);
     for (unsigned stage = 0; stage < pipeline.stages; ++stage) {
-      hardware(b, Kind::signal_init, {full(b, b.i32(stage)), b.i32(1)});
-      hardware(b, Kind::signal_init, {empty(b, b.i32(stage)), readers});
+      Value filled = full(b, b.i32(stage));
+      b.make<kc::MbarrierInitOp>(filled, b.i32(1));
+      b.make<kc::MbarrierInitOp>(empty(b, b.i32(stage)), readers);
     }
-    hardware(b, Kind::proxy_fence);
+    b.make<kc::ProxyFenceOp>();
   });
 }
 
@@ -62,11 +61,12 @@ std::pair<Value, Value> Ring::step(Builder &b) const {
 
 /// Whether the launch has made the window's tensor map, and the window's corner suits it.
 /// docs/internals/abi.md has the rule.
-static Value suitsEngine(Builder &b, const Window &window) {
+static Value suitsEngine(Builder &b, ValueFacts &facts, const Window &window) {
   auto isInRange = [&](Value side) { return b.ult(b.sub(side, b.i32(1)), b.i32(kMaxTensorSide)); };
-  return b.both(b.both(isInRange(window.rows), isInRange(window.columns)),
-                b.both(b.ule(window.columns, window.stride),
-                       Pieces(b, window, kChunkBits / laneBits(window.element)).areAligned()));
+  return b.both(
+      b.both(isInRange(window.rows), isInRange(window.columns)),
+      b.both(b.ule(window.columns, window.stride),
+             Pieces(b, facts, window, kChunkBits / laneBits(window.element)).areAligned()));
 }
 
 void Ring::startCopies(Builder &b, const Load &load, Value stage) const {
@@ -77,10 +77,11 @@ void Ring::startCopies(Builder &b, const Load &load, Value stage) const {
   auto copyBox = [&](Value down, bool toBoth) {
     for (unsigned chunk = 0; chunk < tile.chunksPerRow(); chunk += tile.chunksPerPanel()) {
       Address to = tile.at(b, stage, b.i32(0), b.i32(chunk)).plus(down, tile.pitchBytes() * 8);
-      hardware(b, Kind::tensor_copy,
-               {chunkPointer(b, to), full(b, stage), b.add(limited(load.window.row), down),
-                b.add(limited(load.window.column), b.i32(chunk * tile.perChunk()))},
-               {int32_t(load.map), toBoth});
+      Value box = chunkPointer(b, to);
+      Value filled = full(b, stage);
+      Value row = b.add(limited(load.window.row), down);
+      Value column = b.add(limited(load.window.column), b.i32(chunk * tile.perChunk()));
+      b.make<kc::TmaCopyOp>(box, filled, row, column, load.map, toBoth);
     }
   };
   if (!load.isShared)
@@ -106,7 +107,7 @@ void Ring::produce(const Pipeline &copy, ArrayRef<std::optional<unsigned>> maps,
   for (auto [op, map] : llvm::zip(copy.loads, maps)) {
     loads.push_back({copy.windowAt(b, op, loop.getInductionVar()),
                      group.tiles.at(op->getOperand(0)), map.value_or(0)});
-    usesEngine = b.both(usesEngine, suitsEngine(b, loads.back().window));
+    usesEngine = b.both(usesEngine, suitsEngine(b, group.facts, loads.back().window));
     bytes += loads.back().tile.bytes();
   }
   if (work.clusterSize) {
@@ -122,26 +123,28 @@ void Ring::produce(const Pipeline &copy, ArrayRef<std::optional<unsigned>> maps,
   Value isFirst = b.eq(subgroup, b.i32(group.size / kSubgroupSize));
   // Only one subgroup waits, as the others could fall a whole phase behind.
   auto awaitStage = [&] {
-    hardware(b, Kind::signal_wait, {empty(b, stage), b.bitXor(phase, b.i32(1))});
+    Value emptied = empty(b, stage);
+    b.make<kc::MbarrierWaitOp>(emptied, b.bitXor(phase, b.i32(1)));
   };
   auto byEngine = [&] {
     b.ifThen(isFirst, [&] {
       awaitStage();
-      hardware(b, Kind::signal_expect, full(b, stage), {int32_t(bytes)});
+      b.make<kc::MbarrierExpectOp>(full(b, stage), bytes);
       for (const Load &load : loads)
         startCopies(b, load, stage);
     });
   };
   auto byThreads = [&] {
     b.ifThen(isFirst, awaitStage);
-    hardware(b, Kind::partial_barrier, {}, {kBarrierOfProducer, kWarpgroupSize});
+    b.make<kc::PartialBarrierOp>(kBarrierOfProducer, kWarpgroupSize);
     for (const Load &load : loads)
-      TileCopy(b, load.window, load.tile, thread, kWarpgroupSize).runInLoop(stage);
-    hardware(b, Kind::async_commit);
-    hardware(b, Kind::async_wait, {}, {0});
-    hardware(b, Kind::proxy_fence);
-    hardware(b, Kind::partial_barrier, {}, {kBarrierOfProducer, kWarpgroupSize});
-    b.ifThen(b.eq(thread, b.i32(0)), [&] { hardware(b, Kind::signal_arrive, full(b, stage)); });
+      TileCopy(b, group.facts, load.window, load.tile, thread, kWarpgroupSize).runInLoop(stage);
+    b.make<kc::AsyncCommitOp>();
+    b.make<kc::AsyncWaitOp>(/*pending=*/0U);
+    b.make<kc::ProxyFenceOp>();
+    b.make<kc::PartialBarrierOp>(kBarrierOfProducer, kWarpgroupSize);
+    b.ifThen(b.eq(thread, b.i32(0)),
+             [&] { b.make<kc::MbarrierArriveOp>(full(b, stage), /*rank=*/Value()); });
   };
   ifOrElse(b, usesEngine, byEngine, byThreads);
   for (kc::TileLoadOp load : copy.loads)
@@ -155,11 +158,9 @@ void Ring::produce(const Pipeline &copy, ArrayRef<std::optional<unsigned>> maps,
 /// Lane n of each subgroup tells group n of the cluster.
 void Ring::release(Builder &b, Value stage, Value condition) const {
   Value lane = b.id(kc::IdKind::lane_id);
-  Values inputs = {empty(b, stage)};
-  if (work.clusterSize)
-    inputs.push_back(lane);
+  Value emptied = empty(b, stage);
   b.ifThen(b.both(condition, b.ult(lane, work.clusterSize ? work.clusterSize : b.i32(1))),
-           [&] { hardware(b, Kind::signal_arrive, inputs); });
+           [&] { b.make<kc::MbarrierArriveOp>(emptied, work.clusterSize ? lane : Value()); });
 }
 
 /// Whether the loop does nothing with tiles but whole products, on every trip.
@@ -178,7 +179,7 @@ void Ring::consume() {
   scf::ForOp loop = pipeline.loop;
   Builder b = Builder::atStartOf(loop.getBody());
   auto [stage, phase] = step(b);
-  hardware(b, Kind::signal_wait, {full(b, stage), phase});
+  b.make<kc::MbarrierWaitOp>(full(b, stage), phase);
   for (kc::TileLoadOp load : pipeline.loads) {
     group.tiles.at(load.getMatrix()).stage = stage;
     load.erase();
@@ -193,8 +194,8 @@ void Ring::consume() {
     product->setAttr(kOverlappedAttr, b.getUnitAttr());
     accumulators.insert(product.getSums());
   }
-  hardware(b, Kind::warpgroup_commit);
-  hardware(b, Kind::warpgroup_wait, {}, {1});
+  b.make<kc::WarpgroupCommitOp>();
+  b.make<kc::WarpgroupWaitOp>(TypeRange(), ValueRange(), /*pending=*/1U);
   release(b, before(b, stage), b.ne(loop.getInductionVar(), loop.getLowerBound()));
 
   b.setInsertionPointAfter(loop);

@@ -1,7 +1,7 @@
 // The stages of a pipeline that a producer fills and the work-items empty.
 //
-// Each stage has two signals: `full`, which the copies complete, and `empty`, at which each
-// subgroup arrives once its products have read the stage.
+// Each stage has two signals (mbarriers): `full`, which the copies complete, and `empty`, at which
+// each subgroup arrives once its products have read the stage.
 //
 // Large products are bound by the second-level cache, so the two groups of a cluster go round their
 // rings in step. Where both want the same tile, each fetches half of it for both. A stage is then
@@ -15,8 +15,8 @@
 namespace kernelc::tiles {
 
 /// Barrier 0 is the work-items' own.
-constexpr int32_t kBarrierOfAll = 1;
-constexpr int32_t kBarrierOfProducer = 2;
+constexpr uint32_t kBarrierOfAll = 1;
+constexpr uint32_t kBarrierOfProducer = 2;
 
 class Ring {
 public:

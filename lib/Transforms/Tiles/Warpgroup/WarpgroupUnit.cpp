@@ -2,15 +2,14 @@
 // shared memory, 64 rows by any columns by two chunks, and run while the threads go on.
 
 #include "Producer.h"
-#include "Tiles/MatrixUnit.h"
 
 using namespace mlir;
 
 namespace kernelc::tiles {
 namespace {
 
-using Kind = kc::HardwareKind;
-
+/// Products and TMA swizzle by address, with this period.
+constexpr unsigned kSwizzleAlignment = 1024;
 constexpr unsigned kBlockRows = 64;
 /// A partial sum needs registers of its own, so it covers no more columns than this.
 constexpr unsigned kPartialColumns = 128;
@@ -24,14 +23,35 @@ std::optional<Share> shareOf(const Group &group, kc::AccumulatorType type) {
   return Share{type.getRows() / down, type.getColumns() / (teams / down), teams / down};
 }
 
+Values handToProducts(Builder &b, ValueRange sums) {
+  return b.make<kc::WarpgroupFenceOp>(sums.getTypes(), sums).getResults();
+}
+
 class WarpgroupUnit final : public MatrixUnit {
 public:
   using MatrixUnit::MatrixUnit;
+
+  void layOut(Tile &tile) const override { tile.alignment = kSwizzleAlignment; }
+
+  unsigned bytesPerStage() const override { return kSignalBytesPerStage; }
 
   /// An operand's address must be in a uniform register.
   void prepare() override {
     Builder b = Builder::atStartOf(group.kernel.getBody());
     team = provenUniform(b, b.div(b.id(kc::IdKind::local_index), kWarpgroupSize));
+  }
+
+  bool feed(ArrayRef<Pipeline> pipelines) override {
+    auto hasRing = [](const Pipeline &pipeline) { return pipeline.stages > 1; };
+    if (pipelines.empty() || !llvm::all_of(pipelines, hasRing))
+      return false;
+    if (StringRef reason = whyNoProducer(group, pipelines); !reason.empty()) {
+      emitRemark(pipelines.front().loop->getLoc(), "the work-items load these tiles themselves: ")
+          << reason;
+      return false;
+    }
+    feedFromProducer(group, pipelines);
+    return true;
   }
 
   Spread spread(Builder &b, kc::AccumulatorType type) const override {
@@ -43,7 +63,7 @@ public:
                            share.columns);
   }
 
-  void publish(Builder &b) const override { hardware(b, Kind::proxy_fence); }
+  void publish(Builder &b) const override { b.make<kc::ProxyFenceOp>(); }
 
   void multiply(Builder &b, kc::TileMmaOp op) const override {
     if (addsPartialSums(op, group.tiles.at(op.getLeft())))
@@ -51,7 +71,7 @@ public:
     const Accumulator &sums = group.accumulators.at(op.getSums());
     Share share = shareOf(group, op.getSums().getType()).value_or(Share());
     Values values = sums.read(b, 0, sums.count);
-    values = hardware(b, Kind::warpgroup_fence, values, {}, ValueRange(values).getTypes());
+    values = handToProducts(b, values);
 
     unsigned perBlock = share.columns / 2;
     for (unsigned chunk = 0; chunk < group.tiles.at(op.getLeft()).chunksPerRow(); chunk += 2)
@@ -62,7 +82,7 @@ public:
             own.begin());
       }
     if (!op->hasAttr(kOverlappedAttr)) {
-      hardware(b, Kind::warpgroup_commit);
+      b.make<kc::WarpgroupCommitOp>();
       values = awaitProducts(b, values);
     }
     sums.write(b, 0, values);
@@ -79,12 +99,14 @@ private:
       return chunkPointer(b, tile.below(address.plus(row, tile.pitchBytes() * 8), down));
     };
     const Tile &left = group.tiles.at(op.getLeft());
-    Values inputs = {corner(left, share.rowOf(b, team), offset.down),
-                     corner(group.tiles.at(op.getRight()), share.columnOf(b, team), offset.across)};
-    llvm::append_range(inputs, sums);
-    return hardware(b, Kind::warpgroup_mma, inputs, {int32_t(columns), int32_t(left.pitchBytes())},
-                    SmallVector<Type>(columns / 2, op.getSums().getType().getElement()),
-                    left.element);
+    Value leftCorner = corner(left, share.rowOf(b, team), offset.down);
+    Value rightCorner =
+        corner(group.tiles.at(op.getRight()), share.columnOf(b, team), offset.across);
+    SmallVector<Type> types(columns / 2, op.getSums().getType().getElement());
+    return b
+        .make<kc::WarpgroupMmaOp>(types, leftCorner, rightCorner, sums, columns, left.pitchBytes(),
+                                  left.element)
+        .getResults();
   }
 
   /// While one warpgroup adds a partial sum, the tensor cores work for another.
@@ -97,10 +119,10 @@ private:
       for (unsigned first = 0; first < sums.count; first += columns / 2) {
         Spread::Offset offset{2 * first / share.columns * kBlockRows, 2 * first % share.columns};
         Values part;
-        hardware(b, Kind::warpgroup_fence);
+        handToProducts(b, {});
         for (unsigned chunk = 0; chunk < left.chunksPerPanel(); chunk += 2)
           part = start(b, op, offset, columns, panel + chunk, part);
-        hardware(b, Kind::warpgroup_commit);
+        b.make<kc::WarpgroupCommitOp>();
         part = awaitProducts(b, part);
         for (auto [sum, earlier] : llvm::zip(part, sums.read(b, first, part.size())))
           sum = b.math(kc::MathKind::add, {earlier, sum}, op.getMode());
@@ -129,7 +151,12 @@ unsigned registersForWarpgroups(const Group &group) {
 }
 
 Values awaitProducts(Builder &b, ValueRange sums) {
-  return hardware(b, Kind::warpgroup_wait, sums, {0}, sums.getTypes());
+  return b.make<kc::WarpgroupWaitOp>(sums.getTypes(), sums, /*pending=*/0U).getResults();
+}
+
+Value provenUniform(Builder &b, Value value) {
+  return b.make<kc::CollectiveOp>(value.getType(), kc::Scope::subgroup, kc::CollectiveKind::shuffle,
+                                  value, b.i32(0));
 }
 
 std::unique_ptr<MatrixUnit> createWarpgroupUnit(Group &group) {

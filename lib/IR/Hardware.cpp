@@ -1,0 +1,115 @@
+#include "kernelc/IR/Hardware.h"
+
+#include "kernelc/IR/Instructions.h"
+#include "kernelc/IR/ModuleInfo.h"
+
+using namespace mlir;
+using namespace kernelc;
+using namespace kernelc::kc;
+
+static bool pointsTo(Value pointer, Space space) {
+  auto address = pointer.getDefiningOp<AddressOp>();
+  return address && address.getMemory().getType().getSpace() == space;
+}
+
+#define GET_OP_CLASSES
+#include "kernelc/IR/Hardware.cpp.inc"
+
+void KCDialect::registerHardwareOperations() {
+  addOperations<
+#define GET_OP_LIST
+#include "kernelc/IR/Hardware.cpp.inc"
+      >();
+}
+
+std::optional<HardwareFamily> kernelc::hardwareFamilyOf(Operation *op) {
+  using enum HardwareFamily;
+  if (op->hasTrait<InFamily<AsyncCopy>::Impl>())
+    return AsyncCopy;
+  if (op->hasTrait<InFamily<Warp>::Impl>())
+    return Warp;
+  if (op->hasTrait<InFamily<Warpgroup>::Impl>())
+    return Warpgroup;
+  if (op->hasTrait<InFamily<Cooperative>::Impl>())
+    return Cooperative;
+  return std::nullopt;
+}
+
+CooperativeShape kernelc::shapeOfProduct(FragmentMmaOp op) {
+  FragmentType left = op.getLeft().getType();
+  return {scalarOf(left.getElement(), /*isSigned=*/true), left.getRows(),
+          op.getRight().getType().getColumns(), left.getColumns(), op.getLanes()};
+}
+
+std::optional<Capability> kernelc::capabilityForHardware(Operation *op) {
+  if (auto product = dyn_cast<WarpMmaOp>(op))
+    return WarpShape{scalarOf(product.getElement(), /*isSigned=*/true)};
+  if (auto product = dyn_cast<FragmentMmaOp>(op))
+    return shapeOfProduct(product);
+  std::optional<HardwareFamily> family = hardwareFamilyOf(op);
+  if (!family)
+    return std::nullopt;
+  switch (*family) {
+  case HardwareFamily::AsyncCopy:
+    return Feature::AsyncCopy;
+  case HardwareFamily::Warpgroup:
+    return Feature::MatrixWarpgroup;
+  case HardwareFamily::Warp:
+  case HardwareFamily::Cooperative:
+    return Feature::Matrix;
+  }
+  llvm_unreachable("not a family");
+}
+
+/// Whether there are `count` of `values`, each a sum of products of `element`.
+static bool areSums(ValueRange values, size_t count, Type element) {
+  return values.size() == count && llvm::all_of(values.getTypes(), [&](Type type) {
+           return type.isInteger() == element.isInteger();
+         });
+}
+
+LogicalResult WarpMmaOp::verify() {
+  if (getLeft().size() != 4 || getRight().size() != 2)
+    return emitOpError("needs 4 registers of the left matrix and 2 of the right");
+  if (!areSums(getSums(), 4, getElement()) || !areSums(getTotals(), 4, getElement()))
+    return emitOpError("takes and gives 4 sums: f32 for floats, and i32 for integers");
+  return success();
+}
+
+LogicalResult WarpgroupMmaOp::verify() {
+  if (getColumns() % 8 != 0)
+    return emitOpError("needs a multiple of 8 columns");
+  if (!llvm::is_contained({32U, 64U, 128U}, getRowBytes()))
+    return emitOpError("needs rows of 32, 64 or 128 bytes");
+  size_t count = getColumns() / 2;
+  if (!areSums(getTotals(), count, getElement()) ||
+      (!getSums().empty() && !areSums(getSums(), count, getElement())))
+    return emitOpError("gives ")
+           << count << " sums, and takes as many or none: f32 for floats, and i32 for integers";
+  return success();
+}
+
+LogicalResult TmaCopyOp::verify() {
+  auto kernel = (*this)->getParentOfType<KernelOp>();
+  if (!kernel || getMap() >= layoutOf(kernel).tensors.size())
+    return emitOpError("names no tensor map of the kernel's layout");
+  if (getMulticast() && !layoutOf(kernel).canPair)
+    return emitOpError("multicasts in a kernel that is never launched in clusters");
+  return success();
+}
+
+LogicalResult FragmentMmaOp::verify() {
+  FragmentType sum = getSum().getType();
+  FragmentType left = getLeft().getType();
+  FragmentType right = getRight().getType();
+  if (sum.getRole() != FragmentRole::sum || left.getRole() != FragmentRole::left ||
+      right.getRole() != FragmentRole::right)
+    return emitOpError("needs a sum, a left and a right fragment, in that order");
+  if (left.getRows() != sum.getRows() || right.getColumns() != sum.getColumns() ||
+      left.getColumns() != right.getRows())
+    return emitOpError("has fragments whose shapes make no product");
+  if (left.getElement() != right.getElement() ||
+      left.getElement().isInteger() != sum.getElement().isInteger())
+    return emitOpError("has fragments whose elements make no product");
+  return success();
+}
