@@ -37,7 +37,8 @@ set_up_and_build() {
   [[ -z ${KERNELC_BUILD_DIR:-} ]] || return 0
   "$root/utils/setup" "$1"
   say "Building"
-  cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING \
+  # Warnings are errors here, where the compiler is known, and not in the CMake files.
+  cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING -DCMAKE_COMPILE_WARNING_AS_ERROR=ON \
     -DCMAKE_C_COMPILER=clang-22 -DCMAKE_CXX_COMPILER=clang++-22 >/dev/null
   ninja -C "$build" -j "$(($(nproc) + 1))" "${@:2}"
 }
