@@ -1,3 +1,5 @@
+add_subdirectory(Syntax)
+add_subdirectory(Sema)
 add_subdirectory(IR)
 add_subdirectory(IRGen)
 add_subdirectory(Prelude)

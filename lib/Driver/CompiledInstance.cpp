@@ -135,7 +135,7 @@ public:
   Behavior behaviorOn(const Capabilities &device) const override {
     Session session(origin.files);
     const mlir::OwningOpRef<mlir::ModuleOp> module =
-        origin.build(session.context(), withTraits(device));
+        origin.build(session.log(), withTraits(device));
     if (!module)
       session.fail(KC_ERROR_SOURCE);
     return {findFloatUse(*module), trustsData(*module)};
@@ -186,7 +186,7 @@ private:
   /// Fills in the signature and the in-place pairs of `program`.
   mlir::OwningOpRef<mlir::ModuleOp> buildChecked(Session &session, const Capabilities &capabilities,
                                                  Program &program) const {
-    mlir::OwningOpRef<mlir::ModuleOp> module = origin.build(session.context(), capabilities);
+    mlir::OwningOpRef<mlir::ModuleOp> module = origin.build(session.log(), capabilities);
     if (!module || mlir::failed(checkKernel(*module, program)))
       session.fail(KC_ERROR_SOURCE);
     return module;

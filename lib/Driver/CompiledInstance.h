@@ -15,7 +15,7 @@ constexpr int64_t kIRVersion = 1;
 struct Origin {
   /// The front end's IR for a device, or null with a diagnostic. It is made anew each time, since
   /// the passes use it up and `has(…)` depends on the device.
-  std::function<mlir::OwningOpRef<mlir::ModuleOp>(mlir::MLIRContext &, const Capabilities &)> build;
+  std::function<mlir::OwningOpRef<mlir::ModuleOp>(DiagnosticLog &, const Capabilities &)> build;
   /// For diagnostics. `build` keeps them alive.
   std::span<const SourceFile> files;
   /// Of everything that `build` reads.

@@ -77,8 +77,8 @@ public:
     auto file = std::make_shared<const SourceFile>(std::move(contents));
     origin.files = {file.get(), 1};
     origin.key.add("ir").add(file->name).add(file->text);
-    origin.build = [file](mlir::MLIRContext &context, const Capabilities &capabilities) {
-      mlir::OwningOpRef<mlir::ModuleOp> module = parse(context, *file);
+    origin.build = [file](DiagnosticLog &log, const Capabilities &capabilities) {
+      mlir::OwningOpRef<mlir::ModuleOp> module = parse(log.context(), *file);
       if (module)
         setCapabilities(*module, capabilities);
       return module;

@@ -4,7 +4,7 @@
 
 #include "kernelc/ABI/Error.h"
 #include "kernelc/IR/ModuleInfo.h"
-#include "kernelc/IRGen/Diagnostics.h"
+#include "kernelc/IRGen/DiagnosticLog.h"
 #include "kernelc/Prelude/Prelude.h"
 
 namespace kernelc::driver {
@@ -18,7 +18,7 @@ public:
   }
 
   mlir::MLIRContext &context() { return *ownContext; }
-  const DiagnosticLog &log() const { return diagnostics; }
+  DiagnosticLog &log() { return diagnostics; }
 
   /// Throws the errors reported so far.
   [[noreturn]] void fail(kc_status status) const {

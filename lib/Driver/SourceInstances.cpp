@@ -19,8 +19,8 @@ public:
 
   Variant variantFor(const Capabilities &device, const Specialization &) const override {
     Session session(context.source->files());
-    std::optional<RecipeOutline> outline = outlineRecipe(
-        session.context(), *context.source, request, signature.mode, withTraits(device));
+    std::optional<RecipeOutline> outline =
+        outlineRecipe(session.log(), *context.source, request, signature.mode, withTraits(device));
     if (!outline)
       session.fail(KC_ERROR_SOURCE);
 
@@ -123,9 +123,9 @@ std::shared_ptr<Instance> createKernel(const SourceContext &context, const Kerne
   origin.key.add(request.definitions).add(static_cast<uint64_t>(mode));
   for (const std::optional<DataType> &type : request.argumentTypes)
     origin.key.add(type ? type->str() : "");
-  origin.build = [source = context.source, request, mode](mlir::MLIRContext &ir,
+  origin.build = [source = context.source, request, mode](DiagnosticLog &log,
                                                           const Capabilities &capabilities) {
-    return instantiateKernel(ir, *source, request, mode, capabilities);
+    return instantiateKernel(log, *source, request, mode, capabilities);
   };
   return createInstance(std::move(origin), context.cache, context.options);
 }

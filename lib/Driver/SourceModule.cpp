@@ -27,7 +27,8 @@ public:
         importPaths.push_back(file.name);
 
     const CacheKey listKey = CacheKey(key).add("kernels").add(options.definitions);
-    std::shared_ptr<const Bundle> list = cache.find(listKey);
+    // A file that could not be read, or was too large, leaves no mark on the key.
+    std::shared_ptr<const Bundle> list = source->errors().empty() ? cache.find(listKey) : nullptr;
     if (!list)
       list = cache.insert(listKey, checkAndList(options));
     for (const Bundle::Kernel &kernel : list->kernels)
@@ -72,7 +73,7 @@ private:
     for (const KernelDeclaration &declaration : source->kernels())
       for (const KernelDeclaration::Generic &generic : declaration.generics)
         definitions.erase(generic.name);
-    if (!checkSource(session.context(), *source, definitions, neutralCapabilities()))
+    if (!checkSource(session.log(), *source, definitions, neutralCapabilities()))
       session.fail(KC_ERROR_SOURCE);
 
     // A file with no kernels of its own offers those that it imports.
@@ -94,7 +95,7 @@ private:
       request.definitions.erase(generic.name);
     }
     // A fault in a generic kernel is reported when it is instantiated.
-    const auto types = parameterTypes(session.context(), *source, request, /*useDefaults=*/false);
+    const auto types = parameterTypes(session.log(), *source, request, /*useDefaults=*/false);
     for (auto [index, parameter] : llvm::enumerate(declaration.parameters))
       info.parameters.push_back(
           {parameter.name, parameter.kind, parameter.type, types ? (*types)[index] : std::nullopt});
@@ -117,8 +118,6 @@ std::shared_ptr<const Module> loadSource(std::string_view text, const std::strin
   if (!options.fileImports)
     imports.read = [](const std::string &) { return std::optional<std::string>(); };
   std::shared_ptr<const Source> source = Source::parse({name, std::string(text)}, imports);
-  if (!source->errors().empty())
-    throw Error(KC_ERROR_SOURCE, llvm::StringRef(source->errors()).rtrim().str());
   return std::make_shared<SourceModule>(std::move(source), options);
 }
 

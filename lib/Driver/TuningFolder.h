@@ -4,7 +4,7 @@
 #pragma once
 
 #include "kernelc/ABI/TuningStore.h"
-#include "kernelc/IRGen/Source.h"
+#include "kernelc/Sema/Source.h"
 
 namespace kernelc::driver {
 

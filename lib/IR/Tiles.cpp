@@ -1,77 +1,31 @@
-// The rules for tiles, which the front end reports in the user's terms and the verifiers enforce,
-// and the pieces of IR that every lowering of them shares.
+// Holds the IR to the rules of ABI/Tiles.h, and has the pieces that every lowering of tiles shares.
 
 #include "kernelc/IR/Tiles.h"
 
 #include "kernelc/IR/ModuleInfo.h"
 #include "kernelc/IR/Properties.h"
 
-#include "llvm/Support/FormatVariadic.h"
-
 using namespace mlir;
 using namespace kernelc;
 using namespace kernelc::kc;
 
-static bool isTileElement(Type type) {
-  return type.isSignlessInteger(8) ||
-         isa<Float16Type, BFloat16Type, Float8E4M3FNType, Float8E5M2Type, Float32Type>(type);
+/// A type that is no scalar counts as `bool`, which no matrix holds.
+static Scalar elementOf(Type type) {
+  for (const ScalarInfo &info : allScalars())
+    if (typeOf(type.getContext(), info.scalar) == type && (info.isFloat() || info.isSigned))
+      return info.scalar;
+  return Scalar::Bool;
 }
 
-static std::string whyNoShape(unsigned rows, unsigned columns) {
-  for (unsigned side : {rows, columns})
-    if (!llvm::isPowerOf2_32(side) || side < kMinTileSide || side > kMaxTileSide)
-      return llvm::formatv("each side must be a power of two from {0} to {1}, not {2}",
-                           kMinTileSide, kMaxTileSide, side);
-  return {};
-}
-
-std::string kernelc::whyInvalid(TileType type) {
-  if (!isTileElement(type.getElement()))
-    return "a tile holds f16, bf16, f8e4m3, f8e5m2, f32 or i8";
-  if (std::string reason = whyNoShape(type.getRows(), type.getColumns()); !reason.empty())
-    return reason;
-  if (type.getColumns() * laneBits(type.getElement()) < 8 * kMinTileRowBytes)
-    return llvm::formatv("a tile's rows must be at least {0} bytes long", kMinTileRowBytes);
-  return {};
-}
-
-std::string kernelc::whyInvalid(AccumulatorType type) {
-  Type element = type.getElement();
-  bool isNumber = isTileElement(element) || isa<Float8E8M0FNUType, Float64Type>(element) ||
-                  element.isSignlessInteger(16) || element.isSignlessInteger(32) ||
-                  element.isSignlessInteger(64);
-  if (!isNumber)
-    return "an accumulator holds integers or floats of at least 8 bits";
-  return whyNoShape(type.getRows(), type.getColumns());
+template <typename Matrix>
+static MatrixShape shapeOf(Matrix type) {
+  return {elementOf(type.getElement()), type.getRows(), type.getColumns()};
 }
 
 std::string kernelc::whyInvalidInGroup(Type matrix, unsigned groupSize) {
-  if (!llvm::isPowerOf2_32(groupSize) || groupSize < kMinTileGroup)
-    return llvm::formatv("tiles need a group whose size is a power of two from {0} on, not {1}",
-                         kMinTileGroup, groupSize);
   auto accumulator = dyn_cast<AccumulatorType>(matrix);
-  unsigned count = accumulator ? accumulator.getRows() * accumulator.getColumns() : groupSize;
-  if (count < groupSize || count / groupSize > kMaxElementsPerItem)
-    return llvm::formatv("an accumulator needs from 1 to {0} elements for each work-item, but this "
-                         "has {1} for a group of {2}",
-                         kMaxElementsPerItem, count, groupSize);
-  return {};
-}
-
-std::string kernelc::whyNoProduct(AccumulatorType sums, TileType left, TileType right) {
-  if (left.getElement() != right.getElement() || left.getColumns() != right.getColumns())
-    return "the tiles must have the same element type and the same number of columns";
-  if (sums.getRows() != left.getRows() || sums.getColumns() != right.getRows())
-    return llvm::formatv(
-        "the product of these tiles is {0} by {1}, but the accumulator is {2} by {3}",
-        left.getRows(), right.getRows(), sums.getRows(), sums.getColumns());
-  if (left.getElement().isInteger() ? !sums.getElement().isInteger(32) : !sums.getElement().isF32())
-    return "floats are summed in f32, and i8 in i32";
-  return {};
-}
-
-bool kernelc::canLoadAs(Type source, Type element) {
-  return isTileElement(source) && source.isInteger() == element.isInteger();
+  return accumulator ? whyNoAccumulatorInGroup(shapeOf(accumulator), groupSize)
+                     : whyNoTilesInGroup(groupSize);
 }
 
 static LogicalResult refuse(Operation *op, const std::string &reason) {
@@ -80,15 +34,15 @@ static LogicalResult refuse(Operation *op, const std::string &reason) {
 
 LogicalResult MatrixOp::verify() {
   if (auto tile = dyn_cast<TileType>(getType()))
-    return refuse(*this, whyInvalid(tile));
+    return refuse(*this, whyNoTile(shapeOf(tile)));
   auto accumulator = dyn_cast<AccumulatorType>(getType());
-  return accumulator ? refuse(*this, whyInvalid(accumulator)) : success();
+  return accumulator ? refuse(*this, whyNoAccumulator(shapeOf(accumulator))) : success();
 }
 
 LogicalResult TileLoadOp::verify() {
   auto start = getStart().getDefiningOp<AddressOp>();
   if (!start || !canHoldMatrix(start.getMemory().getType().getSpace()) ||
-      !canLoadAs(start.getPointee(), getMatrix().getType().getElement()))
+      !canLoadAs(elementOf(start.getPointee()), shapeOf(getMatrix().getType()).element))
     return emitOpError("needs the address of a buffer or shared memory with elements that convert");
   return success();
 }
@@ -102,8 +56,8 @@ LogicalResult TileStoreOp::verify() {
 }
 
 LogicalResult TileMmaOp::verify() {
-  return refuse(*this,
-                whyNoProduct(getSums().getType(), getLeft().getType(), getRight().getType()));
+  return refuse(*this, whyNoProduct(shapeOf(getSums().getType()), shapeOf(getLeft().getType()),
+                                    shapeOf(getRight().getType())));
 }
 
 LogicalResult TileMapOp::verify() {

@@ -1,31 +1,16 @@
 kernelc_add_compiler_library(KernelcIRGen
-  Branches.cpp
-  Builtins.cpp
-  Calls.cpp
-  Conversions.cpp
-  Diagnostics.cpp
-  Expressions.cpp
-  Generator.cpp
-  Generics.cpp
-  GroupBuiltins.cpp
+  DiagnosticLog.cpp
+  Emitter.cpp
+  Folder.cpp
+  Functions.cpp
+  Groups.cpp
   Instantiate.cpp
-  Kernels.cpp
-  LaunchExpressions.cpp
-  Lexer.cpp
-  Literals.cpp
   Loops.cpp
-  MathBuiltins.cpp
-  Names.cpp
-  Operators.cpp
-  ParseExpressions.cpp
-  Parser.cpp
-  Pitfalls.cpp
-  Places.cpp
-  Recipes.cpp
-  Source.cpp
+  Memory.cpp
+  Nodes.cpp
+  Numbers.cpp
   Statements.cpp
   Tidy.cpp
   Tiles.cpp
-  Types.cpp
-  VectorBuiltins.cpp
 )
+target_link_libraries(KernelcIRGen PUBLIC KernelcSema)

@@ -1,154 +1,114 @@
 #include "kernelc/IRGen/Instantiate.h"
 
-#include "Generator.h"
+#include "Folder.h"
+#include "Functions.h"
 #include "kernelc/IR/ModuleInfo.h"
 
 namespace kernelc {
+namespace {
 
-using namespace frontend;
+/// The stages, set up for one request.
+struct FrontEnd {
+  FrontEnd(mlir::MLIRContext &context, const Source &source, const Definitions &definitions,
+           const Capabilities *capabilities)
+      : emitter(context, compilation, source.files()), folder(emitter),
+        checker(compilation, folder, source, definitions, capabilities) {}
 
-static void requireParsed(Generator &g) {
-  if (!g.unit.errors.empty())
-    g.fail({}, "the source has errors:\n" + g.unit.errors);
-}
+  /// Says whether `work` reported no error.
+  bool run(DiagnosticLog &log, llvm::function_ref<void()> work) {
+    bool succeeded = compilation.reporter.attempt(work);
+    for (syntax::Diagnostic &diagnostic : compilation.reporter.take())
+      log.add(std::move(diagnostic));
+    return succeeded;
+  }
 
-static const Decl &findKernel(Generator &g, const KernelRequest &request) {
-  requireParsed(g);
-  g.requested = &g.findKernel(request.root());
-  return g.findKernel(request);
-}
+  /// Makes `module` the place for IR. Inlining has a budget of its own.
+  irgen::Emitter &into(mlir::ModuleOp module) {
+    compilation.budget.steps = 0;
+    emitter.module = module;
+    return emitter;
+  }
 
-std::optional<std::vector<std::optional<DataType>>> parameterTypes(mlir::MLIRContext &context,
+  sema::Compilation compilation;
+  irgen::Emitter emitter;
+  irgen::Folder folder;
+  sema::Checker checker;
+};
+
+} // namespace
+
+std::optional<std::vector<std::optional<DataType>>> parameterTypes(DiagnosticLog &log,
                                                                    const Source &source,
                                                                    const KernelRequest &request,
                                                                    bool useDefaults) {
-  Generator g(context, source.unit(), /*capabilities=*/nullptr, request.definitions);
+  FrontEnd frontEnd(log.context(), source, request.definitions, /*capabilities=*/nullptr);
   std::vector<std::optional<DataType>> types;
-  bool succeeded = g.attempt([&] {
-    const Decl &kernel = findKernel(g, request);
-    Operands generics = g.requestedGenerics(kernel, request);
-    Generator::Activation activation(g, kernel, /*isInlined=*/false);
-    // Whatever mentions a variable that is declared as failed is abandoned without a message.
-    for (auto [parameter, argument] : llvm::zip(kernel.generics, generics)) {
-      bool isOpen = argument.is(Operand::Kind::Nothing) && !(useDefaults && parameter.defaultValue);
-      if (isOpen || !g.recover([&] { g.bindGeneric(parameter, argument); }))
-        g.variables.declare(parameter.name, Variable::Kind::Failed, {});
-    }
-    for (const Binding &parameter : kernel.parameters) {
-      std::optional<DataType> &known = types.emplace_back();
-      g.recover([&] {
-        Type type = g.evaluateType(*parameter.type);
-        if (!type->isMatrix())
-          known = (type->isBuffer() ? type->element : type)->toDataType();
-      });
-      if (g.errorCount == 0)
-        g.failureCount = 0;
-    }
-  });
-  return succeeded ? std::optional(types) : std::nullopt;
+  if (!frontEnd.run(log, [&] { types = frontEnd.checker.parameterTypes(request, useDefaults); }))
+    return std::nullopt;
+  return types;
 }
 
-mlir::OwningOpRef<mlir::ModuleOp> instantiateKernel(mlir::MLIRContext &context,
-                                                    const Source &source,
+mlir::OwningOpRef<mlir::ModuleOp> instantiateKernel(DiagnosticLog &log, const Source &source,
                                                     const KernelRequest &request, FloatMode mode,
                                                     const Capabilities &capabilities) {
-  const Unit &unit = source.unit();
-  mlir::OwningOpRef module = mlir::ModuleOp::create(mlir::UnknownLoc::get(&context));
+  mlir::OwningOpRef module = mlir::ModuleOp::create(mlir::UnknownLoc::get(&log.context()));
   setCapabilities(*module, capabilities);
-  Generator g(context, unit, &capabilities, request.definitions);
-  g.module = *module;
-  bool succeeded = g.attempt([&] {
-    const Decl &kernel = findKernel(g, request);
-    g.recover([&] {
-      g.frame->mode = toMode(mode);
-      g.emitKernel(kernel, request);
+  FrontEnd frontEnd(log.context(), source, request.definitions, &capabilities);
+  bool succeeded = frontEnd.run(log, [&] {
+    frontEnd.compilation.reporter.recover([&] {
+      sema::CheckedKernel kernel = frontEnd.checker.checkKernel(request, mode);
+      irgen::emitKernel(frontEnd.into(*module), kernel);
     });
-    for (auto [file, syntax] : llvm::enumerate(unit.syntax)) {
-      Generator::Activation activation(g, file);
-      for (const Expr *assertion : syntax.assertions)
-        g.recover([&] { g.emit(*assertion); });
-    }
-
-    if (!unit.isChecked)
-      g.checkUnusedDeclarations(toMode(mode));
+    frontEnd.compilation.budget.steps = 0;
+    frontEnd.checker.checkAssertions();
+    if (!source.isChecked)
+      frontEnd.checker.checkUnusedDeclarations(mode);
   });
   if (!succeeded)
     return nullptr;
-  unit.isChecked = true;
+  source.isChecked = true;
   return module;
 }
 
-std::optional<RecipeOutline> outlineRecipe(mlir::MLIRContext &context, const Source &source,
+std::optional<RecipeOutline> outlineRecipe(DiagnosticLog &log, const Source &source,
                                            const KernelRequest &request, FloatMode mode,
                                            const Capabilities &capabilities) {
-  Generator g(context, source.unit(), &capabilities, request.definitions);
-  bool succeeded = g.attempt([&] {
-    g.frame->mode = toMode(mode);
-    g.emitKernel(findKernel(g, request), request);
-  });
-  if (!succeeded)
+  FrontEnd frontEnd(log.context(), source, request.definitions, &capabilities);
+  RecipeOutline outline;
+  if (!frontEnd.run(log, [&] { outline = frontEnd.checker.outlineRecipe(request, mode); }))
     return std::nullopt;
-  RecipeOutline outline{.plan = std::move(g.recipe.plan), .features = std::move(g.recipe.features)};
-  for (const auto &[kernel, generics, identity] : g.recipe.launches) {
-    RecipeStep step{
-        request, mode, capabilities, unsigned(outline.parts.size()), kernel->position.file,
-        identity};
-    outline.parts.push_back({{.kernel = kernel->name.str(),
-                              .definitions = request.definitions,
-                              .step = std::make_shared<RecipeStep>(std::move(step))},
-                             kernel->isRecipe});
-  }
   return outline;
 }
 
-bool checkSource(mlir::MLIRContext &context, const Source &source,
-                 const std::map<std::string, std::string> &definitions,
+bool checkSource(DiagnosticLog &log, const Source &source, const Definitions &definitions,
                  const Capabilities &capabilities) {
-  Generator g(context, source.unit(), &capabilities, definitions);
-  bool succeeded = g.attempt([&] {
-    requireParsed(g);
-    g.checkUnusedDeclarations(kc::Mode::precise);
-  });
+  FrontEnd frontEnd(log.context(), source, definitions, &capabilities);
+  bool succeeded =
+      frontEnd.run(log, [&] { frontEnd.checker.checkUnusedDeclarations(FloatMode::Precise); });
   if (succeeded)
-    source.unit().isChecked = true;
+    source.isChecked = true;
   return succeeded;
 }
 
-kc::FuncOp instantiateFunction(mlir::ModuleOp module, const Source &library, StringRef name,
-                               ArrayRef<LibraryArgument> arguments, kc::Mode mode,
-                               const Capabilities &capabilities, bool *isNoInline) {
-  const std::map<std::string, std::string> noDefinitions;
-  Generator g(*module.getContext(), library.unit(), &capabilities, noDefinitions);
-  g.module = module;
-  kc::FuncOp function;
-  g.attempt([&] {
-    requireParsed(g);
-    if (!library.hasFunction(name))
-      g.fail({}, "the library has no function '" + name + "'");
-    const Decl &decl = *g.unit.lookup(name, /*file=*/0).front();
-    if (arguments.size() > decl.generics.size())
-      g.fail(decl.position,
-             "'" + name + "' takes " + countOf(decl.generics.size(), "generic argument"));
-    if (isNoInline)
-      *isNoInline = decl.isNoInline;
-
-    g.frame->mode = mode;
-    Generator::Activation activation(g, decl, /*isInlined=*/false);
-    for (auto [index, parameter] : llvm::enumerate(decl.generics)) {
-      Operand argument;
-      if (index < arguments.size()) {
-        if (const auto *scalar = std::get_if<Scalar>(&arguments[index]))
-          argument = Operand::ofType(g.types.number(*scalar));
-        else if (parameter.type && parameter.type->text == "bool")
-          argument = g.boolean(std::get<std::int64_t>(arguments[index]) != 0);
-        else
-          argument = g.integerLiteral(std::get<std::int64_t>(arguments[index]));
-      }
-      g.bindGeneric(parameter, argument);
-    }
-    function = g.outline();
+RoutineLibrary::Instance instantiateFunction(mlir::ModuleOp module, const Source &library,
+                                             llvm::StringRef name,
+                                             llvm::ArrayRef<LibraryArgument> arguments,
+                                             kc::Mode mode, const Capabilities &capabilities) {
+  const Definitions none;
+  FrontEnd frontEnd(*module.getContext(), library, none, &capabilities);
+  sema::Reporter &reporter = frontEnd.compilation.reporter;
+  RoutineLibrary::Instance result;
+  bool succeeded = reporter.attempt([&] {
+    const sema::Instance &instance =
+        frontEnd.checker.checkLibraryFunction(name, arguments,
+                                              mode == kc::Mode::fast    ? FloatMode::Fast
+                                              : mode == kc::Mode::exact ? FloatMode::Exact
+                                                                        : FloatMode::Precise);
+    result = {irgen::emitFunction(frontEnd.into(module), instance), instance.decl->isNoInline};
   });
-  return function;
+  if (std::string text = syntax::render(reporter.take(), library.files()); !text.empty())
+    (succeeded ? module.emitWarning() : module.emitError()) << "in the prelude:\n" << text;
+  return succeeded ? result : RoutineLibrary::Instance();
 }
 
 } // namespace kernelc

@@ -1,11 +1,12 @@
 // Generates `while` and `for`. A loop carries the variables that its body assigns, and a flag only
 // if it can be left early.
 
-#include "Pitfalls.h"
-
+#include "Nodes.h"
+#include "Numbers.h"
+#include "Statements.h"
 #include "kernelc/IR/Tiles.h"
 
-namespace kernelc::frontend {
+namespace kernelc::irgen {
 namespace {
 
 namespace scf = mlir::scf;
@@ -13,23 +14,21 @@ using Kind = Operand::Kind;
 
 class Loop {
 public:
-  Loop(Generator &g, const Stmt &stmt) : g(g), stmt(stmt), scope(g.variables) {
-    g.step(stmt.assigned.size());
-    for (StringRef name : stmt.assigned)
-      if (std::optional<unsigned> index = g.variables.find(name, g.frame->firstVariable))
-        if (const Variable &variable = g.variables[*index];
-            variable.kind == Variable::Kind::Var && variable.operand.is(Kind::Number))
-          carried.push_back(*index);
-    isLooping = g.variables.declare({}, Variable::Kind::Var, g.boolean(true));
+  Loop(Emitter &e, const Statement &loop)
+      : e(e), body(loop.body), stmt(*loop.syntax), scope(e.variables) {
+    e.step(loop.assigned.size());
+    for (const Node *variable : loop.assigned)
+      carried.push_back(e[variable].variable);
+    isLooping = e.variables.declare(e.boolean(true));
     if (exitsEarly())
       carried.push_back(isLooping);
     // Without a `break`, a loop that stopped early has returned.
     if (stmt.hasReturn && stmt.hasBreak) {
-      g.variables.set(g.frame->hasReturned, g.boolean(false));
-      carried.push_back(g.frame->hasReturned);
+      e.variables.set(e.frame->hasReturned, e.boolean(false));
+      carried.push_back(e.frame->hasReturned);
     }
-    if (stmt.hasReturn && g.variables[g.frame->returnedValue].operand.is(Kind::Number))
-      carried.push_back(g.frame->returnedValue);
+    if (stmt.hasReturn && e.variables[e.frame->returnedValue].is(Kind::Number))
+      carried.push_back(e.frame->returnedValue);
   }
 
   bool exitsEarly() const { return stmt.hasBreak || stmt.hasReturn; }
@@ -39,10 +38,10 @@ public:
                                llvm::function_ref<void(Value)> declareCounter) {
     mlir::Operation *op = nullptr;
     Values results =
-        g.builder.forRange(begin, end, current(), [&](Value trip, mlir::ValueRange in) {
+        e.builder.forRange(begin, end, current(), [&](Value trip, mlir::ValueRange in) {
           op = trip.getParentBlock()->getParentOp();
           return emitBody(in, [&] {
-            g.variables.set(g.frame->isLive, g.variables[isLooping].operand);
+            e.variables.set(e.frame->isLive, e.variables[isLooping]);
             declareCounter(trip);
           });
         });
@@ -57,65 +56,64 @@ public:
     if (first)
       initial.push_back(first);
     mlir::TypeRange types = mlir::ValueRange(initial).getTypes();
-    mlir::Location location = g.builder.loc;
-    auto op = g.builder.make<scf::WhileOp>(types, initial);
+    mlir::Location location = e.builder.loc;
+    auto op = e.builder.make<scf::WhileOp>(types, initial);
     SmallVector<mlir::Location> locations(initial.size(), location);
     bool canFinish = true;
     {
-      mlir::OpBuilder::InsertionGuard guard(g.builder);
+      mlir::OpBuilder::InsertionGuard guard(e.builder);
       mlir::ValueRange in =
-          g.builder.createBlock(&op.getBefore(), {}, types, locations)->getArguments();
+          e.builder.createBlock(&op.getBefore(), {}, types, locations)->getArguments();
       Variables::Changes ignored;
-      g.variables.isolate(ignored, [&] {
+      e.variables.isolate(ignored, [&] {
         bind(in);
-        Operand isLoopingNow = g.variables[isLooping].operand;
-        Operand goesOn = g.emitShortCircuit(Operator::LogicalAnd, isLoopingNow, [&] {
+        Operand isLoopingNow = e.variables[isLooping];
+        Operand goesOn = emitShortCircuit(e, Operator::LogicalAnd, isLoopingNow, [&] {
           Operand holds = condition(first ? in.back() : Value());
           canFinish = holds.truth() != true;
           return holds;
         });
-        g.builder.loc = location;
-        g.builder.make<scf::ConditionOp>(g.ssa(goesOn), in);
+        e.builder.loc = location;
+        e.builder.make<scf::ConditionOp>(e.ssa(goesOn), in);
       });
 
-      in = g.builder.createBlock(&op.getAfter(), {}, types, locations)->getArguments();
+      in = e.builder.createBlock(&op.getAfter(), {}, types, locations)->getArguments();
       Values next = emitBody(in, [&] {
-        g.variables.set(isLooping, g.boolean(true));
-        g.variables.set(g.frame->hasReturned, g.boolean(false));
+        e.variables.set(isLooping, e.boolean(true));
+        e.variables.set(e.frame->hasReturned, e.boolean(false));
         if (first)
           declareCounter(in.back());
       });
       if (first)
-        next.push_back(g.builder.add(in.back(), g.builder.like(first, 1)));
-      g.builder.make<scf::YieldOp>(next);
+        next.push_back(e.builder.add(in.back(), e.builder.like(first, 1)));
+      e.builder.make<scf::YieldOp>(next);
     }
     finish(op.getResults(), canFinish);
   }
 
 private:
   Values current() {
-    return llvm::map_to_vector<4>(
-        carried, [&](unsigned index) { return g.ssa(g.variables[index].operand); });
+    return llvm::map_to_vector<4>(carried,
+                                  [&](unsigned index) { return e.ssa(e.variables[index]); });
   }
 
   void bind(mlir::ValueRange values) {
     for (auto [index, value] : llvm::zip(carried, values)) {
-      Operand operand = g.number(g.variables[index].operand.type, value);
-      g.giveName(operand, g.variables[index].name);
-      g.variables.set(index, operand);
+      Operand operand = e.number(e.variables[index].type, value);
+      giveName(operand, e.variables.nameOf(index));
+      e.variables.set(index, operand);
     }
   }
 
   Values emitBody(mlir::ValueRange in, llvm::function_ref<void()> begin) {
-    llvm::SaveAndRestore innermost(g.frame->isLooping, std::optional(isLooping));
+    llvm::SaveAndRestore innermost(e.frame->isLooping, std::optional(isLooping));
     Values next;
     Variables::Changes ignored;
-    g.variables.isolate(ignored, [&] {
-      Variables::Scope counterScope(g.variables);
+    e.variables.isolate(ignored, [&] {
       bind(in);
       begin();
-      g.emitBlock(stmt.body);
-      g.moveTo(stmt.position);
+      emitBlock(e, body);
+      e.moveTo(stmt.range);
       next = current();
     });
     return next;
@@ -127,55 +125,43 @@ private:
     if (!stmt.hasReturn && !neverEnds)
       return;
     auto negated = [&](const Operand &flag) {
-      return g.number(flag.type, g.negation(g.ssa(flag)));
+      return e.number(flag.type, negation(e, e.ssa(flag)));
     };
-    Operand isLive = neverEnds       ? g.boolean(false)
-                     : stmt.hasBreak ? negated(g.variables[g.frame->hasReturned].operand)
-                                     : g.variables[isLooping].operand;
-    g.variables.set(g.frame->isLive, isLive);
-    g.variables.set(g.frame->hasReturned, negated(isLive));
-    if (g.frame->isLooping)
-      g.variables.set(*g.frame->isLooping, isLive);
+    Operand isLive = neverEnds       ? e.boolean(false)
+                     : stmt.hasBreak ? negated(e.variables[e.frame->hasReturned])
+                                     : e.variables[isLooping];
+    e.variables.set(e.frame->isLive, isLive);
+    e.variables.set(e.frame->hasReturned, negated(isLive));
+    if (std::optional<unsigned> outer = e.frame->isLooping)
+      e.variables.set(*outer, isLive);
   }
 
-  Generator &g;
+  Emitter &e;
+  Block body;
   const Stmt &stmt;
   Variables::Scope scope;
   unsigned isLooping;
   SmallVector<unsigned> carried;
 };
 
-Type counterType(Generator &g, const Operand &begin, const Operand &end) {
-  for (const Operand *bound : {&begin, &end})
-    if (Type type = g.defaultType(*bound); !type || !type->isScalar() || !type->isInteger())
-      g.fail(bound->position, "a loop's bound must be an integer, not " + bound->describe());
-  if (Type type = g.commonType({begin, end}, "a loop's range"))
-    return g.types.compute(type);
-  auto isNegative = [&](const Operand &bound) {
-    return bound.literal->lowest < 0 ||
-           (bound.isConstant() && g.settleInteger(bound, "a bound").integer().value_or(0) < 0);
-  };
-  return g.types.integer(32, isNegative(begin) || isNegative(end));
-}
-
 } // namespace
 
-void Generator::emitWhile(const Stmt &stmt) {
-  moveTo(stmt.value->position);
-  Loop(*this, stmt).emitConditional({}, [&](Value) { return emitCondition(*stmt.value); }, nullptr);
+void emitWhile(Emitter &e, const Statement &loop) {
+  e.moveTo(loop.syntax->value->range);
+  auto condition = [&](Value) {
+    emit(e, loop.code);
+    return e[loop.value];
+  };
+  Loop(e, loop).emitConditional({}, condition, nullptr);
 }
 
-void Generator::emitFor(const Stmt &stmt) {
-  Operand first = emitValue(*stmt.value);
-  Operand last = emitValue(*stmt.end);
-  Operand stride = settleInteger(stmt.step ? emitValue(*stmt.step) : integerLiteral(1), "a step");
-  if (stmt.step)
-    refuseStepBelowOne(*this, *stmt.step, stride);
-  moveTo(stmt.position);
-  Type type = counterType(*this, first, last);
-  Type unsignedType = types.integer(type->laneBits(), /*isSigned=*/false);
-  Value begin = ssa(coerce(first, type, "a loop's bound"));
-  Value end = ssa(coerce(last, type, "a loop's bound"));
+void emitFor(Emitter &e, const Statement &loop) {
+  Builder &b = e.builder;
+  e.moveTo(loop.syntax->range);
+  Type type = loop.counter->type;
+  Value begin = e.ssa(e[loop.value]);
+  Value end = e.ssa(e[loop.end]);
+  Operand stride = e[loop.step];
 
   // Any other loop counts its trips first, so that the last step cannot wrap round.
   bool isPlain = !type->isSigned() && stride.integer() == 1;
@@ -183,46 +169,37 @@ void Generator::emitFor(const Stmt &stmt) {
   Value tripEnd = end;
   Value increment;
   if (!isPlain) {
-    Value one = builder.like(begin, 1);
-    Value runs = builder.bitAnd(arithmetic(Operator::Lt, type, begin, end),
-                                ssa(emitBinary(Operator::Gt, stride, integerLiteral(0))));
+    Value one = b.like(begin, 1);
+    Value isNotEmpty = arithmetic(e, Operator::Lt, type, begin, end);
+    Value step = e.ssa(stride);
+    Value runs =
+        b.bitAnd(isNotEmpty, arithmetic(e, Operator::Gt, stride.type, step, b.like(step, 0)));
     // A step too large for the type is as good as the largest.
-    increment = ssa(convert(stride, unsignedType, stride.type->laneBits() > type->laneBits()));
-    Value trips = builder.sub(end, begin);
+    increment = e.ssa(convert(e, stride, e.types.integer(type->laneBits(), /*isSigned=*/false),
+                              stride.type->laneBits() > type->laneBits()));
+    Value trips = b.sub(end, begin);
     if (stride.integer() != 1)
-      trips = builder.add(math(kc::MathKind::div_u, {builder.sub(trips, one), increment}), one);
-    firstTrip = builder.like(begin, 0);
-    tripEnd = builder.select(runs, trips, firstTrip);
+      trips = b.add(e.math(kc::MathKind::div_u, {b.sub(trips, one), increment}), one);
+    firstTrip = b.like(begin, 0);
+    tripEnd = b.select(runs, trips, firstTrip);
   }
   auto declareCounter = [&](Value trip) {
-    Operand counter =
-        number(type, isPlain ? trip : builder.add(begin, builder.mul(trip, increment)));
-    giveName(counter, stmt.name);
-    variables.declare(stmt.name, Variable::Kind::Counter, counter);
+    Operand counter = e.number(type, isPlain ? trip : b.add(begin, b.mul(trip, increment)));
+    giveName(counter, loop.counter->name);
+    e.bind(*loop.counter, counter);
   };
 
-  constexpr unsigned kMaxStages = 16;
-  std::int64_t stages = stmt.stages ? requireInteger(evaluateConstant(*stmt.stages),
-                                                     "a number of stages", 1, kMaxStages)
-                                    : 1;
-  std::optional<__int128> from = number(type, begin).integer(), to = number(type, end).integer();
-  llvm::SaveAndRestore isEmpty(isInEmptyLoop, isInEmptyLoop || (from && to && *from >= *to));
-  Loop loop(*this, stmt);
-  if (type->laneBits() == 32 && (stmt.isUnrolled || !loop.exitsEarly())) {
-    mlir::Operation *op = loop.emitCounted(firstTrip, tripEnd, declareCounter);
-    if (stmt.isUnrolled)
-      op->setAttr("kc.unroll", builder.getUnitAttr());
-    if (stmt.stages)
-      op->setAttr(kStagesAttr, builder.getI32IntegerAttr(int32_t(stages)));
-    return;
-  }
-  if (stmt.stages)
-    fail(stmt.position, "@stages needs a 32-bit counter, and no 'break' or 'return' in the loop");
-  if (stmt.isUnrolled)
-    fail(stmt.position, "@unroll needs a 32-bit counter, not " + quoted(type));
-  loop.emitConditional(
-      firstTrip, [&](Value trip) { return number(types.boolean(), builder.ult(trip, tripEnd)); },
-      declareCounter);
+  Loop emitted(e, loop);
+  bool isUnrolled = loop.syntax->isUnrolled;
+  if (type->laneBits() != 32 || (emitted.exitsEarly() && !isUnrolled))
+    return emitted.emitConditional(
+        firstTrip, [&](Value trip) { return e.number(e.types.boolean(), b.ult(trip, tripEnd)); },
+        declareCounter);
+  mlir::Operation *op = emitted.emitCounted(firstTrip, tripEnd, declareCounter);
+  if (isUnrolled)
+    op->setAttr("kc.unroll", b.getUnitAttr());
+  if (loop.stages != 0)
+    op->setAttr(kStagesAttr, b.getI32IntegerAttr(std::int32_t(loop.stages)));
 }
 
-} // namespace kernelc::frontend
+} // namespace kernelc::irgen

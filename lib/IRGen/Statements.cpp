@@ -1,248 +1,205 @@
-// Declarations, assignments and exits. An exit only sets flags; Branches.cpp and Loops.cpp act on
-// them.
+// Generates blocks, `if` and exits, and keeps statements from running after a `break`, `continue`
+// or `return`.
+//
+// An exit clears the frame's flag `isLive`. While the flag is a constant it costs nothing:
+//   if c { return; } rest   =>   if c {} else { rest }
+// Only where an exit is deeper inside a statement does the flag become a value:
+//   if a { if b { return; } x; } rest   =>   live = …; if live { rest }
 
-#include "Pitfalls.h"
+#include "Statements.h"
 
-namespace kernelc::frontend {
+#include "Memory.h"
+#include "Nodes.h"
+#include "Numbers.h"
+#include "Tiles.h"
 
-using Kind = Operand::Kind;
+namespace kernelc::irgen {
+namespace {
 
-Operand Generator::emitBody() {
-  const Decl &decl = *frame->decl;
-  checked.insert(&decl);
-  frame->entry = builder.getInsertionBlock();
-  frame->isLive = variables.declare({}, Variable::Kind::Var, boolean(true));
-  frame->hasReturned = variables.declare({}, Variable::Kind::Var, boolean(false));
-  Type type = frame->resultType;
-  if (type && type->isMatrix())
-    fail(decl.type->position, "a function cannot return " + quoted(type) + "; pass it one to fill");
-  frame->returnedValue = variables.declare(
-      {}, Variable::Kind::Var, type && type->isNumber() ? constant(type, 0) : Operand());
+namespace scf = mlir::scf;
 
-  unsigned failuresBefore = failureCount;
-  emitBlock(decl.body);
-  if (failureCount != failuresBefore)
-    throw Failure();
-  if (!type)
-    return {};
-  if (variables[frame->isLive].operand.truth() != false)
-    fail(decl.end, "'" + decl.name + "' can end without returning its " + quoted(type));
-  if (frame->result.is(Kind::Place))
-    return place(type, {.address = frame->result.place->address, .isStable = true});
-  if (!frame->result.is(Kind::Nothing))
-    return frame->result;
-  if (!type->isNumber())
-    fail(decl.end, "'" + decl.name + "' never returns");
-  return variables[frame->returnedValue].operand;
-}
+/// Shading languages limit nesting. Past this depth, what follows an exit stays flat if it can.
+constexpr unsigned kMaxTidyDepth = 16;
 
-void Generator::emitBlock(Statements statements) {
-  auto nested = nest();
-  Variables::Scope scope(variables);
-  emitStatements(statements);
-}
+std::optional<bool> liveness(Emitter &e) { return e.variables[e.frame->isLive].truth(); }
 
-void Generator::emitStatement(const Stmt &stmt) {
-  switch (stmt.kind) {
-  case Stmt::Kind::Assign:
-    return emitAssignment(stmt);
-  case Stmt::Kind::Call:
-    emit(*stmt.value);
-    return;
-  case Stmt::Kind::Block:
-    return emitBlock(stmt.body);
-  case Stmt::Kind::ConstIf: {
-    Operand condition = coerce(evaluateConstant(*stmt.value), types.boolean(), "a condition");
-    return emitBlock(condition.truth() == true ? stmt.body : stmt.otherwise);
+/// An scf.if whose results are not known until both arms have been generated.
+class Branch {
+public:
+  Branch(Emitter &e, const Operand &condition)
+      : e(e), condition(condition),
+        op(e.builder.make<scf::IfOp>(mlir::TypeRange(), condition.value, /*addThenBlock=*/true,
+                                     /*addElseBlock=*/true)) {}
+
+  /// Adds to the end of an arm.
+  void extend(bool arm, llvm::function_ref<void()> body) {
+    mlir::OpBuilder::InsertionGuard guard(e.builder);
+    e.builder.setInsertionPointToEnd(blockOf(arm));
+    e.variables.isolate(changesOf(arm), body);
   }
-  case Stmt::Kind::While:
-    return emitWhile(stmt);
-  case Stmt::Kind::For:
-    return emitFor(stmt);
-  case Stmt::Kind::ForElements:
-    return emitElementLoop(stmt);
-  case Stmt::Kind::Return:
-    emitReturn(stmt);
-    variables.set(frame->hasReturned, boolean(true));
-    [[fallthrough]];
-  case Stmt::Kind::Break:
-    if (frame->isLooping)
-      variables.set(*frame->isLooping, boolean(false));
-    [[fallthrough]];
-  case Stmt::Kind::Continue:
-    return variables.set(frame->isLive, boolean(false));
-  default:
-    return emitDeclaration(stmt);
-  }
-}
 
-static Operand emitVar(Generator &g, const Stmt &stmt, Type type) {
-  Operand value;
-  if (stmt.value) {
-    value = g.emitValue(*stmt.value);
-    g.moveTo(stmt.position);
-    if (!type) {
-      value = g.settle(value);
-      type = g.promoted(value.type);
+  bool alwaysExits(bool arm) { return valueIn(arm, e.frame->isLive).truth() == false; }
+
+  /// Gives each variable that an arm changed its value after the branch.
+  void finish() {
+    e.builder.loc = op.getLoc();
+    llvm::SmallSetVector<unsigned, 8> changed;
+    for (bool arm : {true, false})
+      changed.insert_range(llvm::make_first_range(changesOf(arm)));
+    e.step(changed.size());
+
+    SmallVector<unsigned> yielded;
+    for (unsigned index : changed) {
+      Operand first = valueIn(true, index);
+      Operand second = valueIn(false, index);
+      if (first.value == second.value && first.constant == second.constant)
+        e.variables.set(index, first);
+      else if (first.truth() && second.truth())
+        e.variables.set(index, first.truth() == true
+                                   ? condition
+                                   : e.number(condition.type, negation(e, condition.value)));
+      else
+        yielded.push_back(index);
     }
-    if (type->isBuffer())
-      g.fail(stmt.position, "a view cannot be reassigned; declare it with 'let'");
-    value = g.coerce(value, type, "'" + stmt.name + "'");
-  }
-  g.moveTo(stmt.position);
-  if (type->isNumber())
-    return stmt.value ? value : g.constant(type, 0);
-  Operand memory = g.allocate(type, kc::Space::local, stmt.name);
-  if (stmt.value)
-    g.store(memory, value);
-  else
-    g.storeZero(memory);
-  return memory;
-}
 
-/// A `shared` or a `var`.
-static Operand emitVariable(Generator &g, const Stmt &stmt) {
-  bool isShared = stmt.kind == Stmt::Kind::Shared;
-  if (isShared)
-    g.requireGroup(stmt.position, "shared memory");
-  if (!stmt.type)
-    return emitVar(g, stmt, nullptr);
-  Operand declared = Operand::ofType(g.evaluateType(*stmt.type));
-  if (declared.type->isMatrix())
-    return g.emitMatrixDeclaration(stmt, declared.type);
-  declared.position = stmt.type->position;
-  Type type = g.requireDataType(declared);
-  if (!isShared)
-    return emitVar(g, stmt, type);
-  g.moveTo(stmt.position);
-  return g.allocate(type, kc::Space::shared, stmt.name);
-}
-
-void Generator::emitDeclaration(const Stmt &stmt) {
-  Variable::Kind kind = Variable::Kind::Failed;
-  Operand operand;
-  llvm::scope_exit declare([&] { variables.declare(stmt.name, kind, operand); });
-  if (stmt.kind == Stmt::Kind::Alias) {
-    operand = Operand::ofType(evaluateType(*stmt.type));
-    kind = Variable::Kind::Constant;
-  } else if (stmt.kind == Stmt::Kind::Const) {
-    operand = evaluateConstantDeclaration(stmt.type, *stmt.value);
-    kind = Variable::Kind::Constant;
-  } else if (stmt.kind == Stmt::Kind::Shared || stmt.kind == Stmt::Kind::Var) {
-    operand = emitVariable(*this, stmt);
-    kind = Variable::Kind::Var;
-  } else {
-    Type type = stmt.type ? evaluateType(*stmt.type) : nullptr;
-    operand = emitValue(*stmt.value);
-    moveTo(stmt.position);
-    operand = hold(type ? coerce(operand, type, "'" + stmt.name + "'") : operand, stmt.name);
-    kind = Variable::Kind::Let;
-  }
-  giveName(operand, stmt.name);
-}
-
-[[noreturn]] static void refuseAssignment(Generator &g, const Expr &target) {
-  const Expr *root = &target;
-  while (root->kind == Expr::Kind::Index || root->kind == Expr::Kind::Member ||
-         root->kind == Expr::Kind::Slice)
-    root = root->operands[0];
-  std::optional<unsigned> index;
-  if (root->kind == Expr::Kind::Name)
-    index = g.variables.find(root->name, g.frame->firstVariable);
-  if (!index)
-    g.fail(target.position, root->kind == Expr::Kind::Name
-                                ? "cannot assign to '" + root->name + "', which is not a variable"
-                                : Twine("cannot assign to this, which is not writable memory"));
-
-  const Variable &variable = g.variables[*index];
-  StringRef reason = "it is a constant";
-  if (variable.operand.is(Kind::View) && !variable.operand.type->isMutable && root != &target)
-    reason = "its elements are read-only; a buffer that is written is '[]mut'";
-  else if (variable.operand.is(Kind::View) || target.kind == Expr::Kind::Slice)
-    reason = "a view is assigned one element at a time";
-  else if (variable.operand.is(Kind::Matrix))
-    reason = "it changes through 'tile_load', 'tile_mma', 'tile_fill' or a loop over its elements";
-  else if (variable.kind == Variable::Kind::Let)
-    reason = "it is a 'let'; declare it with 'var'";
-  else if (variable.kind == Variable::Kind::Parameter)
-    reason = "it is a parameter; copy it to a 'var'";
-  else if (variable.kind == Variable::Kind::Counter)
-    reason = "it counts a loop";
-  g.fail(target.position, "cannot assign to '" + root->name + "': " + reason);
-}
-
-void Generator::emitAssignment(const Stmt &stmt) {
-  const Expr &target = *stmt.target;
-  auto newValue = [&](Type type, llvm::function_ref<Operand()> old) {
-    // The old value is the left operand, so it is read before a call on the right can change it.
-    moveTo(stmt.position);
-    Operand left = stmt.op != Operator::None ? old() : Operand();
-    Operand value = emitValue(*stmt.value);
-    moveTo(stmt.position);
-    if (stmt.op != Operator::None)
-      value = emitBinary(stmt.op, left, value);
-    return coerce(value, type, "'" + target.text.take_front(60) + "'");
-  };
-
-  // A scalar or vector variable is an SSA value, and so is one of its lanes.
-  const Expr &root = target.kind == Expr::Kind::Index ? target[0] : target;
-  std::optional<unsigned> index =
-      root.isPlainName() ? variables.find(root.name, frame->firstVariable) : std::nullopt;
-  if (index && variables[*index].kind == Variable::Kind::Var &&
-      variables[*index].operand.is(Kind::Number)) {
-    Operand value = variables[*index].operand;
-    value.position = target.position;
-    if (&root == &target) {
-      value = newValue(value.type, [&] { return value; });
-    } else {
-      if (!value.type->isVector())
-        emit(target);
-      Operand lane = settleInteger(emitValue(target[1]), "an index");
-      refuseNegativeIndex(*this, target[1], lane);
-      Operand replacement = newValue(value.type->element, [&] { return emitIndex(value, lane); });
-      value = insertLane(value, lane, replacement);
+    Values values;
+    for (bool arm : {true, false}) {
+      mlir::OpBuilder::InsertionGuard guard(e.builder);
+      e.builder.setInsertionPointToEnd(blockOf(arm));
+      values = llvm::map_to_vector<4>(yielded, [&](unsigned i) { return e.ssa(valueIn(arm, i)); });
+      e.builder.make<scf::YieldOp>(values);
     }
-    giveName(value, root.name);
-    return variables.set(*index, value);
+    if (yielded.empty())
+      return;
+    auto merged = e.builder.make<scf::IfOp>(mlir::ValueRange(values).getTypes(), condition.value,
+                                            /*addThenBlock=*/false, /*addElseBlock=*/false);
+    merged.getThenRegion().takeBody(op.getThenRegion());
+    merged.getElseRegion().takeBody(op.getElseRegion());
+    op.erase();
+    for (auto [index, result] : llvm::zip(yielded, merged.getResults()))
+      e.variables.set(index, e.number(e.variables[index].type, result));
   }
 
-  Operand destination = emit(target);
-  if (!destination.is(Kind::Place) || !destination.place->isWritable)
-    refuseAssignment(*this, target);
-  Operand value = newValue(destination.type, [&] { return read(destination); });
-  moveTo(target.position);
-  store(destination, value);
+private:
+  mlir::Block *blockOf(bool arm) { return arm ? op.thenBlock() : op.elseBlock(); }
+  Variables::Changes &changesOf(bool arm) { return changes[arm ? 1 : 0]; }
+  Operand valueIn(bool arm, unsigned index) {
+    auto *found = changesOf(arm).find(index);
+    return found != changesOf(arm).end() ? found->second : e.variables[index];
+  }
+
+  Emitter &e;
+  Operand condition;
+  scf::IfOp op;
+  std::array<Variables::Changes, 2> changes;
+};
+
+bool isTooDeep(Emitter &e) {
+  unsigned depth = 0;
+  for (mlir::Block *block = e.builder.getInsertionBlock(); block != e.routine.body;
+       block = block->getParentOp()->getBlock())
+    if (++depth >= kMaxTidyDepth)
+      return true;
+  return false;
 }
 
-void Generator::emitReturn(const Stmt &stmt) {
-  Type type = frame->resultType;
-  StringRef name = frame->decl->name;
-  if (type && !stmt.value)
-    fail(stmt.position, "'" + name + "' must return " + quoted(type));
-  if (!stmt.value)
-    return;
-  if (!type)
-    fail(stmt.value->position,
-         "'" + name + "' returns nothing" +
-             (frame->decl->kind == Decl::Kind::Function ? "; give it a result, as in '-> f32'"
-                                                        : ""));
-  Operand value = emitValue(*stmt.value);
-  moveTo(stmt.position);
-  value = coerce(value, type, "the result of '" + name + "'");
+/// May move `rest`, the statements after the `if`, into one of its arms, and then empties it.
+void emitIf(Emitter &e, const Statement &statement, Block &rest) {
+  Operand condition = e[statement.value];
+  auto bodyOf = [&](bool arm) { return arm ? statement.body : statement.otherwise; };
+  if (std::optional<bool> known = condition.truth())
+    return emitBlock(e, bodyOf(*known));
 
-  if (builder.getInsertionBlock() == frame->entry) {
-    frame->result = value.is(Kind::Place) ? hold(value) : value;
-  } else if (type->isNumber()) {
-    variables.set(frame->returnedValue, value);
-  } else if (frame->isUnreachable) {
-    return;
-  } else if (type->isBuffer()) {
-    fail(stmt.position, "which view a function returns cannot depend on a run-time condition");
+  e.moveTo(statement.syntax->value->range);
+  Branch branch(e, condition);
+  for (bool arm : {true, false})
+    branch.extend(arm, [&] { emitBlock(e, bodyOf(arm)); });
+  if (!rest.empty() && branch.alwaysExits(true) != branch.alwaysExits(false) && !isTooDeep(e))
+    branch.extend(branch.alwaysExits(false), [&] { emitBlock(e, std::exchange(rest, {})); });
+  branch.finish();
+}
+
+void setResult(Emitter &e, const Statement &statement) {
+  Frame &frame = *e.frame;
+  Operand value = e[statement.value];
+  if (value.type->isAggregate())
+    e.moveTo(statement.syntax->range);
+  if (e.builder.getInsertionBlock() == frame.entry) {
+    frame.result = value.is(Operand::Kind::Place) ? hold(e, value) : value;
+  } else if (value.type->isNumber()) {
+    e.variables.set(frame.returnedValue, value);
+  } else if (value.type->isBuffer()) {
+    e.reporter.fail(statement.syntax->range, kViewOfRunTimeCondition);
   } else {
-    if (frame->result.is(Kind::Nothing))
-      frame->result = allocate(type, kc::Space::local, name);
-    store(frame->result, value);
+    if (frame.result.is(Operand::Kind::Nothing))
+      frame.result = allocate(e, value.type, kc::Space::local, frame.instance->decl->name);
+    store(e, frame.result, value);
   }
 }
 
-} // namespace kernelc::frontend
+/// Takes at least one statement off the front of `rest`.
+void emitNext(Emitter &e, Block &rest) {
+  using Kind = Statement::Kind;
+  const Statement &statement = *rest.consume_front();
+  e.step();
+  if (statement.kind != Kind::While)
+    emit(e, statement.code);
+  switch (statement.kind) {
+  case Kind::Evaluate:
+  case Kind::Declare:
+    return;
+  case Kind::Nested:
+    return emitBlock(e, statement.body);
+  case Kind::If:
+    return emitIf(e, statement, rest);
+  case Kind::While:
+    return emitWhile(e, statement);
+  case Kind::For:
+    return emitFor(e, statement);
+  case Kind::ForElements:
+    return emitElementLoop(e, statement);
+  case Kind::Return:
+    if (statement.value)
+      setResult(e, statement);
+    e.variables.set(e.frame->hasReturned, e.boolean(true));
+    [[fallthrough]];
+  case Kind::Break:
+    if (std::optional<unsigned> isLooping = e.frame->isLooping)
+      e.variables.set(*isLooping, e.boolean(false));
+    [[fallthrough]];
+  case Kind::Continue:
+    return e.variables.set(e.frame->isLive, e.boolean(false));
+  }
+}
+
+/// Generates some of `rest` under the condition that nothing has exited.
+void emitIfLive(Emitter &e, Block &rest) {
+  auto declares = [](const Statement *next) { return next->kind == Statement::Kind::Declare; };
+  bool staysFlat = isTooDeep(e) && !declares(rest.front());
+  e.moveTo(rest.front()->syntax->range);
+  Branch branch(e, e.variables[e.frame->isLive]);
+  branch.extend(true, [&] {
+    e.variables.set(e.frame->isLive, e.boolean(true));
+    if (!staysFlat)
+      return emitBlock(e, std::exchange(rest, {}));
+    while (!rest.empty() && !declares(rest.front()) && liveness(e) == true)
+      emitNext(e, rest);
+  });
+  branch.extend(false, [&] { e.variables.set(e.frame->isLive, e.boolean(false)); });
+  branch.finish();
+}
+
+} // namespace
+
+void emitBlock(Emitter &e, Block statements) {
+  auto nested = e.budget.nest(e.here);
+  Variables::Scope scope(e.variables);
+  while (!statements.empty() && liveness(e) != false) {
+    if (liveness(e) == true)
+      emitNext(e, statements);
+    else
+      emitIfLive(e, statements);
+  }
+}
+
+} // namespace kernelc::irgen

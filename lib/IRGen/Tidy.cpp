@@ -2,17 +2,16 @@
 // removes them, which costs less here than in each pass that follows, and keeps `--emit ir`
 // readable.
 
-#include "Generator.h"
+#include "Functions.h"
 
-namespace kernelc::frontend {
+namespace kernelc::irgen {
 namespace {
 
 namespace scf = mlir::scf;
-using mlir::Block;
 using mlir::Operation;
 using mlir::arith::ConstantOp;
 
-bool isEmpty(Block *block) { return !block || llvm::hasSingleElement(*block); }
+bool isEmpty(mlir::Block *block) { return !block || llvm::hasSingleElement(*block); }
 
 scf::IfOp dropUnusedResults(scf::IfOp branch) {
   llvm::BitVector unused(branch.getNumResults());
@@ -59,13 +58,13 @@ void dropEmptyArms(scf::IfOp branch) {
   }
 }
 
-void sweep(Block &block) {
+void sweep(mlir::Block &block) {
   for (Operation *op = block.empty() ? nullptr : &block.back(); op;) {
     Operation *previous = op->getPrevNode();
     if (auto branch = llvm::dyn_cast<scf::IfOp>(op))
       op = dropUnusedResults(branch);
     for (mlir::Region &region : op->getRegions())
-      for (Block &inner : region)
+      for (mlir::Block &inner : region)
         sweep(inner);
     if (auto branch = llvm::dyn_cast<scf::IfOp>(op))
       dropEmptyArms(branch);
@@ -78,7 +77,7 @@ void sweep(Block &block) {
 
 } // namespace
 
-void tidy(Block &body) {
+void tidy(mlir::Block &body) {
   sweep(body);
   llvm::MapVector<mlir::Attribute, ConstantOp> constants;
   body.walk([&](ConstantOp constant) {
@@ -92,4 +91,4 @@ void tidy(Block &body) {
     constant->moveBefore(&body, body.begin());
 }
 
-} // namespace kernelc::frontend
+} // namespace kernelc::irgen

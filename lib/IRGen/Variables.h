@@ -1,6 +1,5 @@
-// The names in scope, and the current SSA value of each variable. Assignments go through a journal,
-// so that a branch can be generated, asked what it changed, and undone, in time that depends only
-// on the branch.
+// The current SSA value of each variable. Assignments go through a journal, so that a branch can be
+// generated, asked what it changed, and undone, in time that depends only on the branch.
 
 #pragma once
 
@@ -9,25 +8,7 @@
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/ScopeExit.h"
 
-namespace kernelc::frontend {
-
-struct Variable {
-  enum class Kind : std::uint8_t {
-    Constant, ///< Also a type or a generic parameter.
-    Parameter,
-    Let,
-    Counter,
-    Var,
-    Failed, ///< Its declaration had an error, so its uses are not reported.
-  };
-
-  /// Empty for the flags that stand for `break`, `continue` and `return`.
-  StringRef name;
-  Kind kind;
-  Operand operand;
-  /// The variable that this one hides.
-  std::optional<unsigned> hidden;
-};
+namespace kernelc::irgen {
 
 class Variables {
 public:
@@ -36,34 +17,22 @@ public:
   /// Forgets, when it ends, the variables declared since it began.
   class Scope {
   public:
-    explicit Scope(Variables &variables) : variables(variables), count(variables.size()) {}
+    explicit Scope(Variables &variables) : variables(variables), count(variables.all.size()) {}
     Scope(const Scope &) = delete;
-    ~Scope() {
-      while (variables.size() > count)
-        variables.pop();
-    }
+    ~Scope() { variables.all.truncate(count); }
 
   private:
     Variables &variables;
-    unsigned count;
+    size_t count;
   };
 
-  unsigned size() const { return all.size(); }
-  const Variable &operator[](unsigned index) const { return all[index]; }
+  const Operand &operator[](unsigned index) const { return all[index].operand; }
+  StringRef nameOf(unsigned index) const { return all[index].name; }
 
-  unsigned declare(StringRef name, Variable::Kind kind, const Operand &operand) {
-    all.push_back({name, kind, operand, find(name, 0)});
-    if (!name.empty())
-      innermost[name] = size() - 1;
-    return size() - 1;
-  }
-
-  /// Looks only at the variables from `first` on.
-  std::optional<unsigned> find(StringRef name, unsigned first) const {
-    auto found = innermost.find(name);
-    if (found == innermost.end() || found->second < first)
-      return std::nullopt;
-    return found->second;
+  /// The flags that stand for `break`, `continue` and `return` have no name.
+  unsigned declare(const Operand &operand, StringRef name = {}) {
+    all.push_back({name, operand});
+    return all.size() - 1;
   }
 
   void set(unsigned index, const Operand &operand) {
@@ -74,7 +43,7 @@ public:
   /// Applies `changes`, runs `body`, adds to `changes` what it assigned, and undoes all of it.
   void isolate(Changes &changes, llvm::function_ref<void()> body) {
     size_t mark = journal.size();
-    unsigned count = size();
+    size_t count = all.size();
     llvm::scope_exit undo([&] {
       for (; journal.size() > mark; journal.pop_back())
         if (const auto &[index, old] = journal.back(); index < count)
@@ -89,18 +58,13 @@ public:
   }
 
 private:
-  void pop() {
-    const Variable &last = all.back();
-    if (last.hidden)
-      innermost[last.name] = *last.hidden;
-    else
-      innermost.erase(last.name);
-    all.pop_back();
-  }
+  struct Variable {
+    StringRef name;
+    Operand operand;
+  };
 
-  std::vector<Variable> all;
-  llvm::DenseMap<StringRef, unsigned> innermost;
+  SmallVector<Variable, 0> all;
   std::vector<std::pair<unsigned, Operand>> journal;
 };
 
-} // namespace kernelc::frontend
+} // namespace kernelc::irgen

@@ -23,10 +23,7 @@ public:
   Instance instantiate(mlir::ModuleOp module, llvm::StringRef name,
                        llvm::ArrayRef<Argument> arguments, kc::Mode mode,
                        const Capabilities &capabilities) override {
-    Instance instance;
-    instance.function = instantiateFunction(module, source(), name, arguments, mode, capabilities,
-                                            &instance.isNoInline);
-    return instance;
+    return instantiateFunction(module, source(), name, arguments, mode, capabilities);
   }
 };
 

@@ -8,6 +8,7 @@ add_library(KernelcABI STATIC
   Expression.cpp
   Json.cpp
   Support.cpp
+  Tiles.cpp
   Type.cpp
 )
 target_link_libraries(KernelcABI PRIVATE nlohmann_json::nlohmann_json)

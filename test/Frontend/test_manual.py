@@ -22,8 +22,8 @@ def test_examples_compile():
 
 
 def test_every_builtin_is_documented():
-    tables = "".join(path.read_text() for path in (ROOT / "lib/IRGen").glob("*.cpp"))
-    names = re.findall(r'^ +(?:\{|atomic\()"([a-z]\w*)", (?:emit|\d)', tables, re.MULTILINE)
+    tables = "".join(path.read_text() for path in (ROOT / "lib/Sema").glob("*.cpp"))
+    names = re.findall(r'{"([a-z]\w*)", (?:Id::)?\w+, check', tables)
     assert len(names) > 100
     manual = MANUAL.read_text()
     assert [name for name in names if not re.search(rf"`{name}\b", manual)] == []

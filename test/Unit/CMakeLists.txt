@@ -24,3 +24,10 @@ target_include_directories(kernelc-corpus-tests PRIVATE ${PROJECT_SOURCE_DIR}/ru
 target_link_libraries(kernelc-corpus-tests PRIVATE KernelcRuntime GTest::gtest ZLIB::ZLIB
                                                    nlohmann_json::nlohmann_json)
 target_compile_options(kernelc-corpus-tests PRIVATE -O0)
+
+if(TARGET KernelcSema)
+  # It links no MLIR code, which keeps Syntax and Sema usable by an editor.
+  add_executable(kernelc-sema-tests Sema.cpp)
+  target_link_libraries(kernelc-sema-tests PRIVATE KernelcSema GTest::gtest_main)
+  target_compile_options(kernelc-sema-tests PRIVATE -O0 -Wno-sign-compare)
+endif()

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "kernelc/ABI/Tiles.h"
 #include "kernelc/IR/Builder.h"
 
 namespace kernelc {
@@ -12,23 +13,8 @@ constexpr llvm::StringLiteral kStagesAttr = "kc.stages";
 /// On a kc.alloc that lowered tiles need aligned to more than 16 bytes. Its size is a multiple too.
 constexpr llvm::StringLiteral kAlignAttr = "kc.align";
 
-/// Each side of a tile or accumulator is a power of two in this range.
-constexpr unsigned kMinTileSide = 16;
-constexpr unsigned kMaxTileSide = 256;
-/// The depth of one matrix instruction.
-constexpr unsigned kMinTileRowBytes = 32;
-constexpr unsigned kMinTileGroup = 32;
-constexpr unsigned kMaxElementsPerItem = 256;
-
-/// Why there is no such type, or "".
-std::string whyInvalid(kc::TileType type);
-std::string whyInvalid(kc::AccumulatorType type);
 /// Why a group of that size cannot hold a tile or accumulator, or "".
 std::string whyInvalidInGroup(mlir::Type matrix, unsigned groupSize);
-/// Why these cannot be multiplied, or "".
-std::string whyNoProduct(kc::AccumulatorType sums, kc::TileType left, kc::TileType right);
-/// Whether kc.tile_load can make a tile's elements from those of memory.
-bool canLoadAs(mlir::Type source, mlir::Type element);
 
 inline bool isTileOperation(mlir::Operation *op) {
   return llvm::isa<kc::TileLoadOp, kc::TileStoreOp, kc::TileMmaOp, kc::TileMapOp>(op);

@@ -151,6 +151,12 @@ Pipeline::Pipeline(const Device &device, const Signature &signature, const Varia
                                                     nullptr, &created);
   if (result == VK_ERROR_OUT_OF_HOST_MEMORY || result == VK_ERROR_OUT_OF_DEVICE_MEMORY)
     check(result, kAction);
+  // Vulkan has no limit to query for these, and no result that says so.
+  if (result != VK_SUCCESS && variant.layout.localBytes > 16384)
+    fail(KC_ERROR_UNSUPPORTED,
+         "vulkan refused '{}' (error {}), whose local arrays take {} bytes in each thread. That is "
+         "likely past the driver's limit; use smaller arrays, or a buffer",
+         {signature.instance, int{result}, variant.layout.localBytes});
   if (result != VK_SUCCESS || !created)
     fail(KC_ERROR_INTERNAL, "vulkan refused the code of '{}': error {}",
          {signature.instance, int{result}});

@@ -1,0 +1,36 @@
+// The identity of each built-in function. lib/Sema has their names and rules, and lib/IRGen their
+// IR.
+
+#pragma once
+
+#include <cstdint>
+
+namespace kernelc::sema {
+
+// clang-format off
+enum class BuiltinId : std::uint8_t {
+  // Types, views and debugging.
+  Len, View, Aligned, Select, Saturate, Bitcast, SizeOf, BitWidth, ExponentBits, FractionBits,
+  IsFloat, IsSigned, HasInfinity, HasNaN, MaxOf, MinOf, IsFast, IsExact, Has, StaticAssert, Print,
+  Assert,
+  // Lane by lane.
+  Abs, Min, Max, Minimum, Maximum, Clamp, PMin, PMax, Floor, Ceil, Trunc, Round, CopySign, Sqrt,
+  RSqrt, Fma, MulAdd, Ldexp, Exp, Exp2, Log, Log2, Pow, Sin, Cos, Tanh, Erf, IsNaN, IsInf, Clz, Ctz,
+  PopCount, MulHi, RotL, RotR, BitSelect, AddSat, SubSat, AvgRound, Q15Mul,
+  // Across lanes.
+  Shuffle, Swizzle, Low, High, Concat, WidenLow, WidenHigh, NarrowSat, Any, All, Bitmask, Sum, Dot,
+  Dot2, Dot4, AddPairs,
+  // Across work-items.
+  GlobalId, GlobalSize, LocalId, GroupId, GroupCount, LaneId, SubgroupId, Barrier, Fence,
+  AtomicLoad, AtomicStore, AtomicExchange, AtomicCas, AtomicAdd, AtomicSub, AtomicMin, AtomicMax,
+  AtomicAnd, AtomicOr, AtomicXor,
+  GroupSum, GroupMin, GroupMax, GroupScan, GroupAny, GroupAll, GroupBroadcast,
+  SubgroupSum, SubgroupMin, SubgroupMax, SubgroupScan, SubgroupBallot, SubgroupShuffle,
+  SubgroupShuffleXor, SubgroupShuffleUp, SubgroupShuffleDown,
+  TileLoad, TileStore, TileMma, TileFill,
+  // Only in the prelude.
+  RawConvert, Intrinsic,
+};
+// clang-format on
+
+} // namespace kernelc::sema

@@ -1,0 +1,35 @@
+// Memory: indexing, slicing, loads, stores, and copies of aggregates. Every access has a scalar or
+// vector type, so that a later pass can turn local memory back into values.
+
+#pragma once
+
+#include "Emitter.h"
+
+namespace kernelc::irgen {
+
+Operand allocate(Emitter &e, Type type, kc::Space space, StringRef name);
+/// Loads a Place of a scalar or vector; leaves anything else alone.
+Operand read(Emitter &e, const Operand &operand);
+/// `value` has the type of `target`.
+void store(Emitter &e, const Operand &target, const Operand &value);
+void storeZero(Emitter &e, const Operand &target);
+
+/// An aggregate that later assignments cannot change.
+Operand hold(Emitter &e, const Operand &aggregate, StringRef name = {});
+/// An aggregate as a List of Numbers and Lists.
+Operand explode(Emitter &e, const Operand &operand);
+/// `memory`, which nothing writes from here on.
+Operand frozen(Emitter &e, const Operand &memory);
+Operand select(Emitter &e, const Operand &condition, const Operand &ifTrue, const Operand &ifFalse);
+
+Operand part(Emitter &e, const Operand &aggregate, size_t index);
+Operand indexInto(Emitter &e, const Operand &base, const Operand &index);
+Operand insertLane(Emitter &e, const Operand &vector, const Operand &index, const Operand &lane);
+
+/// `type` is that of the view, here and below.
+Operand asView(Emitter &e, const Operand &array, Type type);
+Operand reinterpret(Emitter &e, const Operand &whole, Type type);
+/// A bound that is left out is Nothing.
+Operand slice(Emitter &e, const Operand &whole, ArrayRef<Operand> bounds);
+
+} // namespace kernelc::irgen

@@ -1,0 +1,17 @@
+// Generates the IR of expressions, node by node.
+
+#pragma once
+
+#include "Emitter.h"
+
+namespace kernelc::irgen {
+
+/// Gives what the node comes to, and remembers it.
+Operand emit(Emitter &e, const Node &node);
+void emit(Emitter &e, Code code);
+
+/// `left && right()` or `left || right()`.
+Operand emitShortCircuit(Emitter &e, Operator op, const Operand &left,
+                         llvm::function_ref<Operand()> right);
+
+} // namespace kernelc::irgen

@@ -1,0 +1,237 @@
+#include "Expressions.h"
+
+#include "Calls.h"
+#include "Constants.h"
+#include "Conversions.h"
+#include "Literals.h"
+#include "Operators.h"
+#include "Pitfalls.h"
+#include "Places.h"
+
+namespace kernelc::sema {
+
+using Kind = Operand::Kind;
+
+static Operand checkLocal(Context &c, const Expr &expr, const Local &local) {
+  if (local.kind == Local::Kind::Failed)
+    throw Failure();
+  if (c.frame->wantsConstant && local.kind != Local::Kind::Constant)
+    c.fail(expr.range, "'" + expr.name + "' is not a constant");
+  if (!local.isVariable())
+    return local.operand;
+  Operand value = c.add({Node::Kind::Get, local.operand.type, local.operand.node});
+  value.hasLostDigits = local.operand.hasLostDigits;
+  return value;
+}
+
+static Operand checkName(Context &c, const Expr &expr) {
+  if (const Local *local = c.localOf(expr))
+    return checkLocal(c, expr, *local);
+
+  Operands generics = evaluateGenericArguments(c, expr);
+  // Evaluating a `-D` may move the table that a meaning is in.
+  Meaning meaning = c.meaningOf(expr);
+  if (meaning.problem)
+    c.reporter.fail(*meaning.problem);
+  if (meaning.kind == Meaning::Kind::Unresolved || (meaning.decl && meaning.decl->isBroken))
+    throw Failure();
+  if (meaning.builtin)
+    return c.function({.name = expr.name, .builtin = meaning.builtin, .generics = generics});
+  if (!meaning.decl)
+    return checkPredefinedName(c, expr, generics);
+
+  const Decl &decl = *meaning.decl;
+  if (decl.kind == Decl::Kind::Kernel)
+    c.fail(expr.range, "'" + expr.name + "' is a kernel, which only the host can launch");
+  if (generics.size() > decl.generics.size())
+    c.fail(expr.range,
+           "'" + expr.name + "' takes " + countOf(decl.generics.size(), "generic argument"));
+  if (decl.kind == Decl::Kind::Function)
+    return c.function({.name = decl.name, .decl = &decl, .generics = generics});
+  llvm::SaveAndRestore here(c.here, expr.range);
+  return c.globals.valueOf(decl);
+}
+
+void checkDead(Context &c, llvm::function_ref<void()> work) {
+  llvm::SaveAndRestore isDead(c.setting.isDead, true);
+  (void)c.collect(work);
+}
+
+static Operand checkLogical(Context &c, const Expr &expr, const Operand &left) {
+  auto requireBool = [&](const Operand &operand) {
+    if (!operand.hasType() || operand.type != c.types.boolean())
+      c.fail(operand.range,
+             "'" + spellingOf(expr.op) + "' needs bools, not " + operand.describe() +
+                 (operand.hasType() && operand.type->isBool() ? "; use '&' or '|'" : ""));
+    return operand;
+  };
+  Operand right;
+  auto checkRight = [&] { right = requireBool(checkValue(c, expr[1])); };
+
+  std::optional<bool> known = requireBool(left).truth();
+  if (known == (expr.op == Operator::LogicalAnd)) {
+    checkRight();
+    return right;
+  }
+  // In a constant, the left side may be what makes the right side valid.
+  if (c.frame->wantsConstant)
+    return left;
+  if (known.has_value()) {
+    checkDead(c, checkRight);
+    return left;
+  }
+  Code code = c.collect(checkRight);
+  c.here = expr.range;
+  return c.add({.kind = Node::Kind::Logical,
+                .type = left.type,
+                .operands = {left.node, right.node},
+                .op = expr.op,
+                .code = code});
+}
+
+/// A long sum is a deep tree, so its left edge is walked with a loop.
+static Operand checkBinaryChain(Context &c, const Expr &root) {
+  SmallVector<const Expr *> chain;
+  const Expr *first = &root;
+  for (; first->kind == Expr::Kind::Binary; first = first->operands[0])
+    chain.push_back(first);
+
+  Operand left = checkValue(c, *first);
+  for (const Expr *expr : llvm::reverse(chain)) {
+    c.step();
+    if (isLogical(expr->op)) {
+      left = checkLogical(c, *expr, left).at(expr->range);
+      continue;
+    }
+    Operand right = checkValue(c, (*expr)[1]);
+    c.here = expr->range;
+    warnOfUnsignedComparison(c, *expr, {left, right});
+    Operand result = applyBinary(c, expr->op, left, right);
+    if (expr->op == Operator::Div)
+      noteTruncation(c, {left, right}, result);
+    left = result.at(expr->range);
+  }
+  return left;
+}
+
+static size_t findMember(Context &c, Type type, const Expr &field) {
+  c.step(type->members.size() / 64);
+  auto found =
+      llvm::find_if(type->members, [&](const Member &member) { return member.name == field.name; });
+  if (found == type->members.end())
+    c.fail(field.range, quoted(type) + " has no field '" + field.name + "'");
+  return found - type->members.begin();
+}
+
+static Operand checkMember(Context &c, const Expr &expr) {
+  Operand base = check(c, expr[0]);
+  c.here = expr.range;
+  if (!base.hasType() || !base.type->isStruct())
+    c.fail(expr.range, base.describe() + " has no fields" +
+                           (base.hasType() && base.type->isVector() ? "; a lane is 'v[0]'" : ""));
+  return partOf(c, base, findMember(c, base.type, expr));
+}
+
+static Operand checkSubscript(Context &c, const Expr &expr) {
+  Operand base = check(c, expr[0]);
+  auto checkIndex = [&](const Expr &syntax) {
+    Operand index = checkValue(c, syntax);
+    refuseNegativeIndex(c, syntax, index);
+    return index;
+  };
+  if (expr.kind == Expr::Kind::Index) {
+    Operand index = checkIndex(expr[1]);
+    c.here = expr.range;
+    Operand element = indexInto(c, base, index);
+    element.hasLostDigits = base.hasLostDigits;
+    return element;
+  }
+  std::array<std::optional<Operand>, 2> bounds;
+  for (auto [bound, syntax] : llvm::zip(bounds, expr.operands.drop_front()))
+    if (syntax)
+      bound = checkIndex(*syntax);
+  c.here = expr.range;
+  return slice(c, base, bounds);
+}
+
+static Operand checkArrayLiteral(Context &c, const Expr &expr) {
+  List list;
+  list.parts.reserve(expr.operands.size());
+  for (const Expr *element : expr.operands) {
+    Operand part = checkValue(c, *element);
+    if (!part.isLiteral() && !part.is(Kind::List) && (!part.hasType() || part.isView()))
+      c.fail(part.range, "an array cannot hold " + part.describe());
+    list.isConstant &= list.parts.emplace_back(snapshot(c, part)).isConstant();
+  }
+  return {.kind = Kind::List, .list = &c.lists.emplace_back(std::move(list))};
+}
+
+static Operand checkStructLiteral(Context &c, const Expr &expr) {
+  Type type = evaluateType(c, expr[0]);
+  if (!type->isStruct())
+    c.fail(expr.range, quoted(type) + " is not a struct");
+  SmallVector<const Node *> parts(type->members.size());
+  for (const Expr *field : expr.operands.drop_front()) {
+    size_t index = findMember(c, type, *field);
+    if (parts[index])
+      c.fail(field->range, "field '" + field->name + "' is given twice");
+    parts[index] = snapshot(c, coerce(c, checkValue(c, (*field)[0]), type->partType(index),
+                                      "field '" + field->name + "'"))
+                       .node;
+  }
+  for (auto [part, member] : llvm::zip(parts, type->members))
+    if (!part)
+      c.fail(expr.range, "field '" + member.name + "' of " + quoted(type) + " has no value");
+  return c.add({Node::Kind::Aggregate, type, parts});
+}
+
+static Operand checkByKind(Context &c, const Expr &expr) {
+  switch (expr.kind) {
+  case Expr::Kind::Integer:
+  case Expr::Kind::Float:
+    return checkNumberLiteral(c, expr);
+  case Expr::Kind::Bool:
+    return c.boolean(expr.name == "true");
+  case Expr::Kind::String:
+    c.fail(expr.range, "a string is only for 'print', 'assert', 'static_assert' and 'has'");
+  case Expr::Kind::Name:
+    return checkName(c, expr);
+  case Expr::Kind::Unary: {
+    Operand operand = checkValue(c, expr[0]);
+    c.here = expr.range;
+    return applyUnary(c, expr.op, operand);
+  }
+  case Expr::Kind::Binary:
+    return checkBinaryChain(c, expr);
+  case Expr::Kind::Call:
+    return checkCall(c, expr);
+  case Expr::Kind::Index:
+  case Expr::Kind::Slice:
+    return checkSubscript(c, expr);
+  case Expr::Kind::Member:
+    return checkMember(c, expr);
+  case Expr::Kind::ArrayLiteral:
+    return checkArrayLiteral(c, expr);
+  case Expr::Kind::StructLiteral:
+    return checkStructLiteral(c, expr);
+  default:
+    return checkTypeExpression(c, expr);
+  }
+}
+
+Operand check(Context &c, const Expr &expr) {
+  auto nested = c.budget.nest(expr.range);
+  return checkByKind(c, expr).at(expr.range);
+}
+
+Operand checkValue(Context &c, const Expr &expr) { return read(c, check(c, expr)); }
+
+Operand checkCondition(Context &c, const Expr &expr) {
+  Operand condition = checkValue(c, expr);
+  if (condition.hasType() && condition.type->isBool() && condition.type->isVector())
+    c.fail(expr.range, "a condition must be one bool, not " + condition.describe() +
+                           "; reduce it with 'any' or 'all'");
+  return coerce(c, condition, c.types.boolean(), "a condition");
+}
+
+} // namespace kernelc::sema

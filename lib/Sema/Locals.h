@@ -1,0 +1,13 @@
+// Declares locals, and assigns to them and to memory.
+
+#pragma once
+
+#include "Context.h"
+
+namespace kernelc::sema {
+
+/// A `let`, `var`, `shared`, `const` or `type`.
+void checkDeclaration(Context &c, const Stmt &stmt);
+void checkAssignment(Context &c, const Stmt &stmt);
+
+} // namespace kernelc::sema

@@ -1,0 +1,346 @@
+#include "kernelc/Sema/Names.h"
+
+#include "Builtins.h"
+
+#include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/StringMap.h"
+
+namespace kernelc::sema {
+namespace {
+
+using Kind = Meaning::Kind;
+
+/// What a name means when nothing declares it.
+const llvm::StringMap<Meaning> &predefined() {
+  static const llvm::StringMap<Meaning> map = [] {
+    llvm::StringMap<Meaning> names = {
+        {"vec", {Kind::Vec}},         {"tile", {Kind::Tile}}, {"accumulator", {Kind::Accumulator}},
+        {"compute", {Kind::Compute}}, {"bits", {Kind::Bits}}, {"inf", {Kind::Infinity}},
+        {"nan", {Kind::NaN}}};
+    for (const ScalarInfo &info : allScalars())
+      for (std::uint8_t lanes : {1, 2, 4, 8, 16})
+        names[std::string(info.name) + (lanes == 1 ? "" : "x" + std::to_string(lanes))] = {
+            Kind::Number, info.scalar, lanes};
+    for (const Builtin *builtin : allBuiltins())
+      names[builtin->name] = {.kind = Kind::Builtin, .builtin = builtin};
+    return names;
+  }();
+  return map;
+}
+
+/// Resolves the names of one declaration.
+class Resolver {
+public:
+  Resolver(const Declarations &declarations, Names &names, std::uint32_t file)
+      : declarations(declarations), unit(declarations.unit), names(names), file(file) {}
+
+  void resolve(const Decl &decl) {
+    isGeneric = !decl.generics.empty();
+    isRecipe = decl.isRecipe;
+    for (const Binding &generic : decl.generics) {
+      resolve({generic.type, generic.defaultValue});
+      declare(generic.name);
+    }
+    for (const Binding &parameter : decl.parameters)
+      resolve(parameter.type);
+    resolve({decl.type, decl.value});
+    for (const Binding &parameter : decl.parameters)
+      declare(parameter.name);
+    resolve(decl.group);
+    {
+      llvm::SaveAndRestore inAttribute(isForLaunch, true);
+      resolve(decl.grid);
+      resolve(decl.requirements);
+    }
+    resolve(decl.body);
+  }
+
+  /// A long sum is a deep tree, so this does not recurse.
+  void resolve(ArrayRef<const Expr *> roots) {
+    SmallVector<const Expr *, 16> pending(llvm::reverse(roots));
+    while (!pending.empty()) {
+      const Expr *expr = pending.pop_back_val();
+      if (!expr)
+        continue;
+      ArrayRef<const Expr *> operands = expr->operands;
+      if (expr->kind == Expr::Kind::Name) {
+        if (names.of(*expr).kind == Kind::None)
+          bind(*expr, /*seesLocals=*/true);
+        llvm::copy_if(llvm::reverse(operands), std::back_inserter(pending),
+                      [](const Expr *argument) { return argument->text != "_"; });
+        continue;
+      }
+      if (expr->kind == Expr::Kind::Call) {
+        const Expr &callee = (*expr)[0];
+        if (names.of(callee).kind == Kind::None)
+          bind(callee, !((isForLaunch || isRecipe) && callee.name == "aligned"));
+        if (const Builtin *builtin = names.of(callee).builtin;
+            builtin && builtin->id == BuiltinId::Has)
+          operands = operands.take_front();
+      }
+      llvm::append_range(pending, llvm::reverse(operands));
+    }
+  }
+
+private:
+  struct Local {
+    StringRef name;
+    std::uint32_t slot;
+    const Stmt *declaration;
+    /// The one that this hides, as an index of `scope`.
+    std::optional<unsigned> hidden;
+  };
+
+  /// The slots that a loop assigns to, and the first that it declares.
+  struct Loop {
+    llvm::SmallSetVector<std::uint32_t, 8> assigned;
+    std::uint32_t firstSlot;
+  };
+
+  void declare(StringRef name, const Stmt *declaration = nullptr) {
+    if (declaration)
+      names.statements[declaration->id].slot = slotCount;
+    auto [entry, isNew] = innermost.try_emplace(name, scope.size());
+    scope.push_back({name, slotCount++, declaration,
+                     isNew ? std::nullopt
+                           : std::optional(std::exchange(entry->second, unsigned(scope.size())))});
+  }
+
+  void closeScope(size_t size) {
+    for (; scope.size() > size; scope.pop_back()) {
+      if (const Local &last = scope.back(); last.hidden)
+        innermost[last.name] = *last.hidden;
+      else
+        innermost.erase(last.name);
+    }
+  }
+
+  const Local *findLocal(StringRef name) const {
+    auto found = innermost.find(name);
+    return found == innermost.end() ? nullptr : &scope[found->second];
+  }
+
+  void resolve(Statements statements) {
+    size_t outer = scope.size();
+    llvm::SaveAndRestore maySkip(mayBeSkipped);
+    for (const Stmt *stmt : statements)
+      resolve(*stmt);
+    closeScope(outer);
+  }
+
+  void resolve(const Stmt &stmt) {
+    // A recipe launches kernels, which no local hides.
+    if (isRecipe && stmt.kind == Stmt::Kind::Call)
+      bind((*stmt.value)[0], /*seesLocals=*/false);
+    if (isRecipe && stmt.kind == Stmt::Kind::Let && stmt.value->kind == Expr::Kind::Call &&
+        stmt.value->name == "scratch")
+      names.meanings[(*stmt.value)[0].id] = {Kind::Scratch};
+    resolve({stmt.type, stmt.target, stmt.value, stmt.end, stmt.step, stmt.stages});
+
+    switch (stmt.kind) {
+    case Stmt::Kind::Let:
+    case Stmt::Kind::Var:
+    case Stmt::Kind::Shared:
+    case Stmt::Kind::Const:
+    case Stmt::Kind::Alias:
+      return declare(stmt.name, &stmt);
+    case Stmt::Kind::Assign:
+      return noteAssignment(*stmt.target);
+    case Stmt::Kind::While:
+    case Stmt::Kind::For:
+    case Stmt::Kind::ForElements:
+      return resolveLoop(stmt);
+    case Stmt::Kind::ConstIf: {
+      // An arm that is not chosen need only parse, and nor need what follows one that exits.
+      bool wasSkippable = std::exchange(mayBeSkipped, true);
+      unsigned exitsBefore = exits;
+      resolve(stmt.body);
+      resolve(stmt.otherwise);
+      mayBeSkipped = wasSkippable || exits != exitsBefore;
+      return;
+    }
+    case Stmt::Kind::Break:
+    case Stmt::Kind::Continue:
+    case Stmt::Kind::Return:
+      ++exits;
+      return;
+    default:
+      resolve(stmt.body);
+      resolve(stmt.otherwise);
+    }
+  }
+
+  void noteAssignment(const Expr &target) {
+    const Expr &root = target.kind == Expr::Kind::Index ? target[0] : target;
+    const Local *local = root.isPlainName() ? findLocal(root.name) : nullptr;
+    if (!local || !local->declaration)
+      return;
+    names.statements[local->declaration->id].isEverAssigned = true;
+    noteAssignment(local->slot);
+  }
+
+  void noteAssignment(std::uint32_t slot) {
+    if (loop && slot < loop->firstSlot)
+      loop->assigned.insert(slot);
+  }
+
+  void resolveLoop(const Stmt &stmt) {
+    size_t outer = scope.size();
+    Loop inner{.firstSlot = slotCount};
+    if (stmt.kind != Stmt::Kind::While)
+      declare(stmt.name, &stmt);
+    {
+      llvm::SaveAndRestore innermostLoop(loop, &inner);
+      resolve(stmt.body);
+    }
+    closeScope(outer);
+    for (std::uint32_t slot : inner.assigned)
+      noteAssignment(slot);
+    names.statements[stmt.id].assigned = inner.assigned.takeVector();
+  }
+
+  void bind(const Expr &expr, bool seesLocals) {
+    names.meanings[expr.id] = meaningOf(expr, seesLocals ? findLocal(expr.name) : nullptr);
+  }
+
+  Meaning meaningOf(const Expr &expr, const Local *local) {
+    // No variable takes generic arguments, so one named `bits` does not hide `bits<T>`.
+    if (local && expr.operands.empty())
+      return {.kind = Kind::Local, .slot = local->slot};
+    SmallVector<const Decl *, 1> found = declarations.lookup(expr.name, file);
+    if (found.size() == 1)
+      return {.kind = Kind::Declaration, .decl = found.front()};
+    if (!found.empty()) {
+      Meaning ambiguous = unresolved(expr, "'" + expr.name + "' is declared in both '" +
+                                               unit.files[found[0]->range.file].name + "' and '" +
+                                               unit.files[found[1]->range.file].name + "'");
+      ambiguous.decl = found.front();
+      return ambiguous;
+    }
+
+    if (const Builtin *builtin = unit.isLibrary ? findLibraryBuiltin(expr.name) : nullptr)
+      return {.kind = Kind::Builtin, .builtin = builtin};
+    Meaning meaning = predefined().lookup(expr.name);
+    // These are common names for variables, so without arguments they are simply unknown.
+    bool isMatrix = meaning.kind == Kind::Tile || meaning.kind == Kind::Accumulator;
+    if (meaning.kind != Kind::None && !(isMatrix && expr.operands.empty()))
+      return meaning;
+    if (local)
+      return unresolved(expr, "'" + expr.name + "' takes no generic arguments");
+    if (mayLackDeclarations())
+      return {Kind::Unresolved};
+    meaning = unresolved(expr, "unknown name '" + expr.name + "'");
+    // Only a few errors are shown, and each search reads every name.
+    if (names.problems.size() <= size_t{5} * kMaxErrors)
+      names.problems.back().suggestion = closestName(expr.name, namesInSight());
+    return meaning;
+  }
+
+  Meaning unresolved(const Expr &expr, const Twine &message) {
+    Range name = expr.range;
+    name.end = name.begin + std::uint32_t(expr.name.size());
+    const Diagnostic *problem = &names.problems.emplace_back(Diagnostic{name, message.str()});
+    if (isGeneric && file == 0 && !mayBeSkipped)
+      names.problemsOfGenerics.push_back(problem);
+    return {.kind = Kind::Unresolved, .problem = problem};
+  }
+
+  bool mayLackDeclarations() const {
+    for (unsigned other = 0; other < unit.syntax.size(); ++other)
+      if (unit.syntax[other].isIncomplete && (other == file || unit.visible[file][other]))
+        return true;
+    return false;
+  }
+
+  std::vector<StringRef> namesInSight() const {
+    std::vector<StringRef> candidates;
+    for (const Builtin *builtin : allBuiltins())
+      candidates.push_back(builtin->name);
+    llvm::sort(candidates);
+    for (const ScalarInfo &info : allScalars())
+      candidates.emplace_back(info.name);
+    for (unsigned other = 0; other < unit.syntax.size(); ++other)
+      if (other == file || unit.visible[file][other])
+        for (const Decl *decl : unit.syntax[other].declarations)
+          candidates.push_back(decl->name);
+    for (const Local &local : scope)
+      candidates.push_back(local.name);
+    return candidates;
+  }
+
+  const Declarations &declarations;
+  const Unit &unit;
+  Names &names;
+  std::uint32_t file;
+  std::vector<Local> scope;
+  llvm::DenseMap<StringRef, unsigned> innermost;
+  std::uint32_t slotCount = 0;
+  Loop *loop = nullptr;
+  unsigned exits = 0;
+  bool isGeneric = false;
+  bool isRecipe = false;
+  bool isForLaunch = false;
+  /// Whether a `const if` may leave this code out of every instance.
+  bool mayBeSkipped = false;
+};
+
+} // namespace
+
+Declarations::Declarations(const Unit &unit, std::vector<Diagnostic> &errors) : unit(unit) {
+  for (const FileSyntax &file : unit.syntax)
+    for (const Decl *decl : file.declarations) {
+      SmallVector<const Decl *, 1> &namesakes = byName[decl->name];
+      const Decl *earlier = namesakes.empty() ? nullptr : namesakes.back();
+      if (!earlier || (earlier->range.file != decl->range.file && !unit.isLibrary))
+        namesakes.push_back(decl);
+      else if (errors.size() < kMaxErrors)
+        errors.push_back({decl->range, "'" + decl->name.str() + "' is already declared at " +
+                                           unit.files[earlier->range.file].name + ":" +
+                                           std::to_string(earlier->range.line)});
+    }
+}
+
+SmallVector<const Decl *, 1> Declarations::lookup(StringRef name, std::uint32_t file) const {
+  SmallVector<const Decl *, 1> found;
+  auto namesakes = byName.find(name);
+  if (namesakes == byName.end())
+    return found;
+  for (const Decl *decl : namesakes->second) {
+    if (decl->range.file == file)
+      return {decl};
+    if (unit.isLibrary || unit.visible[file][decl->range.file])
+      found.push_back(decl);
+  }
+  return found;
+}
+
+const Decl *Declarations::find(StringRef name, Decl::Kind kind) const {
+  auto namesakes = byName.find(name);
+  if (namesakes != byName.end())
+    for (const Decl *decl : namesakes->second)
+      if (decl->kind == kind)
+        return decl;
+  return nullptr;
+}
+
+Names resolveNames(const Declarations &declarations) {
+  const Unit &unit = declarations.unit;
+  Names names;
+  names.meanings.resize(unit.arena.expressionCount);
+  names.statements.resize(unit.arena.statementCount);
+  for (std::uint32_t file = 0; file < unit.syntax.size(); ++file) {
+    for (const Decl *decl : unit.syntax[file].declarations)
+      if (!decl->isBroken)
+        Resolver(declarations, names, file).resolve(*decl);
+    Resolver(declarations, names, file).resolve(unit.syntax[file].assertions);
+  }
+  return names;
+}
+
+void resolveNames(const Declarations &declarations, const Expr &expr, const Arena &arena,
+                  Names &names) {
+  names.meanings.resize(arena.expressionCount);
+  Resolver(declarations, names, /*file=*/0).resolve(&expr);
+}
+
+} // namespace kernelc::sema

@@ -1,0 +1,59 @@
+#include "kernelc/Sema/Source.h"
+
+namespace kernelc {
+
+using namespace syntax;
+
+static KernelDeclaration describe(const Decl &kernel) {
+  using Generic = KernelDeclaration::Generic;
+  KernelDeclaration info{.name = kernel.name.str(), .isImported = kernel.range.file != 0};
+  info.isRecipe = kernel.isRecipe;
+  for (const Binding &generic : kernel.generics) {
+    Generic::Kind kind = Generic::Kind::Type;
+    if (generic.type)
+      kind = generic.type->kind == Expr::Kind::FunctionType ? Generic::Kind::Function
+                                                            : Generic::Kind::Constant;
+    info.generics.push_back(
+        {generic.name.str(), kind, generic.defaultValue ? oneLine(*generic.defaultValue) : ""});
+  }
+  for (const Binding &parameter : kernel.parameters) {
+    const Expr &type = *parameter.type;
+    Parameter::Kind kind = Parameter::Kind::Value;
+    if (type.kind == Expr::Kind::BufferType)
+      kind = Parameter::Kind::Buffer;
+    else if (type.kind == Expr::Kind::MutableBufferType)
+      kind = Parameter::Kind::MutableBuffer;
+    StringRef text = kind == Parameter::Kind::Value ? type.text : type[0].text;
+    info.parameters.push_back({parameter.name.str(), kind, text.str()});
+  }
+  return info;
+}
+
+std::shared_ptr<const Source> Source::parse(SourceFile file, const Imports &imports) {
+  return std::make_shared<const Source>(syntax::parse(std::move(file), imports));
+}
+
+std::shared_ptr<const Source> Source::parseLibrary(std::span<const EmbeddedFile> files) {
+  return std::make_shared<const Source>(syntax::parseLibrary(files));
+}
+
+Source::Source(std::unique_ptr<Unit> parsed)
+    : tree(std::move(parsed)), topLevel(*tree, tree->errors), meanings(resolveNames(topLevel)) {
+  for (const FileSyntax &file : tree->syntax)
+    for (const Decl *decl : file.declarations)
+      if (!decl->isBroken && !decl->isInternal &&
+          topLevel.find(decl->name, Decl::Kind::Kernel) == decl)
+        launchable.push_back(describe(*decl));
+}
+
+bool Source::hasFunction(std::string_view name) const {
+  return topLevel.find(name, Decl::Kind::Function) != nullptr;
+}
+
+bool Source::hasConstant(std::string_view name) const {
+  return llvm::any_of(topLevel.lookup(name, /*file=*/0), [](const Decl *decl) {
+    return decl->kind == Decl::Kind::Const || decl->kind == Decl::Kind::Alias;
+  });
+}
+
+} // namespace kernelc

@@ -1,0 +1,186 @@
+#include "Tiles.h"
+
+#include "Builtins.h"
+#include "Constants.h"
+#include "Conversions.h"
+#include "Expressions.h"
+#include "Literals.h"
+#include "Places.h"
+
+namespace kernelc::sema {
+namespace {
+
+using Id = BuiltinId;
+
+void requireRoomInGroup(Context &c, Type type) {
+  if (c.setting.routine != Setting::Routine::GroupKernel)
+    return;
+  unsigned size = c.setting.groupSize;
+  std::string reason =
+      type->isTile() ? whyNoTilesInGroup(size) : whyNoAccumulatorInGroup(type->shape(), size);
+  if (!reason.empty())
+    c.fail(c.here, reason);
+}
+
+const Operand &requireMatrix(Context &c, const BuiltinCall &call, unsigned index,
+                             TypeInfo::Kind kind) {
+  const Operand &operand = call[index];
+  if (!operand.isMatrix() || operand.type->kind != kind)
+    c.fail(operand.range, call.user() + " needs " +
+                              (kind == TypeInfo::Kind::Tile ? "a tile" : "an accumulator") +
+                              " here, not " + operand.describe());
+  return operand;
+}
+
+/// The operands of a load or store, from `(matrix, memory, [rows, columns], [row, column],
+/// stride)`.
+SmallVector<const Node *> transferOperands(Context &c, const BuiltinCall &call,
+                                           const Operand &memory) {
+  if (memory.isLocal)
+    c.fail(call[1].range, call.user() + " needs a buffer or shared memory");
+  Type u32 = c.types.u32();
+  SmallVector<const Node *> operands{call[0].node, memory.node};
+  auto addPair = [&](const Operand &given, StringRef what) {
+    Operand pair = coerce(c, given, c.types.array(u32, 2), what);
+    for (size_t index : {0, 1})
+      operands.push_back(read(c, partOf(c, pair, index)).node);
+  };
+  addPair(call[2], "the matrix's rows and columns");
+  const Node *columns = operands.back();
+  addPair(call[3], "the first row and column");
+  operands.push_back(call.arguments.size() > 4 ? coerce(c, call[4], u32, "the stride").node
+                                               : columns);
+  return operands;
+}
+
+Operand checkLoad(Context &c, const BuiltinCall &call) {
+  requireWholeGroup(c, call.range, call.user());
+  const Operand &tile = requireMatrix(c, call, 0, TypeInfo::Kind::Tile);
+  Operand memory = asView(c, call[1], call.user());
+  Type source = memory.type->element;
+  if (!source->isScalar() || !canLoadAs(source->scalar, tile.type->element->scalar))
+    c.fail(call[1].range,
+           call.user() + " cannot fill " + quoted(tile.type) + " from " + quoted(memory.type));
+  return addBuiltin(c, Node::Kind::Tile, call.id, nullptr, transferOperands(c, call, memory));
+}
+
+Operand checkStore(Context &c, const BuiltinCall &call) {
+  requireWholeGroup(c, call.range, call.user());
+  const Operand &source = requireMatrix(c, call, 0, TypeInfo::Kind::Accumulator);
+  Operand memory = asView(c, call[1], call.user());
+  if (!memory.type->isMutable)
+    c.fail(call[1].range, call.user() + " needs a '[]mut' buffer, but this is read-only");
+  SmallVector<const Node *> operands = transferOperands(c, call, memory);
+
+  Type converted = nullptr;
+  if (Type element = memory.type->element; element != source.type->element) {
+    converted =
+        matrixType(c, TypeInfo::Kind::Accumulator,
+                   {Operand::ofType(element, call[1].range), integerLiteral(c, source.type->count),
+                    integerLiteral(c, source.type->columns)},
+                   call[1].range);
+    checkDead(c, [&] {
+      coerce(c, c.input(source.type->element, {}).at(source.range), element,
+             "the elements of " + quoted(memory.type));
+    });
+  }
+  addBuiltin(c, Node::Kind::Tile, call.id, converted, operands);
+  return {};
+}
+
+Operand checkMma(Context &c, const BuiltinCall &call) {
+  requireWholeGroup(c, call.range, call.user());
+  const Operand &sums = requireMatrix(c, call, 0, TypeInfo::Kind::Accumulator);
+  const Operand &left = requireMatrix(c, call, 1, TypeInfo::Kind::Tile);
+  const Operand &right = requireMatrix(c, call, 2, TypeInfo::Kind::Tile);
+  std::string reason = whyNoProduct(sums.type->shape(), left.type->shape(), right.type->shape());
+  if (!reason.empty())
+    c.fail(call.range, "cannot add the product of " + quoted(left.type) + " and " +
+                           quoted(right.type) + " to " + quoted(sums.type) + ": " + reason);
+  return addBuiltin(c, Node::Kind::Tile, call.id, nullptr, {sums.node, left.node, right.node});
+}
+
+Operand checkFill(Context &c, const BuiltinCall &call) {
+  requireWholeGroup(c, call.range, call.user());
+  const Operand &accumulator = requireMatrix(c, call, 0, TypeInfo::Kind::Accumulator);
+  return addBuiltin(
+      c, Node::Kind::Tile, call.id, nullptr,
+      {accumulator.node, coerce(c, call[1], accumulator.type->element, call.user()).node});
+}
+
+} // namespace
+
+void requireWholeGroup(Context &c, Range range, const Twine &what) {
+  c.requireGroup(range, what);
+  if (c.setting.elementLoop)
+    c.fail(range, what + " cannot be used in a loop over an accumulator's elements");
+}
+
+Type matrixType(Context &c, TypeInfo::Kind kind, ArrayRef<Operand> generics, Range range) {
+  Type element = requireDataType(c, generics[0]);
+  bool isTile = kind == TypeInfo::Kind::Tile;
+  if (!element->isScalar() || (isTile && !element->isSigned()))
+    c.fail(generics[0].range,
+           isTile ? "a tile holds f16, bf16, f8e4m3, f8e5m2, f32 or i8, not " + quoted(element)
+                  : "an accumulator holds scalars, not " + quoted(element));
+  auto side = [&](const Operand &size) {
+    return std::uint32_t(
+        requireInteger(c, size, "a side of a tile or accumulator", {kMinTileSide, kMaxTileSide}));
+  };
+  std::uint32_t rows = side(generics[1]);
+  Type type = c.types.matrix(kind, element, rows, side(generics[2]));
+  std::string reason = isTile ? whyNoTile(type->shape()) : whyNoAccumulator(type->shape());
+  if (!reason.empty())
+    c.fail(range, "there is no " + quoted(type) + ": " + reason);
+  return type;
+}
+
+Operand checkMatrixDeclaration(Context &c, const Stmt &stmt, Type type) {
+  requireWholeGroup(c, stmt.range, quoted(type));
+  if (type->isTile() != (stmt.kind == Stmt::Kind::Shared))
+    c.fail(stmt.range,
+           type->isTile() ? "declare a tile with 'shared'" : "declare an accumulator with 'var'");
+  Operand first = stmt.value ? coerce(c, checkValue(c, *stmt.value), type->element,
+                                      "each element of '" + stmt.name + "'")
+                             : c.constant(type->element, 0);
+  c.here = stmt.range;
+  requireRoomInGroup(c, type);
+  Operand matrix = c.add({.kind = type->isTile() ? Node::Kind::Shared : Node::Kind::Local,
+                          .type = type,
+                          .name = stmt.name});
+  if (type->isAccumulator())
+    addBuiltin(c, Node::Kind::Tile, Id::TileFill, nullptr, {matrix.node, first.node});
+  return matrix;
+}
+
+Type positionType(Context &c) {
+  return c.types.structure("position", {{"row", c.types.u32()}, {"column", c.types.u32()}});
+}
+
+Operand elementOf(Context &c, const Operand &accumulator, const Operand &position) {
+  Type type = accumulator.type;
+  Type visited = c.setting.elementLoop;
+  if (type->isTile())
+    c.fail(accumulator.range, "a tile's elements cannot be reached; only 'tile_mma' reads them");
+  if (!visited || !position.is(Operand::Kind::Value) || position.type != positionType(c))
+    c.fail(position.range, kIndexOfAccumulator);
+  if (type->count != visited->count || type->columns != visited->columns)
+    c.fail(accumulator.range,
+           "this loop is over " + quoted(visited) + ", and " + quoted(type) + " has another shape");
+  Operand element = c.add({Node::Kind::Element, type->element, {accumulator.node, position.node}});
+  element.kind = Operand::Kind::Place;
+  element.isWritable = element.isLocal = true;
+  return element;
+}
+
+ArrayRef<Builtin> tileBuiltins() {
+  static constexpr Builtin table[] = {
+      {"tile_load", Id::TileLoad, checkLoad, {4, 5}, 0, Builtin::Passing::Views},
+      {"tile_store", Id::TileStore, checkStore, {4, 5}, 0, Builtin::Passing::Views},
+      {"tile_mma", Id::TileMma, checkMma, 3},
+      {"tile_fill", Id::TileFill, checkFill, 2},
+  };
+  return table;
+}
+
+} // namespace kernelc::sema

@@ -1,0 +1,10 @@
+add_library(KernelcSyntax STATIC
+  Diagnostic.cpp
+  Lexer.cpp
+  ParseExpressions.cpp
+  Parser.cpp
+  Unit.cpp
+)
+target_link_libraries(KernelcSyntax PUBLIC KernelcABI KernelcLLVM)
+target_compile_options(KernelcSyntax PRIVATE $<$<CONFIG:Release>:-O1>)
+target_precompile_headers(KernelcSyntax PRIVATE Precompiled.h)
