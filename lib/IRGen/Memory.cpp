@@ -189,6 +189,7 @@ static void copy(Emitter &e, const Operand &target, const Operand &source, bool 
 }
 
 void store(Emitter &e, const Operand &target, const Operand &value) {
+  assert(target.type == value.type);
   e.step();
   Builder &b = e.builder;
   Type type = target.type;

@@ -165,7 +165,7 @@ static Operand lower(Emitter &e, const Node &node, ArrayRef<Operand> in) {
   case Kind::Hold:
     return hold(e, in[0], node.name);
   case Kind::Element:
-    return elementOf(e, in[0], in[1]);
+    return elementOf(e, in[0], in[1].list);
 
   case Kind::Id:
     return emitId(e, node, in[0]);

@@ -27,8 +27,8 @@ static Operand currentElement(Emitter &e, const Operand &accumulator) {
   return e.place(accumulator.type->element, {{op.getBody()->getArgument(2 + index)}});
 }
 
-Operand elementOf(Emitter &e, const Operand &accumulator, const Operand &position) {
-  if (position.list != e.elementLoop.position)
+Operand elementOf(Emitter &e, const Operand &accumulator, const List *position) {
+  if (position != e.elementLoop.position)
     e.reporter.report({e.here, kIndexOfAccumulator.str()});
   return currentElement(e, accumulator);
 }

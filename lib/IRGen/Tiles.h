@@ -10,6 +10,6 @@ namespace kernelc::irgen {
 Operand newMatrix(Emitter &e, Type type, StringRef name);
 void emitTileOperation(Emitter &e, const Node &node, ArrayRef<Operand> in);
 void emitElementLoop(Emitter &e, const Statement &loop);
-Operand elementOf(Emitter &e, const Operand &accumulator, const Operand &position);
+Operand elementOf(Emitter &e, const Operand &accumulator, const List *position);
 
 } // namespace kernelc::irgen

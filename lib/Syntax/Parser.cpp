@@ -139,6 +139,7 @@ bool Parser::atTopLevelDeclaration() const {
 FileSyntax Parser::parseFile(bool isLibrary) {
   FileSyntax file{.comments = std::move(comments)};
   Decl *last = nullptr;
+  bool hasLostAttributes = false;
   while (!atEnd()) {
     size_t start = next;
     size_t constants = values.size();
@@ -154,11 +155,12 @@ FileSyntax Parser::parseFile(bool isLibrary) {
     }
     if (!isLibrary && decl.name.starts_with("__"))
       report(decl.range, "names that begin with '__' are reserved");
-    decl.isBroken = faults != faultsBefore;
+    decl.isBroken = faults != faultsBefore || hasLostAttributes;
     if (decl.isBroken)
       file.assertions.resize(assertions);
 
     const Token &first = tokens[start];
+    hasLostAttributes = decl.name.empty() && first.text == "@";
     if (!decl.name.empty()) {
       decl.extent = spanning(first, first.range);
       last = arena.make(decl);
@@ -235,7 +237,7 @@ void Parser::parseTopLevel(FileSyntax &file, Decl &decl) {
     break;
   case Decl::Kind::Struct:
     expect("{");
-    decl.parameters = parseBindings("}", "field");
+    decl.parameters = parseBindings("}");
     if (decl.parameters.empty())
       report(decl.range, "a struct needs at least one field");
     break;
@@ -297,8 +299,9 @@ void Parser::parseAttributes(Decl &decl) {
   decl.requirements = arena.copy(requirements);
 }
 
-ArrayRef<Binding> Parser::parseBindings(StringRef closer, StringRef what) {
+ArrayRef<Binding> Parser::parseBindings(StringRef closer) {
   bool isGeneric = closer == ">";
+  StringRef what = isGeneric ? "generic parameter" : closer == "}" ? "field" : "parameter";
   SmallVector<Binding> bindings;
   llvm::SmallDenseSet<StringRef, 16> seen;
   parseList(closer, [&] {
@@ -320,9 +323,9 @@ ArrayRef<Binding> Parser::parseBindings(StringRef closer, StringRef what) {
 void Parser::parseRoutine(Decl &decl) {
   size_t constants = values.size();
   if (accept("<"))
-    decl.generics = parseBindings(">", "generic parameter");
+    decl.generics = parseBindings(">");
   expect("(");
-  decl.parameters = parseBindings(")", "parameter");
+  decl.parameters = parseBindings(")");
   if (accept("->"))
     decl.type = parseType();
   if (decl.type && decl.kind == Decl::Kind::Kernel)

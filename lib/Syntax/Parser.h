@@ -67,7 +67,8 @@ private:
   void skipDeclaration(size_t start);
   void parseAttributes(Decl &decl);
   void parseRoutine(Decl &decl);
-  ArrayRef<Binding> parseBindings(StringRef closer, StringRef what);
+  /// Fields, generic parameters or parameters, which `closer` tells apart.
+  ArrayRef<Binding> parseBindings(StringRef closer);
   Statements parseBlock();
   void skipStatement(size_t start);
   const Stmt *parseStatement();

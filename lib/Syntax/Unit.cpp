@@ -16,8 +16,8 @@ namespace path = llvm::sys::path;
 namespace {
 
 std::string joined(StringRef folder, StringRef name) {
-  llvm::SmallString<128> result(folder);
-  path::append(result, name);
+  llvm::SmallString<128> result;
+  path::append(result, folder, name);
   path::remove_dots(result, /*remove_dot_dot=*/true);
   return result.str().str();
 }
