@@ -5,9 +5,7 @@ add_subdirectory(ABI)
 add_library(KernelcRuntime OBJECT)
 target_compile_definitions(KernelcRuntime PRIVATE KERNELC_VERSION="${PROJECT_VERSION}")
 target_link_libraries(KernelcRuntime PUBLIC KernelcABI Threads::Threads ${CMAKE_DL_LIBS})
-target_precompile_headers(KernelcRuntime PRIVATE
-  <algorithm> <atomic> <chrono> <map> <memory> <mutex> <optional> <set> <span> <stdexcept> <string>
-  <thread> <unordered_map> <vector>)
+kernelc_precompile(KernelcRuntime <atomic> <chrono> <mutex> <thread> <kernelc/Drivers/Driver.h>)
 add_subdirectory(System)
 add_subdirectory(Drivers)
 add_subdirectory(Launch)

@@ -199,6 +199,7 @@ static Operand lower(Emitter &e, const Node &node, ArrayRef<Operand> in) {
   case Kind::Constant:
   case Kind::Input:
   case Kind::Logical:
+  case Kind::IfConstant:
     break;
   }
   llvm_unreachable("this node is not lowered on its own");
@@ -222,6 +223,11 @@ Operand emit(Emitter &e, const Node &node) {
       emit(e, node.code);
       return e[node.operands[1]];
     });
+  } else if (node.kind == Node::Kind::IfConstant) {
+    bool areConstants = llvm::all_of(node.operands.drop_front(2),
+                                     [&](const Node *value) { return e[value].isConstant(); });
+    emit(e, areConstants ? node.code : node.otherwise);
+    result = e[node.operands[areConstants ? 0 : 1]];
   } else {
     Operands in;
     for (const Node *operand : node.operands)

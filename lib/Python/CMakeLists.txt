@@ -24,6 +24,7 @@ nanobind_add_module(KernelcPython NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN kerne
                     Arrays.cpp Bindings.cpp Calls.cpp Devices.cpp Launch.cpp Ordering.cpp Tensors.cpp)
 # Otherwise nanobind checks for the GIL at each change of a reference count, on the path of a launch.
 target_compile_definitions(KernelcPython PRIVATE $<$<CONFIG:Release>:NDEBUG>)
+target_precompile_headers(KernelcPython PRIVATE <nanobind/nanobind.h>)
 set_target_properties(KernelcPython PROPERTIES OUTPUT_NAME _native
                                                LIBRARY_OUTPUT_DIRECTORY ${package})
 

@@ -9,6 +9,8 @@
 #include "Operators.h"
 #include "Places.h"
 
+#include "llvm/ADT/StringExtras.h"
+
 namespace kernelc::sema {
 namespace {
 

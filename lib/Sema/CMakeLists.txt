@@ -31,4 +31,4 @@ add_library(KernelcSema STATIC
 )
 target_link_libraries(KernelcSema PUBLIC KernelcSyntax)
 target_compile_options(KernelcSema PRIVATE $<$<CONFIG:Release>:-O1>)
-target_precompile_headers(KernelcSema REUSE_FROM KernelcSyntax)
+target_precompile_headers(KernelcSema PRIVATE <llvm/ADT/StringExtras.h> Context.h)

@@ -8,6 +8,7 @@
 #include "Places.h"
 #include "Statements.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/xxhash.h"
 
 namespace kernelc::sema {

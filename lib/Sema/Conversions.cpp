@@ -174,27 +174,30 @@ Operand coerce(Context &c, const Operand &operand, Type type, const Twine &targe
          "expected " + quoted(type) + " for " + target + ", found " + operand.describe() + hint);
 }
 
-/// The type in which a literal is evaluated before a cast to `type`.
-static Type typeBeforeCast(Context &c, const Literal &literal, Type type, bool saturates) {
-  if (literal.isFloat)
-    return type->laneBits() == 64 ? c.types.number(Scalar::F64) : roomyType(c, literal);
-  Type wanted = c.types.compute(c.types.number(type->scalar));
-  return !saturates && wanted->isInteger() && fits(literal, wanted) ? wanted
-                                                                    : roomyType(c, literal);
-}
-
-Operand convert(Context &c, const Operand &operand, Type type, bool saturates) {
-  Operand source = operand;
-  if (operand.isLiteral()) {
-    if (type->scalar == Scalar::F32 && operand.literal->needsF64 && !saturates)
-      c.fail(operand.range, "this number does not fit in 'f32'");
-    source = materialize(c, operand, typeBeforeCast(c, *operand.literal, type, saturates));
+static Operand castLiteral(Context &c, const Operand &operand, Type type, bool saturates) {
+  const Literal &literal = *operand.literal;
+  if (type->scalar == Scalar::F32 && literal.needsF64 && !saturates)
+    c.fail(operand.range, "this number does not fit in 'f32'");
+  auto through = [&](Type first) {
+    Operand source = materialize(c, operand, first);
     // A cast may well be meant to round `N / 2` down, but not to make nothing of `1 / 3`.
     if (type->isFloat() && source.integer() == 0)
       warnOfTruncation(c, operand);
-  } else if (!operand.isNumber()) {
-    source = settleNumber(c, operand, "a conversion to " + quoted(type));
-  }
+    return convert(c, source, type, saturates);
+  };
+  if (literal.isFloat && type->laneBits() == 64)
+    return through(c.types.number(Scalar::F64));
+  Type wanted = c.types.compute(c.types.number(type->scalar));
+  if (!saturates && wanted->isInteger() && fits(literal, wanted))
+    return through(wanted);
+  return inRoomyType(c, literal, through).at(operand.range);
+}
+
+Operand convert(Context &c, const Operand &operand, Type type, bool saturates) {
+  if (operand.isLiteral())
+    return castLiteral(c, operand, type, saturates);
+  Operand source =
+      operand.isNumber() ? operand : settleNumber(c, operand, "a conversion to " + quoted(type));
   Type from = source.type;
   if (from == type)
     return source;

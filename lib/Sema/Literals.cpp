@@ -58,7 +58,8 @@ Operand floatLiteral(Context &c, Literal literal) {
 Operand derivedLiteral(Context &c, ArrayRef<Operand> parts, Literal literal) {
   for (const Operand &part : parts) {
     literal.isFloat |= part.literal->isFloat;
-    literal.isConstant &= part.literal->isConstant;
+    c.step(part.literal->unknowns.size() / 16);
+    literal.unknowns.append(part.literal->unknowns);
     literal.needsF64 |= part.literal->needsF64;
     if (!literal.isFloat && !literal.truncation)
       literal.truncation = part.literal->truncation;
@@ -83,9 +84,28 @@ Type roomyType(Context &c, const Literal &literal) {
     return c.types.number(literal.needsF64 ? Scalar::F64 : Scalar::F32);
   // What does not fold should not cost 64-bit arithmetic.
   for (Scalar scalar : {Scalar::I32, Scalar::U32})
-    if ((literal.isPlain || !literal.isConstant) && fits(literal, c.types.number(scalar)))
+    if ((literal.isPlain || !literal.isConstant()) && fits(literal, c.types.number(scalar)))
       return c.types.number(scalar);
   return c.types.number(literal.highest > INT64_MAX ? Scalar::U64 : Scalar::I64);
+}
+
+Operand inRoomyType(Context &c, const Literal &literal, llvm::function_ref<Operand(Type)> use) {
+  Type narrow = roomyType(c, literal);
+  Type wide = roomyType(c, {.isFloat = literal.isFloat,
+                            .needsF64 = literal.needsF64,
+                            .lowest = literal.lowest,
+                            .highest = literal.highest});
+  if (literal.isConstant() || wide == narrow || c.frame->wantsConstant)
+    return use(narrow);
+  SmallVector<const Node *> operands;
+  Code code = c.collect([&] { operands.push_back(use(wide).node); });
+  Code otherwise = c.collect([&] { operands.push_back(use(narrow).node); });
+  operands.append(literal.unknowns);
+  return c.add({.kind = Node::Kind::IfConstant,
+                .type = operands.front()->type,
+                .operands = operands,
+                .code = code,
+                .otherwise = otherwise});
 }
 
 static Operand evaluate(Context &c, Literal &literal, Type scalar) {
@@ -109,8 +129,9 @@ Operand materialize(Context &c, const Operand &operand, Type type) {
   Type scalar = c.types.number(type->scalar);
   if (type->isFloat() && (!literal.isFloat || type->isNarrow())) {
     warnOfTruncation(c, operand);
-    Type first = literal.isFloat ? c.types.compute(scalar) : roomyType(c, literal);
-    return convert(c, materialize(c, operand, first), type);
+    auto through = [&](Type first) { return convert(c, materialize(c, operand, first), type); };
+    return literal.isFloat ? through(c.types.compute(scalar))
+                           : inRoomyType(c, literal, through).at(operand.range);
   }
   if (scalar->isBool() || (literal.isFloat && !scalar->isFloat()))
     c.fail(operand.range, operand.describe() + " cannot become " + quoted(type) + " by itself; " +

@@ -52,7 +52,7 @@ Operand checkLdexp(Context &c, const BuiltinCall &call) {
         return addBuiltin(c, Node::Kind::Lanewise, Id::Ldexp, type, {inputs[0], power});
       });
   if (result.isLiteral())
-    result.literal->isConstant &= exponent.isConstant();
+    result.literal->dependOn(exponent);
   return result;
 }
 

@@ -42,7 +42,7 @@ bool Operand::isConstant() const {
   case Kind::Value:
     return node && node->isConstant;
   case Kind::Literal:
-    return literal->isConstant;
+    return literal->isConstant();
   case Kind::List:
     return list->isConstant;
   default:

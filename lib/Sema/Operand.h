@@ -5,6 +5,8 @@
 
 #include "kernelc/Sema/Tree.h"
 
+#include "llvm/ADT/APFloat.h"
+
 #include <functional>
 
 namespace kernelc::sema {
@@ -72,8 +74,8 @@ using Operands = SmallVector<Operand, 2>;
 /// type to a value. That makes `(1 << n) - 1` as wide as what it meets.
 struct Literal {
   bool isFloat = false;
-  /// False if it involves a run-time shift count or condition.
-  bool isConstant = true;
+  /// The shift counts, exponents and conditions in it that are no constants.
+  SmallVector<const Node *, 0> unknowns;
   /// A single number, perhaps negated.
   bool isPlain = false;
   /// Whether a float in it is too large for f32.
@@ -90,6 +92,12 @@ struct Literal {
   std::function<Operand(Type)> evaluate;
   /// Constants may share their parts, and would otherwise take exponential time.
   std::map<Type, const Node *> results;
+
+  bool isConstant() const { return unknowns.empty(); }
+  void dependOn(const Operand &operand) {
+    if (!operand.isConstant())
+      unknowns.push_back(operand.node);
+  }
 };
 
 struct List {

@@ -78,8 +78,11 @@ static Operand applyShift(Context &c, Operator op, const Operand &left, const Op
     const Node *amount = convert(c, count, type).node;
     return c.add({Node::Kind::Binary, type, {asOperandOf(c, left, type), amount}, op});
   };
-  if (left.isLiteral() && count.type->isScalar())
-    return derivedLiteral(c, left, {.isConstant = count.isConstant(), .evaluate = shift});
+  if (left.isLiteral() && count.type->isScalar()) {
+    Operand shifted = derivedLiteral(c, left, {.evaluate = shift});
+    shifted.literal->dependOn(count);
+    return shifted;
+  }
   Type type = left.isLiteral() ? count.type : promoted(c, left.type);
   return shift(type->isScalar() ? c.types.withLane(count.type, type->scalar) : type);
 }
@@ -90,10 +93,10 @@ Operand applyBinary(Context &c, Operator op, const Operand &left, const Operand 
     return c.boolean((left.type == right.type) == (op == Operator::Eq));
   if (isShift(op))
     return applyShift(c, op, left, right);
-  if (isComparison(op) && left.isLiteral() && right.isLiteral()) {
-    Type type = roomyType(c, *derivedLiteral(c, {left, right}, {}).literal);
-    return applyBinary(c, op, materialize(c, left, type), right);
-  }
+  if (isComparison(op) && left.isLiteral() && right.isLiteral())
+    return inRoomyType(c, *derivedLiteral(c, {left, right}, {}).literal, [&](Type type) {
+      return applyBinary(c, op, materialize(c, left, type), right);
+    });
   bool isBitwise = op == Operator::And || op == Operator::Or || op == Operator::Xor;
   unsigned accepts = isBitwise ? Integers | Bools : isEquality ? Numbers | Bools : Numbers;
   return applyLanewise(
@@ -122,8 +125,8 @@ Operand applySelect(Context &c, const Operand &condition, const Operand &ifTrue,
                   {condition.node, coerce(c, ifTrue, type, "'select'").node,
                    coerce(c, ifFalse, type, "'select'").node}});
   if (ifTrue.isLiteral() && ifFalse.isLiteral()) {
-    Operand literal = derivedLiteral(c, {ifTrue, ifFalse},
-                                     {.isConstant = condition.isConstant(), .evaluate = choose});
+    Operand literal = derivedLiteral(c, {ifTrue, ifFalse}, {.evaluate = choose});
+    literal.literal->dependOn(condition);
     if (condition.type->isScalar())
       return literal;
     type = defaultType(c, literal);

@@ -7,4 +7,4 @@ add_library(KernelcSyntax STATIC
 )
 target_link_libraries(KernelcSyntax PUBLIC KernelcABI KernelcLLVM)
 target_compile_options(KernelcSyntax PRIVATE $<$<CONFIG:Release>:-O1>)
-target_precompile_headers(KernelcSyntax PRIVATE Precompiled.h)
+target_precompile_headers(KernelcSyntax PRIVATE <llvm/ADT/DenseMap.h> <llvm/ADT/StringExtras.h> <kernelc/Syntax/Unit.h>)

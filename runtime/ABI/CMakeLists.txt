@@ -12,7 +12,9 @@ add_library(KernelcABI STATIC
   Type.cpp
 )
 target_link_libraries(KernelcABI PRIVATE nlohmann_json::nlohmann_json)
-set_source_files_properties(Json.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+kernelc_precompile(KernelcABI <kernelc/ABI/Program.h>)
+set_source_files_properties(Json.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>
+                                                SKIP_PRECOMPILE_HEADERS ON)
 if(KERNELC_SANITIZE MATCHES fuzzer)
   # The bundle fuzzer spends its time here.
   target_compile_options(KernelcABI PRIVATE -O1)

@@ -89,3 +89,20 @@ def test_select_of_a_long_array_is_a_copy(runner, first):
     y = runner.buffer(np.zeros(300, np.uint8))
     runner.launch(source, "k", y.view("[300]u8"), runner.buffer(c).view("[300]u8"), first)
     assert_bits(y.download(), expected)
+
+
+def test_a_constant_argument_leaves_a_literal_its_room(runner):
+    source = """
+    fn cast(n: u32) -> f32 { return f32(1 << n); }
+    fn product(n: u32) -> f32 { return 0.5 * (1 << n); }
+    fn positive(n: u32) -> bool { return (1 << n) > 0; }
+    const LARGE = cast(40);
+    @grid(1) kernel k(y: []mut f32, n: u32) {
+      y[0] = cast(31);
+      y[1] = product(40);
+      y[2] = f32(positive(31));
+      y[3] = LARGE;
+      y[4] = cast(n);
+    }"""
+    expected = np.float32([2**31, 2**39, 1, 2**40, 32])
+    assert_bits(runner.run(source, "k", np.zeros(5, np.float32), 5), expected)

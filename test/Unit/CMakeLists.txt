@@ -7,6 +7,7 @@ target_link_libraries(KernelcUnitTests PUBLIC GTest::gtest ZLIB::ZLIB Threads::T
 target_compile_definitions(KernelcUnitTests PRIVATE KERNELC_IS_SANITIZED=$<BOOL:$<1:${KERNELC_SANITIZE}>>)
 # Optimising GoogleTest's macros takes longer than the tests do.
 target_compile_options(KernelcUnitTests PRIVATE -O0 -Wno-sign-compare)
+kernelc_precompile(KernelcUnitTests <gtest/gtest.h> <kernelc/kernelc.hpp>)
 
 add_executable(kernelc-unit-runtime)
 target_link_libraries(kernelc-unit-runtime PRIVATE KernelcUnitTests kernelc-runtime)

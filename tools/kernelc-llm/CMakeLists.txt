@@ -24,4 +24,5 @@ target_link_libraries(kernelc-llm PRIVATE kernelc CLI11::CLI11 ${PCRE2})
 target_include_directories(kernelc-llm PRIVATE .)
 target_compile_options(kernelc-llm PRIVATE $<$<CONFIG:Release>:-O1>)
 # Parsing a few flags takes no time, and optimising CLI11 takes much.
-set_source_files_properties(Arguments.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(Arguments.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
+kernelc_precompile(kernelc-llm <kernelc/kernelc.hpp>)

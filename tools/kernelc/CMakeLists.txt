@@ -11,7 +11,8 @@ find_library(LIBEVENT_CORE libevent_core.a REQUIRED)
 target_link_libraries(KernelcCommandLine PRIVATE ${LIBEVENT_EXTRA} ${LIBEVENT_CORE})
 target_compile_options(KernelcCommandLine PRIVATE $<$<CONFIG:Release>:-O1>)
 # Parsing a few flags takes no time, and optimising CLI11 takes much.
-set_source_files_properties(Main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(Main.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
+kernelc_precompile(KernelcCommandLine <chrono> <filesystem> <kernelc/kernelc.hpp>)
 
 # The same tool without LLVM: it runs, times and lists, but only bundles.
 add_executable(kernelc-run)

@@ -3,3 +3,4 @@ add_library(kernelc-simulator SHARED Arithmetic.cpp Collectives.cpp Driver.cpp M
                                      Numbers.cpp Program.cpp Streams.cpp Synchronization.cpp)
 set_target_properties(kernelc-simulator PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/simulator)
+kernelc_precompile(kernelc-simulator <deque>)

@@ -29,3 +29,10 @@ include_directories(${PROJECT_SOURCE_DIR}/include)
 
 find_package(Threads REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
+
+# kernelc_precompile(TARGET HEADER...) parses the usual standard headers, and those given, once for
+# all of a target's files. That is most of the time that a small file takes.
+function(kernelc_precompile target)
+  target_precompile_headers(${target} PRIVATE <algorithm> <array> <cmath> <functional> <map> <memory>
+    <optional> <set> <span> <stdexcept> <string> <unordered_map> <variant> <vector> ${ARGN})
+endfunction()

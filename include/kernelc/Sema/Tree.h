@@ -48,6 +48,9 @@ struct Node {
     AcrossLanes,
     Intrinsic, ///< The inputs of the IR's operation `number`; likewise the next one.
     RawIntrinsic,
+    /// Two results, and then values. If inlining makes all of those constants, `code` computes the
+    /// first result; if not, `otherwise` computes the second.
+    IfConstant,
     /// An integer that, once calls are inlined, must be a constant from 0 to `number`. `name` says
     /// what it is for.
     RequireConstant,
@@ -97,6 +100,7 @@ struct Node {
   /// The bits of each lane.
   ArrayRef<std::uint64_t> lanes;
   Code code;
+  Code otherwise;
   const Instance *callee = nullptr;
   const Diagnostic *diagnostic = nullptr;
   Range range;
