@@ -2,7 +2,8 @@
 
 #pragma once
 
-#include "kernelc/IR/Dialect.h"
+#include "kernelc/IR/Builder.h"
+#include "kernelc/IR/ModuleInfo.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"

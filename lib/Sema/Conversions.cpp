@@ -95,12 +95,17 @@ Operand settleNumber(Context &c, const Operand &operand, const Twine &user) {
   return settle(c, operand);
 }
 
-Operand settleInteger(Context &c, const Operand &operand, const Twine &what) {
+Operand settleInteger(Context &c, const Operand &operand, const Twine &what, bool saturates) {
   Type type = defaultType(c, operand);
   if (!type || !type->isScalar() || !type->isInteger())
     c.fail(operand.range, what + " must be an integer, not " + operand.describe());
   if (operand.isLiteral())
-    return materialize(c, operand, roomyType(c, *operand.literal));
+    return inRoomyType(c, *operand.literal,
+                       [&](Type roomy) {
+                         return convert(c, materialize(c, operand, roomy),
+                                        roomyType(c, *operand.literal), saturates);
+                       })
+        .at(operand.range);
   return convert(c, operand, type->isNarrow() ? c.types.integer(32, type->isSigned()) : type);
 }
 

@@ -16,8 +16,9 @@ Type commonType(Context &c, ArrayRef<Operand> operands, const Twine &user);
 /// Reads a scalar or vector from its place, and gives literals their default type.
 Operand settle(Context &c, const Operand &operand);
 Operand settleNumber(Context &c, const Operand &operand, const Twine &user);
-/// A promoted integer scalar, for an index, a bound or a count.
-Operand settleInteger(Context &c, const Operand &operand, const Twine &what);
+/// A promoted integer scalar, for a bound or a count. If inlining makes a constant of a literal
+/// that then needs more bits, it `saturates` or else wraps.
+Operand settleInteger(Context &c, const Operand &operand, const Twine &what, bool saturates = true);
 
 /// The implicit conversion.
 Operand coerce(Context &c, const Operand &operand, Type type, const Twine &target);

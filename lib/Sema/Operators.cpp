@@ -73,7 +73,8 @@ static Operand applyShift(Context &c, Operator op, const Operand &left, const Op
   for (const Operand *operand : {&left, &right})
     if (Type type = defaultType(c, *operand); !type || !type->isInteger())
       c.fail(operand->range, nameOf(op) + " needs integers, not " + operand->describe());
-  Operand count = right.isLiteral() ? settleInteger(c, right, "a count") : right;
+  Operand count =
+      right.isLiteral() ? settleInteger(c, right, "a count", /*saturates=*/false) : right;
   auto shift = [&c, op, left, count](Type type) {
     const Node *amount = convert(c, count, type).node;
     return c.add({Node::Kind::Binary, type, {asOperandOf(c, left, type), amount}, op});

@@ -1,6 +1,7 @@
 #include "Places.h"
 
 #include "Conversions.h"
+#include "Literals.h"
 #include "Tiles.h"
 
 namespace kernelc::sema {
@@ -64,6 +65,15 @@ Operand indexInto(Context &c, const Operand &unsettled, const Operand &subscript
   if (!base.hasType() || !base.type->element)
     c.fail(base.range, "only a buffer, an array or a vector has elements, not " + base.describe());
   Type element = base.type->element;
+  auto at = [&](const Operand &index) {
+    return c.add({Node::Kind::Index, element, {base.node, index.node}});
+  };
+  auto finished = [&](const Operand &result) {
+    return base.isNumber() ? result : within(base, result);
+  };
+  if (subscript.isLiteral() && !subscript.literal->isFloat && !subscript.isConstant())
+    return finished(inRoomyType(c, *subscript.literal,
+                                [&](Type type) { return at(materialize(c, subscript, type)); }));
   Operand index = settleInteger(c, subscript, "an index");
 
   if (std::optional<__int128> known = index.integer(); known && *known >= 0 && !base.isView()) {
@@ -74,8 +84,7 @@ Operand indexInto(Context &c, const Operand &unsettled, const Operand &subscript
       c.warnIfReached(subscript.range,
                       "index " + toString(*known) + " is outside " + quoted(base.type));
   }
-  Operand result = c.add({Node::Kind::Index, element, {base.node, index.node}});
-  return base.isNumber() ? result : within(base, result);
+  return finished(at(index));
 }
 
 /// `view`, which shows the memory of `whole`.
@@ -99,6 +108,8 @@ Operand slice(Context &c, const Operand &base,
               const std::array<std::optional<Operand>, 2> &bounds) {
   Operand whole = asView(c, base, "a slice");
   auto settled = [&](const std::optional<Operand> &bound) {
+    if (bound && bound->isLiteral() && !bound->literal->isFloat && !bound->isConstant())
+      return convert(c, *bound, c.types.u32(), /*saturates=*/true).node;
     return bound ? settleInteger(c, *bound, "a slice's bound").node : nullptr;
   };
   const Node *end = settled(bounds[1]);

@@ -151,7 +151,12 @@ FileSyntax Parser::parseFile(bool isLibrary) {
     } catch (const Abandoned &) {
       forgetValues(constants);
       skipDeclaration(start);
-      file.isIncomplete |= decl.name.empty() || atEnd();
+      auto mayDeclare = [](const Token &token) {
+        return token.text == "const" || token.text == "type";
+      };
+      file.isIncomplete |=
+          (decl.name.empty() && tokens[start].text != "@") || atEnd() ||
+          llvm::any_of(ArrayRef(tokens).take_front(next).drop_front(start + 1), mayDeclare);
     }
     if (!isLibrary && decl.name.starts_with("__"))
       report(decl.range, "names that begin with '__' are reserved");

@@ -106,3 +106,16 @@ def test_a_constant_argument_leaves_a_literal_its_room(runner):
     }"""
     expected = np.float32([2**31, 2**39, 1, 2**40, 32])
     assert_bits(runner.run(source, "k", np.zeros(5, np.float32), 5), expected)
+
+
+def test_a_constant_argument_leaves_an_index_its_room(runner):
+    source = """
+    fn all(y: []mut f32, n: u32) {
+      y[1 << n] = 5;
+      y[2] = f32(len(y[..1 << n]));
+      y[3] = f32x4(1, 2, 3, 4)[1 << n];
+      y[4] = ldexp(1.0, (1 << n) >> 31);
+      y[5] = f32(u32(3) << (1 << n));
+    }
+    @grid(1) kernel k(y: []mut f32) { all(y, 32); }"""
+    assert_bits(runner.run(source, "k", np.zeros(6, np.float32)), np.float32([0, 0, 6, 0, 4, 3]))

@@ -152,7 +152,7 @@ Pipeline::Pipeline(const Device &device, const Signature &signature, const Varia
   if (result == VK_ERROR_OUT_OF_HOST_MEMORY || result == VK_ERROR_OUT_OF_DEVICE_MEMORY)
     check(result, kAction);
   // Vulkan has no limit to query for these, and no result that says so.
-  if (result != VK_SUCCESS && variant.layout.localBytes > 16384)
+  if (result != VK_SUCCESS && variant.layout.localBytes > 4096)
     fail(KC_ERROR_UNSUPPORTED,
          "vulkan refused '{}' (error {}), whose local arrays take {} bytes in each thread. That is "
          "likely past the driver's limit; use smaller arrays, or a buffer",
