@@ -81,7 +81,7 @@ def test_every_type_scatters(webgl, module, rng, name):
 def test_memory_of_many_rows(webgl, rng):
     kernel = kernelc.load(ROOT / "docs/examples/convert.kc").convert
     x = f.random_codes(rng, "f32", 70_001)
-    compare(webgl, kernel, x, f.random_codes(rng, "f8e4m3", 70_010), start=5)
+    compare(webgl, kernel, x, f.random_codes(rng, "f8e4m3", 70_010), start=5, grid=70_005)
 
 
 def test_a_loop_with_many_selects_and_elses(webgl, rng):
