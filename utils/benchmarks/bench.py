@@ -20,6 +20,7 @@ from precompiled import Kernels
 
 Array = NDArray[Any]
 Work = Callable[[], object]
+Row = dict[str, Any]
 P = ParamSpec("P")
 
 #: The GPU interfaces that are measured against cuda.
@@ -104,13 +105,18 @@ def random_block(type: str, seed: int = 0, scale: float = 1) -> Array:
 
 def repeated(device: kernelc.Device, block: Array, length: int) -> kernelc.Buffer:
     buffer = device.allocate(block.dtype, length)
+    repeat_into(buffer, block)
+    return buffer
+
+
+def repeat_into(buffer: kernelc.Buffer, block: Array) -> None:
+    length = len(buffer)
     done = min(len(block), length)
     buffer[:done].write(block[:done])
     while done < length:
         more = min(done, length - done)
         buffer[done : done + more].write(buffer[:more])
         done += more
-    return buffer
 
 
 def ends_of(buffer: kernelc.Buffer) -> Iterator[Array]:
@@ -138,7 +144,7 @@ class Bench:
     ) -> None:
         self.kernels, self.wanted, self.only = kernels, devices, only
         self.is_smoke, self.json_path = is_smoke, json_path
-        self.rows: list[dict[str, Any]] = []
+        self.rows: list[Row] = []
         self.suite = ""
         self._devices: dict[object, kernelc.Device | str] = {}
         self._skips: dict[str, int] = collections.Counter()
@@ -196,11 +202,38 @@ class Bench:
         peer: str,
         theirs: Measure,
         target: float | None,
-    ) -> None:
+    ) -> Row | None:
         """Adds a row. Its ratio is our speed over the peer's, and should be at least `target`."""
         if device not in self.wanted or self.only not in work:
+            return None
+        return self._measure(work, device, ours, peer, theirs, target)
+
+    def mean(self, work: str, rows: list[Row | None], target: float) -> None:
+        """Adds the geometric mean of the rows that have a ratio. Only that of all has a target."""
+        measured = [row for row in rows if row and "ratio" in row]
+        if not measured:
             return
-        row: dict[str, Any] = {"suite": self.suite, "work": work, "device": device, "peer": peer}
+
+        def side(name: str) -> Measure:
+            return lambda: Timing(statistics.geometric_mean(r[name]["seconds"] for r in measured))
+
+        is_whole = len(measured) == len(rows)
+        work = f"mean of {len(measured)}{'' if is_whole else f'/{len(rows)}'}, {work}"
+        device, peer = measured[0]["device"], statistics.mode(row["peer"] for row in measured)
+        self._measure(
+            work, device, side("kernelc"), peer, side("theirs"), target if is_whole else None
+        )
+
+    def _measure(
+        self,
+        work: str,
+        device: str,
+        ours: Measure,
+        peer: str,
+        theirs: Measure,
+        target: float | None,
+    ) -> Row:
+        row: Row = {"suite": self.suite, "work": work, "device": device, "peer": peer}
         row["target"] = target
         timings: list[Timing] = []
         try:
@@ -217,8 +250,9 @@ class Bench:
         for side, timing in zip(("kernelc", "theirs"), timings, strict=False):
             row[side] = {"seconds": timing.seconds, "bytes": timing.bytes}
         self._add(row, timings)
+        return row
 
-    def _add(self, row: dict[str, Any], timings: list[Timing]) -> None:
+    def _add(self, row: Row, timings: list[Timing]) -> None:
         self.rows.append(row)
         if self.json_path:
             opened = (d.info for d in self._devices.values() if not isinstance(d, str))
@@ -234,7 +268,7 @@ class Bench:
 
     @staticmethod
     def _print(*cells: str) -> None:
-        print("{:25} {:6} {:>11} {:>11} {:>11} {:>6} {:>6} {}".format(*cells).rstrip(), flush=True)
+        print("{:32} {:6} {:>11} {:>11} {:>11} {:>6} {:>6} {}".format(*cells).rstrip(), flush=True)
 
     def finish(self) -> int:
         """Prints the summary, and gives the exit status: only a wrong result or an error fails."""

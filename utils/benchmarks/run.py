@@ -22,6 +22,7 @@ import llm
 import math_functions
 import matmul
 import standard
+import users.suite
 import views
 from bench import Bench
 
@@ -32,6 +33,7 @@ SUITES: dict[str, Callable[[Bench], None]] = {
     "math": math_functions.run,
     "std": standard.run,
     "matmul": matmul.run,
+    "users": users.suite.run,
     "latency": latency.run,
     "llm": llm.run,
 }
