@@ -2,6 +2,7 @@
 
 #include "Translator.h"
 
+#include "kernelc/IR/Loops.h"
 #include "kernelc/IR/ModuleInfo.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -296,7 +297,7 @@ void Translator::translate(mlir::Operation *op) {
         bindAll(loop.getResults(),
                 countedLoop(valueOf(loop.getLowerBound()), valueOf(loop.getUpperBound()),
                             valuesOf(loop.getInitArgs()), body));
-        if (loop->hasAttr("kc.tail"))
+        if (isCold(loop))
           forbidUnrolling(cast<PHINode>(valueOf(loop.getInductionVar()))->getIncomingBlock(1));
       })
       .Case([&](scf::WhileOp loop) { translateWhile(loop); })

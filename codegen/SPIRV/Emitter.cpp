@@ -5,6 +5,7 @@
 
 #include "Arithmetic.h"
 #include "Fragments.h"
+#include "kernelc/IR/Loops.h"
 
 using namespace mlir;
 
@@ -211,7 +212,7 @@ private:
       return next;
     };
     emitLoop(op.getBody()->getArguments(), initial, test, body,
-             op->hasAttr("kc.tail") ? spv::LoopControlDontUnrollMask : spv::LoopControlMaskNone);
+             isCold(op) ? spv::LoopControlDontUnrollMask : spv::LoopControlMaskNone);
     alias(op.getResults(), get(op.getRegionIterArgs()));
   }
 

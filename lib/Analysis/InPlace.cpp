@@ -7,6 +7,7 @@
 
 #include "kernelc/Analysis/LinearForm.h"
 #include "kernelc/Analysis/Uniformity.h"
+#include "kernelc/IR/Loops.h"
 #include "kernelc/IR/ModuleInfo.h"
 #include "kernelc/IR/Tiles.h"
 
@@ -53,7 +54,8 @@ private:
   kc::KernelOp kernel;
   SmallVector<Ordering> barriers, fences;
   DenseMap<Value, SmallVector<Access, 2>> accesses;
-  DenseMap<std::pair<Value, Value>, Value> counters;
+  /// By range: of plain loops, and of group loops.
+  DenseMap<std::pair<Value, Value>, Value> counters, groupCounters;
   ValueFacts facts;
   /// Few proofs need it.
   std::optional<Uniformity> uniformity;
@@ -91,7 +93,8 @@ InPlaceProof::InPlaceProof(kc::KernelOp kernel) : kernel(kernel) {
 Value InPlaceProof::counterOf(scf::ForOp loop) {
   if (loop->getParentOfType<scf::ForOp>())
     return loop.getInductionVar();
-  return counters.try_emplace({loop.getLowerBound(), loop.getUpperBound()}, loop.getInductionVar())
+  return (isGroupLoop(loop) ? groupCounters : counters)
+      .try_emplace({loop.getLowerBound(), loop.getUpperBound()}, loop.getInductionVar())
       .first->second;
 }
 

@@ -7,8 +7,9 @@ using namespace mlir;
 namespace kernelc {
 
 LaneShapes::LaneShapes(Block &block, unsigned lanes, DenseMap<Value, Shape> given,
-                       ValueFacts &facts)
-    : root(block), lanes(lanes), given(std::move(given)), shapes(this->given), facts(facts) {
+                       ValueFacts &facts, Edges edges)
+    : root(block), lanes(lanes), given(std::move(given)), shapes(this->given), facts(facts),
+      edges(edges) {
   do {
     changed = false;
     visit(block);
@@ -89,6 +90,14 @@ Shape LaneShapes::transferInteger(Operation *op) const {
     return linear(0, std::max(a.zeros, b.zeros));
   if (isUniform)
     return linear(0, is(kc::MathKind::shl) ? a.zeros : 0);
+
+  if (edges == Edges::Ignored && math && y == 0) {
+    using enum kc::MathKind;
+    if (llvm::is_contained({min_s, min_u, max_s, max_u, rem_s, rem_u}, math.getKind()))
+      return linear(x, 0);
+    if (is(div_s) || is(div_u))
+      return linear(0, 0);
+  }
 
   // Where the lanes fill one aligned block, they differ only in the bits below the block's size.
   uint64_t block = llvm::PowerOf2Ceil(uint64_t(x) * (lanes - 1) + 1);

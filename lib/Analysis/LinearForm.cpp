@@ -41,6 +41,24 @@ LinearForm LinearForm::of(const Address &address) {
   return form;
 }
 
+LinearForm LinearForm::of(Value value) {
+  LinearForm exact, form;
+  expand(exact, value, 1, 0);
+  form.constant = int32_t(exact.constant);
+  for (auto [term, factor] : exact.terms)
+    form.add(term, int32_t(factor));
+  return form;
+}
+
+Value LinearForm::build(Builder &b) const {
+  Value sum = b.i32(0);
+  for (auto [term, factor] : terms) {
+    Value multiple = b.mul(term, b.i32(std::abs(factor)));
+    sum = factor < 0 ? b.sub(sum, multiple) : b.add(sum, multiple);
+  }
+  return b.add(sum, b.i32(constant));
+}
+
 void LinearForm::add(Value value, int64_t factor) {
   if ((terms[value] += factor) == 0)
     terms.erase(value);

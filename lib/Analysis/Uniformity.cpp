@@ -1,5 +1,6 @@
 #include "kernelc/Analysis/Uniformity.h"
 
+#include "kernelc/IR/Loops.h"
 #include "kernelc/IR/MathKinds.h"
 #include "kernelc/IR/ModuleInfo.h"
 #include "kernelc/IR/Properties.h"
@@ -54,7 +55,7 @@ Uniformity::Uniformity(kc::KernelOp kernel, Rules rules)
 }
 
 Agreement Uniformity::ofControl(Operation *op) const {
-  return stateOf(controlValuesOf(op)).agreement;
+  return isGroupLoop(op) ? Agreement::None : stateOf(controlValuesOf(op)).agreement;
 }
 
 Uniformity::State Uniformity::stateOf(ValueRange values) const {
@@ -172,8 +173,12 @@ void Uniformity::visit(Block &block, State control) {
       for (Value argument : map.getBody()->getArguments())
         raise(argument, own);
     }
-    if (auto loop = dyn_cast<scf::ForOp>(op))
+    if (isGroupLoop(&op)) {
+      own = {Agreement::None, &op};
+      raise(cast<scf::ForOp>(op).getInductionVar(), own);
+    } else if (auto loop = dyn_cast<scf::ForOp>(op)) {
       flow(loop.getLowerBound(), loop.getInductionVar());
+    }
     forEachFlow(&op, flow);
     for (Region &region : op.getRegions())
       for (Block &inner : region)
@@ -192,7 +197,29 @@ static std::string describe(Operation *origin) {
   }
   if (auto collective = dyn_cast<kc::CollectiveOp>(origin))
     return ("the result of a " + kc::stringifyScope(collective.getScope()) + " operation").str();
+  if (isGroupLoop(origin))
+    return "which iterations of a group loop a work-item ran";
   return isa<kc::TileMapOp>(origin) ? "an accumulator's element" : "the result of an atomic";
+}
+
+static bool needsCooperation(Operation *op) {
+  return isa<kc::BarrierOp, kc::CollectiveOp>(op) || isTileOperation(op) || isGroupLoop(op);
+}
+
+LogicalResult Uniformity::checkGroupLoop(Operation *loop) const {
+  if (State range = stateOf(controlValuesOf(loop)); range.agreement != Agreement::Group)
+    return mlir::emitError(loop->getLoc(), "a group loop needs a range that the whole group agrees "
+                                           "on, but this depends on ")
+           << describe(range.origin);
+  WalkResult result = loop->walk([&](Operation *op) {
+    if (op == loop || !needsCooperation(op))
+      return WalkResult::advance();
+    mlir::emitError(op->getLoc(), "work-items cannot cooperate in a group loop")
+            .attachNote(loop->getLoc())
+        << "each iteration of this loop is run by one work-item alone";
+    return WalkResult::interrupt();
+  });
+  return failure(result.wasInterrupted());
 }
 
 /// Which work-item handles which element differs between devices, so nothing may depend on it.
@@ -200,7 +227,7 @@ LogicalResult Uniformity::checkTileOperands(Operation *tileOp) const {
   DenseSet<Value> written;
   tileOp->walk([&](kc::StoreOp store) { written.insert(store.getMemory()); });
   WalkResult result = tileOp->walk([&](Operation *op) {
-    if (isa<kc::BarrierOp, kc::CollectiveOp>(op) || (op != tileOp && isTileOperation(op))) {
+    if (op != tileOp && needsCooperation(op)) {
       mlir::emitError(op->getLoc(), "work-items cannot cooperate in a loop over elements");
       return WalkResult::interrupt();
     }
@@ -227,24 +254,31 @@ LogicalResult Uniformity::check() const {
   kc::KernelOp root = kernel;
   root.walk([&](Operation *op) {
     auto collective = dyn_cast<kc::CollectiveOp>(op);
+    if (!needsCooperation(op))
+      return;
     if (isTileOperation(op))
       valid &= succeeded(checkTileOperands(op));
-    else if (!collective && !isa<kc::BarrierOp>(op))
-      return;
+    if (isGroupLoop(op))
+      valid &= succeeded(checkGroupLoop(op));
     bool inSubgroup = collective && collective.getScope() == kc::Scope::subgroup;
     Agreement needed = inSubgroup ? Agreement::Subgroup : Agreement::Group;
     // The outermost condition is the cause: those inside it often only repeat it.
     Operation *culprit = nullptr;
-    for (Operation *outer = op->getParentOp(); outer != root; outer = outer->getParentOp())
+    for (Operation *outer = op->getParentOp(); outer != root; outer = outer->getParentOp()) {
+      if (isGroupLoop(outer)) // That loop's own check reports it.
+        return;
       if (ofControl(outer) > needed)
         culprit = outer;
+    }
     if (!culprit || !reported.insert(culprit).second)
       return;
     valid = false;
     Values control = controlValuesOf(culprit);
     Value condition = *llvm::find_if(control, [&](Value value) { return of(value) > needed; });
     InFlightDiagnostic error = mlir::emitError(op->getLoc(), "not every work-item ");
-    if (!collective)
+    if (isGroupLoop(op))
+      error << "reaches this group loop";
+    else if (!collective)
       error << "reaches this " << (isTileOperation(op) ? "tile operation" : "barrier");
     else if (inSubgroup)
       error << "of a subgroup reaches this subgroup operation";

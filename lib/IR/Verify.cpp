@@ -1,6 +1,7 @@
 // The verifiers of every operation but the memory accesses, and the check on IR from outside.
 
 #include "kernelc/IR/Builder.h"
+#include "kernelc/IR/Loops.h"
 #include "kernelc/IR/MathKinds.h"
 #include "kernelc/IR/ModuleInfo.h"
 #include "kernelc/IR/Properties.h"
@@ -190,6 +191,9 @@ static LogicalResult verifyOperation(Operation *op) {
   if (auto alloc = dyn_cast<AllocOp>(op); alloc && alloc.getBytes() > kMaxTypeBytes)
     return op->emitOpError("is larger than the limit of ") << (kMaxTypeBytes >> 20) << " MiB";
   bool needsKernel = isa<IdOp, BarrierOp, FenceOp, CollectiveOp, ReportOp, MatrixOp, AddressOp>(op);
+  if (auto kernel = op->getParentOfType<KernelOp>();
+      isGroupLoop(op) && !(kernel && signatureOf(kernel).group))
+    return op->emitOpError("is a group loop, so it must be in a group kernel");
   if (needsKernel && !op->getParentOfType<KernelOp>())
     return op->emitOpError("must be in a kernel");
   return success();

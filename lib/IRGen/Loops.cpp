@@ -1,6 +1,7 @@
 // Generates `while` and `for`. A loop carries the variables that its body assigns, and a flag only
 // if it can be left early.
 
+#include "kernelc/IR/Loops.h"
 #include "Nodes.h"
 #include "Numbers.h"
 #include "Statements.h"
@@ -198,6 +199,10 @@ void emitFor(Emitter &e, const Statement &loop) {
   mlir::Operation *op = emitted.emitCounted(firstTrip, tripEnd, declareCounter);
   if (isUnrolled)
     op->setAttr("kc.unroll", b.getUnitAttr());
+  if (loop.syntax->isOfGroup)
+    op->setAttr(kGroupLoopAttr, b.getUnitAttr());
+  if (loop.syntax->isOfGroup && e.frame->mode == kc::Mode::exact)
+    op->setAttr(kExactLoopAttr, b.getUnitAttr());
   if (loop.stages != 0)
     op->setAttr(kStagesAttr, b.getI32IntegerAttr(std::int32_t(loop.stages)));
 }

@@ -5,6 +5,7 @@ kernelc_add_compiler_library(KernelcInterpreter
   Code.cpp
   Collectives.cpp
   Conversions.cpp
+  ExpandGroupLoops.cpp
   ExpandTiles.cpp
   Machine.cpp
   Ordering.cpp

@@ -5,6 +5,7 @@
 
 #include "Arithmetic.h"
 #include "Assembler.h"
+#include "ExpandGroupLoops.h"
 #include "ExpandTiles.h"
 #include "Places.h"
 
@@ -526,6 +527,7 @@ private:
 
 FailureOr<kernelc::Variant> kernelc::compileForInterpreter(ModuleOp module,
                                                            const llvm::SourceMgr *sources) {
+  interpreter::expandGroupLoops(module);
   interpreter::expandTiles(module);
   if (failed(expandMathFunctions(module)))
     return failure();

@@ -81,6 +81,8 @@ private:
   }
 
   void unroll(const Stmt &stmt) {
+    if (stmt.isOfGroup)
+      c.fail(stmt.range, "a group loop needs a kernel with @group, but this is a recipe");
     auto bound = [&](const Expr &expr, std::int64_t lowest) {
       return requireInteger(c, evaluateConstant(c, expr), "a bound or step of a recipe's loop",
                             {lowest, UINT32_MAX});

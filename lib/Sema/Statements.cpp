@@ -146,6 +146,17 @@ private:
     return loop;
   }
 
+  /// The rest of its rules need inlined code, so the uniformity analysis has them.
+  void checkGroupLoop(const Stmt &stmt, Type counter) {
+    requireWholeGroup(c, stmt.range, "a group loop");
+    if (stmt.hasBreak || stmt.hasReturn)
+      c.fail(stmt.range, "a group loop runs every iteration, so it cannot 'break' or 'return'");
+    if (stmt.isUnrolled || stmt.stages)
+      c.fail(stmt.range, Twine("a group loop takes no @") + (stmt.stages ? "stages" : "unroll"));
+    if (counter->laneBits() != 32)
+      c.fail(stmt.range, "a group loop needs a 32-bit counter, not " + quoted(counter));
+  }
+
   Statement checkFor(const Stmt &stmt) {
     Statement loop{Kind::For};
     Operand begin, end;
@@ -174,6 +185,9 @@ private:
       c.fail(stmt.range, "@stages needs a 32-bit counter, and no 'break' or 'return' in the loop");
     if (stmt.isUnrolled && !isNarrow)
       c.fail(stmt.range, "@unroll needs a 32-bit counter, not " + quoted(begin.type));
+
+    if (stmt.isOfGroup)
+      checkGroupLoop(stmt, begin.type);
 
     std::optional<__int128> from = begin.integer(), to = end.integer();
     llvm::SaveAndRestore isEmpty(c.setting.isInEmptyLoop,

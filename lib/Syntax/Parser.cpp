@@ -475,6 +475,42 @@ void Parser::parseIf(Stmt &stmt) {
   stmt.otherwise = arena.copy(ArrayRef(chained));
 }
 
+/// `group(0..n)`, as opposed to `group(0)..n`, which calls a function of that name.
+bool Parser::atGroupRange() const {
+  if (!at("group") || peek(1).text != "(")
+    return false;
+  for (size_t ahead = 2, open = 1; open > 0; ++ahead) {
+    StringRef text = peek(ahead).text;
+    if (peek(ahead).kind == Token::Kind::End || text == ";")
+      break;
+    if (open == 1 && text == "..")
+      return true;
+    open += text == "(" || text == "[" ? 1 : 0;
+    open -= text == ")" || text == "]" ? 1 : 0;
+  }
+  return false;
+}
+
+void Parser::parseRange(Stmt &stmt) {
+  stmt.isOfGroup = atGroupRange();
+  if (stmt.isOfGroup) {
+    expect("group");
+    expect("(");
+  }
+  stmt.value = parseExpression();
+  if (at("{") && stmt.value->isPlainName() && !stmt.isUnrolled && !stmt.stages) {
+    stmt.kind = Stmt::Kind::ForElements;
+    return;
+  }
+  expect("..");
+  stmt.end = parseExpression();
+  if (stmt.isOfGroup && !at("step"))
+    expect(")");
+  if (stmt.isOfGroup && at("step"))
+    fail(peek().range, "a group loop takes no step; multiply its counter instead");
+  stmt.step = accept("step") ? parseExpression() : nullptr;
+}
+
 void Parser::parseLoop(Stmt &stmt) {
   if (accept("@")) {
     stmt.isUnrolled = accept("unroll");
@@ -498,14 +534,7 @@ void Parser::parseLoop(Stmt &stmt) {
     expect("for");
     stmt.name = expectName("the loop's counter, as in 'for i in 0..n'").text;
     expect("in");
-    stmt.value = parseExpression();
-    if (at("{") && stmt.value->isPlainName() && !stmt.isUnrolled && !stmt.stages) {
-      stmt.kind = Stmt::Kind::ForElements;
-    } else {
-      expect("..");
-      stmt.end = parseExpression();
-      stmt.step = accept("step") ? parseExpression() : nullptr;
-    }
+    parseRange(stmt);
     declareValue(stmt.name);
   }
 

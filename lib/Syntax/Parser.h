@@ -74,6 +74,8 @@ private:
   const Stmt *parseStatement();
   void parseLocal(Stmt &stmt);
   void parseIf(Stmt &stmt);
+  bool atGroupRange() const;
+  void parseRange(Stmt &stmt);
   void parseLoop(Stmt &stmt);
   void parseAssignmentOrCall(Stmt &stmt);
   void declareValue(StringRef name);

@@ -42,7 +42,10 @@ ArrayRef<NamedPass> passTable() {
       // The steps turn accumulators into registers.
       {"lower-tiles", lowerTiles, {simplification, unrolling, promotion}, hasTiles},
       {"merge-branches", mergeBranches},
-      {"split-incidental-vectors", splitIncidentalVectors},
+      // After merging, since only an access outside any branch is joined with its neighbours.
+      {"share-strided-loops", shareStridedLoops},
+      {"lower-group-loops", lowerGroupLoops, {simplification}, hasGroupLoops},
+      {"split-short-vectors", splitShortVectors},
       {"relax-barriers", relaxBarriers},
 
       // Emulated collectives bring barriers, which the two passes after them must see.
@@ -55,10 +58,16 @@ ArrayRef<NamedPass> passTable() {
       simplification,
       {"widen-regions", widenRegions},
 
+      // In this order, so that the loads which go first have no checks to wait for.
+      {"version-loops", versionLoops},
+      {"batch-loads", batchLoads},
+      {"divide-by-reciprocals", divideByReciprocals},
+
       // After widening, which decides how wide an access is and which thread owns a word.
       {"split-lane-accesses", splitLaneAccesses},
       simplification,
       {"defer-stores", deferStores},
+      {"merge-overlapping-loads", mergeOverlappingLoads},
       {"combine-accesses", combineAccesses},
       {"expand-atomics", expandAtomics},
       {"pack-memory", packMemory},
@@ -157,7 +166,7 @@ static LogicalResult runPass(StringRef flag, ModuleOp module) {
 LogicalResult checkKernel(ModuleOp module, Program &program) {
   // Before simplifying, so that what is accepted does not depend on how well that goes.
   kc::KernelOp kernel = kernelOf(module);
-  if (contains<kc::BarrierOp, kc::CollectiveOp, kc::MatrixOp>(kernel) &&
+  if ((contains<kc::BarrierOp, kc::CollectiveOp, kc::MatrixOp>(kernel) || hasGroupLoops(module)) &&
       failed(Uniformity(kernel).check()))
     return failure();
 

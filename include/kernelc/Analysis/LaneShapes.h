@@ -30,9 +30,15 @@ struct Shape {
 /// loop that lanes leave one by one, a counter is still uniform, though its final value is not.
 class LaneShapes {
 public:
+  enum class Edges : uint8_t {
+    Anywhere,
+    /// As a guess at the common case: no lane is clamped, and a division leaves all in one row.
+    Ignored
+  };
+
   /// `given` has the shapes of the block's arguments, and of any value that the caller has checked.
   LaneShapes(mlir::Block &block, unsigned lanes, llvm::DenseMap<mlir::Value, Shape> given,
-             ValueFacts &facts);
+             ValueFacts &facts, Edges edges = Edges::Anywhere);
 
   Shape of(mlir::Value value) const;
   /// Whether lanes may take different paths through an scf operation.
@@ -52,6 +58,7 @@ private:
   unsigned lanes;
   llvm::DenseMap<mlir::Value, Shape> given, shapes;
   ValueFacts &facts;
+  Edges edges;
   bool changed = false;
 };
 

@@ -15,11 +15,15 @@ struct LinearForm {
   int64_t constant = 0;
 
   static LinearForm of(const Address &address);
+  /// Of an i32, in its own units. It is right modulo 2^32, and each number in it fits an i32.
+  static LinearForm of(mlir::Value value);
 
   void add(mlir::Value value, int64_t factor);
   /// Removes the term of `value`, and returns its factor or 0.
   int64_t take(mlir::Value value);
   bool hasSameTerms(const LinearForm &other) const;
+  /// Computes the sum as an i32.
+  mlir::Value build(Builder &b) const;
 };
 
 /// The loads, stores and atomics of `memory`, in program order.

@@ -22,7 +22,7 @@ public:
   /// Of the values that decide whether, or how often, the regions of `op` run.
   Agreement ofControl(mlir::Operation *op) const;
 
-  /// Reports each barrier or collective that its work-items might not reach together.
+  /// Reports each barrier, collective or group loop that its work-items might not reach together.
   mlir::LogicalResult check() const;
 
 private:
@@ -35,6 +35,7 @@ private:
   State stateOf(mlir::ValueRange values) const;
   State ofOwnResults(mlir::Operation *op);
   mlir::LogicalResult checkTileOperands(mlir::Operation *tileOp) const;
+  mlir::LogicalResult checkGroupLoop(mlir::Operation *loop) const;
   void raise(mlir::Value value, State state);
   void visit(mlir::Block &block, State control);
 

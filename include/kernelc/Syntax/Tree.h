@@ -84,6 +84,8 @@ struct Stmt {
   /// Of a compound assignment.
   Operator op = Operator::None;
   bool isUnrolled = false;
+  /// `for i in group(a..b)`.
+  bool isOfGroup = false;
   /// Whether a loop has a `break` of its own, and a `return` anywhere inside.
   bool hasBreak = false;
   bool hasReturn = false;

@@ -15,7 +15,10 @@ bool hasTiles(mlir::ModuleOp module);
 mlir::LogicalResult lowerTiles(mlir::ModuleOp module);
 
 mlir::LogicalResult mergeBranches(mlir::ModuleOp module);
-mlir::LogicalResult splitIncidentalVectors(mlir::ModuleOp module);
+mlir::LogicalResult shareStridedLoops(mlir::ModuleOp module);
+bool hasGroupLoops(mlir::ModuleOp module);
+mlir::LogicalResult lowerGroupLoops(mlir::ModuleOp module);
+mlir::LogicalResult splitShortVectors(mlir::ModuleOp module);
 mlir::LogicalResult relaxBarriers(mlir::ModuleOp module);
 mlir::LogicalResult predicateSubgroups(mlir::ModuleOp module);
 mlir::LogicalResult lowerCollectives(mlir::ModuleOp module);
@@ -25,7 +28,12 @@ mlir::LogicalResult mapWorkItems(mlir::ModuleOp module);
 mlir::LogicalResult splitAtBarriers(mlir::ModuleOp module);
 mlir::LogicalResult widenRegions(mlir::ModuleOp module);
 
+mlir::LogicalResult versionLoops(mlir::ModuleOp module);
+mlir::LogicalResult batchLoads(mlir::ModuleOp module);
+mlir::LogicalResult divideByReciprocals(mlir::ModuleOp module);
+
 mlir::LogicalResult splitLaneAccesses(mlir::ModuleOp module);
+mlir::LogicalResult mergeOverlappingLoads(mlir::ModuleOp module);
 mlir::LogicalResult combineAccesses(mlir::ModuleOp module);
 mlir::LogicalResult expandAtomics(mlir::ModuleOp module);
 mlir::LogicalResult packMemory(mlir::ModuleOp module);

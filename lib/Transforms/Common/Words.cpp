@@ -1,6 +1,7 @@
 #include "Words.h"
 
 #include "Regions.h"
+#include "kernelc/IR/ModuleInfo.h"
 
 using namespace mlir;
 
@@ -9,6 +10,28 @@ namespace kernelc {
 bool isLaneWise(const Address &address) {
   auto isVector = [](Value value) { return value && laneCount(value.getType()) > 1; };
   return isVector(address.guard) || llvm::any_of(address.indices, isVector);
+}
+
+/// Whether `index` is the term that leads from a binding's start to its view's.
+static bool isViewOffset(Value index, kc::KernelOp kernel) {
+  if (auto shift = index.getDefiningOp<kc::MathOp>();
+      shift && shift.getKind() == kc::MathKind::shr_u)
+    index = shift.getInputs().front();
+  auto word = index.getDefiningOp<kc::WordOp>();
+  return word && layoutOf(kernel).words[word.getIndex()].source == Word::Source::Offset;
+}
+
+Value elementIndexOf(const Address &address, uint64_t bits) {
+  auto buffer = dyn_cast<BlockArgument>(address.memory);
+  auto kernel = buffer ? dyn_cast<kc::KernelOp>(buffer.getOwner()->getParentOp()) : kc::KernelOp();
+  if (!kernel || buffer.getArgNumber() >= signatureOf(kernel).parameters.size())
+    return {};
+  uint64_t size = signatureOf(kernel).parameters[buffer.getArgNumber()].type.sizeInBits();
+  Value found;
+  for (auto [index, stride] : llvm::zip(address.indices, address.strides))
+    if (!isViewOffset(index, kernel) && (std::exchange(found, index) || uint64_t(stride) != size))
+      return {};
+  return address.offset + bits <= size ? found : Value();
 }
 
 void branchOnGuard(kc::AccessOpInterface access) {

@@ -16,6 +16,13 @@ inline bool accessesAnyBytes(const Capabilities &capabilities) {
 /// Whether the guard or an index is a vector.
 bool isLaneWise(const Address &address);
 
+/// Marks an access whose alignment is unknown, but worth testing when the kernel runs. On a scalar
+/// access, it speaks of the run of neighbours that may start there.
+constexpr llvm::StringLiteral kLikelyAlignedAttr = "kc.likely_aligned";
+
+/// The index of the element of a buffer parameter that an access of `bits` lies in, or null.
+mlir::Value elementIndexOf(const Address &address, uint64_t bits);
+
 /// Replaces a load or store of a vector with one for each lane.
 void splitIntoLanes(kc::AccessOpInterface access);
 

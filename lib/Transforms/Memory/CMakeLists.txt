@@ -2,6 +2,7 @@ target_sources(KernelcTransforms PRIVATE
   CombineAccesses.cpp
   ExpandAtomics.cpp
   IndexMemory.cpp
+  MergeOverlappingLoads.cpp
   Ownership.cpp
   PackMemory.cpp
   SplitLaneAccesses.cpp

@@ -106,10 +106,16 @@ void Combiner::combine(ArrayRef<Access> accesses, uint64_t bits) {
   if (!sharesGuard)
     address.guard = {};
 
+  auto hinted = [&](auto whole) {
+    if (lowest->hasAttr(kLikelyAlignedAttr) && laneCount(lowest.getAccessType()) == 1)
+      whole->setAttr(kLikelyAlignedAttr, b.getUnitAttr());
+  };
   auto joined = [&] {
     Values values;
     if (isLoad) {
-      Values parts = splitBits(b, b.load(type, address), partBits);
+      Value whole = b.load(type, address);
+      hinted(whole.getDefiningOp());
+      Values parts = splitBits(b, whole, partBits);
       for (Access access : accesses)
         values.push_back(
             joinBits(b,
@@ -120,7 +126,7 @@ void Combiner::combine(ArrayRef<Access> accesses, uint64_t bits) {
     }
     for (Access access : accesses)
       values.append(splitBits(b, cast<kc::StoreOp>(*access).getValue(), partBits));
-    b.store(b.build(values), address);
+    hinted(b.store(b.build(values), address));
     return Values();
   };
   auto separate = [&] {
@@ -145,6 +151,8 @@ size_t Combiner::combineFirst(ArrayRef<Access> run) {
   uint64_t limit = 2048;
   if (!isSerial)
     limit = alignment >= 32 || facts.alignmentOf(address) > alignment ? alignment : 256;
+  if (!isSerial && first->hasAttr(kLikelyAlignedAttr) && laneCount(first.getAccessType()) == 1)
+    limit = 128;
 
   size_t count = 1;
   for (size_t index = 1; index < run.size() && endOf(run[index]) - begin <= limit; ++index)

@@ -10,7 +10,6 @@
 #include "Common/Regions.h"
 #include "Common/Words.h"
 #include "Ownership.h"
-#include "Widen/Widen.h"
 #include "kernelc/IR/ModuleInfo.h"
 #include "kernelc/Transforms/Lowering.h"
 

@@ -3,7 +3,9 @@
 // accesses become one.
 // Needs: simplified IR.  Leaves: simplified IR.
 
+#include "Common/Cost.h"
 #include "Common/Regions.h"
+#include "kernelc/IR/Loops.h"
 #include "kernelc/IR/Refusal.h"
 #include "kernelc/Transforms/Passes.h"
 
@@ -16,12 +18,6 @@ static constexpr uint64_t kMaxUnaskedSize = 640;
 /// A loop over a local array is worth more: left rolled, it keeps the whole array in memory.
 static constexpr uint64_t kMaxSizeForRegisters = 4096;
 static constexpr uint64_t kMaxSize = 250'000;
-
-static uint64_t sizeOf(Operation *root) {
-  uint64_t size = 0;
-  root->walk([&](Operation *) { ++size; });
-  return size;
-}
 
 /// The size up to which unrolling pays, judged by what the counter picks.
 static uint64_t budgetFor(scf::ForOp loop) {
@@ -45,7 +41,7 @@ static uint64_t budgetFor(scf::ForOp loop) {
 }
 
 static bool isWorthUnrolling(scf::ForOp loop, uint64_t trips, uint64_t size) {
-  if (trips > 2 * kMaxUnaskedTrips || loop->hasAttr("kc.tail") ||
+  if (trips > 2 * kMaxUnaskedTrips || isCold(loop) ||
       contains<kc::BarrierOp, kc::TileLoadOp, kc::TileMmaOp, kc::TileMapOp, kc::TileStoreOp>(loop))
     return false;
   uint64_t budget = budgetFor(loop);
@@ -77,7 +73,7 @@ LogicalResult unrollLoops(ModuleOp module) {
     for (scf::ForOp loop : collect<scf::ForOp>(module)) {
       std::optional<uint64_t> begin = constantOf(loop.getLowerBound());
       std::optional<uint64_t> end = constantOf(loop.getUpperBound());
-      if (!begin || !end || *end <= *begin)
+      if (!begin || !end || *end <= *begin || isGroupLoop(loop))
         continue;
       uint64_t size = (*end - *begin) * sizeOf(loop);
       if (loop->hasAttr("kc.unroll")) {

@@ -7,6 +7,8 @@
 #include "Simplify.h"
 
 #include "Common/Regions.h"
+#include "Common/SameComputation.h"
+#include "kernelc/IR/Loops.h"
 #include "kernelc/IR/ModuleInfo.h"
 #include "kernelc/Transforms/Passes.h"
 
@@ -16,24 +18,6 @@ using namespace mlir;
 
 namespace kernelc {
 namespace {
-
-struct SameComputation : llvm::DenseMapInfo<Operation *> {
-  static unsigned getHashValue(const Operation *op) {
-    return OperationEquivalence::computeHash(
-        const_cast<Operation *>(op), OperationEquivalence::directHashValue,
-        OperationEquivalence::ignoreHashValue, OperationEquivalence::IgnoreLocations);
-  }
-  static bool isEqual(const Operation *a, const Operation *b) {
-    if (a == b)
-      return true;
-    if (a == getEmptyKey() || a == getTombstoneKey() || b == getEmptyKey() ||
-        b == getTombstoneKey())
-      return false;
-    return OperationEquivalence::isEquivalentTo(const_cast<Operation *>(a),
-                                                const_cast<Operation *>(b),
-                                                OperationEquivalence::IgnoreLocations);
-  }
-};
 
 class Simplifier {
 public:
@@ -150,7 +134,7 @@ bool Simplifier::rewriteLoop(scf::ForOp loop) {
   Fact end = facts.of(loop.getUpperBound());
   if (begin.min >= end.max)
     return replaceWith(loop, Values(loop.getInitArgs()));
-  if (begin.max >= end.min || end.max - begin.min != 1)
+  if (begin.max >= end.min || end.max - begin.min != 1 || isGroupLoop(loop))
     return false;
   Values arguments = {loop.getLowerBound()};
   llvm::append_range(arguments, loop.getInitArgs());

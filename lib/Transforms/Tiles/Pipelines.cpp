@@ -3,6 +3,7 @@
 #include "Common/Regions.h"
 #include "TileCopy.h"
 #include "kernelc/IR/Hardware.h"
+#include "kernelc/IR/Loops.h"
 
 using namespace mlir;
 
@@ -83,7 +84,7 @@ public:
     Value end = loop.getUpperBound();
     trips = b.select(b.ult(begin, end), b.sub(end, begin), b.i32(0));
     // A driver would unroll the loop until it no longer fits the instruction cache.
-    loop->setAttr("kc.tail", b.getUnitAttr());
+    loop->setAttr(kTailAttr, b.getUnitAttr());
   }
   Feeder(const Feeder &) = delete;
   ~Feeder() {

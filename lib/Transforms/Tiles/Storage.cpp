@@ -1,6 +1,7 @@
 #include "Storage.h"
 
 #include "Common/Regions.h"
+#include "kernelc/IR/Loops.h"
 
 using namespace mlir;
 
@@ -72,7 +73,7 @@ void ifOrElse(Builder &b, Value condition, function_ref<void()> thenBody,
 
 void repeat(Builder &b, Value count, function_ref<void(Value)> body) {
   b.forRange(b.i32(0), count, {}, [&](Value index, ValueRange) {
-    b.getInsertionBlock()->getParentOp()->setAttr("kc.tail", b.getUnitAttr());
+    b.getInsertionBlock()->getParentOp()->setAttr(kTailAttr, b.getUnitAttr());
     body(index);
     return Values();
   });

@@ -1,7 +1,7 @@
 target_sources(KernelcTransforms PRIVATE
   ChooseLanes.cpp
   MapWorkItems.cpp
-  SplitIncidentalVectors.cpp
+  SplitShortVectors.cpp
   Widen.cpp
   WidenAccesses.cpp
   WidenFunction.cpp

@@ -1,11 +1,20 @@
 // Decides how many work-items run as one.
 
+#include "Common/Cost.h"
+#include "Common/Knob.h"
 #include "Common/Regions.h"
+#include "Loops/FastPath.h"
 #include "Widen.h"
+#include "kernelc/IR/Loops.h"
 
 using namespace mlir;
 
 namespace kernelc {
+
+static bool hasInnerLoop(scf::ForOp loop) {
+  return llvm::any_of(*loop.getBody(),
+                      [](Operation &op) { return contains<scf::ForOp, scf::WhileOp>(&op); });
+}
 
 /// With SIMD: enough lanes to fill a register with the narrowest element, and at least two
 /// registers of 32-bit values, whose work overlaps. More only while the values stay in registers.
@@ -13,6 +22,7 @@ static unsigned lanesForSimd(scf::ForOp loop, const LaneShapes &shapes, unsigned
   unsigned narrowest = 32;
   unsigned carried = 0;
   unsigned scattered = 0;
+  bool isInterleaved = false;
   bool hasLoop = false;
   bool hasDivergentLoop = false;
   loop.getBody()->walk([&](Operation *op) {
@@ -20,8 +30,10 @@ static unsigned lanesForSimd(scf::ForOp loop, const LaneShapes &shapes, unsigned
       std::optional<int64_t> stride = shapes.strideOf(Address::of(access));
       if (stride == bitWidth(access.getAccessType()))
         narrowest = std::min(narrowest, bitWidth(access.getAccessType()));
-      else if (stride != 0 || isa<kc::AtomicOp>(op))
+      else if (isa<kc::AtomicOp>(op) || !stride || *stride > kMaxInterleavedBits)
         ++scattered;
+      else
+        isInterleaved |= stride != 0;
     }
     if (isa<scf::ForOp, scf::WhileOp>(op)) {
       hasLoop = true;
@@ -33,7 +45,7 @@ static unsigned lanesForSimd(scf::ForOp loop, const LaneShapes &shapes, unsigned
   if (scattered > 24)
     return 1;
   unsigned registers = 2;
-  if (carried > 6 || scattered > 4)
+  if (carried > 6 || scattered > 4 || isInterleaved)
     registers = 1;
   else if (hasLoop ? !hasDivergentLoop && carried <= 2 : narrowest <= 8)
     registers = 4;
@@ -111,7 +123,8 @@ static unsigned lanesForMemory(const Traffic &traffic) {
       std::min({128 / traffic.narrowest, 256 / traffic.widestLoad, 128 / traffic.widestStore}));
 }
 
-unsigned chooseSteps(scf::ForOp loop, unsigned lanes, const Capabilities &capabilities) {
+/// How many vectors of `lanes` one thread should run, to have 16 bytes of loads in flight.
+static unsigned chooseSteps(scf::ForOp loop, unsigned lanes, const Capabilities &capabilities) {
   constexpr unsigned kMaxItems = 16;
   ValueFacts facts;
   Traffic traffic = trafficOf(loop, shapesOf(loop, lanes, facts), capabilities);
@@ -121,10 +134,18 @@ unsigned chooseSteps(scf::ForOp loop, unsigned lanes, const Capabilities &capabi
       std::max<unsigned>(1, std::min<unsigned>(128 / traffic.loaded, kMaxItems) / lanes));
 }
 
-unsigned chooseLanes(scf::ForOp loop, const Capabilities &capabilities, unsigned limit) {
-  // Each of a vertex's writes runs all of it again.
-  if (capabilities.has(Feature::Raster))
-    return 1;
+/// How many work-items one thread should run in turn, to share the work that is the same for all.
+static unsigned chooseTurns(scf::ForOp loop) {
+  constexpr uint64_t kMinSharedCost = 48;
+  uint64_t shared = 0;
+  for (kc::MathOp op : loop->getBlock()->getOps<kc::MathOp>())
+    shared += costOf(op);
+  return shared >= kMinSharedCost && 3 * shared >= totalCostOf(loop) && !hasInnerLoop(loop)
+             ? knob("KC_TURNS", 4)
+             : 1;
+}
+
+static unsigned chooseLanes(scf::ForOp loop, const Capabilities &capabilities, unsigned limit) {
   ValueFacts facts;
   LaneShapes shapes = shapesOf(loop, limit, facts);
   unsigned registerBits = capabilities.has(Feature::Simd) ? capabilities.limits.simdBytes * 8 : 0;
@@ -132,11 +153,66 @@ unsigned chooseLanes(scf::ForOp loop, const Capabilities &capabilities, unsigned
   if (registerBits != 0)
     lanes = std::max(lanes, lanesForSimd(loop, shapes, registerBits));
   lanes = std::min(lanes, limit);
-  if (lanes == 1 || shapesOf(loop, lanes, facts).canWiden())
-    return lanes;
-  if (registerBits != 0)
-    emitRemark(loop.getLoc(), "work-items run one at a time here, each with its own vectors");
-  return 1;
+  return lanes == 1 || shapesOf(loop, lanes, facts).canWiden() ? lanes : 1;
+}
+
+/// Most loops are too simple to gain from a fast path, and are spared the trial.
+static bool mayGainFromFastPath(scf::ForOp loop, bool isSerial) {
+  constexpr uint64_t kMaxSize = 2048;
+  constexpr unsigned kMinChecks = 5;
+  // On a GPU, inner loops get versions of their own.
+  if (sizeOf(loop) > kMaxSize || (!isSerial && hasInnerLoop(loop)))
+    return false;
+  unsigned checks = 0;
+  bool hasEdges = false;
+  loop.walk([&](Operation *op) {
+    using enum kc::MathKind;
+    if (auto access = dyn_cast<kc::AccessOpInterface>(op); access && access.getGuard())
+      ++checks;
+    if (auto math = dyn_cast<kc::MathOp>(op))
+      hasEdges |= kc::infoOf(math.getKind()).isDivision ||
+                  llvm::is_contained({min_s, min_u, max_s, max_u}, math.getKind());
+  });
+  return hasEdges || checks >= (hasInnerLoop(loop) ? 1 : kMinChecks);
+}
+
+static void tryFastPath(LanePlan &plan, scf::ForOp loop, const Capabilities &capabilities,
+                        unsigned limit) {
+  constexpr unsigned kMinChecksSaved = 3;
+  Builder b(loop);
+  FastPath trial = makeFastPath(b, loop, loop.getLowerBound(), limit);
+  unsigned lanes = chooseLanes(
+      trial.loop, capabilities,
+      std::min<unsigned>(limit, capabilities.has(Feature::Serial) ? 32 : knob("KC_FASTLANES", 32)));
+  if (lanes >= plan.lanes || capabilities.has(Feature::Simd))
+    plan.hasFastPath = (trial.edges > 0 && lanes > 1) || trial.checksInLoops > 0 ||
+                       trial.checks >= trial.tests + kMinChecksSaved;
+  if (plan.hasFastPath) {
+    plan.widensGeneralPath = plan.lanes > 1;
+    plan.lanes = lanes;
+    plan.count = lanes > 1 ? chooseSteps(trial.loop, lanes, capabilities) : 1;
+  }
+  trial.loop.erase();
+}
+
+LanePlan planLanes(scf::ForOp loop, const Capabilities &capabilities, unsigned limit) {
+  // Each of a vertex's writes runs all of it again.
+  if (capabilities.has(Feature::Raster))
+    return {};
+  bool isSerial = capabilities.has(Feature::Serial);
+  LanePlan plan{chooseLanes(loop, capabilities, limit)};
+  plan.count = plan.lanes > 1 ? chooseSteps(loop, plan.lanes, capabilities) : 1;
+  if (mayGainFromFastPath(loop, isSerial) && knob("KC_FAST", 1))
+    tryFastPath(plan, loop, capabilities, limit);
+  if (plan.lanes == 1 && !isSerial)
+    plan.count = chooseTurns(loop);
+  if (plan.lanes == 1 && limit > 1 && capabilities.has(Feature::Simd)) {
+    ValueFacts facts;
+    emitRemark(loop.getLoc(), "work-items run one at a time here, ")
+        << (shapesOf(loop, limit, facts).canWiden() ? "since most of their accesses are scattered"
+                                                    : "each with its own vectors");
+  }
+  return plan;
 }
 
 } // namespace kernelc

@@ -167,12 +167,12 @@ void WorkItemMapping::mapFreeKernel() {
   });
 
   scf::ForOp loop = wrapInLoop(body);
-  unsigned lanes = chooseLanes(loop, capabilities);
-  if (lanes > 1 && !canWidenWithOwnLocals(loop, lanes))
-    lanes = 1;
+  LanePlan plan = planLanes(loop, capabilities);
+  if (plan.lanes > 1 && !canWidenWithOwnLocals(loop, plan.lanes))
+    plan = {};
+  unsigned lanes = plan.lanes, steps = plan.count;
   recordOwnership(kernel, loop, lanes, !uses(IdKind::global_id, 1) && !uses(IdKind::global_id, 2));
   words.layout.threads = threads;
-  unsigned steps = lanes > 1 ? chooseSteps(loop, lanes, capabilities) : 1;
   words.layout.itemsPerGroup = {columns * lanes * steps, rows, 1};
 
   b.setInsertionPoint(loop);
@@ -183,9 +183,7 @@ void WorkItemMapping::mapFreeKernel() {
     size = b.select(b.ult(row, grid(1)), size, b.i32(0));
   words.commit();
   if (lanes == 1) {
-    setName(first, nameOf(loop.getInductionVar()));
-    b.ifThen(isSerial ? Value() : b.ult(first, size),
-             [&] { spliceBefore(&*b.getInsertionPoint(), *loop.getBody(), first); });
+    runOneAtATime(b, loop, {plan, first, columns, isSerial ? Value() : size});
     loop.erase();
     return;
   }
@@ -193,7 +191,7 @@ void WorkItemMapping::mapFreeKernel() {
   Value lane = Builder::atStartOf(loop.getBody()).rem(loop.getInductionVar(), lanes);
   for (kc::AllocOp alloc : kernel.getBody()->getOps<kc::AllocOp>())
     replicate(alloc, lanes, [&](kc::AccessOpInterface) { return lane; });
-  widenSteps(b, loop, {first, lanes, steps, columns * lanes, size});
+  widenSteps(b, loop, {plan, first, columns * lanes, size});
   loop.erase();
 }
 

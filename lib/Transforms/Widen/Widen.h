@@ -8,28 +8,33 @@
 namespace kernelc {
 
 constexpr unsigned kMaxLanes = 32;
-
-/// Marks a vector access whose alignment is unknown, but worth testing when the kernel runs.
-constexpr llvm::StringLiteral kLikelyAlignedAttr = "kc.likely_aligned";
+/// With SIMD, lanes whose addresses are up to this far apart are loaded whole and then shuffled.
+constexpr int64_t kMaxInterleavedBits = 256;
 
 /// The shapes in the body of a loop over work-items that starts at a multiple of `lanes`.
 LaneShapes shapesOf(mlir::scf::ForOp loop, unsigned lanes, ValueFacts &facts);
 /// Whether `loop` can still be widened once `replicate` has given each lane its own local memory.
 bool canWidenWithOwnLocals(mlir::scf::ForOp loop, unsigned lanes);
 
-/// How many trips of a loop over work-items should run as one: a power of two.
-unsigned chooseLanes(mlir::scf::ForOp loop, const Capabilities &capabilities,
-                     unsigned limit = kMaxLanes);
+/// How a thread runs a loop over work-items.
+struct LanePlan {
+  /// How many iterations run as one: a power of two.
+  unsigned lanes = 1;
+  /// How many such vectors a thread of a free kernel runs.
+  unsigned count = 1;
+  /// Whether there is a version for the lanes that are clear of every edge: see FastPath.h.
+  bool hasFastPath = false;
+  /// Whether the version for any lanes at all is worth widening.
+  bool widensGeneralPath = true;
+};
 
-/// How many vectors of `lanes` one thread should run, to have 16 bytes of loads in flight.
-unsigned chooseSteps(mlir::scf::ForOp loop, unsigned lanes, const Capabilities &capabilities);
+LanePlan planLanes(mlir::scf::ForOp loop, const Capabilities &capabilities,
+                   unsigned limit = kMaxLanes);
 
 /// The work-items of one thread: `count` vectors of `lanes`, each `distance` after the one before.
-struct Steps {
+struct Steps : LanePlan {
   /// A multiple of `lanes`, as `distance` is.
   mlir::Value first;
-  unsigned lanes = 1;
-  unsigned count = 1;
   unsigned distance = 0;
   /// Work-items from this one on do not exist. Null if they all do.
   mlir::Value end;
@@ -38,6 +43,9 @@ struct Steps {
 /// Writes code that runs the body of `loop` for those work-items: as vectors, or one at a time near
 /// the end of the grid or of a buffer.
 void widenSteps(Builder &b, mlir::scf::ForOp loop, const Steps &steps);
+
+/// The same with one lane. It takes the body out of `loop`.
+void runOneAtATime(Builder &b, mlir::scf::ForOp loop, const Steps &steps);
 
 /// Gives local memory a copy for each of `count` work-items; `ownerOf` says whose an access is.
 void replicate(kc::AllocOp alloc, unsigned count,
@@ -81,7 +89,7 @@ private:
 
   // In WidenAccesses.cpp.
   Value holdsInAllLanes(Value condition);
-  Value canReadAllLanes(const Address &address, mlir::Type type);
+  Value canReadAllLanes(kc::LoadOp load);
   Address firstLaneOf(const Address &address);
   Address eachLaneOf(const Address &address, mlir::Type type);
   void widenLoad(kc::LoadOp load);

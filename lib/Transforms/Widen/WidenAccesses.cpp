@@ -1,9 +1,10 @@
 // The widener's loads, stores and atomics. An access whose address is linear in the lane gets two
 // forms: a plain one for when every lane is running and in range, and a masked one.
 
+#include "Common/Words.h"
+#include "Loops/FastPath.h"
 #include "Widen.h"
 #include "kernelc/Analysis/LinearForm.h"
-#include "kernelc/IR/ModuleInfo.h"
 
 using namespace mlir;
 
@@ -33,23 +34,16 @@ Value Widener::holdsInAllLanes(Value condition) {
 }
 
 /// Whether it is safe to read for every lane, which it may be though some are not running.
-Value Widener::canReadAllLanes(const Address &address, Type type) {
-  if (!mask || (!isInDivergentLoop && facts.isInside(address, bitWidth(type))))
+Value Widener::canReadAllLanes(kc::LoadOp load) {
+  Address address = Address::of(load);
+  unsigned bits = bitWidth(load.getType());
+  if (!mask || load->hasAttr(kInRangeAttr) || (!isInDivergentLoop && facts.isInside(address, bits)))
     return {};
-  auto buffer = dyn_cast<BlockArgument>(address.memory);
-  auto kernel = buffer ? dyn_cast<kc::KernelOp>(buffer.getOwner()->getParentOp()) : kc::KernelOp();
-  if (kernel && address.indices.size() == 1) {
-    const std::vector<Parameter> &parameters = signatureOf(kernel).parameters;
-    uint64_t stride = address.strides.front();
-    if (buffer.getArgNumber() < parameters.size() &&
-        parameters[buffer.getArgNumber()].type.sizeInBits() == stride &&
-        address.offset + bitWidth(type) <= stride) {
-      Value index = address.indices.front();
-      return isSpanBelow(b, copyOf(index), shapes.of(index).stride * (lanes - 1),
-                         b.make<kc::LengthOp>(b.getI32Type(), buffer));
-    }
-  }
-  return b.all(mask);
+  Value index = elementIndexOf(address, bits);
+  if (!index)
+    return b.all(mask);
+  return isSpanBelow(b, copyOf(index), shapes.of(index).stride * (lanes - 1),
+                     b.make<kc::LengthOp>(b.getI32Type(), address.memory));
 }
 
 /// Keeps a guard only if it is uniform.
@@ -112,8 +106,8 @@ void Widener::widenLoad(kc::LoadOp load) {
     hintAlignment(whole.getDefiningOp(), address, type);
     return Values{whole};
   };
-  Value isPlain = b.both(canReadAllLanes(address, load.getType()),
-                         first.guard ? Value() : holdsInAllLanes(address.guard));
+  Value isPlain =
+      b.both(canReadAllLanes(load), first.guard ? Value() : holdsInAllLanes(address.guard));
   map(load, b.ifElse(isPlain, plain, masked).front());
 }
 

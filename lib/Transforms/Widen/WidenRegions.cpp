@@ -17,13 +17,14 @@ static void widenRegion(scf::ForOp loop, const std::array<uint32_t, 3> &group,
   // Lanes that stay within a row have linear ids, which is worth more than a full register.
   if (unsigned inRow = llvm::MinAlign(group[0], limit); size != group[0] && inRow >= 4)
     limit = inRow;
-  unsigned lanes = chooseLanes(loop, capabilities, limit);
+  LanePlan plan = planLanes(loop, capabilities, limit);
+  unsigned lanes = plan.lanes;
   if (lanes == 1)
     return;
 
   Builder b(loop);
   b.forRange(b.i32(0), b.i32(size / lanes), {}, [&](Value number, ValueRange) {
-    widenSteps(b, loop, {.first = b.mul(number, b.i32(lanes)), .lanes = lanes});
+    widenSteps(b, loop, {plan, b.mul(number, b.i32(lanes))});
     return Values();
   });
   loop.setLowerBound(b.i32(size - size % lanes));

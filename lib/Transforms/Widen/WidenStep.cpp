@@ -5,9 +5,15 @@
 //   } else {
 //     the scalar loop
 //   }
+//
+// Where that still leaves clamps, divisions or checks in inner loops, a fast path without them is
+// tried first.
 
 #include "Common/Regions.h"
+#include "Loops/FastPath.h"
 #include "Widen.h"
+#include "kernelc/IR/Loops.h"
+#include "kernelc/IR/ModuleInfo.h"
 
 #include <deque>
 
@@ -158,7 +164,7 @@ static void writeScalarCode(Builder &b, scf::ForOp loop, const Steps &steps) {
     copy.setLowerBound(first);
     copy.setUpperBound(end);
     for (Operation *tail : {copy.getOperation(), copy->getParentOp()})
-      tail->setAttr("kc.tail", b.getUnitAttr());
+      tail->setAttr(kTailAttr, b.getUnitAttr());
     return Values();
   });
 }
@@ -175,27 +181,91 @@ static void loadEarly(Block &block) {
       load->moveBefore(firstStore);
 }
 
-void widenSteps(Builder &b, scf::ForOp loop, const Steps &steps) {
-  Value passes;
-  if (steps.end)
-    passes = isSpanBelow(b, steps.first, (steps.count - 1) * steps.distance + steps.lanes - 1,
-                         steps.end);
+/// `loops` has the code of each step. `otherwise` writes what runs if `passes` or a test fails.
+static void writeSteps(Builder &b, ArrayRef<scf::ForOp> loops, ValueRange firsts, unsigned lanes,
+                       Value passes, function_ref<void()> otherwise) {
   ValueFacts facts;
   std::deque<EarlyTests> tests;
-  Values firsts;
-  for (unsigned step = 0; step < steps.count; ++step) {
-    firsts.push_back(b.add(steps.first, b.i32(step * steps.distance)));
-    passes = b.both(passes, tests.emplace_back(b, loop, steps.lanes, firsts.back(), facts).passes);
-  }
+  for (auto [loop, first] : llvm::zip(loops, firsts))
+    passes = b.both(passes, tests.emplace_back(b, loop, lanes, first, facts).passes);
   auto vectorCode = [&] {
-    for (auto [first, settled] : llvm::zip(firsts, tests))
-      writeVectorCode(b, loop, steps.lanes, first, settled, facts);
-    if (steps.count > 1)
+    for (auto [loop, first, settled] : llvm::zip(loops, firsts, tests))
+      writeVectorCode(b, loop, lanes, first, settled, facts);
+    if (loops.size() > 1)
       loadEarly(*b.getInsertionBlock());
     return Values();
   };
   b.ifElse(passes, vectorCode, [&] {
-    writeScalarCode(b, loop, steps);
+    otherwise();
+    return Values();
+  });
+}
+
+static bool canWiden(scf::ForOp loop, unsigned lanes) {
+  ValueFacts facts;
+  return shapesOf(loop, lanes, facts).canWiden();
+}
+
+void widenSteps(Builder &b, scf::ForOp loop, const Steps &steps) {
+  Value exist;
+  if (steps.end)
+    exist = isSpanBelow(b, steps.first, (steps.count - 1) * steps.distance + steps.lanes - 1,
+                        steps.end);
+  Values firsts;
+  for (unsigned step = 0; step < steps.count; ++step)
+    firsts.push_back(b.add(steps.first, b.i32(step * steps.distance)));
+  auto general = [&] {
+    if (!steps.widensGeneralPath || (steps.hasFastPath && !canWiden(loop, steps.lanes)))
+      return writeScalarCode(b, loop, steps);
+    writeSteps(b, SmallVector<scf::ForOp>(steps.count, loop), firsts, steps.lanes, exist,
+               [&] { writeScalarCode(b, loop, steps); });
+  };
+  if (!steps.hasFastPath)
+    return general();
+
+  SmallVector<scf::ForOp> copies;
+  Value isClear = exist;
+  for (Value first : firsts) {
+    FastPath fast = makeFastPath(b, loop, first, steps.lanes);
+    copies.push_back(fast.loop);
+    isClear = b.both(isClear, fast.condition);
+  }
+  if (llvm::all_of(copies, [&](scf::ForOp copy) { return canWiden(copy, steps.lanes); }))
+    writeSteps(b, copies, firsts, steps.lanes, isClear, general);
+  else
+    general();
+  for (scf::ForOp copy : copies)
+    copy.erase();
+}
+
+void runOneAtATime(Builder &b, scf::ForOp loop, const Steps &steps) {
+  auto inlineBody = [&](scf::ForOp from, Value item) {
+    IRMapping mapping;
+    mapping.map(from.getInductionVar(), item);
+    for (Operation &op : from.getBody()->without_terminator())
+      b.clone(op, mapping);
+    return Values();
+  };
+  auto run = [&](Value item) {
+    setName(item, nameOf(loop.getInductionVar()));
+    b.ifThen(steps.end ? b.ult(item, steps.end) : Value(), [&] {
+      if (!steps.hasFastPath) {
+        spliceBefore(&*b.getInsertionPoint(), *loop.getBody(), item);
+        return;
+      }
+      FastPath fast = makeFastPath(b, loop, item, 1);
+      b.ifElse(
+          fast.condition, [&] { return inlineBody(fast.loop, item); },
+          [&] { return inlineBody(loop, item); });
+      fast.loop.erase();
+    });
+  };
+  if (steps.count == 1)
+    return run(steps.first);
+  b.forRange(b.i32(0), b.i32(steps.count), {}, [&](Value step, ValueRange) {
+    Operation *turns = step.getParentBlock()->getParentOp();
+    turns->setAttr(kTailAttr, b.getUnitAttr());
+    run(b.add(steps.first, b.mul(step, b.i32(steps.distance))));
     return Values();
   });
 }

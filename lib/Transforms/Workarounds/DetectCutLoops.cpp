@@ -5,6 +5,7 @@
 
 #include "Common/LayoutBuilder.h"
 #include "Common/Log.h"
+#include "kernelc/IR/Loops.h"
 #include "kernelc/Transforms/Workarounds.h"
 
 using namespace mlir;
@@ -16,7 +17,7 @@ LogicalResult detectCutLoops(ModuleOp module) {
     return success();
   // A tail loop has a few iterations at most.
   WalkResult search = module.walk([](Operation *op) {
-    bool mayBeLong = isa<scf::ForOp, scf::WhileOp>(op) && !op->hasAttr("kc.tail");
+    bool mayBeLong = isa<scf::ForOp, scf::WhileOp>(op) && !op->hasAttr(kTailAttr);
     return mayBeLong ? WalkResult::interrupt() : WalkResult::advance();
   });
   if (!search.wasInterrupted())

@@ -1,0 +1,39 @@
+// The unit attributes of an scf.for.
+
+#pragma once
+
+#include "kernelc/IR/Dialect.h"
+
+namespace kernelc {
+
+/// `for i in group(a..b)`: each iteration is run by one work-item of the group, and each work-item
+/// carries its own values through its own iterations.
+constexpr llvm::StringLiteral kGroupLoopAttr = "kc.group";
+/// A group loop in mode `exact`, which shares out its iterations in the way the language fixes.
+constexpr llvm::StringLiteral kExactLoopAttr = "kc.exact";
+/// Those iterations go to the work-items in runs of this many.
+constexpr uint32_t kExactRunLength = 8;
+
+/// A loop, or a branch, for what is left over. It is short, and not worth unrolling.
+constexpr llvm::StringLiteral kTailAttr = "kc.tail";
+/// The version of a loop that runs only if a faster one cannot. It is not worth optimising.
+constexpr llvm::StringLiteral kSlowPathAttr = "kc.slow";
+
+inline bool isGroupLoop(mlir::Operation *op) {
+  return llvm::isa<mlir::scf::ForOp>(op) && op->hasAttr(kGroupLoopAttr);
+}
+
+inline bool isCold(mlir::Operation *op) {
+  return op->hasAttr(kTailAttr) || op->hasAttr(kSlowPathAttr);
+}
+
+inline llvm::SmallVector<mlir::scf::ForOp> groupLoopsOf(mlir::Operation *root) {
+  llvm::SmallVector<mlir::scf::ForOp> loops;
+  root->walk([&](mlir::scf::ForOp loop) {
+    if (isGroupLoop(loop))
+      loops.push_back(loop);
+  });
+  return loops;
+}
+
+} // namespace kernelc

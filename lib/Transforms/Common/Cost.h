@@ -1,0 +1,36 @@
+// Rough measures of code, for passes that weigh a gain against the copies that it takes.
+
+#pragma once
+
+#include "kernelc/IR/MathKinds.h"
+
+namespace kernelc {
+
+inline uint64_t sizeOf(mlir::Operation *root) {
+  uint64_t size = 0;
+  root->walk([&](mlir::Operation *) { ++size; });
+  return size;
+}
+
+/// About how many instructions one lane of `op` takes, without its regions.
+inline uint64_t costOf(mlir::Operation *op) {
+  constexpr uint64_t kFunction = 16, kDivision = 8;
+  if (llvm::isa<kc::CallOp>(op))
+    return 4 * kFunction;
+  auto math = llvm::dyn_cast<kc::MathOp>(op);
+  if (!math)
+    return op->getNumOperands() != 0 ? 1 : 0;
+  using enum kc::MathKind;
+  if (kc::infoOf(math.getKind()).isDivision ||
+      llvm::is_contained({div, sqrt, rsqrt}, math.getKind()))
+    return kDivision;
+  return kc::infoOf(math.getKind()).isExpensive || math.getKind() == rem ? kFunction : 1;
+}
+
+inline uint64_t totalCostOf(mlir::Operation *root) {
+  uint64_t cost = 0;
+  root->walk([&](mlir::Operation *op) { cost += costOf(op); });
+  return cost;
+}
+
+} // namespace kernelc

@@ -1,0 +1,12 @@
+target_sources(KernelcTransforms PRIVATE
+  Batch.cpp
+  BatchLoads.cpp
+  DivideByReciprocals.cpp
+  FastPath.cpp
+  Hoister.cpp
+  Intervals.cpp
+  LowerGroupLoops.cpp
+  ShareStridedLoops.cpp
+  Sharing.cpp
+  VersionLoops.cpp
+)
