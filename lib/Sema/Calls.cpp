@@ -50,9 +50,7 @@ static std::string symbolOf(Context &c) {
   // Each instance needs a symbol of its own, even where two read alike.
   if (frame.identity != arguments || llvm::is_contained(frame.identity, '.'))
     symbol += "." + llvm::utohexstr(llvm::xxh3_64bits(frame.identity), /*LowerCase=*/true);
-  return symbol + (c.setting.mode == FloatMode::Fast    ? ".fast"
-                   : c.setting.mode == FloatMode::Exact ? ".exact"
-                                                        : ".precise");
+  return symbol + "." + nameOf(c.setting.mode);
 }
 
 static const Instance &findOrCheck(Context &c, const FunctionType &type, bool isOutlined) {

@@ -1,6 +1,7 @@
 #include "kernelc/Sema/Names.h"
 
 #include "Builtins.h"
+#include "kernelc/ABI/Messages.h"
 
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringMap.h"
@@ -252,8 +253,8 @@ private:
     return false;
   }
 
-  std::vector<StringRef> namesInSight() const {
-    std::vector<StringRef> candidates;
+  std::vector<std::string_view> namesInSight() const {
+    std::vector<std::string_view> candidates;
     for (const Builtin *builtin : allBuiltins())
       candidates.push_back(builtin->name);
     llvm::sort(candidates);

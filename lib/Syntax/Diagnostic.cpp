@@ -94,17 +94,4 @@ void sortByPlace(std::vector<Diagnostic> &diagnostics) {
   });
 }
 
-StringRef closestName(StringRef name, ArrayRef<StringRef> candidates) {
-  if (name.size() < 3 || name.size() > 40)
-    return {};
-  StringRef best;
-  unsigned allowed = name.size() < 5 ? 1 : 2;
-  for (StringRef candidate : candidates)
-    if (unsigned distance = name.edit_distance(candidate, true, allowed); distance <= allowed) {
-      best = candidate;
-      allowed = std::max(distance, 1U);
-    }
-  return best;
-}
-
 } // namespace kernelc::syntax

@@ -281,12 +281,7 @@ void Parser::parseAttributes(Decl &decl) {
         report(name.range, "@require takes a condition");
       requirements.append(arguments);
     } else if (name.text == "fp") {
-      decl.mode = llvm::StringSwitch<std::optional<FloatMode>>(
-                      arguments.size() == 1 ? arguments[0]->text : "")
-                      .Case("fast", FloatMode::Fast)
-                      .Case("precise", FloatMode::Precise)
-                      .Case("exact", FloatMode::Exact)
-                      .Default(std::nullopt);
+      decl.mode = findMode(arguments.size() == 1 ? arguments[0]->text : "");
       if (!decl.mode)
         report(name.range, "@fp takes 'fast', 'precise' or 'exact'");
     } else if (name.text == "noinline" || name.text == "unchecked" || name.text == "internal") {

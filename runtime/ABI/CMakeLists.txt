@@ -7,6 +7,7 @@ add_library(KernelcABI STATIC
   Elements.cpp
   Expression.cpp
   Json.cpp
+  Messages.cpp
   Support.cpp
   Tiles.cpp
   Type.cpp

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <charconv>
-#include <numeric>
 
 namespace kernelc {
 namespace {
@@ -122,22 +121,6 @@ std::optional<Capability> parse(std::string_view name) {
   return parseMath(name);
 }
 
-/// The fewest insertions, deletions and replacements that turn `from` into `to`. The runtime has
-/// no LLVM to ask.
-std::size_t editDistance(std::string_view from, std::string_view to) {
-  std::vector<std::size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (char letter : from) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t i = 1; i < row.size(); ++i) {
-      std::size_t replaced = diagonal + (letter == to[i - 1] ? 0 : 1);
-      diagonal = row[i];
-      row[i] = std::min({replaced, row[i] + 1, row[i - 1] + 1});
-    }
-  }
-  return row.back();
-}
-
 } // namespace
 
 const FeatureInfo &infoOf(Feature feature) { return kFeatures[static_cast<unsigned>(feature)]; }
@@ -169,17 +152,13 @@ std::vector<std::string_view> featureNames(FeatureUse use) {
 }
 
 std::string_view suggestFeature(std::string_view misspelt, FeatureUse use) {
-  std::string_view best;
-  std::size_t tooFar = misspelt.size() < 5 ? 2 : 3;
-  for (const FeatureInfo &info : kFeatures) {
-    if (use == FeatureUse::Without && !info.isFor(use))
-      continue;
-    if (std::size_t distance = editDistance(misspelt, info.name); distance < tooFar) {
-      best = info.name;
-      tooFar = distance;
-    }
-  }
-  return best;
+  std::vector<std::string_view> names;
+  for (const FeatureInfo &info : kFeatures)
+    if (use != FeatureUse::Without || info.isFor(use))
+      names.push_back(info.name);
+  // The table has the likelier features first.
+  std::ranges::reverse(names);
+  return closestName(misspelt, names);
 }
 
 } // namespace kernelc

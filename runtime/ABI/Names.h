@@ -9,10 +9,6 @@
 
 namespace kernelc {
 
-inline constexpr const char *kModeNames[] = {"fast", "precise", "exact"};
-
-inline const char *nameOf(FloatMode mode) { return kModeNames[static_cast<unsigned>(mode)]; }
-
 /// "f32" and "bf16" for "quantize<f32,bf16>".
 inline std::vector<std::string> genericArgumentsOf(std::string_view instance) {
   std::size_t open = instance.find('<');

@@ -24,16 +24,6 @@ void checkDeviceIndex(std::size_t index, std::size_t count) {
          {count, count == 1 ? "" : "s"});
 }
 
-std::string toString(__int128_t number) {
-  __uint128_t magnitude = number < 0 ? -static_cast<__uint128_t>(number) : number;
-  std::string digits;
-  do {
-    digits.insert(digits.begin(), static_cast<char>('0' + magnitude % 10));
-    magnitude /= 10;
-  } while (magnitude);
-  return number < 0 ? "-" + digits : digits;
-}
-
 std::vector<std::string> splitList(std::string_view list) {
   std::vector<std::string> items;
   int depth = 0;

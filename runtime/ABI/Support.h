@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernelc/ABI/Error.h"
+#include "kernelc/ABI/Messages.h"
 
 #include <cstdint>
 #include <initializer_list>
@@ -45,8 +46,6 @@ void checkDeviceIndex(std::size_t index, std::size_t count);
 constexpr bool keepsGroupsRunning(std::uint32_t vendor) {
   return vendor == 0x10de || vendor == 0x1002;
 }
-
-std::string toString(__int128_t number);
 
 /// Splits at the commas outside any brackets, and drops spaces.
 std::vector<std::string> splitList(std::string_view list);

@@ -1,11 +1,9 @@
 // The C API: errors, options and types.
 
-#include "ABI/Names.h"
 #include "Api.h"
 #include "Launch/TypeHandle.h"
 #include "kernelc/ABI/Module.h"
 
-#include <algorithm>
 #include <charconv>
 #include <cmath>
 
@@ -56,10 +54,9 @@ unsigned parseNumber(std::string_view name, std::string_view value, unsigned hig
 }
 
 FloatMode parseMode(std::string_view value) {
-  const char *const *found = std::ranges::find(kModeNames, value);
-  if (found == std::end(kModeNames))
-    fail(KC_ERROR_USAGE, "unknown mode '{}'; the modes are: fast, precise, exact", {value});
-  return static_cast<FloatMode>(found - kModeNames);
+  if (std::optional<FloatMode> mode = findMode(value))
+    return *mode;
+  fail(KC_ERROR_USAGE, "unknown mode '{}'; the modes are: fast, precise, exact", {value});
 }
 
 double parseTolerance(std::string_view value) {

@@ -43,7 +43,9 @@ void visitFields(T &value, Visitor visit) {
 }
 
 /// How the cases of an enumeration are stored, by their values.
-inline std::vector<std::string_view> namesOf(FloatMode) { return {"fast", "precise", "exact"}; }
+inline std::vector<std::string_view> namesOf(FloatMode) {
+  return {std::begin(kModeNames), std::end(kModeNames)};
+}
 inline std::vector<std::string_view> namesOf(Parameter::Kind) {
   return {"value", "buffer", "mutablebuffer"};
 }

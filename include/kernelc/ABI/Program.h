@@ -16,6 +16,17 @@ namespace kernelc {
 
 enum class FloatMode : std::uint8_t { Fast, Precise, Exact };
 
+inline constexpr const char *kModeNames[] = {"fast", "precise", "exact"};
+
+inline const char *nameOf(FloatMode mode) { return kModeNames[static_cast<unsigned>(mode)]; }
+
+inline std::optional<FloatMode> findMode(std::string_view name) {
+  for (FloatMode mode : {FloatMode::Fast, FloatMode::Precise, FloatMode::Exact})
+    if (name == nameOf(mode))
+      return mode;
+  return std::nullopt;
+}
+
 /// An expression of `@grid` or `@require`, evaluated at launch on unbounded integers.
 /// In JSON: an integer (a string of digits past 2^53), or `[op, operand…]`.
 struct LaunchExpr {

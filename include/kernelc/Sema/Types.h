@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "kernelc/ABI/Messages.h"
 #include "kernelc/ABI/Tiles.h"
 #include "kernelc/Syntax/Tree.h"
 
@@ -120,11 +121,6 @@ inline bool isLaneCount(std::uint64_t count) {
 
 /// Whether every value of `from` is one of `to`. No narrow float holds another type.
 bool isLossless(Scalar from, Scalar to);
-
-/// Of an integer of any of the language's types.
-inline std::string toString(__int128 value) {
-  return (value < 0 ? "-" : "") + std::to_string(std::uint64_t(value < 0 ? -value : value));
-}
 
 /// "1 argument", "2 arguments".
 inline std::string countOf(size_t count, StringRef noun) {

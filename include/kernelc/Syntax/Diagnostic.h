@@ -82,8 +82,5 @@ std::string render(ArrayRef<Diagnostic> diagnostics, std::span<const SourceFile>
 /// Orders them as they stand in the source.
 void sortByPlace(std::vector<Diagnostic> &diagnostics);
 
-/// The candidate that `name` is most likely a misspelling of, or "".
-StringRef closestName(StringRef name, ArrayRef<StringRef> candidates);
-
 } // namespace syntax
 } // namespace kernelc
