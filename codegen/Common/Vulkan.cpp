@@ -1,6 +1,7 @@
 #include "Vulkan.h"
 
 #include "Instructions.h"
+#include "kernelc/CodeGen/Target.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -15,11 +16,7 @@ std::vector<Capabilities> vulkanProfiles(llvm::StringRef target, llvm::StringRef
       Feature::Int8,      Feature::Int16,     Feature::Int64,           Feature::F64,
       Feature::Subgroups, Feature::AtomicI64, Feature::SharedAtomicI64, Feature::NearestEven};
   portable.arch = "portable";
-  if (arch.empty())
-    return {rich, portable};
-  if (arch == portable.arch)
-    return {portable};
-  return {};
+  return selectProfiles({rich, portable}, arch);
 }
 
 void addVulkanTraits(Capabilities &capabilities) {

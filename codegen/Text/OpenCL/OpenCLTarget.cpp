@@ -372,11 +372,7 @@ public:
     rich.features.insert({Feature::F64, Feature::Ieee, Feature::Fma, Feature::NativeConvert,
                           Feature::AtomicI64, Feature::SharedAtomicI64});
     portable.arch = "portable";
-    if (arch.empty())
-      return {rich, portable};
-    if (arch == portable.arch)
-      return {portable};
-    return {};
+    return selectProfiles({rich, portable}, arch);
   }
 
   std::optional<Feature> driverFault() const override { return Feature::StraightBarriers; }

@@ -376,13 +376,7 @@ public:
                       .arch = "subgroups",
                       .features = {Feature::Subgroups, Feature::Dot4},
                       .limits = {.groupSize = 1024, .sharedBytes = 32768, .buffers = 10}};
-    if (arch.empty())
-      return {rich, portable};
-    if (arch == rich.arch)
-      return {rich};
-    if (arch == portable.arch)
-      return {portable};
-    return {};
+    return selectProfiles({rich, portable}, arch);
   }
 
   StringRef portableArch() const override { return "portable"; }

@@ -49,6 +49,14 @@ public:
   generate(mlir::ModuleOp module, const Capabilities &capabilities, OutputForm form) const = 0;
 };
 
+/// Answers Target::profiles from a fixed list: all of it for no `arch`, else those of that name.
+inline std::vector<Capabilities> selectProfiles(std::vector<Capabilities> all,
+                                                llvm::StringRef arch) {
+  if (!arch.empty())
+    std::erase_if(all, [&](const Capabilities &profile) { return profile.arch != arch; });
+  return all;
+}
+
 llvm::ArrayRef<const Target *> allTargets();
 const Target *findTarget(llvm::StringRef name);
 
