@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <charconv>
-#include <climits>
 
 namespace kernelc {
 namespace {
@@ -24,45 +23,24 @@ std::string deviceName(const DriverFactory &driver, unsigned index) {
   return index ? format("{}:{}", {driver.name, index}) : driver.name;
 }
 
-/// A vendor's library starts threads, or opens the hardware, once for the process. A forked child
-/// gets the library's memory without those, and its first call may wait for them for ever.
-class VendorLibrary {
-public:
-  /// Null for a driver that has none.
-  static VendorLibrary *of(const DriverFactory &driver) {
-    static constinit VendorLibrary cuda, vulkan, opencl;
-    if (&driver == &kCUDADriver)
-      return &cuda;
-    if (&driver == &kVulkanDriver)
-      return &vulkan;
-    return &driver == &kOpenCLDriver ? &opencl : nullptr;
-  }
-
-  void refuseInChild() const {
-    if (unsigned forks = forksAtStart; forks != kNotStarted && forks != forkCount())
-      fail(KC_ERROR_NO_DEVICE, "its driver was started before a fork, and works only in the "
-                               "parent; start this process with spawn instead");
-  }
-
-  void noteStart() { forksAtStart = forkCount(); }
-
-private:
-  static constexpr unsigned kNotStarted = UINT_MAX;
-
-  std::atomic<unsigned> forksAtStart = kNotStarted;
-};
+void refuseInChild(const VendorLibrary &library) {
+  if (unsigned forks = library.forksAtStart;
+      forks != VendorLibrary::kNotStarted && forks != forkCount())
+    fail(KC_ERROR_NO_DEVICE, "its driver was started before a fork, and works only in the "
+                             "parent; start this process with spawn instead");
+}
 
 /// Calls one of a driver's two entry points.
 template <class Call>
 auto enter(const DriverFactory &driver, Call call) {
   ForkBarrier starting;
-  VendorLibrary *library = VendorLibrary::of(driver);
+  VendorLibrary *library = driver.library;
   if (library)
-    library->refuseInChild();
+    refuseInChild(*library);
   auto result = call();
   if (library)
-    library->noteStart();
-  if (library && &driver != &kCUDADriver)
+    library->forksAtStart = forkCount();
+  if (library && library->hangsAtExitInChild)
     skipExitHandlersInChildren();
   return result;
 }
@@ -75,7 +53,7 @@ std::unique_ptr<Driver> openDriver(const DriverFactory &driver, unsigned index,
     return enter(driver, [&] { return driver.open(index, options); });
   } catch (const Error &) {
     // The library may have started all the same, and if so it can list its devices.
-    if (VendorLibrary::of(driver))
+    if (driver.library)
       list(driver);
     throw;
   }
@@ -108,7 +86,7 @@ public:
 
   Device *run() {
     for (const DriverFactory *driver : allDrivers()) {
-      if (driver == &kCPUDriver || driver == &kWasmDriver)
+      if (driver->isProcessor)
         if (Device *device = tryPostponed(DeviceInfo::Kind::IntegratedGPU))
           return device;
       if (Device *device = tryDriver(*driver))

@@ -10,6 +10,7 @@
 #include "kernelc/ABI/Error.h"
 #include "kernelc/ABI/Options.h"
 
+#include <atomic>
 #include <chrono>
 #include <memory>
 
@@ -153,6 +154,17 @@ public:
   bool survivesFork() const override { return true; }
 };
 
+/// A vendor's library starts threads, or opens the hardware, once for the process. A forked child
+/// gets the library's memory without those, and its first call may wait for them for ever.
+struct VendorLibrary {
+  static constexpr unsigned kNotStarted = ~0U;
+
+  /// Whether the handlers that it registers for `exit` may wait likewise.
+  const bool hangsAtExitInChild;
+  /// The process's count of forks when the library started.
+  std::atomic<unsigned> forksAtStart = kNotStarted;
+};
+
 struct DriverFactory {
   /// "cuda".
   const char *name;
@@ -160,6 +172,10 @@ struct DriverFactory {
   std::vector<DeviceInfo> (*list)();
   /// Throws KC_ERROR_NO_DEVICE if list() would, or would be too short for `index`.
   std::unique_ptr<Driver> (*open)(unsigned index, const Options &options);
+  /// Null for a driver that loads none.
+  VendorLibrary *library = nullptr;
+  /// Whether its devices are the host's processor, which an integrated GPU should beat.
+  bool isProcessor = false;
 };
 
 extern const DriverFactory kCPUDriver, kCUDADriver, kOpenCLDriver, kVulkanDriver, kWasmDriver,

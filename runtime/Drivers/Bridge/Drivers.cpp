@@ -296,7 +296,10 @@ std::vector<DeviceInfo> listNothing() {
 
 namespace kernelc {
 
-const DriverFactory kWasmDriver = {"wasm", bridge::list<kWasmDriver>, bridge::open<kWasmDriver>};
+const DriverFactory kWasmDriver = {.name = "wasm",
+                                   .list = bridge::list<kWasmDriver>,
+                                   .open = bridge::open<kWasmDriver>,
+                                   .isProcessor = true};
 const DriverFactory kWebGPUDriver = {"webgpu", bridge::list<kWebGPUDriver>,
                                      bridge::open<kWebGPUDriver>};
 const DriverFactory kWebGLDriver = {"webgl", bridge::listNothing, bridge::open<kWebGLDriver>};

@@ -184,12 +184,13 @@ private:
 } // namespace
 
 const DriverFactory kCPUDriver = {
-    "cpu",
-    [] { return std::vector{describe({}, availableCores())}; },
-    [](unsigned index, const Options &options) -> std::unique_ptr<Driver> {
+    .name = "cpu",
+    .list = [] { return std::vector{describe({}, availableCores())}; },
+    .open = [](unsigned index, const Options &options) -> std::unique_ptr<Driver> {
       checkDeviceIndex(index, 1);
       return std::make_unique<CPUDriver>(options);
     },
+    .isProcessor = true,
 };
 
 } // namespace kernelc

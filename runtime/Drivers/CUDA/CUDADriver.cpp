@@ -417,6 +417,8 @@ std::unique_ptr<Driver> open(unsigned index, const Options &options) {
 
 } // namespace
 
-const DriverFactory kCUDADriver = {"cuda", list, open};
+static constinit VendorLibrary vendorLibrary{.hangsAtExitInChild = false};
+
+const DriverFactory kCUDADriver = {"cuda", list, open, &vendorLibrary};
 
 } // namespace kernelc

@@ -402,6 +402,8 @@ std::unique_ptr<Driver> open(unsigned index, const Options &) {
 
 } // namespace
 
-const DriverFactory kOpenCLDriver = {"opencl", list, open};
+static constinit VendorLibrary vendorLibrary{.hangsAtExitInChild = true};
+
+const DriverFactory kOpenCLDriver = {"opencl", list, open, &vendorLibrary};
 
 } // namespace kernelc

@@ -268,6 +268,8 @@ std::unique_ptr<Driver> open(unsigned index, const Options &options) {
 
 } // namespace
 
-const DriverFactory kVulkanDriver = {"vulkan", list, open};
+static constinit VendorLibrary vendorLibrary{.hangsAtExitInChild = true};
+
+const DriverFactory kVulkanDriver = {"vulkan", list, open, &vendorLibrary};
 
 } // namespace kernelc
