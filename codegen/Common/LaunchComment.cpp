@@ -21,22 +21,24 @@ std::string commentLine(llvm::StringRef marker, llvm::StringRef text) {
 }
 
 std::string spell(const LaunchExpr &expr, const Signature &signature, bool nested = false) {
-  if (expr.op == "const")
+  if (expr.op == LaunchOp::Const)
     return std::to_string(expr.value);
-  if (expr.op == "param")
+  if (expr.op == LaunchOp::Param)
     return signature.parameters[expr.value].name;
 
-  bool isCall = llvm::isAlpha(expr.op.front()) && expr.op != "neg";
+  using enum LaunchOp;
+  const std::string name(infoOf(expr.op).name);
+  bool isCall = llvm::is_contained({Len, Aligned, Select, Min, Max}, expr.op);
   std::vector<std::string> operands;
-  if (expr.op == "len" || expr.op == "aligned")
+  if (namesParameter(expr.op))
     operands.push_back(signature.parameters[expr.value].name);
   for (const LaunchExpr &operand : expr.operands)
     operands.push_back(spell(operand, signature, !isCall));
   if (isCall)
-    return expr.op + "(" + llvm::join(operands, ", ") + ")";
+    return name + "(" + llvm::join(operands, ", ") + ")";
   if (operands.size() == 1)
-    return (expr.op == "neg" ? "-" : expr.op) + operands.front();
-  std::string text = llvm::join(operands, " " + expr.op + " ");
+    return (expr.op == Neg ? "-" : name) + operands.front();
+  std::string text = llvm::join(operands, " " + name + " ");
   return nested ? "(" + text + ")" : text;
 }
 

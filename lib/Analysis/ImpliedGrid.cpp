@@ -53,7 +53,7 @@ static bool isTested(Value length) {
 }
 
 static bool mentionsLength(const LaunchExpr &expression, int64_t parameter) {
-  return (expression.op == "len" && expression.value == parameter) ||
+  return (expression.op == LaunchOp::Len && expression.value == parameter) ||
          llvm::any_of(expression.operands,
                       [&](const LaunchExpr &inner) { return mentionsLength(inner, parameter); });
 }
@@ -65,10 +65,10 @@ using Limit = std::optional<LaunchExpr>;
 
 constexpr unsigned kMaxDepth = 6;
 
-LaunchExpr number(int64_t value) { return {"const", value}; }
+LaunchExpr number(int64_t value) { return {LaunchOp::Const, value}; }
 
 Limit least(Limit first, Limit second) {
-  return first && second ? LaunchExpr{"min", 0, {*first, *second}} : first ? first : second;
+  return first && second ? LaunchExpr{LaunchOp::Min, 0, {*first, *second}} : first ? first : second;
 }
 
 /// `value` in terms of the launch's arguments.
@@ -79,11 +79,11 @@ Limit atLaunch(Value value, unsigned depth = 0) {
   if (!op) {
     auto argument = cast<BlockArgument>(value);
     return isa<kc::KernelOp>(argument.getOwner()->getParentOp())
-               ? Limit({"param", argument.getArgNumber()})
+               ? Limit({LaunchOp::Param, argument.getArgNumber()})
                : std::nullopt;
   }
   if (auto length = dyn_cast<kc::LengthOp>(op))
-    return LaunchExpr{"len", cast<BlockArgument>(length.getBuffer()).getArgNumber()};
+    return LaunchExpr{LaunchOp::Len, cast<BlockArgument>(length.getBuffer()).getArgNumber()};
   if (depth == kMaxDepth)
     return std::nullopt;
   if (isa<arith::ExtUIOp, arith::ExtSIOp>(op))
@@ -92,8 +92,10 @@ Limit atLaunch(Value value, unsigned depth = 0) {
     return std::nullopt;
   Limit left = atLaunch(op->getOperand(0), depth + 1);
   Limit right = atLaunch(op->getOperand(1), depth + 1);
-  const char *spelling = isa<arith::AddIOp>(op) ? "+" : isa<arith::SubIOp>(op) ? "-" : "*";
-  return left && right ? Limit({spelling, 0, {*left, *right}}) : std::nullopt;
+  LaunchOp kind = isa<arith::AddIOp>(op)   ? LaunchOp::Add
+                  : isa<arith::SubIOp>(op) ? LaunchOp::Sub
+                                           : LaunchOp::Mul;
+  return left && right ? Limit({kind, 0, {*left, *right}}) : std::nullopt;
 }
 
 Limit limitIn(arith::CmpIOp compare, bool truth) {
@@ -105,9 +107,10 @@ Limit limitIn(arith::CmpIOp compare, bool truth) {
   Limit limit = atLaunch(compare.getOperand(isLess ? 1 : 0));
   // What a launch finds negative has wrapped round in the kernel.
   if (limit && llvm::is_contained({ult, ule, ugt, uge}, predicate) && !limit->operands.empty())
-    limit = {"select", 0, {{"<", 0, {*limit, number(0)}}, number(UINT32_MAX), *limit}};
+    limit = {
+        LaunchOp::Select, 0, {{LaunchOp::Lt, 0, {*limit, number(0)}}, number(UINT32_MAX), *limit}};
   if (limit && llvm::is_contained({ule, sle, uge, sge}, predicate))
-    limit = {"+", 0, {*limit, number(1)}};
+    limit = {LaunchOp::Add, 0, {*limit, number(1)}};
   return limit;
 }
 
@@ -115,8 +118,9 @@ Limit limitIn(arith::CmpIOp compare, bool truth) {
 Limit limitIn(Value condition, bool truth, unsigned depth = 0) {
   Operation *op = condition.getDefiningOp();
   if (Limit flag = op ? std::nullopt : atLaunch(condition))
-    return LaunchExpr{
-        "select", 0, {*flag, number(truth ? UINT32_MAX : 0), number(truth ? 0 : UINT32_MAX)}};
+    return LaunchExpr{LaunchOp::Select,
+                      0,
+                      {*flag, number(truth ? UINT32_MAX : 0), number(truth ? 0 : UINT32_MAX)}};
   if (!op || depth == kMaxDepth)
     return std::nullopt;
   if (truth ? isa<arith::AndIOp>(op) : isa<arith::OrIOp>(op))
@@ -162,7 +166,7 @@ Limit limitAround(ArrayRef<Operation *> accesses) {
   }
   LaunchExpr most = limits.pop_back_val();
   for (const LaunchExpr &limit : limits)
-    most = {"max", 0, {most, limit}};
+    most = {LaunchOp::Max, 0, {most, limit}};
   return most;
 }
 
@@ -208,7 +212,7 @@ ImpliedGrid findImpliedGrid(kc::KernelOp kernel, const Signature &signature) {
           return isAtOwnElement(cast<kc::AccessOpInterface>(access), elementBits, facts);
         }))
       continue;
-    Limit own = isLengthTested ? Limit({"len", int64_t(index)}) : std::nullopt;
+    Limit own = isLengthTested ? Limit({LaunchOp::Len, int64_t(index)}) : std::nullopt;
     grid.buffers.push_back({uint32_t(index), least(limitAround(accesses), own)});
   }
   return grid;

@@ -50,7 +50,7 @@ Attribute write(mlir::Builder &b, const T &value) {
   } else if constexpr (std::is_enum_v<T>) {
     return b.getStringAttr(namesOf(value)[static_cast<size_t>(value)]);
   } else if constexpr (std::is_same_v<T, LaunchExpr>) {
-    if (value.op == "const")
+    if (value.op == LaunchOp::Const)
       return isExactInJavaScript(value.value) ? write(b, value.value)
                                               : write(b, std::to_string(value.value));
     SmallVector<Attribute> parts = {write(b, value.op)};
@@ -146,7 +146,7 @@ public:
   }
 
   bool read(Attribute attribute, LaunchExpr &expr, unsigned depth = 0) {
-    expr.op = "const";
+    expr.op = LaunchOp::Const;
     if (auto digits = dyn_cast<StringAttr>(attribute))
       return !digits.getValue().getAsInteger(10, expr.value);
     auto list = dyn_cast<ArrayAttr>(attribute);

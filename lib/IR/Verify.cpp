@@ -224,8 +224,8 @@ LogicalResult kernelc::verifyInput(ModuleOp module) {
       sizes && (llvm::is_contained(*sizes, 0U) ||
                 double((*sizes)[0]) * (*sizes)[1] * (*sizes)[2] > kMaxGroupSize))
     return kernel.emitOpError("needs a group of 1 to ") << kMaxGroupSize << " work-items";
-  if (signature.impliedGrid && signature.grid.empty())
-    return kernel.emitOpError("has an implied grid, but no grid");
+  if (!signature.hasValidImpliedGrid())
+    return kernel.emitOpError("has an implied grid that is not the length of one of its buffers");
   if (signature.parameters.size() != kernel.getBody()->getNumArguments())
     return kernel.emitOpError("needs one argument for each parameter of its signature");
   for (auto [argument, parameter] :

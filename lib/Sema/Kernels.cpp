@@ -98,9 +98,9 @@ static void describeLaunch(Context &c, const Decl &kernel, Signature &signature)
     return parameter.kind == Parameter::Kind::MutableBuffer;
   });
   if (kernel.isRecipe) {
-    signature.grid.push_back({"const", 1});
+    signature.grid.push_back({LaunchOp::Const, 1});
   } else if (kernel.grid.empty() && kernel.group.empty() && output != signature.parameters.end()) {
-    signature.grid.push_back({"len", output - signature.parameters.begin()});
+    signature.grid.push_back({LaunchOp::Len, output - signature.parameters.begin()});
     signature.impliedGrid.emplace();
   }
 }

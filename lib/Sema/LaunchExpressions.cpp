@@ -8,6 +8,19 @@ namespace {
 
 using Kind = Operand::Kind;
 
+LaunchOp binaryOpOf(Operator op) {
+  using enum LaunchOp;
+  static constexpr std::pair<Operator, LaunchOp> kOps[] = {
+      {Operator::Add, Add},    {Operator::Sub, Sub},        {Operator::Mul, Mul},
+      {Operator::Div, Div},    {Operator::Rem, Rem},        {Operator::Shl, Shl},
+      {Operator::Shr, Shr},    {Operator::And, BitAnd},     {Operator::Or, BitOr},
+      {Operator::Xor, BitXor}, {Operator::Eq, Eq},          {Operator::Ne, Ne},
+      {Operator::Lt, Lt},      {Operator::Le, Le},          {Operator::Gt, Gt},
+      {Operator::Ge, Ge},      {Operator::LogicalAnd, And}, {Operator::LogicalOr, Or},
+  };
+  return std::ranges::find(kOps, op, &std::pair<Operator, LaunchOp>::first)->second;
+}
+
 class Translator {
 public:
   using Term = LaunchTerm;
@@ -28,7 +41,7 @@ public:
     auto nested = c.budget.nest(expr.range);
     if (expr.kind == Expr::Kind::Unary && expr.op != Operator::Complement) {
       bool isNot = expr.op == Operator::Not;
-      return combine(expr, isNot ? "!" : "neg", scalar(expr[0], isNot), isNot);
+      return combine(expr, isNot ? LaunchOp::Not : LaunchOp::Neg, scalar(expr[0], isNot), isNot);
     }
     bool comparesConstants = expr.kind == Expr::Kind::Binary && !varies(expr) &&
                              (isComparison(expr.op) || isLogical(expr.op));
@@ -44,8 +57,8 @@ public:
   }
 
 private:
-  Term combine(const Expr &syntax, StringRef op, ArrayRef<Term> operands, bool isBool = false) {
-    Term term{{op.str()}, isBool};
+  Term combine(const Expr &syntax, LaunchOp op, ArrayRef<Term> operands, bool isBool = false) {
+    Term term{{op}, isBool};
     for (const Term &operand : operands) {
       term.expr.operands.push_back(operand.expr);
       term.size += operand.size;
@@ -59,12 +72,12 @@ private:
     return term;
   }
 
-  static Term integer(std::int64_t value) { return {{"const", value}}; }
+  static Term integer(std::int64_t value) { return {{LaunchOp::Const, value}}; }
 
   Term constant(const Expr &expr) {
     Operand operand = evaluateConstant(c, expr);
     if (std::optional<bool> truth = operand.truth())
-      return {{"const", *truth ? 1 : 0}, /*isBool=*/true};
+      return {{LaunchOp::Const, *truth ? 1 : 0}, /*isBool=*/true};
     return integer(
         requireInteger(c, operand, "a constant in @grid or @require", {INT64_MIN, INT64_MAX}));
   }
@@ -96,7 +109,7 @@ private:
     if (left.element)
       refuse(expr[0]);
     Term right = scalar(expr[1], left.isBool);
-    return combine(expr, spellingOf(expr.op), {left, right}, left.isBool || isComparison(expr.op));
+    return combine(expr, binaryOpOf(expr.op), {left, right}, left.isBool || isComparison(expr.op));
   }
 
   Term name(const Expr &expr) {
@@ -106,10 +119,10 @@ private:
     auto index = std::int64_t(slot - c.frame->decl->generics.size());
     Type type = (*c.frame)[slot].operand.type;
     if (type->isBuffer())
-      return {.expr = {"len", index}, .element = type->element};
+      return {.expr = {LaunchOp::Len, index}, .element = type->element};
     if (!type->isScalar() || type->isFloat())
       refuse(expr);
-    return {{"param", index}, type->isBool()};
+    return {{LaunchOp::Param, index}, type->isBool()};
   }
 
   Term buffer(const Expr &expr) {
@@ -126,11 +139,11 @@ private:
       Term subject = buffer(expr[1]);
       std::int64_t bytes =
           requireInteger(c, evaluateConstant(c, expr[2]), "an alignment", {1, 1 << 30});
-      if (subject.expr.op != "len")
+      if (subject.expr.op != LaunchOp::Len)
         refuse(expr[1]);
       if (!llvm::isPowerOf2_64(bytes))
         c.fail(expr[2].range, "an alignment must be a power of two");
-      Term term = combine(expr, "aligned", integer(bytes), /*isBool=*/true);
+      Term term = combine(expr, LaunchOp::Aligned, integer(bytes), /*isBool=*/true);
       term.expr.value = subject.expr.value;
       return term;
     }
@@ -156,19 +169,20 @@ private:
     if (id == BuiltinId::View && count == 1 && function.generics.size() == 1) {
       Term whole = buffer(expr[1]);
       Type element = requireDataType(c, function.generics.front());
-      Term bits = combine(expr, "*", {whole, integer(std::int64_t(whole.element->bits))});
-      Term term = combine(expr, "/", {bits, integer(std::int64_t(element->bits))});
+      Term bits = combine(expr, LaunchOp::Mul, {whole, integer(std::int64_t(whole.element->bits))});
+      Term term = combine(expr, LaunchOp::Div, {bits, integer(std::int64_t(element->bits))});
       term.element = element;
       return term;
     }
     if ((id == BuiltinId::Min || id == BuiltinId::Max) && count == 2)
-      return combine(expr, function.name, {scalar(expr[1], false), scalar(expr[2], false)});
+      return combine(expr, id == BuiltinId::Min ? LaunchOp::Min : LaunchOp::Max,
+                     {scalar(expr[1], false), scalar(expr[2], false)});
     if (id != BuiltinId::Select || count != 3)
       refuse(expr);
     Term condition = scalar(expr[1], true);
     bool isBool = translate(expr[2]).isBool;
-    return combine(expr, "select", {condition, scalar(expr[2], isBool), scalar(expr[3], isBool)},
-                   isBool);
+    return combine(expr, LaunchOp::Select,
+                   {condition, scalar(expr[2], isBool), scalar(expr[3], isBool)}, isBool);
   }
 
   /// Substitutes into a function that is only `let`s and a `return`.

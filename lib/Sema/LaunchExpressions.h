@@ -1,5 +1,5 @@
 // Translates the expressions of `@grid`, `@require` and recipes, which the runtime evaluates on
-// unbounded integers. They have no types but integer and bool, so a cast changes nothing.
+// signed 128-bit integers. They have no types but integer and bool, so a cast changes nothing.
 
 #pragma once
 

@@ -53,7 +53,7 @@ private:
     case Stmt::Kind::If: {
       LaunchExpr holds = scalar(*stmt.value, /*isBool=*/true);
       translateUnder(holds, stmt.body);
-      return translateUnder({"!", 0, {holds}}, stmt.otherwise);
+      return translateUnder({LaunchOp::Not, 0, {holds}}, stmt.otherwise);
     }
     case Stmt::Kind::For:
       return unroll(stmt);
@@ -72,11 +72,11 @@ private:
     return term.expr;
   }
 
-  bool isConditional() const { return condition.op != "const" || !condition.value; }
+  bool isConditional() const { return condition.op != LaunchOp::Const || !condition.value; }
 
   void translateUnder(const LaunchExpr &holds, Statements statements) {
-    llvm::SaveAndRestore outer(condition,
-                               isConditional() ? LaunchExpr{"&&", 0, {condition, holds}} : holds);
+    llvm::SaveAndRestore outer(
+        condition, isConditional() ? LaunchExpr{LaunchOp::And, 0, {condition, holds}} : holds);
     translateBlock(statements);
   }
 
@@ -109,9 +109,9 @@ private:
       Type element = evaluateDataType(c, value[0][0]);
       LaunchExpr length = scalar(value[1], /*isBool=*/false);
       if (isConditional())
-        length = {"select", 0, {condition, length, {"const", 0}}};
+        length = {LaunchOp::Select, 0, {condition, length, {LaunchOp::Const, 0}}};
       plan.scratch.push_back({stmt.name.str(), element->toDataType(), length});
-      term = {.expr = {"len", addSource(slot, c.types.buffer(element, /*isMutable=*/true))},
+      term = {.expr = {LaunchOp::Len, addSource(slot, c.types.buffer(element, /*isMutable=*/true))},
               .element = element};
     } else {
       term = translateLaunchTerm(c, value, locals);
@@ -131,7 +131,7 @@ private:
     if (std::optional<std::int64_t> source = sourceOf(argument)) {
       Type given = sourceTypes[*source];
       if (given == type || (given->isBuffer() && type == c.types.buffer(given->element, false)))
-        return {"param", *source};
+        return {LaunchOp::Param, *source};
       if (!given->isScalar() || !given->isInteger() || !type->isScalar() || !type->isInteger())
         c.fail(argument.range, target + " takes " + quoted(type) + ", not " + quoted(given));
     }
@@ -140,7 +140,8 @@ private:
                                  ", which must be a parameter or scratch buffer of the recipe");
     LaunchExpr value = scalar(argument, type->isBool());
     // A bare parameter would keep its own type.
-    return value.op == "param" ? LaunchExpr{"+", 0, {value, {"const", 0}}} : value;
+    return value.op == LaunchOp::Param ? LaunchExpr{LaunchOp::Add, 0, {value, {LaunchOp::Const, 0}}}
+                                       : value;
   }
 
   void addStep(const Expr &call) {
@@ -208,7 +209,7 @@ private:
   llvm::DenseMap<std::uint32_t, std::int64_t> sources;
   SmallVector<Type> sourceTypes;
   /// Under which the statements in hand run.
-  LaunchExpr condition{"const", 1};
+  LaunchExpr condition{LaunchOp::Const, 1};
 };
 
 } // namespace

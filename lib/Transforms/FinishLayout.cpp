@@ -17,7 +17,7 @@ static auto rankOf(const Word &word) {
 }
 
 static void collectWords(LaunchExpr &expression, SmallVectorImpl<LaunchExpr *> &leaves) {
-  if (expression.op == "param")
+  if (expression.op == LaunchOp::Param)
     leaves.push_back(&expression);
   for (LaunchExpr &operand : expression.operands)
     collectWords(operand, leaves);

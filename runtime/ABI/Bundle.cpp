@@ -62,8 +62,11 @@ private:
       (void)Expression(size, signature.parameters);
     for (const Requirement &requirement : signature.requirements)
       (void)Expression(requirement.condition, signature.parameters);
+    expect(signature.hasValidImpliedGrid(), "grid");
     if (signature.impliedGrid)
-      checkImpliedGrid(*signature.impliedGrid);
+      for (const ImpliedGrid::Buffer &buffer : signature.impliedGrid->buffers)
+        if (buffer.limit)
+          (void)Expression(*buffer.limit, signature.parameters);
     checkPairs(program.inPlace);
     for (const Variant &variant : program.variants) {
       checkPairs(variant.specialization.aliases);
@@ -75,18 +78,9 @@ private:
       ProgramChecker(part.signature).check(part);
   }
 
-  void checkImpliedGrid(const ImpliedGrid &implied) const {
-    expect(signature.grid.size() == 1 && signature.grid[0].op == "len", "grid");
-    for (const auto &[parameter, limit] : implied.buffers) {
-      expect(isBuffer(parameter), "grid");
-      if (limit)
-        (void)Expression(*limit, signature.parameters);
-    }
-  }
-
   static bool canPass(const LaunchExpr &argument, std::span<const Parameter> slots,
                       const Parameter &to) {
-    if (argument.op != "param")
+    if (argument.op != LaunchOp::Param)
       return !to.isBuffer() && to.type.kind == DataType::Kind::Scalar &&
              !infoOf(to.type.scalar).isFloat();
     const Parameter &from = slots[argument.value];

@@ -5,34 +5,27 @@
 #include <algorithm>
 
 namespace kernelc {
-
-// clang-format off
-enum class Expression::Op : std::uint8_t {
-  Const, Param, Len, Aligned, Neg, Not, Complement, Select, And, Or, Min, Max,
-  Add, Sub, Mul, Div, Rem, Shl, Shr, BitAnd, BitOr, BitXor, Eq, Ne, Lt, Le, Gt, Ge,
-};
-
 namespace {
 
-using Op = Expression::Op;
+using Op = LaunchOp;
 using Integer = __int128_t;
 
-constexpr struct Spelling {
-  std::string_view name;
-  Op op;
-  unsigned operands;
-} kSpellings[] = {
-    {"const", Op::Const, 0}, {"param", Op::Param, 0}, {"len", Op::Len, 0},
-    {"aligned", Op::Aligned, 1}, {"neg", Op::Neg, 1}, {"!", Op::Not, 1}, {"~", Op::Complement, 1},
-    {"select", Op::Select, 3}, {"&&", Op::And, 2}, {"||", Op::Or, 2},
-    {"min", Op::Min, 2}, {"max", Op::Max, 2},
-    {"+", Op::Add, 2}, {"-", Op::Sub, 2}, {"*", Op::Mul, 2}, {"/", Op::Div, 2}, {"%", Op::Rem, 2},
-    {"<<", Op::Shl, 2}, {">>", Op::Shr, 2},
-    {"&", Op::BitAnd, 2}, {"|", Op::BitOr, 2}, {"^", Op::BitXor, 2},
-    {"==", Op::Eq, 2}, {"!=", Op::Ne, 2}, {"<", Op::Lt, 2}, {"<=", Op::Le, 2},
-    {">", Op::Gt, 2}, {">=", Op::Ge, 2},
+// clang-format off
+constexpr LaunchOpInfo kOps[] = {
+    {Op::Missing, "", 0},           {Op::Const, "const", 0},        {Op::Param, "param", 0},
+    {Op::Len, "len", 0},            {Op::Aligned, "aligned", 1},    {Op::Neg, "neg", 1},
+    {Op::Not, "!", 1},              {Op::Complement, "~", 1},       {Op::Select, "select", 3},
+    {Op::Min, "min", 2},            {Op::Max, "max", 2},            {Op::And, "&&", 2},
+    {Op::Or, "||", 2},              {Op::Add, "+", 2},              {Op::Sub, "-", 2},
+    {Op::Mul, "*", 2},              {Op::Div, "/", 2},              {Op::Rem, "%", 2},
+    {Op::Shl, "<<", 2},             {Op::Shr, ">>", 2},             {Op::BitAnd, "&", 2},
+    {Op::BitOr, "|", 2},            {Op::BitXor, "^", 2},           {Op::Eq, "==", 2},
+    {Op::Ne, "!=", 2},              {Op::Lt, "<", 2},               {Op::Le, "<=", 2},
+    {Op::Gt, ">", 2},               {Op::Ge, ">=", 2},
 };
 // clang-format on
+static_assert(std::size(kOps) == static_cast<unsigned>(Op::Ge) + 1 &&
+              std::ranges::is_sorted(kOps, {}, &LaunchOpInfo::op));
 
 [[noreturn]] void overflow() {
   fail(KC_ERROR_ARGUMENT, "a value in @grid or @require is too large to evaluate");
@@ -111,17 +104,26 @@ bool fitsParameter(Op op, const Parameter &parameter) {
 
 } // namespace
 
+std::span<const LaunchOpInfo> allLaunchOps() { return kOps; }
+
+bool Signature::hasValidImpliedGrid() const {
+  auto isBuffer = [&](std::uint64_t index) {
+    return index < parameters.size() && parameters[index].isBuffer();
+  };
+  return !impliedGrid ||
+         (grid.size() == 1 && grid[0].op == Op::Len && isBuffer(grid[0].value) &&
+          std::ranges::all_of(impliedGrid->buffers, isBuffer, &ImpliedGrid::Buffer::parameter));
+}
+
 Expression::Expression(const LaunchExpr &source, std::span<const Parameter> parameters)
-    : value(source.value) {
-  const Spelling *spelling = std::ranges::find(kSpellings, source.op, &Spelling::name);
-  if (spelling == std::end(kSpellings) || spelling->operands != source.operands.size())
+    : op(source.op), value(source.value) {
+  const LaunchOpInfo &info = infoOf(op);
+  if (op == Op::Missing || info.operands != source.operands.size())
     fail(KC_ERROR_BUNDLE, "'{}' with {} operands is not a launch expression",
-         {source.op, source.operands.size()});
-  op = spelling->op;
-  if ((op == Op::Param || op == Op::Len || op == Op::Aligned) &&
-      (static_cast<std::uint64_t>(value) >= parameters.size() ||
-       !fitsParameter(op, parameters[value])))
-    fail(KC_ERROR_BUNDLE, "a launch expression applies '{}' to parameter {}", {source.op, value});
+         {info.name, source.operands.size()});
+  if (namesParameter(op) && (static_cast<std::uint64_t>(value) >= parameters.size() ||
+                             !fitsParameter(op, parameters[value])))
+    fail(KC_ERROR_BUNDLE, "a launch expression applies '{}' to parameter {}", {info.name, value});
   for (const LaunchExpr &operand : source.operands)
     operands.emplace_back(operand, parameters);
 }
@@ -139,7 +141,7 @@ PlanExpressions::PlanExpressions(const Plan &plan, std::vector<Parameter> parame
     steps.push_back({Expression(step.condition, parameters)});
     for (const LaunchExpr &source : step.arguments) {
       Argument &argument = steps.back().arguments.emplace_back();
-      if (source.op == "param" && static_cast<std::uint64_t>(source.value) < parameters.size())
+      if (source.op == Op::Param && static_cast<std::uint64_t>(source.value) < parameters.size())
         argument.passed = source.value;
       else
         argument.value.emplace(source, parameters);

@@ -22,10 +22,8 @@ public:
   /// Nothing wraps: a step whose value is no signed 128-bit integer throws KC_ERROR_ARGUMENT.
   __int128_t evaluate(const ArgumentFacts *arguments) const;
 
-  enum class Op : std::uint8_t;
-
 private:
-  Op op;
+  LaunchOp op;
   std::int64_t value;
   std::vector<Expression> operands;
 };

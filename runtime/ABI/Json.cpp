@@ -86,7 +86,7 @@ public:
   Json write(const DataType &type) { return type.str(); }
 
   Json write(const LaunchExpr &expr) {
-    if (expr.op == "const")
+    if (expr.op == LaunchOp::Const)
       return isExactInJavaScript(expr.value) ? Json(expr.value) : Json(std::to_string(expr.value));
     Json list = Json::array();
     list.push_back(write(expr.op));
@@ -197,7 +197,7 @@ private:
   }
 
   void read(const Json &json, LaunchExpr &expr, unsigned depth = 0) {
-    expr.op = "const";
+    expr.op = LaunchOp::Const;
     if (json.is_number_integer()) {
       expr.value = json.get<std::int64_t>();
       expect(isExactInJavaScript(expr.value) && (expr.value >= 0 || !json.is_number_unsigned()),
@@ -208,7 +208,7 @@ private:
       expect(error == std::errc() && end == digits.end(), "an integer");
     } else {
       expect(json.is_array() && json.size() >= 2 && depth < kMaxExpressionDepth, "an expression");
-      expr.op = text(json[0]);
+      read(json[0], expr.op);
       std::size_t next = 1;
       if (namesParameter(expr.op)) {
         std::uint32_t parameter = 0;

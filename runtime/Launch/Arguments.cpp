@@ -209,7 +209,7 @@ private:
   }
 
   void collectParameters(const LaunchExpr &expr, std::set<std::int64_t> &found) const {
-    if (expr.op == "param" || expr.op == "len")
+    if (expr.op == LaunchOp::Param || expr.op == LaunchOp::Len)
       found.insert(expr.value);
     for (const LaunchExpr &operand : expr.operands)
       collectParameters(operand, found);

@@ -121,14 +121,9 @@ kc_kernel::kc_kernel(kc_module &module, const KernelInfo &info, Options options,
   for (const LaunchExpr &size : signature.grid)
     grid.emplace_back(size, signature.parameters);
   if (signature.impliedGrid)
-    for (const auto &[buffer, limit] : signature.impliedGrid->buffers) {
-      if (buffer >= parameters.size())
-        fail(KC_ERROR_BUNDLE, "the grid of '{}' names a parameter that it lacks", {name()});
-      gridLimits.emplace_back(limit.value_or(LaunchExpr{"const", UINT32_MAX}),
+    for (const ImpliedGrid::Buffer &buffer : signature.impliedGrid->buffers)
+      gridLimits.emplace_back(buffer.limit.value_or(LaunchExpr{LaunchOp::Const, UINT32_MAX}),
                               signature.parameters);
-    }
-  if (signature.impliedGrid && (grid.size() != 1 || signature.grid[0].op != "len"))
-    fail(KC_ERROR_BUNDLE, "the grid of '{}' is not the length of a buffer", {name()});
   for (const Requirement &requirement : signature.requirements)
     requirements.emplace_back(requirement.condition, signature.parameters);
 }

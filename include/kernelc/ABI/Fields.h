@@ -58,6 +58,12 @@ inline std::vector<std::string_view> namesOf(Scalar) {
     names.push_back(info.name);
   return names;
 }
+inline std::vector<std::string_view> namesOf(LaunchOp) {
+  std::vector<std::string_view> names;
+  for (const LaunchOpInfo &info : allLaunchOps())
+    names.push_back(info.name);
+  return names;
+}
 
 /// Readers refuse a LaunchExpr that nests deeper.
 constexpr unsigned kMaxExpressionDepth = 512;
@@ -66,11 +72,6 @@ constexpr unsigned kMaxExpressionDepth = 512;
 inline bool isExactInJavaScript(std::int64_t value) {
   constexpr std::int64_t kLimit = std::int64_t{1} << 53;
   return value >= -kLimit && value <= kLimit;
-}
-
-/// Whether a LaunchExpr of that `op` is stored with its `value`.
-inline bool namesParameter(std::string_view op) {
-  return op == "param" || op == "len" || op == "aligned";
 }
 
 template <class T>

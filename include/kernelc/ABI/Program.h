@@ -4,6 +4,7 @@
 #pragma once
 
 #include "kernelc/ABI/Capabilities.h"
+#include "kernelc/ABI/LaunchExpr.h"
 #include "kernelc/ABI/Type.h"
 
 #include <array>
@@ -26,19 +27,6 @@ inline std::optional<FloatMode> findMode(std::string_view name) {
       return mode;
   return std::nullopt;
 }
-
-/// An expression of `@grid` or `@require`, evaluated at launch on unbounded integers.
-/// In JSON: an integer (a string of digits past 2^53), or `[op, operand…]`.
-struct LaunchExpr {
-  /// "const" (the integer `value`); "param", "len" (of parameter number `value`); "aligned"
-  /// (parameter `value`, to operands[0] bytes); "neg", "!", "min", "max", "select"; or a binary
-  /// operator as the language spells it. Booleans are 0 and 1.
-  std::string op;
-  std::int64_t value = 0;
-  std::vector<LaunchExpr> operands;
-
-  bool operator==(const LaunchExpr &) const = default;
-};
 
 struct Requirement {
   LaunchExpr condition;
@@ -94,6 +82,8 @@ struct Signature {
   std::optional<ImpliedGrid> impliedGrid;
   std::vector<Requirement> requirements;
 
+  /// Whether an implied grid, if there is one, is the length of a buffer and lists only buffers.
+  bool hasValidImpliedGrid() const;
   bool operator==(const Signature &) const = default;
 };
 

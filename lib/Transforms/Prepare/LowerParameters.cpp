@@ -62,7 +62,7 @@ Value ParameterLowering::readValue(uint32_t index, Type type) {
 }
 
 Value *ParameterLowering::integerOf(const LaunchExpr &expression) {
-  bool isAtom = expression.op == "param" || expression.op == "len";
+  bool isAtom = expression.op == LaunchOp::Param || expression.op == LaunchOp::Len;
   if (!isAtom || uint64_t(expression.value) >= values.size())
     return nullptr;
   Value &value = values[expression.value];
@@ -71,14 +71,15 @@ Value *ParameterLowering::integerOf(const LaunchExpr &expression) {
 
 void ParameterLowering::assume(const LaunchExpr &condition) {
   const std::vector<LaunchExpr> &operands = condition.operands;
-  auto isConstant = [](const LaunchExpr &expression) { return expression.op == "const"; };
-  if (condition.op == "&&") {
+  auto isConstant = [](const LaunchExpr &expression) { return expression.op == LaunchOp::Const; };
+  if (condition.op == LaunchOp::And) {
     assume(operands[0]);
     assume(operands[1]);
-  } else if (condition.op == "aligned" && isConstant(operands[0]) && operands[0].value > 0) {
+  } else if (condition.op == LaunchOp::Aligned && isConstant(operands[0]) &&
+             operands[0].value > 0) {
     uint32_t &alignment = alignments[condition.value];
     alignment = std::max<uint32_t>(alignment, 8 * llvm::MinAlign(operands[0].value, 16));
-  } else if (condition.op == "==") {
+  } else if (condition.op == LaunchOp::Eq) {
     const LaunchExpr &left = operands[0];
     const LaunchExpr &right = operands[1];
     Value *first = integerOf(left);
@@ -86,7 +87,7 @@ void ParameterLowering::assume(const LaunchExpr &condition) {
       llvm::replace(values, Value(*second), Value(*first));
     } else if (first && isConstant(right)) {
       llvm::replace(values, Value(*first), b.i32(right.value));
-    } else if (left.op == "%" && isConstant(right) && right.value == 0 &&
+    } else if (left.op == LaunchOp::Rem && isConstant(right) && right.value == 0 &&
                isConstant(left.operands[1]) && left.operands[1].value > 0) {
       if (Value *multiple = integerOf(left.operands[0]))
         llvm::replace(values, Value(*multiple),

@@ -25,29 +25,29 @@ public:
     if (!op || !(value.getType().isInteger(32) || value.getType().isInteger(1)) ||
         ++operations > kMaxOperations || depth > kMaxDepth)
       return giveUp();
-    auto apply = [&](const char *name) { return applied(name, op); };
+    auto apply = [&](LaunchOp kind) { return applied(kind, op); };
     return llvm::TypeSwitch<Operation *, LaunchExpr>(op)
         .Case([&](arith::ConstantOp) { return constant(int64_t(constantOf(value).value_or(0))); })
-        .Case([&](kc::WordOp word) { return LaunchExpr{"param", word.getIndex()}; })
+        .Case([&](kc::WordOp word) { return LaunchExpr{LaunchOp::Param, word.getIndex()}; })
         .Case([&](kc::LengthOp length) {
           Builder b(op);
           uint32_t parameter = cast<BlockArgument>(length.getBuffer()).getArgNumber();
           return read(words.read(b, {Word::Source::Length, parameter}));
         })
-        .Case([&](arith::AddIOp) { return wrapped(apply("+")); })
-        .Case([&](arith::SubIOp) { return wrapped(apply("-")); })
-        .Case([&](arith::MulIOp) { return wrapped(apply("*")); })
-        .Case([&](arith::AndIOp) { return apply("&"); })
-        .Case([&](arith::OrIOp) { return apply("|"); })
-        .Case([&](arith::XOrIOp) { return apply("^"); })
-        .Case([&](arith::SelectOp) { return apply("select"); })
+        .Case([&](arith::AddIOp) { return wrapped(apply(LaunchOp::Add)); })
+        .Case([&](arith::SubIOp) { return wrapped(apply(LaunchOp::Sub)); })
+        .Case([&](arith::MulIOp) { return wrapped(apply(LaunchOp::Mul)); })
+        .Case([&](arith::AndIOp) { return apply(LaunchOp::BitAnd); })
+        .Case([&](arith::OrIOp) { return apply(LaunchOp::BitOr); })
+        .Case([&](arith::XOrIOp) { return apply(LaunchOp::BitXor); })
+        .Case([&](arith::SelectOp) { return apply(LaunchOp::Select); })
         .Case([&](arith::ExtUIOp extension) { return read(extension.getIn()); })
         .Case([&](arith::CmpIOp compare) { return readComparison(compare); })
         .Case([&](kc::MathOp math) { return readMath(math); })
         .Default([&](Operation *) { return giveUp(); });
   }
 
-  static LaunchExpr constant(int64_t value) { return {"const", value}; }
+  static LaunchExpr constant(int64_t value) { return {LaunchOp::Const, value}; }
 
   bool isValid = true;
 
@@ -58,11 +58,11 @@ private:
   }
 
   static LaunchExpr wrapped(LaunchExpr exact) {
-    return {"&", 0, {std::move(exact), constant(UINT32_MAX)}};
+    return {LaunchOp::BitAnd, 0, {std::move(exact), constant(UINT32_MAX)}};
   }
 
-  LaunchExpr applied(const char *name, Operation *op) {
-    LaunchExpr result{name};
+  LaunchExpr applied(LaunchOp kind, Operation *op) {
+    LaunchExpr result{kind};
     for (Value operand : op->getOperands())
       result.operands.push_back(read(operand));
     return result;
@@ -70,27 +70,28 @@ private:
 
   LaunchExpr readComparison(arith::CmpIOp op) {
     // In the order of arith's enumeration. Words are unsigned.
-    static constexpr const char *kNames[] = {"==",    "!=", nullptr, nullptr, nullptr,
-                                             nullptr, "<",  "<=",    ">",     ">="};
-    const char *name = kNames[size_t(op.getPredicate())];
-    return name ? applied(name, op) : giveUp();
+    using enum LaunchOp;
+    static constexpr LaunchOp kKinds[] = {Eq,      Ne, Missing, Missing, Missing,
+                                          Missing, Lt, Le,      Gt,      Ge};
+    LaunchOp kind = kKinds[size_t(op.getPredicate())];
+    return kind != Missing ? applied(kind, op) : giveUp();
   }
 
   LaunchExpr readMath(kc::MathOp op) {
     bool hasSmallCount = constantOf(op.getInputs().back()).value_or(32) < 32;
     switch (op.getKind()) {
     case kc::MathKind::min_u:
-      return applied("min", op);
+      return applied(LaunchOp::Min, op);
     case kc::MathKind::max_u:
-      return applied("max", op);
+      return applied(LaunchOp::Max, op);
     case kc::MathKind::div_u:
-      return applied("/", op);
+      return applied(LaunchOp::Div, op);
     case kc::MathKind::rem_u:
-      return applied("%", op);
+      return applied(LaunchOp::Rem, op);
     case kc::MathKind::shl:
-      return hasSmallCount ? wrapped(applied("<<", op)) : giveUp();
+      return hasSmallCount ? wrapped(applied(LaunchOp::Shl, op)) : giveUp();
     case kc::MathKind::shr_u:
-      return hasSmallCount ? applied(">>", op) : giveUp();
+      return hasSmallCount ? applied(LaunchOp::Shr, op) : giveUp();
     default:
       return giveUp();
     }
@@ -118,7 +119,9 @@ std::optional<unsigned> addTensorMap(kc::KernelOp kernel, kc::TileLoadOp load, c
                 .stride = reader.read(window.stride)};
   for (auto [index, stride] : llvm::zip(window.start.indices, window.start.strides))
     map.start = {
-        "+", 0, {map.start, {"*", 0, {reader.read(index), ExpressionReader::constant(stride)}}}};
+        LaunchOp::Add,
+        0,
+        {map.start, {LaunchOp::Mul, 0, {reader.read(index), ExpressionReader::constant(stride)}}}};
   if (reader.isValid)
     words.layout.tensors.push_back(std::move(map));
   words.commit();
