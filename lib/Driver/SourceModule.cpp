@@ -97,8 +97,8 @@ private:
     // A fault in a generic kernel is reported when it is instantiated.
     const auto types = parameterTypes(session.log(), *source, request, /*useDefaults=*/false);
     for (auto [index, parameter] : llvm::enumerate(declaration.parameters))
-      info.parameters.push_back(
-          {parameter.name, parameter.kind, parameter.type, types ? (*types)[index] : std::nullopt});
+      info.parameters.push_back({parameter.name, parameter.kind, parameter.type,
+                                 types ? (*types)[index] : std::nullopt, parameter.lanes});
     return info;
   }
 

@@ -4,6 +4,14 @@ namespace kernelc {
 
 using namespace syntax;
 
+static std::uint32_t literalLanesOf(const Expr &type) {
+  bool isVector = type.kind == Expr::Kind::Name && type.name == "vec" && type.operands.size() == 2;
+  std::uint32_t lanes = 0;
+  if (!isVector || type[1].kind != Expr::Kind::Integer || type[1].name.getAsInteger(10, lanes))
+    return 0;
+  return lanes;
+}
+
 static KernelDeclaration describe(const Decl &kernel) {
   using Generic = KernelDeclaration::Generic;
   KernelDeclaration info{.name = kernel.name.str(), .isImported = kernel.range.file != 0};
@@ -23,8 +31,9 @@ static KernelDeclaration describe(const Decl &kernel) {
       kind = Parameter::Kind::Buffer;
     else if (type.kind == Expr::Kind::MutableBufferType)
       kind = Parameter::Kind::MutableBuffer;
-    StringRef text = kind == Parameter::Kind::Value ? type.text : type[0].text;
-    info.parameters.push_back({parameter.name.str(), kind, text.str()});
+    const Expr &element = kind == Parameter::Kind::Value ? type : type[0];
+    info.parameters.push_back(
+        {parameter.name.str(), kind, element.text.str(), literalLanesOf(element)});
   }
   return info;
 }

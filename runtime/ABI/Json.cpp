@@ -6,6 +6,7 @@
 
 #include "Json.h"
 
+#include "Names.h"
 #include "kernelc/ABI/Fields.h"
 
 #include <nlohmann/json.hpp>
@@ -121,6 +122,16 @@ private:
   std::map<std::string_view, std::uint64_t> offsets;
 };
 
+/// The index stores a generic type only as its spelling: 4 for "vec<T,4>".
+std::uint32_t readLanes(std::string_view declared) {
+  std::vector<std::string> arguments = genericArgumentsOf(declared);
+  if (!declared.starts_with("vec<") || arguments.size() != 2)
+    return 0;
+  std::string_view digits = arguments[1];
+  std::uint32_t lanes = 0;
+  return std::from_chars(digits.begin(), digits.end(), lanes).ptr == digits.end() ? lanes : 0;
+}
+
 class Reader {
 public:
   explicit Reader(std::string_view codeArea = {}) : codeArea(codeArea) {}
@@ -186,6 +197,8 @@ private:
         if (const Json *member = find(json, name))
           read(*member, field);
       });
+      if constexpr (std::is_same_v<T, KernelInfo::Parameter>)
+        value.declaredLanes = readLanes(value.declared);
       --nesting;
     }
   }

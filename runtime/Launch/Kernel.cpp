@@ -37,16 +37,6 @@ Hint hintOf(const kc_argument &argument) {
   }
 }
 
-/// 4 for "vec<T,4>". A bundle has only the source's spelling of a generic type.
-std::uint32_t lanesOf(std::string_view declared) {
-  std::vector<std::string> arguments = genericArgumentsOf(declared);
-  if (!declared.starts_with("vec<") || arguments.size() != 2)
-    return 0;
-  std::string_view digits = arguments[1];
-  std::uint32_t lanes = 0;
-  return std::from_chars(digits.begin(), digits.end(), lanes).ptr == digits.end() ? lanes : 0;
-}
-
 bool isSameForKernels(const Options &a, const Options &b) {
   return a.definitions == b.definitions && a.mode == b.mode && a.remarks == b.remarks &&
          a.messages.handler == b.messages.handler && a.messages.user == b.messages.user;
@@ -91,7 +81,7 @@ kc_kernel::kc_kernel(kc_module &module, const KernelInfo &info, Options options,
   for (const KernelInfo::Parameter &parameter : info.parameters)
     parameters.push_back({parameter.name.c_str(), static_cast<kc_parameter_kind>(parameter.kind),
                           parameter.type ? intern(*parameter.type) : nullptr,
-                          parameter.declared.c_str(), lanesOf(parameter.declared)});
+                          parameter.declared.c_str(), parameter.declaredLanes});
   for (const KernelInfo::Generic &generic : info.generics) {
     auto given = this->options.definitions.find(generic.name);
     bool isGiven = given != this->options.definitions.end() && given->second != "_";

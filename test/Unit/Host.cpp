@@ -169,6 +169,10 @@ TEST(Kernels, DescribeTheirGenericsAndVectors) {
   EXPECT_EQ(kernel.parameters().at(1).declared_lanes, 0);
   EXPECT_EQ(kernel.modeName(), "");
   EXPECT_EQ(kernel.specialize().modeName(), "precise");
+
+  Kernel bundled = Module::fromBundle(buildBundle({kernel}, "wgsl")).kernel();
+  EXPECT_EQ(bundled.parameters().at(0).declared_lanes, 4);
+  EXPECT_EQ(bundled.parameters().at(1).declared_lanes, 0);
 }
 
 TEST(Features, AreListedOneByOneAndCanBeHidden) {

@@ -28,6 +28,8 @@ struct KernelInfo {
     std::string declared;
     /// Set unless it depends on a generic parameter.
     std::optional<DataType> type;
+    /// 4 if it is declared as `vec<T, 4>`; 0 unless it is such a vector, with a literal count.
+    std::uint32_t declaredLanes = 0;
   };
 
   std::string name;

@@ -25,6 +25,8 @@ struct KernelDeclaration {
     Parameter::Kind kind = Parameter::Kind::Value;
     /// The value's or element's type as written, such as "vec<T, 4>".
     std::string type;
+    /// 4 for that; 0 unless it is such a vector, with a literal count.
+    std::uint32_t lanes = 0;
   };
 
   std::string name;
