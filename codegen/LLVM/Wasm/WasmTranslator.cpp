@@ -10,16 +10,16 @@ namespace kernelc::codegen {
 namespace {
 
 struct DirectInstruction {
-  StringLiteral name;
   kc::MathKind kind;
+  unsigned laneBits;
   Intrinsic::ID intrinsic;
 };
 
 constexpr DirectInstruction kDirectInstructions[] = {
 #define SECTION(title)
 #define PATTERN(name, result, operands, expression)
-#define DIRECT(name, result, operands, expression, kind, intrinsic)                                \
-  {name, kc::MathKind::kind, Intrinsic::intrinsic},
+#define DIRECT(name, result, operands, expression, kind, bits, intrinsic)                          \
+  {kc::MathKind::kind, bits, Intrinsic::intrinsic},
 #include "Instructions.def"
 #undef SECTION
 #undef PATTERN
@@ -34,10 +34,8 @@ private:
   /// Null if the table has no instruction for `kind` on these lanes.
   Value *direct(kc::MathKind kind, ArrayRef<Value *> inputs) {
     const unsigned bits = laneBitsOf(inputs[0]);
-    const std::string shape =
-        (inputs[0]->getType()->isFPOrFPVectorTy() ? "f" : "i") + std::to_string(bits) + "x";
     const auto *found = find_if(kDirectInstructions, [&](const DirectInstruction &instruction) {
-      return instruction.kind == kind && instruction.name.starts_with(shape);
+      return instruction.kind == kind && instruction.laneBits == bits;
     });
     if (found == std::end(kDirectInstructions))
       return nullptr;
