@@ -19,11 +19,21 @@ Expr call(const llvm::Twine &function, llvm::ArrayRef<Expr> arguments) {
     bool opensList = argument.op == "<" && &argument != &arguments.back();
     text += llvm::StringRef(comma).str() + argument.within(opensList ? Rank::Sum : Rank::Other);
   }
-  return text + ")";
+  return {text + ")", Rank::Primary};
 }
 
 Expr unary(const llvm::Twine &op, const Expr &operand) {
-  return {op.str() + operand.within(Rank::Primary), Rank::Unary};
+  Expr result(op.str() + operand.within(Rank::Primary), Rank::Unary);
+  result.isAtom = operand.isAtom && operand.rank == Rank::Primary;
+  return result;
+}
+
+Expr negate(const Expr &condition) {
+  if (!condition.negated.empty())
+    return {condition.negated, Rank::Primary};
+  Expr result = unary("!", condition);
+  result.negated = condition.within(Rank::Primary);
+  return result;
 }
 
 Expr binary(const Expr &left, llvm::StringRef op, const Expr &right) {
@@ -50,11 +60,13 @@ Expr ternary(const Expr &condition, const Expr &ifTrue, const Expr &ifFalse) {
 }
 
 Expr member(const Expr &object, const llvm::Twine &name) {
-  return object.within(Rank::Primary) + "." + name.str();
+  Expr result(object.within(Rank::Primary) + "." + name.str(), Rank::Primary);
+  result.isAtom = object.isAtom && object.rank == Rank::Primary;
+  return result;
 }
 
 Expr element(const Expr &array, const Expr &index) {
-  return array.within(Rank::Primary) + "[" + index.text + "]";
+  return {array.within(Rank::Primary) + "[" + index.text + "]", Rank::Primary};
 }
 
 std::string integerDigits(uint64_t value) {

@@ -19,14 +19,13 @@ struct Expr {
   enum class Rank : std::uint8_t { Primary, Unary, Product, Sum, Comparison, Other };
 
   Expr() = default;
-  /// A name, literal, call or element.
-  Expr(std::string text, Rank rank = Rank::Primary, llvm::StringRef op = {})
+  /// A name or a literal.
+  Expr(std::string text) : text(std::move(text)), isAtom(true) {}
+  Expr(std::string text, Rank rank, llvm::StringRef op = {})
       : text(std::move(text)), rank(rank), op(op) {}
 
   /// The text, in parentheses if it binds more loosely than `loosest`.
   std::string within(Rank loosest) const { return rank <= loosest ? text : "(" + text + ")"; }
-  /// Whether this is a name or literal, which costs nothing to repeat.
-  bool isAtom() const { return text.find_first_of(" ([") == std::string::npos; }
 
   std::string text;
   Rank rank = Rank::Primary;
@@ -34,10 +33,16 @@ struct Expr {
   llvm::StringRef op;
   /// The value, of an unsigned integer literal.
   std::optional<uint64_t> integer;
+  /// Whether it costs nothing to repeat: a name or a literal, its members, or one with a prefix.
+  bool isAtom = false;
+  /// What follows the `!`, of a negated condition.
+  std::string negated;
 };
 
 Expr call(const llvm::Twine &function, llvm::ArrayRef<Expr> arguments);
 Expr unary(const llvm::Twine &op, const Expr &operand);
+/// `!condition`, or its operand if it is a negation already.
+Expr negate(const Expr &condition);
 /// `op` must outlive the result.
 Expr binary(const Expr &left, llvm::StringRef op, const Expr &right);
 Expr ternary(const Expr &condition, const Expr &ifTrue, const Expr &ifFalse);

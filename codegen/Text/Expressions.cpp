@@ -214,10 +214,4 @@ FailureOr<Expr> spellExpression(Language &language, Operation *op, ArrayRef<Expr
   return ExpressionSpeller(language, op, operands).spell();
 }
 
-Expr negate(const Expr &condition) {
-  if (condition.rank == Expr::Rank::Unary && condition.text.front() == '!')
-    return condition.text.substr(1);
-  return unary("!", condition);
-}
-
 } // namespace kernelc::shader

@@ -10,7 +10,4 @@ namespace kernelc::shader {
 mlir::FailureOr<Expr> spellExpression(Language &language, mlir::Operation *op,
                                       llvm::ArrayRef<Expr> operands);
 
-/// The opposite of a condition.
-Expr negate(const Expr &condition);
-
 } // namespace kernelc::shader

@@ -10,8 +10,6 @@
 #include "kernelc/IR/Refusal.h"
 #include "kernelc/Transforms/Workarounds.h"
 
-#include "llvm/ADT/StringExtras.h"
-
 using namespace mlir;
 
 namespace kernelc::shader {
@@ -33,16 +31,9 @@ struct Assignment {
   std::string variable;
   Expr value;
   Type type;
+  /// The variables that `value` reads.
+  Names reads;
 };
-
-void forEachIdentifier(StringRef text, function_ref<void(StringRef)> visit) {
-  auto isWordPart = [](char c) { return llvm::isAlnum(c) || c == '_'; };
-  while (!(text = text.drop_until(isWordPart)).empty()) {
-    StringRef word = text.take_while(isWordPart);
-    visit(word);
-    text = text.drop_front(word.size());
-  }
-}
 
 bool isConstant(Value value) { return value.getDefiningOp<arith::ConstantOp>() != nullptr; }
 
@@ -131,6 +122,11 @@ private:
       values[result] = value;
       if (readsMemory)
         inlinedReads.insert(result);
+      Names read;
+      for (Value operand : op->getOperands())
+        llvm::append_range(read, variablesRead.lookup(operand));
+      if (!read.empty())
+        variablesRead[result] = std::move(read);
       return;
     }
     values[result] = declare(nameOf(result), result.getType(),
@@ -154,7 +150,7 @@ private:
     }
     // A lane of a loaded vector is as good as a name.
     bool isLane =
-        isa<kc::ExtractOp>(op) && op->getOperand(0).getDefiningOp<kc::LoadOp>() && value->isAtom();
+        isa<kc::ExtractOp>(op) && op->getOperand(0).getDefiningOp<kc::LoadOp>() && value->isAtom;
     if (operands.empty() || isLane)
       values[op->getResult(0)] = *value;
     else
@@ -206,7 +202,7 @@ private:
       // A literal index out of range is an error, even behind its bounds check.
       uint64_t length = memory.isBuffer() ? INT32_MAX / 16 : memory.bytes * 8 / bits;
       bool isRepeated = !language.canRetype(memory) && bits < bitWidth(memory.element);
-      if (constantOf(value) >= length || (isRepeated && !index.isAtom()))
+      if (constantOf(value) >= length || (isRepeated && !index.isAtom))
         index = bind(index, i32);
     }
     return indices;
@@ -271,6 +267,7 @@ private:
   void own(ValueRange range, ArrayRef<std::string> variables) {
     for (auto [value, variable] : llvm::zip_equal(range, variables)) {
       values[value] = variable;
+      variablesRead[value] = {variable};
       owners.insert(value);
     }
   }
@@ -288,15 +285,16 @@ private:
     std::vector<Assignment> pending;
     llvm::StringMap<int> readers;
     auto countReads = [&](const Assignment &assignment, int change) {
-      forEachIdentifier(assignment.value.text, [&](StringRef name) {
+      for (const std::string &name : assignment.reads)
         if (name != assignment.variable)
           readers[name] += change;
-      });
     };
     for (auto [variable, source] : llvm::zip_equal(variables, sources))
       if (const Expr &value = values[source.get()];
           value.text != variable && !alreadyAssigned.contains(&source))
-        countReads(pending.emplace_back(variable, value, source.get().getType()), 1);
+        countReads(pending.emplace_back(variable, value, source.get().getType(),
+                                        variablesRead.lookup(source.get())),
+                   1);
 
     while (!pending.empty()) {
       auto next =
@@ -312,6 +310,7 @@ private:
       pending.erase(pending.begin());
       countReads(first, -1);
       first.value = bind(first.value, first.type);
+      first.reads.clear();
       pending.push_back(std::move(first));
     }
   }
@@ -463,10 +462,9 @@ private:
       printOperations(*op.getBeforeBody());
       condition = values.lookup(test.getCondition());
       bool isOverwritten = false;
-      forEachIdentifier(condition.text, [&](StringRef name) {
+      for (const std::string &name : variablesRead.lookup(test.getCondition()))
         for (auto [variable, source] : llvm::zip(passed, test.getArgs()))
           isOverwritten |= variable == name && values[source].text != name;
-      });
       if (isOverwritten)
         condition = bind(condition, test.getCondition().getType(), "again");
       assign(passed, test.getArgsMutable());
@@ -519,6 +517,8 @@ private:
   llvm::DenseMap<Value, Expr> values;
   /// Values whose expression has a load in it.
   llvm::DenseSet<Value> inlinedReads;
+  /// For a value whose expression reads variables, their names.
+  llvm::DenseMap<Value, Names> variablesRead;
   /// Values that have a variable to themselves.
   llvm::DenseSet<Value> owners;
   /// For a result of an `if`, its variable if that holds nothing else when the `if` starts.

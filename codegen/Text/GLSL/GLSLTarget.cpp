@@ -271,8 +271,9 @@ private:
 
   std::string assemble(const std::string &functions, const std::string &body) override {
     std::string directives = "#version 450\n";
+    llvm::StringSet<> required;
     for (auto [feature, extension] : kExtensions)
-      if (resources.needs(feature) && !StringRef(directives).contains(extension))
+      if (resources.needs(feature) && required.insert(extension).second)
         directives += formatv("#extension {0} : require\n", extension);
     // GLSL has no word for a rounding mode. These are SPIR-V's numbers for RoundingModeRTE.
     if (resources.needs(Feature::NearestEven))

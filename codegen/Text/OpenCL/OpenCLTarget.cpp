@@ -231,7 +231,7 @@ public:
 
   Expr makeStruct(StringRef name, ArrayRef<Expr> fields) override {
     auto texts = llvm::map_range(fields, [](const Expr &field) { return field.text; });
-    return "(" + name.str() + "){" + llvm::join(texts, ", ") + "}";
+    return {"(" + name.str() + "){" + llvm::join(texts, ", ") + "}", Expr::Rank::Primary};
   }
 
 private:

@@ -132,6 +132,11 @@ public:
     return binary(left, isAnd ? "&" : "|", right);
   }
 
+  Expr word(unsigned index) override {
+    readsWords = true;
+    return Language::word(index);
+  }
+
   Expr id(kc::IdKind kind, unsigned dim) override {
     if (kind == kc::IdKind::hw_group)
       return member(builtinName(kind), StringRef("xyz").substr(dim, 1));
@@ -326,12 +331,12 @@ fn {0}({1}: u32, {3}: u32) -> u32 {{
   }
 
   /// `layout: "auto"` leaves out a binding that the code never mentions.
-  std::string mentionUnusedBindings(const std::string &code) const {
+  std::string mentionUnusedBindings() const {
     std::string text;
     for (const auto &[value, memory] : resources.memories)
       if (memory.accesses.empty())
         text += "  _ = arrayLength(&" + memory.name + ");\n";
-    if (!words.empty() && code.find(wordBlock + ".") == std::string::npos)
+    if (!words.empty() && !readsWords)
       text += "  _ = " + wordBlock + ";\n";
     return text;
   }
@@ -350,9 +355,9 @@ fn {0}({1}: u32, {3}: u32) -> u32 {{
     for (kc::IdKind kind : resources.ids)
       parameters.push_back({formatv("@builtin({0}) {0}", builtinName(kind)),
                             kind == kc::IdKind::hw_group ? "vec3u" : "u32"});
-    std::string main = formatv("@compute @workgroup_size({0})\n{1} {{\n{2}{3}}\n",
-                               resources.layout.threads, functionHeader(entry, parameters, ""),
-                               mentionUnusedBindings(functions + body), body);
+    std::string main =
+        formatv("@compute @workgroup_size({0})\n{1} {{\n{2}{3}}\n", resources.layout.threads,
+                functionHeader(entry, parameters, ""), mentionUnusedBindings(), body);
 
     LaunchStyle style{"storage buffers in group 0",
                       formatv("a uniform buffer at binding {0}", resources.layout.bindings.size())};
@@ -362,6 +367,8 @@ fn {0}({1}: u32, {3}: u32) -> u32 {{
                        fields.empty() ? "" : defineStruct("Args", fields), declareGlobals(),
                        helpers, functions, main});
   }
+
+  bool readsWords = false;
 };
 
 class WGSLTarget final : public Target {
