@@ -56,8 +56,19 @@ typedef enum kc_status {
   KC_ERROR_DEVICE = 303         /* The driver failed, or the device was lost. */
 } kc_status;
 
+/* A message, with the parts that a tool needs in order to show it. Later versions may add fields at
+ * the end. */
+typedef struct kc_message_info {
+  const char *text;
+  int is_diagnostic;    /* Whether `text` has its own labels, such as "error:" or "warning:". */
+  const char *location; /* "file:line:col" or "file", if `text` starts with that; else "". */
+  const char *summary;  /* The first line of `text`, without location and label. */
+} kc_message_info;
+
 /* The message of this thread's latest failure, valid until its next one. */
 KC_API const char *kc_last_error(void);
+/* The same message with its parts, valid as long. Never NULL. */
+KC_API const kc_message_info *kc_last_error_info(void);
 /* "major.minor.patch". */
 KC_API const char *kc_version(void);
 /* 1 in libkernelc, 0 in libkernelc-runtime. */
@@ -110,6 +121,14 @@ typedef void (*kc_message_handler)(kc_message_kind kind, const char *text, void 
 /* Modules, kernels and devices. The handler runs on the thread whose call caused the message, and
  * must not call this API. Without one, print() writes to stdout and the rest is dropped. */
 KC_API void kc_options_on_message(kc_options *options, kc_message_handler handler, void *user);
+
+typedef void (*kc_message_info_handler)(kc_message_kind kind, const kc_message_info *info,
+                                        void *user);
+
+/* The same, for a handler that gets each message with its parts. Either call replaces the other's
+ * handler. */
+KC_API void kc_options_on_message_info(kc_options *options, kc_message_info_handler handler,
+                                       void *user);
 
 /* ---- Types --------------------------------------------------------------------------------- */
 

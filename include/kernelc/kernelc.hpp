@@ -26,18 +26,35 @@ inline namespace v1 {
 
 class Error : public std::runtime_error {
 public:
-  Error(kc_status status, const char *message) : runtime_error(message), code(status) {}
+  Error(kc_status status, const char *message)
+      : Error(status, kc_message_info{message, 0, "", message}) {}
+  Error(kc_status status, const kc_message_info &info)
+      : runtime_error(info.text), code(status),
+        parts(
+            std::make_shared<Parts>(Parts{info.is_diagnostic != 0, info.location, info.summary})) {}
+
   kc_status status() const { return code; }
+  /// These three are the fields of kc_message_info.
+  bool isDiagnostic() const { return parts->isDiagnostic; }
+  const std::string &location() const { return parts->location; }
+  const std::string &summary() const { return parts->summary; }
 
 private:
+  struct Parts {
+    bool isDiagnostic;
+    std::string location, summary;
+  };
+
   kc_status code;
+  /// Shared, since copying an exception must not throw.
+  std::shared_ptr<const Parts> parts;
 };
 
 namespace detail {
 
 inline void check(kc_status status) {
   if (status != KC_OK) [[unlikely]]
-    throw Error(status, kc_last_error());
+    throw Error(status, *kc_last_error_info());
 }
 
 /// Calls a function whose last parameter is its output.
@@ -238,6 +255,10 @@ public:
   }
   Options &onMessage(kc_message_handler handler, void *user = nullptr) {
     kc_options_on_message(created(), handler, user);
+    return *this;
+  }
+  Options &onMessageInfo(kc_message_info_handler handler, void *user = nullptr) {
+    kc_options_on_message_info(created(), handler, user);
     return *this;
   }
 

@@ -163,16 +163,18 @@ private:
 
     Session session(origin.files);
     Program program = make(session);
-    report(KC_MESSAGE_WARNING, session.log().warnings());
+    report(KC_MESSAGE_WARNING, session.log(), DiagnosticLog::Severity::Warning);
     if (wantsRemarks)
-      report(KC_MESSAGE_REMARK, session.log().remarks());
+      report(KC_MESSAGE_REMARK, session.log(), DiagnosticLog::Severity::Remark);
     if (session.log().warnings().empty())
       cache.insert(key, {{{describeKernel(program.signature), {program}}}});
     return program;
   }
 
   /// Each variant tends to repeat what the one before it said.
-  void report(kc_message_kind kind, llvm::StringRef text) const {
+  void report(kc_message_kind kind, const DiagnosticLog &log,
+              DiagnosticLog::Severity severity) const {
+    const std::string text = log.render(severity);
     if (text.empty())
       return;
     {
@@ -180,7 +182,7 @@ private:
       if (!reported.insert(text).second)
         return;
     }
-    messages(kind, text.rtrim().str());
+    messages(kind, llvm::StringRef(text).rtrim().str(), log.headline(severity));
   }
 
   /// Fills in the signature and the in-place pairs of `program`.

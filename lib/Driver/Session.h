@@ -24,7 +24,8 @@ public:
   [[noreturn]] void fail(kc_status status) const {
     if (diagnostics.errors().empty())
       throw Error(KC_ERROR_INTERNAL, "the compiler failed without saying why");
-    throw Error(status, llvm::StringRef(diagnostics.errors()).rtrim().str());
+    throw Error(status, llvm::StringRef(diagnostics.errors()).rtrim().str(),
+                diagnostics.headline(DiagnosticLog::Severity::Error));
   }
 
   /// The same for a kernel that has passed its checks: a refusal, or else a bug of ours.

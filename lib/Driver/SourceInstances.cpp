@@ -133,11 +133,10 @@ std::shared_ptr<Instance> createKernel(const SourceContext &context, const Kerne
 std::shared_ptr<Instance> createRecipe(const SourceContext &context, const KernelRequest &request,
                                        unsigned depth) {
   if (depth == kMaxRecipeDepth)
-    throw Error(KC_ERROR_SOURCE,
-                llvm::formatv("{0}: error: at '{1}', recipes launch one another deeper than the "
-                              "limit of {2}",
-                              context.source->files()[request.step ? request.step->file : 0].name,
-                              request.kernel, kMaxRecipeDepth));
+    throw Error::at(
+        KC_ERROR_SOURCE, context.source->files()[request.step ? request.step->file : 0].name,
+        llvm::formatv("at '{0}', recipes launch one another deeper than the limit of {1}",
+                      request.kernel, kMaxRecipeDepth));
   return std::make_shared<RecipeInstance>(context, request, depth);
 }
 

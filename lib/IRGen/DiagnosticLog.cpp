@@ -24,6 +24,10 @@ std::uint32_t DiagnosticLog::indexOf(llvm::StringRef name) {
   return std::uint32_t(files.size() + index);
 }
 
+const SourceFile &DiagnosticLog::fileAt(std::uint32_t index) const {
+  return index < files.size() ? files[index] : otherFiles[index - files.size()];
+}
+
 llvm::SmallVector<syntax::Range> DiagnosticLog::placesOf(mlir::Location location) {
   llvm::SmallVector<syntax::Range> places;
   for (llvm::SmallVector<mlir::Location> pending{location}; !pending.empty();) {
@@ -67,10 +71,15 @@ std::string DiagnosticLog::render(Severity severity) const {
   std::string text;
   for (const syntax::Diagnostic &diagnostic : diagnostics)
     if (diagnostic.severity == severity)
-      text += syntax::render(diagnostic, [&](std::uint32_t file) -> const SourceFile & {
-        return file < files.size() ? files[file] : otherFiles[file - files.size()];
-      });
+      text += syntax::render(diagnostic, std::bind_front(&DiagnosticLog::fileAt, this));
   return text;
+}
+
+std::optional<Headline> DiagnosticLog::headline(Severity severity) const {
+  auto first = std::ranges::find(diagnostics, severity, &syntax::Diagnostic::severity);
+  if (first == diagnostics.end())
+    return std::nullopt;
+  return syntax::headlineOf(*first, std::bind_front(&DiagnosticLog::fileAt, this));
 }
 
 } // namespace kernelc

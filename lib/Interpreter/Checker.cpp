@@ -4,6 +4,7 @@
 #include "Checker.h"
 
 #include "Arithmetic.h"
+#include "kernelc/ABI/Error.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -65,11 +66,10 @@ void Checker::checkGranule(const Event &event, uint64_t granule) {
     }
     const uint32_t place = event.access.place;
     if (!written && reads(action) && isNew(Fault::Unwritten, place))
-      findings.push_back({Fault::Unwritten, place,
-                          diagnostic(place, "error",
-                                     llvm::formatv("read of unwritten shared memory: {0} reads {1}",
-                                                   describeItem(ordering.stamp(event.item, 0).item),
-                                                   describeTarget(event)))});
+      findings.push_back(
+          {Fault::Unwritten, place,
+           llvm::formatv("read of unwritten shared memory: {0} reads {1}",
+                         describeItem(ordering.stamp(event.item, 0).item), describeTarget(event))});
   }
 
   auto checkAll = [&](const Witnesses &witnesses, Action earlierAction) {
@@ -119,13 +119,11 @@ void Checker::checkRace(const Event &event, const Stamp &earlier, Action earlier
       ordering.isFromThisGroup(earlier) ? "no barrier between them" : "nothing to order the two";
   findings.push_back(
       {Fault::Race, place,
-       diagnostic(place, "error",
-                  llvm::formatv("data race: {0} {1} {2}",
-                                describeItem(ordering.stamp(event.item, 0).item),
-                                verb(event.action), describeTarget(event))) +
-           diagnostic(earlier.place, "note",
-                      llvm::formatv("{0} {1} it here, with {2}", describeItem(earlier.item),
-                                    verb(earlierAction), between))});
+       llvm::formatv("data race: {0} {1} {2}", describeItem(ordering.stamp(event.item, 0).item),
+                     verb(event.action), describeTarget(event)),
+       diagnostic(earlier.place, "note",
+                  llvm::formatv("{0} {1} it here, with {2}", describeItem(earlier.item),
+                                verb(earlierAction), between))});
 }
 
 void Checker::indexOutOfRange(uint32_t item, const Bound &bound, const uint64_t *frame,
@@ -138,7 +136,7 @@ void Checker::indexOutOfRange(uint32_t item, const Bound &bound, const uint64_t 
       describeItem(ordering.stamp(item, 0).item),
       bound.isSigned != 0 ? std::to_string(signedValue(index, bound.bits)) : std::to_string(index),
       access != nullptr ? describeMemory(access->memory) : "a vector", frame[bound.length]);
-  findings.push_back({Fault::OutOfRange, bound.place, diagnostic(bound.place, "error", text)});
+  findings.push_back({Fault::OutOfRange, bound.place, text});
 }
 
 void Checker::addressOutOfRange(uint32_t item, const Access &access) {
@@ -147,22 +145,28 @@ void Checker::addressOutOfRange(uint32_t item, const Access &access) {
   const std::string text =
       llvm::formatv("index out of range: {0} reaches outside {1}",
                     describeItem(ordering.stamp(item, 0).item), describeMemory(access.memory));
-  findings.push_back({Fault::OutOfRange, access.place, diagnostic(access.place, "error", text)});
+  findings.push_back({Fault::OutOfRange, access.place, text});
 }
 
 bool Checker::isNew(Fault fault, uint32_t place, uint32_t otherPlace) {
   return seen.emplace(fault, place, otherPlace).second;
 }
 
-std::string Checker::report() const {
+void Checker::throwFindings() const {
   std::string text;
-  // A read that overtook the write it races with is that race, and not a second fault.
-  for (const Finding &finding : findings)
-    if (finding.fault != Fault::Unwritten || !racingPlaces.contains(finding.place))
-      text += finding.text;
-  if (!text.empty())
-    text.pop_back();
-  return text;
+  std::optional<Headline> first;
+  for (const Finding &finding : findings) {
+    // A read that overtook the write it races with is that race, and not a second fault.
+    if (finding.fault == Fault::Unwritten && racingPlaces.contains(finding.place))
+      continue;
+    text += diagnostic(finding.place, "error", finding.summary) + finding.notes;
+    if (!first)
+      first = {code.places[finding.place], finding.summary};
+  }
+  if (!first)
+    return;
+  text.pop_back();
+  throw Error(KC_ERROR_CHECK, text, first);
 }
 
 std::string Checker::diagnostic(uint32_t place, std::string_view severity,

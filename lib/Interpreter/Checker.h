@@ -23,8 +23,8 @@ public:
   /// For an access that leaves its memory with no failed bounds check to explain it.
   void addressOutOfRange(uint32_t item, const Access &access);
 
-  /// The findings as diagnostics, in the order found; empty if there are none.
-  std::string report() const;
+  /// If there are any, throws KC_ERROR_CHECK with a diagnostic for each, in the order found.
+  void throwFindings() const;
 
   Ordering ordering;
 
@@ -83,7 +83,9 @@ private:
   struct Finding {
     Fault fault;
     uint32_t place;
-    std::string text;
+    std::string summary;
+    /// Whole diagnostics.
+    std::string notes;
   };
 
   void checkGranule(const Event &event, uint64_t granule);

@@ -216,8 +216,9 @@ private:
         members, [&](const Item &item) { return next(item).opcode != Opcode::End; });
     const Instruction &op = next(first);
     if (std::ranges::any_of(members, [&](const Item &item) { return item.pc != first.pc; }))
-      throw Error(KC_ERROR_CHECK, code.places[op.c] + ": error: not every work-item of the " +
-                                      kc::stringifyScope(scope).str() + " reaches this together");
+      throw Error::at(KC_ERROR_CHECK, code.places[op.c],
+                      "not every work-item of the " + kc::stringifyScope(scope).str() +
+                          " reaches this together");
     for (Item &item : members)
       ++item.pc;
     if (op.opcode == Opcode::Barrier) {

@@ -88,8 +88,7 @@ public:
     }
     interpreter::Checker checker(kernel.code, launch.grid);
     interpreter::run(kernel.code, launch, &checker);
-    if (const std::string findings = checker.report(); !findings.empty())
-      throw Error(KC_ERROR_CHECK, findings);
+    checker.throwFindings();
   }
 
 private:

@@ -47,6 +47,19 @@ StringRef labelOf(Diagnostic::Severity severity) {
                                                      : "remark";
 }
 
+std::string locationOf(Range range, const SourceFile &file) {
+  return (file.name + ":" + Twine(range.line) + ":" + Twine(range.column)).str();
+}
+
+std::string summaryOf(const Diagnostic &diagnostic) {
+  std::string message = diagnostic.message;
+  if (!diagnostic.suggestion.empty())
+    message += "; did you mean '" + diagnostic.suggestion + "'?";
+  if (!diagnostic.instance.empty())
+    message += " (in '" + diagnostic.instance + "')";
+  return message;
+}
+
 } // namespace
 
 void Diagnostic::addCalls(ArrayRef<Range> calls) {
@@ -62,19 +75,13 @@ std::string render(const Diagnostic &diagnostic,
     if (!range.isInFile())
       return (message + "\n").str();
     const SourceFile &file = fileOf(range.file);
-    std::string text =
-        (file.name + ":" + Twine(range.line) + ":" + Twine(range.column) + ": " + message + "\n")
-            .str();
+    std::string text = (locationOf(range, file) + ": " + message + "\n").str();
     if (StringRef shown = lineOf(file.text, range.line); !shown.empty() && range.column > 0)
       text += excerpt(shown, range.column - 1);
     return text;
   };
-  std::string message = diagnostic.message;
-  if (!diagnostic.suggestion.empty())
-    message += "; did you mean '" + diagnostic.suggestion + "'?";
-  if (!diagnostic.instance.empty())
-    message += " (in '" + diagnostic.instance + "')";
-  std::string text = at(diagnostic.range, labelOf(diagnostic.severity) + ": " + message);
+  std::string text =
+      at(diagnostic.range, labelOf(diagnostic.severity) + ": " + summaryOf(diagnostic));
   for (const Diagnostic::Note &note : diagnostic.notes)
     text += at(note.range, "note: " + note.message);
   return text;
@@ -85,6 +92,12 @@ std::string render(ArrayRef<Diagnostic> diagnostics, std::span<const SourceFile>
   for (const Diagnostic &diagnostic : diagnostics)
     text += render(diagnostic, [&](std::uint32_t file) -> auto & { return files[file]; });
   return text;
+}
+
+Headline headlineOf(const Diagnostic &diagnostic,
+                    llvm::function_ref<const SourceFile &(std::uint32_t)> fileOf) {
+  const Range range = diagnostic.range;
+  return {range.isInFile() ? locationOf(range, fileOf(range.file)) : "", summaryOf(diagnostic)};
 }
 
 void sortByPlace(std::vector<Diagnostic> &diagnostics) {

@@ -11,13 +11,17 @@ using namespace kernelc;
 
 namespace {
 
-thread_local std::string lastError;
+constexpr kc_message_info kNoMessage = {"", 0, "", ""};
 
-kc_status report(kc_status status, const char *message) noexcept {
+thread_local std::optional<MessageInfo> lastError;
+thread_local kc_message_info lastErrorView = kNoMessage;
+
+kc_status report(kc_status status, const char *message,
+                 const std::optional<Headline> &headline = {}) noexcept {
   try {
-    lastError = message;
+    lastErrorView = lastError.emplace(message, headline).view();
   } catch (const std::bad_alloc &) {
-    lastError.clear();
+    lastErrorView = kNoMessage;
   }
   return status;
 }
@@ -101,7 +105,7 @@ kc_status kernelc::reportCurrentException() noexcept {
   try {
     throw;
   } catch (const Error &error) {
-    return report(error.status, error.what());
+    return report(error.status, error.what(), error.headline);
   } catch (const std::bad_alloc &) {
     return report(KC_ERROR_OUT_OF_MEMORY, "out of memory");
   } catch (const std::exception &error) {
@@ -111,7 +115,9 @@ kc_status kernelc::reportCurrentException() noexcept {
   }
 }
 
-const char *kc_last_error() { return lastError.c_str(); }
+const char *kc_last_error() { return lastErrorView.text; }
+
+const kc_message_info *kc_last_error_info() { return &lastErrorView; }
 
 const char *kc_version() { return KERNELC_VERSION; }
 
@@ -142,6 +148,10 @@ const char *kc_feature_name(size_t index) {
 
 void kc_options_on_message(kc_options *options, kc_message_handler handler, void *user) {
   options->messages = {handler, user};
+}
+
+void kc_options_on_message_info(kc_options *options, kc_message_info_handler handler, void *user) {
+  options->messages = {.user = user, .infoHandler = handler};
 }
 
 kc_status kc_type_parse(const char *text, const kc_type **type) {

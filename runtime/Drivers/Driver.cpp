@@ -28,8 +28,19 @@ std::byte *at(const Memory &memory, std::uint64_t offset) {
 
 } // namespace
 
-void MessageSink::operator()(kc_message_kind kind, const std::string &text) const {
-  if (handler) {
+MessageInfo::MessageInfo(std::string_view text, const std::optional<Headline> &headline)
+    : text(text), isDiagnostic(headline.has_value()),
+      first(headline.value_or(Headline{.summary = this->text})) {
+  first.summary.resize(std::min(first.summary.find('\n'), first.summary.size()));
+}
+
+void MessageSink::operator()(kc_message_kind kind, const std::string &text,
+                             const std::optional<Headline> &headline) const {
+  if (infoHandler) {
+    const MessageInfo info(text, headline);
+    const kc_message_info view = info.view();
+    infoHandler(kind, &view, user);
+  } else if (handler) {
     handler(kind, text.c_str(), user);
   } else if (kind == KC_MESSAGE_PRINT) {
     std::puts(text.c_str());

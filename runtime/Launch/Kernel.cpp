@@ -39,7 +39,7 @@ Hint hintOf(const kc_argument &argument) {
 
 bool isSameForKernels(const Options &a, const Options &b) {
   return a.definitions == b.definitions && a.mode == b.mode && a.remarks == b.remarks &&
-         a.messages.handler == b.messages.handler && a.messages.user == b.messages.user;
+         a.messages == b.messages;
 }
 
 /// Adds the code of `instance` for one target, with that of the parts which its plans launch.
@@ -298,7 +298,7 @@ kc_kernel &kc_module::findKernel(std::string_view spelling, Options base,
     if (overrides->mode)
       merged.mode = overrides->mode;
     merged.remarks |= overrides->remarks;
-    if (overrides->messages.handler)
+    if (overrides->messages.isSet())
       merged.messages = overrides->messages;
   }
   if (spelling.find('<') != std::string_view::npos && !spelling.ends_with('>'))

@@ -69,7 +69,8 @@ private:
     try {
       report();
     } catch (const Error &assertion) {
-      fail(KC_ERROR_CHECK, "{}\n{}", {finding.what(), assertion.what()});
+      throw Error(KC_ERROR_CHECK, format("{}\n{}", {finding.what(), assertion.what()}),
+                  finding.headline);
     }
   }
 

@@ -64,12 +64,12 @@ std::string formatMessage(const Message &message, Record record) {
 }
 
 [[noreturn]] void failAssertion(const Message &message, Record record) {
-  std::string text = message.location + ": error: assertion failed";
+  std::string text = "assertion failed";
   if (record)
     text += format(" in work-item ({}, {}, {})", {record[1], record[2], record[3]});
   if (!message.format.empty())
     text += ": " + formatMessage(message, record);
-  throw Error(KC_ERROR_CHECK, text);
+  throw Error::at(KC_ERROR_CHECK, message.location, text);
 }
 
 } // namespace

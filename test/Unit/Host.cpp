@@ -175,6 +175,46 @@ TEST(Kernels, DescribeTheirGenericsAndVectors) {
   EXPECT_EQ(bundled.parameters().at(1).declared_lanes, 0);
 }
 
+TEST(Kernels, GiveMessagesWithTheirParts) {
+  if (!kc_has_compiler())
+    GTEST_SKIP() << "this needs the compiler";
+  auto errorOf = [](auto action) {
+    try {
+      action();
+    } catch (const Error &error) {
+      return error;
+    }
+    return Error(KC_OK, "no error");
+  };
+  // Neither the file's name nor the user's words are taken for a label.
+  Error located = errorOf([] { Module::fromSource("\nconst A = nowhere;", {}, "a: error: b.kc"); });
+  EXPECT_TRUE(located.isDiagnostic());
+  EXPECT_EQ(located.location(), "a: error: b.kc:2:11");
+  EXPECT_EQ(located.summary(), "unknown name 'nowhere'");
+  Error plain = errorOf([] { parseType("a: error: b\nc"); });
+  EXPECT_FALSE(plain.isDiagnostic());
+  EXPECT_EQ(plain.location(), "");
+  EXPECT_EQ(plain.summary(), "'a: error: b");
+  EXPECT_STREQ(kc_last_error_info()->text, "'a: error: b\nc' is not a type");
+
+  std::vector<std::string> heard;
+  Options options;
+  options.onMessageInfo(
+      [](kc_message_kind kind, const kc_message_info *info, void *list) {
+        EXPECT_EQ(info->is_diagnostic, kind == KC_MESSAGE_WARNING);
+        static_cast<std::vector<std::string> *>(list)->emplace_back(
+            kind == KC_MESSAGE_PRINT ? info->summary : info->location);
+      },
+      &heard);
+  const char *source =
+      "@grid(1) kernel k(n: u32) {\nprint(\"warning: {}\", n >= 0);\nassert(n == 0); }";
+  Kernel kernel = Module::fromSource(source, options, "k.kc").kernel();
+  Error assertion = errorOf([&] { kernel.on(Device::open("ref", options))(1U); });
+  EXPECT_EQ(assertion.location(), "k.kc:3:1");
+  EXPECT_EQ(assertion.summary(), "assertion failed in work-item (0, 0, 0)");
+  EXPECT_EQ(heard, (std::vector<std::string>{"k.kc:2:24", "warning: true"}));
+}
+
 TEST(Features, AreListedOneByOneAndCanBeHidden) {
   Device device = Device::open("cpu");
   std::string joined;

@@ -11,9 +11,14 @@ inline ExitStatus exitStatusOf(const Error &error) {
   return static_cast<ExitStatus>(error.status() / 100);
 }
 
+inline Notice noticeOf(const Error &error) {
+  return {error.what(), error.isDiagnostic(), !error.location().empty()};
+}
+
 class Failures {
 public:
-  void add(const std::string &message, ExitStatus cause = kBadInput) {
+  void add(const std::string &text) { add(Notice{text}); }
+  void add(const Notice &message, ExitStatus cause = kBadInput) {
     messages.push_back(message);
     if (status == kSuccess)
       status = cause;
@@ -25,10 +30,10 @@ public:
     try {
       step();
     } catch (const Failure &failure) {
-      for (const std::string &message : failure.messages)
-        add(prefix + message, failure.status);
+      for (const Notice &message : failure.messages)
+        add(message.after(prefix), failure.status);
     } catch (const Error &error) {
-      add(prefix + error.what(), exitStatusOf(error));
+      add(noticeOf(error).after(prefix), exitStatusOf(error));
     }
   }
 
@@ -38,7 +43,7 @@ public:
   }
 
 private:
-  std::vector<std::string> messages;
+  std::vector<Notice> messages;
   ExitStatus status = kSuccess;
 };
 

@@ -125,15 +125,7 @@ void declareCommands(CLI::App &app, Invocation &given) {
       ->type_name("N");
 }
 
-void report(std::string_view message) {
-  while (message.ends_with('\n'))
-    message.remove_suffix(1);
-  // A diagnostic has its own "file:line:col: error:".
-  bool isLocated = message.substr(0, message.find('\n')).find(": error: ") != message.npos;
-  std::fprintf(stderr, "%s%.*s\n",
-               isLocated ? "" : "kernelc: error: ", static_cast<int>(message.size()),
-               message.data());
-}
+void report(const Notice &message) { std::fputs(message.line("error").c_str(), stderr); }
 
 int reportUsage(const CLI::App &app, const CLI::ParseError &error, const char *firstArgument) {
   std::vector<CLI::App *> commands = app.get_subcommands();
@@ -141,7 +133,7 @@ int reportUsage(const CLI::App &app, const CLI::ParseError &error, const char *f
     std::fputs(app.help().c_str(), stderr);
     return kBadUsage;
   }
-  report(commands.empty() ? "there is no command " + quote(firstArgument) : error.what());
+  report({commands.empty() ? "there is no command " + quote(firstArgument) : error.what()});
   std::fprintf(stderr, "Run 'kernelc %s--help' for usage.\n",
                commands.empty() ? "" : (commands[0]->get_name() + " ").c_str());
   return kBadUsage;
@@ -172,17 +164,17 @@ int main(int argc, char **argv) {
     return runTool(argc, argv);
   } catch (const Failure &failure) {
     std::fflush(stdout);
-    for (const std::string &message : failure.messages)
+    for (const Notice &message : failure.messages)
       report(message);
     return failure.status;
   } catch (const kernelc::Error &error) {
     std::fflush(stdout);
-    report(error.what());
+    report(noticeOf(error));
     return exitStatusOf(error);
   } catch (const std::bad_alloc &) {
-    report("out of memory");
+    report({"out of memory"});
   } catch (const std::exception &error) {
-    report(error.what());
+    report({error.what()});
   }
   return kBadInput;
 }

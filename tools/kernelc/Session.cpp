@@ -19,7 +19,7 @@ Session::Session(const Invocation &invocation) : invocation(invocation) {
   setOption("remarks", invocation.remarks ? "1" : "");
   setOption("check", invocation.check ? "1" : "");
   setOption("threads", invocation.threads ? std::to_string(*invocation.threads) : "");
-  ownedOptions.onMessage(onMessage, this);
+  ownedOptions.onMessageInfo(onMessage, this);
   ownedModule = Module::fromFile(invocation.file, options());
 }
 
@@ -28,19 +28,14 @@ void Session::setOption(const char *name, const std::string &value) {
     ownedOptions.set(name, value);
 }
 
-void Session::onMessage(kc_message_kind kind, const char *text, void *session) {
-  std::string line = text;
-  if (!line.ends_with('\n') || kind == KC_MESSAGE_PRINT)
-    line += '\n';
+void Session::onMessage(kc_message_kind kind, const kc_message_info *info, void *session) {
   if (kind == KC_MESSAGE_PRINT) {
     if (!static_cast<Session *>(session)->isSilent)
-      print(line);
+      print(std::string(info->text) + "\n");
     return;
   }
-  std::string label = kind == KC_MESSAGE_REMARK ? "remark: " : "warning: ";
-  if (line.find(label) == std::string::npos)
-    line = "kernelc: " + label + line;
-  std::fputs(line.c_str(), stderr);
+  Notice notice{info->text, info->is_diagnostic != 0, *info->location != 0};
+  std::fputs(notice.line(kind == KC_MESSAGE_REMARK ? "remark" : "warning").c_str(), stderr);
 }
 
 Kernel Session::kernel(const std::string &name) const {
@@ -81,14 +76,15 @@ void Session::forEachDevice(
   Failures failures;
   std::size_t skipped = 0;
   for (const std::string &name : names) {
-    auto fail = [&](const std::string &message, ExitStatus status) {
-      failures.add(message.find(name) == std::string::npos ? name + ": " + message : message,
+    auto fail = [&](const Notice &message, ExitStatus status) {
+      failures.add(message.text.find(name) == std::string::npos ? message.after(name + ": ")
+                                                                : message,
                    status);
     };
     try {
       use(openDevice(name, instance));
     } catch (const Failure &failure) {
-      fail(failure.what(), failure.status);
+      fail(failure.messages.front(), failure.status);
     } catch (const Error &error) {
       // The device is absent or lacks something, as opposed to having failed.
       bool isRefusal =
@@ -97,7 +93,7 @@ void Session::forEachDevice(
         skip(name, error.what());
         ++skipped;
       } else {
-        fail(error.what(), exitStatusOf(error));
+        fail(noticeOf(error), exitStatusOf(error));
       }
     }
     std::fflush(stdout);

@@ -40,7 +40,7 @@ public:
   void silenceKernels() { isSilent = true; }
 
 private:
-  static void onMessage(kc_message_kind kind, const char *text, void *session);
+  static void onMessage(kc_message_kind kind, const kc_message_info *info, void *session);
   void setOption(const char *name, const std::string &value);
 
   const Invocation &invocation;

@@ -8,6 +8,14 @@
 
 namespace kernelc {
 
+/// The parts of the diagnostic that a message starts with, so that no one has to find them in it.
+struct Headline {
+  /// "file:line:col", or less; empty if it is about no place.
+  std::string location;
+  /// What follows its "error: " or other label.
+  std::string summary;
+};
+
 std::string toString(__int128_t number);
 
 /// The candidate that `name` is most likely a misspelling of, or "". The last wins a tie.

@@ -12,9 +12,9 @@ namespace kernelc {
 
 /// Collects a context's diagnostics for as long as it lives. `files` must outlive it.
 class DiagnosticLog {
+public:
   using Severity = syntax::Diagnostic::Severity;
 
-public:
   DiagnosticLog(mlir::MLIRContext &context, std::span<const SourceFile> files);
 
   mlir::MLIRContext &context() const { return owner; }
@@ -26,14 +26,16 @@ public:
   bool hasOnlyRefusals() const { return onlyRefusals; }
   std::string errors() const { return render(Severity::Error); }
   std::string warnings() const { return render(Severity::Warning); }
-  std::string remarks() const { return render(Severity::Remark); }
+  std::string render(Severity severity) const;
+  /// Of the first of those, if there is one.
+  std::optional<Headline> headline(Severity severity) const;
 
 private:
   void take(mlir::Diagnostic &reported);
   /// The places in `location`, innermost first.
   llvm::SmallVector<syntax::Range> placesOf(mlir::Location location);
   std::uint32_t indexOf(llvm::StringRef name);
-  std::string render(Severity severity) const;
+  const SourceFile &fileAt(std::uint32_t index) const;
 
   mlir::MLIRContext &owner;
   std::span<const SourceFile> files;

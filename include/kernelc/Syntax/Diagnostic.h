@@ -3,6 +3,8 @@
 
 #pragma once
 
+#include "kernelc/ABI/Messages.h"
+
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/STLFunctionalExtras.h"
 #include "llvm/ADT/SmallVector.h"
@@ -78,6 +80,9 @@ struct Diagnostic {
 std::string render(const Diagnostic &diagnostic,
                    llvm::function_ref<const SourceFile &(std::uint32_t)> fileOf);
 std::string render(ArrayRef<Diagnostic> diagnostics, std::span<const SourceFile> files);
+/// The parts of the first line of that.
+Headline headlineOf(const Diagnostic &diagnostic,
+                    llvm::function_ref<const SourceFile &(std::uint32_t)> fileOf);
 
 /// Orders them as they stand in the source.
 void sortByPlace(std::vector<Diagnostic> &diagnostics);

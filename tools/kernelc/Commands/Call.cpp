@@ -99,7 +99,7 @@ Kernel specialize(const Kernel &kernel, std::span<const Slot> slots) {
     return false;
   };
   // As in the language, a scalar's literal has a type of its own only if nothing else decides.
-  std::vector<std::string> advice;
+  std::vector<Notice> advice;
   for (std::size_t i = 0; i < slots.size(); ++i) {
     const kc_parameter &parameter = slots[i].parameter;
     if (parameter.type || isHinted(parameter.declared))
@@ -107,9 +107,9 @@ Kernel specialize(const Kernel &kernel, std::span<const Slot> slots) {
     if (const auto &source = slots[i].source; source && parameter.kind == KC_PARAMETER_VALUE)
       hints[i] = source->fallbackType();
     else
-      advice.push_back(slots[i].context() + "neither the kernel nor the source gives its type " +
-                       parameter.declared + "; write it first, as in " + parameter.name +
-                       "=bf16:...");
+      advice.push_back({slots[i].context() + "neither the kernel nor the source gives its type " +
+                        parameter.declared + "; write it first, as in " + parameter.name +
+                        "=bf16:..."});
   }
   try {
     return kernel.specialize(hints);
@@ -119,7 +119,7 @@ Kernel specialize(const Kernel &kernel, std::span<const Slot> slots) {
     };
     if (std::ranges::none_of(generics, isOpen))
       throw;
-    advice.insert(advice.begin(), error.what());
+    advice.insert(advice.begin(), noticeOf(error));
     throw Failure(advice, exitStatusOf(error));
   }
 }

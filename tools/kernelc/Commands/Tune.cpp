@@ -53,14 +53,6 @@ struct Candidate {
   }
 };
 
-std::string firstLine(std::string_view message) {
-  std::string line(message.substr(0, message.find('\n')));
-  constexpr std::string_view kLabel = "error: ";
-  if (std::size_t label = line.find(kLabel); label != std::string::npos)
-    line.erase(label, kLabel.size());
-  return line;
-}
-
 class Search {
 public:
   Search(const Invocation &invocation, const Call &call, const Device &device,
@@ -158,7 +150,8 @@ private:
         throw Failure("with " + candidate.label() + ": " + error.what(), exitStatusOf(error));
       candidate.verdict = error.status() == KC_ERROR_CHECK ? Candidate::Verdict::Wrong
                                                            : Candidate::Verdict::Skipped;
-      candidate.reason = firstLine(error.what());
+      candidate.reason =
+          (error.location().empty() ? "" : error.location() + ": ") + error.summary();
     }
   }
 
