@@ -114,14 +114,6 @@ Value *Translator::math(kc::MathOp op, ArrayRef<Value *> inputs) {
   if (kind == MathKind::sqrt && op.getMode() != kc::Mode::fast)
     return b.CreateArithmeticFence(b.CreateUnaryIntrinsic(Intrinsic::sqrt, inputs[0]),
                                    inputs[0]->getType());
-  if ((kind == MathKind::min || kind == MathKind::max) && !hasMinimumNumber()) {
-    auto unlessNaN = [&](Value *value, Value *other) {
-      return b.CreateSelect(b.CreateFCmpOEQ(value, value), value, other);
-    };
-    Value *x = unlessNaN(inputs[0], inputs[1]);
-    Value *y = unlessNaN(inputs[1], inputs[0]);
-    return kind == MathKind::min ? b.CreateMinimum(x, y) : b.CreateMaximum(x, y);
-  }
   if (const Intrinsic::ID intrinsic = intrinsicFor(kind))
     return b.CreateIntrinsic(intrinsic, inputs[0]->getType(), inputs);
   return onFloats ? floatMath(kind, inputs) : integerMath(kind, op.getRaw(), inputs);

@@ -43,8 +43,6 @@ protected:
   // Math.cpp. Each of these gives null for what it cannot spell.
   virtual Value *math(kc::MathOp op, llvm::ArrayRef<Value *> inputs);
   virtual Value *convert(kc::ConvertOp op, Value *input);
-  /// Whether the back end can be given llvm.minimumnum and llvm.maximumnum.
-  virtual bool hasMinimumNumber() const { return true; }
   /// Toward zero and clamped; NaN gives 0.
   virtual Value *floatToInteger(Value *input, llvm::Type *type, bool isSigned);
   /// A division that is known to be defined in every lane.

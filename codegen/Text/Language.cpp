@@ -20,6 +20,7 @@ void Dictionary::addTo(Capabilities &capabilities) const {
   for (const Instruction &instruction : instructions)
     instruction.key.addTo(capabilities);
   addExactConversions(capabilities);
+  capabilities.features.insert(Feature::CheckedConstants);
   capabilities.limits.nesting = deepestNesting;
 }
 

@@ -137,12 +137,6 @@ private:
     if (op->use_empty())
       return;
     SmallVector<Expr, 4> operands = get(op->getOperands());
-    // Compilers evaluate constant expressions by other rules, and reject overflows in them.
-    if (!operands.empty() && !isa<kc::BuildOp, kc::SplatOp>(op) &&
-        llvm::all_of(op->getOperands(), isConstant))
-      operands[0] = bind(operands[0], op->getOperand(0).getType());
-    if (hasRejectedConstant(op))
-      operands[1] = bind(operands[1], op->getOperand(1).getType());
     FailureOr<Expr> value = spellExpression(language, op, operands);
     if (failed(value)) {
       hasFailed = true;
@@ -151,22 +145,12 @@ private:
     // A lane of a loaded vector is as good as a name.
     bool isLane =
         isa<kc::ExtractOp>(op) && op->getOperand(0).getDefiningOp<kc::LoadOp>() && value->isAtom;
-    if (operands.empty() || isLane)
+    if (op->hasAttr(kNamedAttr))
+      values[op->getResult(0)] = bind(*value, op->getResult(0).getType());
+    else if (operands.empty() || isLane)
       values[op->getResult(0)] = *value;
     else
       define(op, *value);
-  }
-
-  /// A literal divisor of 0, or a count past the width, is an error even in a branch never taken.
-  static bool hasRejectedConstant(Operation *op) {
-    using enum kc::MathKind;
-    auto math = dyn_cast<kc::MathOp>(op);
-    if (!math || math.getInputs().size() != 2)
-      return false;
-    std::optional<uint64_t> right = constantOf(math.getInputs()[1]);
-    if (llvm::is_contained({shl, shr_s, shr_u}, math.getKind()))
-      return right >= bitWidth(math.getType());
-    return right == 0 && llvm::is_contained({div_s, div_u, rem_s, rem_u}, math.getKind());
   }
 
   void printCall(kc::CallOp op) {
@@ -198,13 +182,11 @@ private:
     const Memory &memory = language.resources.memoryOf(access);
     unsigned bits = bitWidth(access.getAccessType());
     SmallVector<Expr, 4> indices = get(access.getIndices());
-    for (auto [index, value] : llvm::zip(indices, access.getIndices())) {
-      // A literal index out of range is an error, even behind its bounds check.
-      uint64_t length = memory.isBuffer() ? INT32_MAX / 16 : memory.bytes * 8 / bits;
-      bool isRepeated = !language.canRetype(memory) && bits < bitWidth(memory.element);
-      if (constantOf(value) >= length || (isRepeated && !index.isAtom))
-        index = bind(index, i32);
-    }
+    // An access to part of an element spells its index twice.
+    if (!language.canRetype(memory) && bits < bitWidth(memory.element))
+      for (Expr &index : indices)
+        if (!index.isAtom)
+          index = bind(index, i32);
     return indices;
   }
 

@@ -101,10 +101,12 @@ ArrayRef<NamedPass> passTable() {
 
       // After the last simplification, which would undo them.
       {"extend-by-words", extendByWords},
+      {"guard-minima", guardMinima},
       {"flatten-branches", flattenBranches},
       // Once no more branches can appear.
       {"close-arms", closeArms},
       {"avoid-forks", avoidForks},
+      {"name-constants", nameConstants},
 
       {"check-legality", checkLegality},
     }},

@@ -68,9 +68,6 @@ private:
         return result;
     return SerialTranslator::math(op, inputs);
   }
-
-  /// Wasm's own minimum orders the zeros, but propagates NaN.
-  bool hasMinimumNumber() const override { return false; }
 };
 
 } // namespace

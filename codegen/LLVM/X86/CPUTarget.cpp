@@ -127,10 +127,6 @@ private:
     return b.CreateXor(product, b.CreateSExt(wrapped, product->getType()));
   }
 
-  /// With AVX-512, LLVM 22 propagates the NaN of a scalar whose partner cannot be one. It may also
-  /// make scalars of vectors.
-  bool hasMinimumNumber() const override { return !capabilities.has(Feature::X86AVX512DQ); }
-
   /// LLVM would convert lane by lane.
   Value *floatToInteger(Value *input, Type *type, bool isSigned) override {
     if (!type->isVectorTy())
@@ -203,12 +199,18 @@ public:
     completeSerial(capabilities);
     capabilities.features.insert({MathInstruction{MathOperation::mul_hi_s, Scalar::I64},
                                   MathInstruction{MathOperation::mul_hi_u, Scalar::I64}});
-    // With AVX-512, LLVM 22 overlooks a signalling NaN whose partner cannot be a NaN.
-    if (capabilities.has(Feature::X86AVX512DQ))
+    // With AVX-512, LLVM 22 mishandles a scalar NaN whose partner cannot be one: `minimumnum`
+    // propagates it, and `minimum` overlooks a signalling one. It may also make scalars of vectors.
+    if (capabilities.has(Feature::X86AVX512DQ)) {
+      capabilities.features.insert(Feature::NaNMinima);
       for (const MathOperation operation : {MathOperation::minimum, MathOperation::maximum})
         for (const Scalar lane : {Scalar::F32, Scalar::F64})
-          for (const bool isVector : {false, true})
+          for (const bool isVector : {false, true}) {
             capabilities.features.erase(MathInstruction{operation, lane, isVector});
+            capabilities.features.insert(
+                MathInstruction{operation, lane, isVector, /*isRaw=*/true});
+          }
+    }
     if (capabilities.has(Feature::X86F16C) && capabilities.has(Feature::F16) &&
         capabilities.has(Feature::NativeConvert))
       capabilities.features.insert({Conversion{Scalar::F16, Scalar::F32, Conversion::Form::Raw},

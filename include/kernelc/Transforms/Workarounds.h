@@ -11,9 +11,11 @@ mlir::LogicalResult flattenBarriers(mlir::ModuleOp module);
 mlir::LogicalResult loopOverLanes(mlir::ModuleOp module);
 mlir::LogicalResult detectCutLoops(mlir::ModuleOp module);
 mlir::LogicalResult extendByWords(mlir::ModuleOp module);
+mlir::LogicalResult guardMinima(mlir::ModuleOp module);
 mlir::LogicalResult flattenBranches(mlir::ModuleOp module);
 mlir::LogicalResult closeArms(mlir::ModuleOp module);
 mlir::LogicalResult avoidForks(mlir::ModuleOp module);
+mlir::LogicalResult nameConstants(mlir::ModuleOp module);
 
 // Two source texts can mean the same IR, and a driver may mind which it gets. These unit attributes
 // tell the printer which one a pass has chosen.
@@ -24,5 +26,8 @@ constexpr llvm::StringLiteral kClosesArmAttr = "kc.closes_arm";
 constexpr llvm::StringLiteral kNoElseAttr = "kc.no_else";
 /// On an `arith.select`: it is made of masks, and not of `?:`.
 constexpr llvm::StringLiteral kBranchlessAttr = "kc.branchless";
+/// On an `arith.constant`: it is declared with a name where it stands, and is no literal at its
+/// use.
+constexpr llvm::StringLiteral kNamedAttr = "kc.named";
 
 } // namespace kernelc

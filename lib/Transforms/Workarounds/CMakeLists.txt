@@ -5,5 +5,7 @@ target_sources(KernelcTransforms PRIVATE
   ExtendByWords.cpp
   FlattenBarriers.cpp
   FlattenBranches.cpp
+  GuardMinima.cpp
   LoopOverLanes.cpp
+  NameConstants.cpp
 )
