@@ -125,7 +125,8 @@ private:
   llvm::DenseMap<kc::FuncOp, llvm::Function *> functions;
   llvm::SmallVector<kc::FuncOp> undefinedFunctions;
   llvm::DenseMap<mlir::Operation *, mlir::Operation *> runEnds;
-  std::vector<std::vector<llvm::BasicBlock *>> runs;
+  /// The first block of each, and the block that follows it.
+  std::vector<std::pair<llvm::BasicBlock *, llvm::BasicBlock *>> runs;
   mlir::SymbolTable symbols;
   bool hasFailed = false;
 };
