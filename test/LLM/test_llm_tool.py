@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import json
 import re
 import struct
 
@@ -339,3 +340,26 @@ def test_the_manual(llm):
     assert [flag for flag in flags if f"`{flag}" not in manual] == []
     (example,) = re.findall(r"^```python\n(.*?)^```", manual, re.M | re.S)
     exec(example, {})
+
+
+def test_report(llm, tmp_path):
+    layers, width, hidden, heads, key_heads, vocabulary = shape = 1, 64, 96, 2, 1, 32
+    options = ("--random-shape", ",".join(map(str, shape)), "--random-prompt", 6, "-n", 3)
+    llm("--random", "Q8_0", *options, "--device", "cpu", "--report", tmp_path / "report.json")
+    report = json.loads((tmp_path / "report.json").read_text())
+    manual = (ROOT / "docs/llm.md").read_text().partition("## The report")[2].partition("\n## ")[0]
+    keys = " ".join(re.findall(r"^\| (`.*?) \|", manual, re.MULTILINE))
+    assert list(report) == re.findall(r"\w+", keys)
+    assert (report["device"], report["is_tiled"], report["batch_tokens"]) == ("cpu", False, 5)
+    assert (report["prompt_tokens"], report["decoding_tokens"]) == (5, 3)
+    rows = layers * (2 * width + 2 * width // heads * key_heads + 3 * hidden) + vocabulary
+    assert report["weight_bytes_per_step"] == rows * width // 32 * 34
+    assert min(report[f"{phase}_seconds"] for phase in ("load", "prompt", "decoding")) > 0
+    assert report["peak_host_bytes"] > report["cache_bytes"] > 0
+
+
+@pytest.mark.parametrize("flag", ["--report", "--logits"])
+def test_no_output_replaces_the_model(llm, small, flag):
+    before = small.read_bytes()
+    assert "would replace the input" in llm(small, flag, small, status=2).stderr
+    assert small.read_bytes() == before

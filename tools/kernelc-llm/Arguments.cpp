@@ -4,6 +4,8 @@
 
 #include <CLI/CLI.hpp>
 
+#include <filesystem>
+
 namespace kernelc::llm {
 
 std::optional<Arguments> parseArguments(int argc, char **argv) {
@@ -57,6 +59,8 @@ std::optional<Arguments> parseArguments(int argc, char **argv) {
       ->check(CLI::Range(1, 8192))
       ->needs(random);
   app.add_flag("--profile", result.profiles, "Also time each stage of a step and of a batch");
+  add("--report", result.reportFile, "FILE", "Also write the run's sizes and times, as JSON")
+      ->excludes(tokenize);
   add("--tune", settings, "KEY=N,...", "Override the kernels' constants")
       ->delimiter(',')
       ->allow_extra_args(false);
@@ -75,6 +79,10 @@ std::optional<Arguments> parseArguments(int argc, char **argv) {
     throw UsageError("--temp must be 0 or more");
   if (std::isnan(result.sampling.topP) || result.sampling.topP <= 0 || result.sampling.topP > 1)
     throw UsageError("--top-p must be above 0 and at most 1");
+  for (const std::string &output : {result.logitsFile, result.reportFile})
+    for (const std::string &input : {result.model, result.promptFile})
+      if (std::error_code absent; std::filesystem::equivalent(output, input, absent))
+        throw UsageError("the output would replace the input " + quote(input));
   if (*seeded)
     result.seed = seed;
   result.randomFormat = findFormat(randomFormat);

@@ -15,7 +15,7 @@ struct UsageError : Failure {
 };
 
 struct Arguments {
-  std::string model, prompt, promptFile, device = "auto", logitsFile, preTokenizer;
+  std::string model, prompt, promptFile, device = "auto", logitsFile, reportFile, preTokenizer;
   std::uint32_t tokens = 256, context = 0, threads = 0;
   /// 0 leaves it to the device.
   std::uint32_t batch = 0;

@@ -10,6 +10,8 @@
 #include <cstdio>
 #include <cstring>
 #include <fstream>
+#include <iomanip>
+#include <sstream>
 #include <unistd.h>
 
 namespace kernelc::llm {
@@ -63,13 +65,20 @@ bool areFinite(std::span<const float> logits) {
                 std::to_string(position) + "; its weights are damaged, or its values overflow");
 }
 
-void reportPeakMemory() {
+/// 0 if the system does not say.
+std::uint64_t peakHostBytes() {
   // Unlike getrusage, this does not count the process that started this one.
   std::ifstream status("/proc/self/status");
   for (std::string line; std::getline(status, line);)
     if (line.starts_with("VmHWM:"))
-      std::fprintf(stderr, "peak host memory: %.1f MiB\n", std::stod(line.substr(6)) / 1024);
+      return std::stoull(line.substr(6)) * 1024;
+  return 0;
 }
+
+struct Phase {
+  std::uint32_t tokens = 0;
+  double seconds = 0;
+};
 
 class Session {
 public:
@@ -88,7 +97,11 @@ public:
       generate();
     if (arguments.profiles)
       printProfile();
-    reportPeakMemory();
+    const std::uint64_t peak = peakHostBytes();
+    if (peak)
+      std::fprintf(stderr, "peak host memory: %.1f MiB\n", mebibytes(peak));
+    if (!arguments.reportFile.empty())
+      writeReport(peak);
   }
 
 private:
@@ -141,6 +154,30 @@ private:
       printStages("batch", batch, Stage::Down);
   }
 
+  /// docs/llm.md lists the keys.
+  void writeReport(std::uint64_t peak) const {
+    std::ostringstream json;
+    const char *separator = "{";
+    auto add = [&](const char *key, const auto &value) {
+      json << std::exchange(separator, ",") << "\n  " << std::quoted(key) << ": " << value;
+    };
+    json << std::boolalpha;
+    add("device", std::quoted(device.info().name));
+    add("load_seconds", loadSeconds);
+    add("weight_bytes_per_step", transformer->weightBytesPerStep());
+    add("cache_bytes", transformer->cacheBytes());
+    add("batch_tokens", batch);
+    add("is_tiled", transformer->isTiled(batch));
+    add("prompt_tokens", prompting.tokens);
+    add("prompt_seconds", prompting.seconds);
+    add("decoding_tokens", decoding.tokens);
+    add("decoding_seconds", decoding.seconds);
+    add("peak_host_bytes", peak);
+    const std::string text = json.str() + "\n}\n";
+    write(openFile(arguments.reportFile, "wb").get(), arguments.reportFile, text.data(),
+          text.size());
+  }
+
   /// The context, which the prompt must fit.
   std::uint32_t checkedContext() const {
     std::uint32_t context = arguments.context ? arguments.context : model.shape.context;
@@ -186,8 +223,9 @@ private:
     // One step pages the weights in and lets the driver finish its own compiling.
     if (!hasBatchLogits)
       transformer->continueGreedily(prompt[0], 0, 1);
+    loadSeconds = stopwatch.seconds();
     std::fprintf(stderr, "loaded in %.2f s: %.1f MiB of %sweights a step, %.1f MiB of KV cache\n",
-                 stopwatch.seconds(), mebibytes(transformer->weightBytesPerStep()),
+                 loadSeconds, mebibytes(transformer->weightBytesPerStep()),
                  tokenizer ? "" : "random ", mebibytes(transformer->cacheBytes()));
     if (transformer->isTiled(batch))
       std::fprintf(stderr, "batches of %u tokens run in tiles\n", batch);
@@ -218,7 +256,7 @@ private:
       runPrompt();
     Stopwatch reading;
     runPrompt();
-    const double promptSeconds = reading.seconds();
+    prompting = {start, reading.seconds()};
 
     std::mt19937_64 random(arguments.seed ? *arguments.seed : std::random_device()());
     Stopwatch writing;
@@ -241,15 +279,15 @@ private:
         print(spell(token, start + steps == 1));
       }
     }
-    const double seconds = writing.seconds();
+    decoding = {steps, writing.seconds()};
     print("\n");
 
     if (!hasEnded && most < arguments.tokens)
       std::fprintf(stderr, "stopped: the context of %u tokens is full\n", context);
     if (start)
-      std::fprintf(stderr, "prompt: %u tokens, %.2f tokens/s\n", start, start / promptSeconds);
+      std::fprintf(stderr, "prompt: %u tokens, %.2f tokens/s\n", start, start / prompting.seconds);
     if (steps)
-      std::fprintf(stderr, "decoding: %u tokens, %.2f tokens/s\n", steps, steps / seconds);
+      std::fprintf(stderr, "decoding: %u tokens, %.2f tokens/s\n", steps, steps / decoding.seconds);
   }
 
   /// Between one and `most` of the tokens that follow `token`.
@@ -331,6 +369,8 @@ private:
   Device device;
   std::unique_ptr<Transformer> transformer;
   std::uint32_t batch = 1;
+  double loadSeconds = 0;
+  Phase prompting, decoding;
 };
 
 } // namespace

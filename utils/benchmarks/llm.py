@@ -17,12 +17,13 @@ import dataclasses
 import functools
 import json
 import os
-import re
 import shutil
 import statistics
 import subprocess
+import tempfile
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -47,6 +48,9 @@ TOKENS, PROMPT, LONG_PROMPT = 128, 128, 512
 FORMATS = ("Q8_0", "Q4_0")
 #: Runs on the processor are noisy, so both sides give the median of this many.
 CPU_RUNS = 5
+
+#: What `kernelc-llm --report` writes; docs/llm.md lists the keys.
+Report = dict[str, Any]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -96,7 +100,7 @@ def triton_row_kernel(bench: Bench, kernel: str) -> Timing:
     return Timing(min(map(peers.torch_seconds, timed)), 2 * x.nbytes)
 
 
-def run_tool(*arguments: object) -> str:
+def run_tool(*arguments: object) -> Report:
     """What kernelc-llm reports about a greedy run."""
     tool = BUILD / "bin/kernelc-llm"
     if not tool.exists():
@@ -104,20 +108,20 @@ def run_tool(*arguments: object) -> str:
     command = [str(word) for word in (tool, *arguments, "--temp", 0, "--ignore-end")]
     # Peak memory depends on whether the compiler ran, so it always does.
     env = os.environ | {"KERNELC_CACHE": "0"}
-    result = subprocess.run(command, capture_output=True, errors="replace", env=env, check=False)
-    if result.returncode:
-        raise RuntimeError(result.stderr[-300:])
-    return result.stderr
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "report.json"
+        command += ["--report", str(path)]
+        result = subprocess.run(
+            command, capture_output=True, errors="replace", env=env, check=False
+        )
+        if result.returncode:
+            raise RuntimeError(result.stderr[-300:])
+        report: Report = json.loads(path.read_text())
+    return report
 
 
-def figure(report: str, pattern: str) -> float:
-    if not (found := re.search(pattern.replace("#", r"([\d.]+)"), report)):
-        raise ValueError(f"kernelc-llm reported no {pattern!r}")
-    return float(found[1])
-
-
-def rate(report: str, phase: str) -> Rate:
-    return Rate(1 / figure(report, rf"{phase}: \d+ tokens, # tokens/s"))
+def rate(report: Report, phase: str) -> Rate:
+    return Rate(report[f"{phase}_seconds"] / report[f"{phase}_tokens"])
 
 
 @functools.cache
@@ -128,7 +132,7 @@ def random_report(
     *options: object,
     steps: int = TOKENS,
     prompt: int = PROMPT,
-) -> str:
+) -> Report:
     if bench.kernels.record:
         raise Skip("kernelc-llm compiles its own kernels")
     bench.device(name)
@@ -147,15 +151,14 @@ def long_prompt_rate(bench: Bench, name: str, format: str, tiles: str) -> Timing
         raise Skip(f"{name} has no matrix units")
     options = ("--tune", f"tiles={tiles}")
     report = random_report(bench, name, format, *options, steps=0, prompt=LONG_PROMPT)
-    if tiles == "on" and "run in tiles" not in report:
+    if tiles == "on" and not report["is_tiled"]:
         raise Skip(f"{name} has no room for the scratch buffers of tiles")
     return rate(report, "prompt")
 
 
 def weight_bandwidth(bench: Bench, format: str) -> Timing:
     report = random_report(bench, "cuda", format)
-    mebibytes = figure(report, "# MiB of random weights")
-    return Timing(rate(report, "decoding").seconds, int(mebibytes * 2**20))
+    return Timing(rate(report, "decoding").seconds, report["weight_bytes_per_step"])
 
 
 def real_model(format: str) -> Path:
@@ -166,7 +169,7 @@ def real_model(format: str) -> Path:
 
 
 @functools.cache
-def cpu_reports(model: Path, phase: str) -> list[str]:
+def cpu_reports(model: Path, phase: str) -> list[Report]:
     # llama-bench, too, decodes from an empty context and times a prompt apart.
     work = ["-n", TOKENS] if phase == "decoding" else ["-n", 0, "--prompt", " the" * (PROMPT + 1)]
     options = ["--device", "cpu", "--threads", peers.available_cores(), *work]
@@ -190,7 +193,7 @@ def llama_cpp_rate(format: str, phase: str) -> Timing:
 
 def peak_memory(format: str) -> Timing:
     reports = cpu_reports(real_model(format), "decoding")
-    return Memory(0, int(max(figure(report, "peak host memory: #") for report in reports) * 2**20))
+    return Memory(0, max(report["peak_host_bytes"] for report in reports))
 
 
 def memory_allowance(format: str) -> Timing:
@@ -200,9 +203,9 @@ def memory_allowance(format: str) -> Timing:
     if not tiny.exists():
         raise Skip(f"there is no {tiny}; set KERNELC_TEST_DATA")
     model = real_model(format)
-    compiler = figure(run_tool(tiny, "--device", "cpu", "-n", 1), "peak host memory: #")
-    cache = figure(cpu_reports(model, "decoding")[0], "# MiB of KV cache")
-    return Memory(0, int(1.3 * model.stat().st_size + (cache + compiler) * 2**20))
+    compiler = run_tool(tiny, "--device", "cpu", "-n", 1)["peak_host_bytes"]
+    cache = cpu_reports(model, "decoding")[0]["cache_bytes"]
+    return Memory(0, int(1.3 * model.stat().st_size + cache + compiler))
 
 
 def compare_random(bench: Bench, name: str, format: str) -> None:
