@@ -92,6 +92,60 @@ def test_sort_grid(runner, rng, type, has_values):
     check_sort(runner, rng, type, has_values, ["", "_descending"], sizes)
 
 
+def skewed_keys(rng, type, length):
+    """Keys by name, whose digits are far from even. Each takes the partitions another way."""
+    dtype = kernelc.dtype(type)
+    bits = np.frombuffer(rng.bytes(length * dtype.itemsize), f"u{dtype.itemsize}")
+    shifts = rng.integers(0, width(type), length, bits.dtype)
+    codes = {
+        "even": bits,
+        "equal": bits[:1].repeat(length),
+        "few": rng.choice(bits[:3], length),
+        "nearly all equal": np.where(rng.random(length) < 0.9, bits[0], bits),
+        "of every magnitude": bits >> shifts,
+        "in clusters": bits & np.uint64(0x8181_8181_8181_8181).astype(bits.dtype),
+        "in order": np.sort(bits),
+        "in reverse": np.arange(length)[::-1].astype(bits.dtype),
+    }
+    keys = {name: code.view(dtype) for name, code in codes.items()}
+    return keys | {"around zero": (rng.standard_normal(length) * 1000).astype(dtype)}
+
+
+def check_skewed_sort(runner, rng, source, name, type, length, **constants):
+    indices = np.arange(length, dtype=np.uint32)
+    for what, keys in skewed_keys(rng, type, length).items():
+        order = stable_order(keys, type, name.endswith("_descending"))
+        got, moved = runner.run(source, name, keys, indices, **constants)
+        assert_bits(moved, indices[order], what=what)
+        assert_bits(got, keys[order], what=what)
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize(("type", "suffix"), [("f32", "_descending"), ("i64", "")])
+def test_sort_of_skewed_keys(runner, rng, type, suffix):
+    if runner.name not in ("cpu", "wasm"):
+        pytest.skip("only a processor's passes depend on the keys")
+    for length in (5001, 140_001):
+        check_skewed_sort(runner, rng, STD, f"sort_pairs{suffix}", type, length)
+
+
+PARTITIONS = """
+import "std/sort.kc";
+recipe by_partitions(keys: []mut i32, values: []mut u32) {
+  sort_by_partitions<i32, u32, sort_code<i32, i32, sort_itself, u32, false>, 32, u32, true>(
+    keys, values);
+}
+"""
+
+
+@pytest.mark.compiler
+def test_the_checker_is_silent_on_the_sort_for_processors(rng):
+    """Small limits give a few hundred keys several tiles, segments and rounds."""
+    limits = {"SORT_BUCKET": 64, "SORT_MAX_BUCKET": 64, "SORT_TILE_BYTES": 256}
+    runner = runner_on("ref", check=True)
+    check_skewed_sort(runner, rng, PARTITIONS, "by_partitions", "i32", 301, **limits)
+
+
 PARTICLES = """
 import "std/sort.kc";
 struct Particle { id: u32, depth: f16, kind: u16, speed: f32 }

@@ -1,9 +1,9 @@
-"""The standard kernels beside PyTorch, CUB, NumPy and std::sort.
+"""The standard kernels beside PyTorch, CUB and NumPy.
 
 Fills, sums and scans have 2^28 elements, or 2^24 on cpu. A sort is timed alone, on a fresh copy of
-the same random keys each time: 2^26 on a GPU and 2^24 on cpu. CUB and std::sort run as programs of
-their own, on other keys from the same distribution. CUB's scratch is allocated beforehand, as a
-recipe's is after its first launch. NumPy and std::sort have one thread, and cpu one for each core.
+the same random keys each time: 2^26 on a GPU and 2^24 on cpu. CUB runs as a program of its own, on
+other keys from the same distribution. Its scratch is allocated beforehand, as a recipe's is after
+its first launch. NumPy has one thread, and cpu has two to sort and otherwise one for each core.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ import shutil
 import statistics
 import subprocess
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -36,6 +37,7 @@ from bench import (
 SOURCE = 'import "std/all.kc";'
 STREAM_LENGTH, CPU_STREAM_LENGTH = 1 << 28, 1 << 24
 GPU_KEYS, CPU_KEYS = 1 << 26, 1 << 24
+CPU_SORT_THREADS = 2
 #: The C++ name of each type, and the mask of `random_masked`.
 CUB_TYPES = {
     "f32": ("float", 0xFF7FFFFF),
@@ -115,11 +117,22 @@ def cub_stream(bench: Bench, program: Program, buffers: int) -> Timing:
     return Timing(program.seconds(length, CUB_TYPES["f32"][1]), 4 * length * buffers)
 
 
+def unsorted_keys(bench: Bench, name: str, type: str) -> kernelc.Buffer:
+    device = bench.device(name, threads=CPU_SORT_THREADS if name == "cpu" else None)
+    keys = device.allocate(type, bench.size(CPU_KEYS if name == "cpu" else GPU_KEYS))
+    bench.bind(device, SOURCE, "random_masked", keys, 1, 0)
+    return keys
+
+
+def sort_timing(bench: Bench, sample: Callable[[], float]) -> Timing:
+    return Timing(statistics.median(sample() for _ in range(1 if bench.is_smoke else 7)))
+
+
 @once
 def sort(bench: Bench, name: str, type: str) -> Timing:
-    device, length = bench.device(name), bench.size(CPU_KEYS if name == "cpu" else GPU_KEYS)
-    unsorted, keys = (device.allocate(type, length) for _ in range(2))
-    bench.bind(device, SOURCE, "random_masked", unsorted, 1, 0)
+    unsorted = unsorted_keys(bench, name, type)
+    device = unsorted.device
+    keys = device.allocate(type, len(unsorted))
     keys.write(unsorted)
     launch = bench.bind(device, SOURCE, "sort", keys)
 
@@ -133,11 +146,16 @@ def sort(bench: Bench, name: str, type: str) -> Timing:
         keys.write(unsorted)
         return device.time(launch)
 
-    return Timing(statistics.median(sample() for _ in range(1 if bench.is_smoke else 7)))
+    return sort_timing(bench, sample)
 
 
-def peer_sort(bench: Bench, program: Program, length: int, type: str) -> Timing:
-    return Timing(program.seconds(bench.size(length), CUB_TYPES[type][1]))
+def numpy_sort(bench: Bench, type: str) -> Timing:
+    unsorted = unsorted_keys(bench, "cpu", type).download()
+    return sort_timing(bench, lambda: wall_time(unsorted.copy().sort))
+
+
+def cub_sort(bench: Bench, program: Program, type: str) -> Timing:
+    return Timing(program.seconds(bench.size(GPU_KEYS), CUB_TYPES[type][1]))
 
 
 def run(bench: Bench) -> None:
@@ -156,12 +174,8 @@ def run(bench: Bench) -> None:
                     partial(numpy_stream, bench, kernel),
                 )
                 bench.compare(f"{kernel} f32", "cpu", ours, "NumPy", theirs, None)
-            program = Program(folder, "c++", "std_sort.cc", "-std=c++20")
-            program.wait()
-            theirs = partial(peer_sort, bench, program, CPU_KEYS, "u32")
-            bench.compare(
-                "sort u32", "cpu", partial(sort, bench, "cpu", "u32"), "std::sort", theirs, 4
-            )
+            ours, theirs = partial(sort, bench, "cpu", "u32"), partial(numpy_sort, bench, "u32")
+            bench.compare("sort u32", "cpu", ours, "NumPy", theirs, 1.2)
 
 
 def run_cuda(bench: Bench, folder: str) -> None:
@@ -184,7 +198,7 @@ def run_cuda(bench: Bench, folder: str) -> None:
         )
         bench.compare(f"{kernel} f32", "cuda", ours, "CUB", theirs, target)
     for type, program in sorts.items():
-        theirs = partial(peer_sort, bench, program, GPU_KEYS, type)
+        theirs = partial(cub_sort, bench, program, type)
         bench.compare(
             f"sort {type}", "cuda", partial(sort, bench, "cuda", type), "CUB", theirs, 0.8
         )
