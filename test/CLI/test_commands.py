@@ -230,3 +230,9 @@ def test_devices(cli):
         assert listed[info.name]["description"] == info.description
         assert set(listed[info.name]["features"]) == info.features
     assert re.search(r"^ref +\S", cli("devices").stdout, re.MULTILINE)
+
+
+def test_a_message_that_quotes_a_label_still_gets_its_own(cli):
+    message = cli("compile", "a: error: b.kc", "--target", "wgsl", status=1).stderr
+    assert message.startswith("kernelc: error: ")
+    assert "a: error: b.kc" in message
