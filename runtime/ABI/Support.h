@@ -42,6 +42,9 @@ std::string format(std::string_view pattern, std::initializer_list<FormatArgumen
 /// For DriverFactory::open.
 void checkDeviceIndex(std::size_t index, std::size_t count);
 
+/// No API promises `close-estimates`, but NVIDIA's GPUs give them through every API.
+constexpr bool hasCloseEstimates(std::uint32_t vendor) { return vendor == 0x10de; }
+
 /// No API promises `forward-progress`, but NVIDIA's and AMD's GPUs give it. Takes a PCI vendor id.
 constexpr bool keepsGroupsRunning(std::uint32_t vendor) {
   return vendor == 0x10de || vendor == 0x1002;

@@ -84,12 +84,18 @@ const std::map<std::string, IntegerRule> kIntegerRules = {
     {"setp.le", [](Type type, U a, U b, U) { return U(!isLess(type, b, a)); }},
     {"setp.ge", [](Type type, U a, U b, U) { return U(!isLess(type, a, b)); }}};
 
+float flush(float x) { return std::fpclassify(x) == FP_SUBNORMAL ? std::copysign(0.0F, x) : x; }
+
 const std::map<std::string, FloatRule> kFloatRules = {
     {"add", [](float a, float b, float) { return a + b; }},
     {"sub", [](float a, float b, float) { return a - b; }},
     {"mul", [](float a, float b, float) { return a * b; }},
     {"div", [](float a, float b, float) { return a / b; }},
     {"fma", [](float a, float b, float c) { return std::fma(a, b, c); }},
+    {"ex2.approx.ftz", [](float a, float, float) { return flush(std::exp2(flush(a))); }},
+    {"rcp.approx.ftz", [](float a, float, float) { return flush(1 / flush(a)); }},
+    {"rsqrt.approx.ftz",
+     [](float a, float, float) { return float(1 / std::sqrt(double(flush(a)))); }},
     {"neg", [](float a, float, float) { return -a; }},
     {"abs", [](float a, float, float) { return std::abs(a); }},
     {"min.NaN",

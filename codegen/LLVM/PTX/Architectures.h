@@ -66,9 +66,12 @@ struct Approximation {
 };
 
 inline constexpr Approximation kApproximations[] = {
-    {kc::MathKind::exp2, 61, "ex2.approx.ftz.f32"}, {kc::MathKind::log2, 61, "lg2.approx.f32"},
-    {kc::MathKind::rsqrt, 61, "rsqrt.approx.f32"},  {kc::MathKind::sin, 61, "sin.approx.ftz.f32"},
-    {kc::MathKind::cos, 61, "cos.approx.ftz.f32"},  {kc::MathKind::tanh, 75, "tanh.approx.f32"},
+    {kc::MathKind::exp2, 61, "ex2.approx.ftz.f32"},
+    {kc::MathKind::log2, 61, "lg2.approx.ftz.f32"},
+    {kc::MathKind::rsqrt, 61, "rsqrt.approx.ftz.f32"},
+    {kc::MathKind::sin, 61, "sin.approx.ftz.f32"},
+    {kc::MathKind::cos, 61, "cos.approx.ftz.f32"},
+    {kc::MathKind::tanh, 75, "tanh.approx.f32"},
 };
 
 /// A type that `mma.sync` multiplies in pieces of 16 by 8 by 32 bytes.

@@ -8,6 +8,7 @@
 
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/IntrinsicsNVPTX.h"
+#include "llvm/IR/PatternMatch.h"
 
 using namespace llvm;
 
@@ -223,9 +224,11 @@ private:
           return instruction(approximation.instruction, type, inputs);
       // div.approx gives 0 or NaN for a huge divisor. A constant one becomes a multiplication.
       if (op.getMode() == kc::Mode::fast && kind == kc::MathKind::div && !isa<Constant>(inputs[1]))
-        return b.CreateIntrinsic(Intrinsic::nvvm_div_full, inputs);
+        return PatternMatch::match(inputs[0], PatternMatch::m_FPOne())
+                   ? instruction("rcp.approx.ftz.f32", type, inputs[1])
+                   : b.CreateIntrinsic(Intrinsic::nvvm_div_full_ftz, inputs);
       if (op.getMode() == kc::Mode::fast && kind == kc::MathKind::sqrt)
-        return instruction("sqrt.approx.f32", type, inputs);
+        return instruction("sqrt.approx.ftz.f32", type, inputs);
     }
     return Translator::math(op, inputs);
   }

@@ -7,6 +7,8 @@
 #include "Groups.h"
 #include "kernelc/Transforms/Lowering.h"
 
+#include "llvm/Support/SaveAndRestore.h"
+
 using namespace mlir;
 
 namespace kernelc {
@@ -45,13 +47,34 @@ struct Combiner {
   }
 };
 
+/// How many collectives may keep their partial results in memory of their own.
+unsigned ownScratchesFor(kc::KernelOp kernel, const Limits &limits) {
+  // The most that those results take, and the most that the other scratch takes for a work-item.
+  constexpr uint64_t kMaxCount = 8, kBytesOfTotals = 256, kBytesOfItem = 8;
+  uint64_t bytes =
+      (kMaxCount + 1) * kBytesOfTotals + (groupSizeOf(kernel) + 2 * kSubgroupSize) * kBytesOfItem;
+  for (kc::AllocOp alloc : kernel.getBody()->getOps<kc::AllocOp>())
+    if (alloc.getType().getSpace() == kc::Space::shared)
+      bytes += llvm::alignTo(alloc.getBytes(), 16);
+  // A bundle is compiled for more shared memory than the device that runs it may have.
+  return bytes <= std::min(limits.sharedBytes, Limits().sharedBytes) ? kMaxCount : 0;
+}
+
 class CollectiveLowering {
 public:
   explicit CollectiveLowering(ModuleOp module)
       : kernel(kernelOf(module)), b(kernel), size(groupSizeOf(kernel)),
         subgroups(llvm::divideCeil(size, kSubgroupSize)),
         hasHardware(usesHardwareSubgroups(module)),
-        isSerial(capabilitiesOf(module).has(Feature::Serial)) {}
+        isSerial(capabilitiesOf(module).has(Feature::Serial)),
+        ownScratches(ownScratchesFor(kernel, capabilitiesOf(module).limits)) {
+    kernel.walk([&](Operation *op) {
+      auto collective = dyn_cast<kc::CollectiveOp>(op);
+      if (isa<kc::BarrierOp>(op) ||
+          (collective && collective.getScope() == kc::Scope::group && subgroups > 1))
+        ++barriersIn[op->getBlock()];
+    });
+  }
 
   void lower(kc::CollectiveOp op);
 
@@ -63,6 +86,8 @@ private:
     kc::AllocOp alloc = {};
     bool mayBeInUse = false;
   };
+
+  Address shareTotals(Value value, Value slot, Value guard, uint32_t slots);
 
   Value index() { return b.id(kc::IdKind::local_index); }
   Value lane() { return b.id(kc::IdKind::lane_id); }
@@ -86,7 +111,11 @@ private:
   uint32_t size, subgroups;
   bool hasHardware, isSerial;
   bool isInLoop = false;
+  /// Whether another barrier lies between one run of the collective in hand and the next.
+  bool hasBarrierBeside = false;
   Scratch items{"exchange"}, totals{"partials"};
+  unsigned ownScratches;
+  DenseMap<Block *, unsigned> barriersIn;
 };
 
 /// Stores each value that `guard` allows in its slot, for the whole group to read.
@@ -103,6 +132,16 @@ Address CollectiveLowering::share(Scratch &scratch, Value value, Value slot, Val
   b.store(value, address);
   b.make<kc::BarrierOp>(/*shared_only=*/true);
   return {scratch.alloc};
+}
+
+/// With memory of its own, a collective need not wait for the readers of the one before it.
+Address CollectiveLowering::shareTotals(Value value, Value slot, Value guard, uint32_t slots) {
+  if (ownScratches == 0)
+    return share(totals, value, slot, guard, slots);
+  --ownScratches;
+  Scratch own{totals.name};
+  llvm::SaveAndRestore mayOvertake(isInLoop, isInLoop && !hasBarrierBeside);
+  return share(own, value, slot, guard, slots);
 }
 
 Value CollectiveLowering::shuffleWords(Kind kind, Value value, Value operand) {
@@ -170,7 +209,7 @@ Value CollectiveLowering::reduceGroup(Value value, const Combiner &combiner) {
   Value guard = isSerial ? Value() : b.eq(lane(), b.i32(0));
   uint32_t slots = llvm::PowerOf2Ceil(subgroups);
   Value partials =
-      b.load(vectorOf(value.getType(), slots), share(totals, value, subgroup(), guard, slots));
+      b.load(vectorOf(value.getType(), slots), shareTotals(value, subgroup(), guard, slots));
   return reduceVector(partials, slots != subgroups ? b.i32(subgroups) : Value(), combiner);
 }
 
@@ -194,7 +233,7 @@ Value CollectiveLowering::scan(Value value, const Combiner &combiner, bool inGro
   Value offset = b.zero(type);
   if (subgroups > 1) {
     Address all =
-        share(totals, inclusive, subgroup(), b.eq(lane(), b.i32(kSubgroupSize - 1)), kSubgroupSize);
+        shareTotals(inclusive, subgroup(), b.eq(lane(), b.i32(kSubgroupSize - 1)), kSubgroupSize);
     Value sums =
         scanInclusive(b.load(type, all.plus(lane(), laneBits(type))), combiner, subgroups - 1);
     Value before = shuffle(sums, b.rem(b.sub(subgroup(), b.i32(1)), kSubgroupSize));
@@ -232,7 +271,7 @@ Value CollectiveLowering::exchange(kc::CollectiveOp op) {
     // Each work-item may name another source, unless the source is a constant.
     Address from =
         constantOf(operand)
-            ? share(totals, value, b.i32(0), b.eq(index(), operand), 1)
+            ? shareTotals(value, b.i32(0), b.eq(index(), operand), 1)
             : share(items, value, index(), {}, size).plus(operand, laneBits(value.getType()));
     from.guard = isInside;
     fetched = b.load(value.getType(), from);
@@ -254,6 +293,7 @@ void CollectiveLowering::lower(kc::CollectiveOp op) {
   b.setInsertionPoint(op);
   b.loc = op.getLoc();
   isInLoop = op->getParentOfType<scf::ForOp>() || op->getParentOfType<scf::WhileOp>();
+  hasBarrierBeside = barriersIn.lookup(op->getBlock()) > 1;
   Combiner combiner{op.getKind(), op.getMode()};
   bool inGroup = op.getScope() == kc::Scope::group;
   Value result;

@@ -5,6 +5,8 @@
 #include "kernelc/IR/MathKinds.h"
 #include "kernelc/IR/ModuleInfo.h"
 
+#include "mlir/IR/Matchers.h"
+
 using namespace mlir;
 
 namespace kernelc {
@@ -64,9 +66,34 @@ static Value reduceToShift(kc::MathOp op, Builder &builder) {
   }
 }
 
-/// Whether the operation's mode accepts whatever the target's bare instruction gives.
-static bool acceptsRaw(kc::MathOp op) {
+/// A number that an f32 is not below, unless it is NaN. It sees sums of squares.
+static float lowerBoundOf(Value value, unsigned depth = 0) {
   using enum MathKind;
+  constexpr unsigned kMaxDepth = 6;
+  constexpr float kUnknown = -std::numeric_limits<float>::infinity();
+  if (APFloat known(0.0F); matchPattern(value, m_ConstantFloat(&known)))
+    return known.isNaN() ? kUnknown : known.convertToFloat();
+  auto op = value.getDefiningOp<kc::MathOp>();
+  if (!op || depth == kMaxDepth)
+    return kUnknown;
+  ValueRange inputs = op.getInputs();
+  if (op.getKind() == mul && inputs[0] == inputs[1])
+    return 0;
+  if (llvm::is_contained({fma, mul_add}, op.getKind()) && inputs[0] == inputs[1])
+    return lowerBoundOf(inputs[2], depth + 1);
+  if (op.getKind() != add)
+    return kUnknown;
+  float first = lowerBoundOf(inputs[0], depth + 1), second = lowerBoundOf(inputs[1], depth + 1);
+  return first >= 0 && second >= 0 ? std::max(first, second) : kUnknown;
+}
+
+/// Whether the operation's mode accepts whatever the target's bare instruction gives.
+static bool acceptsRaw(kc::MathOp op, const Capabilities &caps) {
+  using enum MathKind;
+  if (op.getKind() == rsqrt)
+    return op.getMode() != kc::Mode::exact && caps.has(Feature::CloseEstimates) &&
+           op.getType().isF32() &&
+           lowerBoundOf(op.getInputs().front()) >= std::numeric_limits<float>::min();
   if (op.getKind() == fma)
     return true;
   if (op.getKind() == mul_add)
@@ -120,9 +147,9 @@ Choice chooseFor(kc::MathOp op, const Capabilities &caps, Builder &builder) {
   if ((kind == MathKind::neg || kind == MathKind::abs) && !caps.has(Feature::LooseFloats) &&
       hidesNaNBits(op))
     return builder.raw(kind, op.getInputs(), op.getMode());
-  if (acceptsRaw(op) && lists(caps, kind, type, /*isRaw=*/true))
+  if (acceptsRaw(op, caps) && lists(caps, kind, type, /*isRaw=*/true))
     return builder.raw(kind, op.getInputs(), op.getMode());
-  if (kind == MathKind::mul_add && acceptsRaw(op) &&
+  if (kind == MathKind::mul_add && acceptsRaw(op, caps) &&
       (lists(caps, MathKind::fma, type) || lists(caps, MathKind::fma, type, /*isRaw=*/true)))
     return builder.math(MathKind::fma, op.getInputs(), op.getMode());
   // The front end reports a routine that does not exist.

@@ -109,11 +109,12 @@ DeviceInfo describe(cuda::Ordinal device, std::string_view arch) {
   Capabilities &capabilities = info.capabilities;
   capabilities.target = "ptx";
   capabilities.arch = asked ? std::string(arch) : format("sm_{}", {level});
-  capabilities.features = {Feature::Int8,         Feature::Int16,        Feature::Int64,
-                           Feature::F16,          Feature::F64,          Feature::NativeConvert,
-                           Feature::Subgroups,    Feature::AtomicI64,    Feature::SharedAtomicI64,
-                           Feature::AtomicAddF32, Feature::AtomicAddF64, Feature::Ieee,
-                           Feature::Fma,          Feature::Dot4,         Feature::ForwardProgress};
+  capabilities.features = {Feature::Int8,          Feature::Int16,        Feature::Int64,
+                           Feature::F16,           Feature::F64,          Feature::NativeConvert,
+                           Feature::Subgroups,     Feature::AtomicI64,    Feature::SharedAtomicI64,
+                           Feature::AtomicAddF32,  Feature::AtomicAddF64, Feature::Ieee,
+                           Feature::Fma,           Feature::Dot4,         Feature::ForwardProgress,
+                           Feature::CloseEstimates};
   int version = 0;
   check(api().cuDriverGetVersion(&version), "query the driver");
   for (auto [feature, firstVersion] :

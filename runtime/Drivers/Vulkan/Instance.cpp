@@ -198,6 +198,8 @@ void Adapter::queryProperties() {
                            limits.maxDescriptorSetStorageBuffers, 257U}) -
                  1,
       .bindingAlignment = std::max<std::uint32_t>(limits.minStorageBufferOffsetAlignment, 16)};
+  if (hasCloseEstimates(all.properties.vendorID))
+    capabilities.features.insert(Feature::CloseEstimates);
   if (keepsGroupsRunning(all.properties.vendorID))
     capabilities.features.insert(Feature::ForwardProgress);
 

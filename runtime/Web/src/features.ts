@@ -22,6 +22,7 @@ export const featureNames = [
   "atomic-add.f64",
   "ieee",
   "fma",
+  "close-estimates",
   "forward-progress",
   "nearest-even",
   "ptx-8.1",

@@ -41,6 +41,7 @@ export function describe(device: GPUDevice, gpu: GPU | undefined): BackendInfo {
     (name.startsWith(vendor) ? name : `${vendor} ${name}`).replaceAll("-", " ").trim() || "WebGPU";
   const present: Partial<Record<Feature, boolean | undefined>> = {
     "native-convert": true,
+    "close-estimates": vendor === "nvidia",
     f16: device.features.has("shader-f16"),
     dot4: language?.has("packed_4x8_integer_dot_product"),
     subgroups:
