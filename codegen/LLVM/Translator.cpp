@@ -297,7 +297,7 @@ void Translator::translate(mlir::Operation *op) {
         bindAll(loop.getResults(),
                 countedLoop(valueOf(loop.getLowerBound()), valueOf(loop.getUpperBound()),
                             valuesOf(loop.getInitArgs()), body));
-        if (isCold(loop))
+        if (staysRolled(loop))
           forbidUnrolling(cast<PHINode>(valueOf(loop.getInductionVar()))->getIncomingBlock(1));
       })
       .Case([&](scf::WhileOp loop) { translateWhile(loop); })

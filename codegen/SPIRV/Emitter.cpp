@@ -212,7 +212,7 @@ private:
       return next;
     };
     emitLoop(op.getBody()->getArguments(), initial, test, body,
-             isCold(op) ? spv::LoopControlDontUnrollMask : spv::LoopControlMaskNone);
+             staysRolled(op) ? spv::LoopControlDontUnrollMask : spv::LoopControlMaskNone);
     alias(op.getResults(), get(op.getRegionIterArgs()));
   }
 

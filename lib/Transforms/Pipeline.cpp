@@ -67,6 +67,7 @@ ArrayRef<NamedPass> passTable() {
       {"split-lane-accesses", splitLaneAccesses},
       simplification,
       {"defer-stores", deferStores},
+      {"merge-checks", mergeChecks},
       {"merge-overlapping-loads", mergeOverlappingLoads},
       {"combine-accesses", combineAccesses},
       {"expand-atomics", expandAtomics},

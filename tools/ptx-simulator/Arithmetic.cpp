@@ -189,7 +189,12 @@ Step decodeArithmetic(const Instruction &instruction) {
   if (auto rule = kIntegerRules.find(name);
       rule != kIntegerRules.end() && (!type.isFloat() || name == "selp"))
     return computing(instruction, [=, apply = rule->second](U a, U b, U c) {
-      return apply(type, type.extend(a), type.extend(b), type.extend(c));
+      auto lane = [&](unsigned shift) {
+        return apply(type, type.extend(a >> shift), type.extend(b >> shift),
+                     type.extend(c >> shift));
+      };
+      return type.lanes == 1 ? lane(0)
+                             : lane(type.bits) << type.bits | Type{type.bits}.extend(lane(0));
     });
   if (auto rule = kFloatRules.find(name); rule != kFloatRules.end() && type.bits == 32)
     return computing(instruction, [=, apply = rule->second](U a, U b, U c) {

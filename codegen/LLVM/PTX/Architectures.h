@@ -58,6 +58,11 @@ inline constexpr NativeConversion kNativeConversions[] = {
     {Scalar::F8E5M2, Scalar::F32, 89, nullptr, "cvt.rn.f16x2.e5m2x2", kPTX81},
 };
 
+/// Whether `min.s16x2` is there. PTX 8.0 added it, and 8.1 is the next that devices report.
+inline bool hasPairedMinimum(const Architecture &architecture, const Capabilities &device) {
+  return architecture.number >= 90 && kPTX81.isIn(device);
+}
+
 /// The `raw` form of a math function of f32.
 struct Approximation {
   kc::MathKind kind;

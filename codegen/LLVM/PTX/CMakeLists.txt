@@ -1,5 +1,6 @@
 target_sources(KernelcLLVMTargets PRIVATE
   MatrixInstructions.cpp
+  PairedNaNs.cpp
   PTXTarget.cpp
   PTXTranslator.cpp
 )

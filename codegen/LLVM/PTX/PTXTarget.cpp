@@ -3,6 +3,7 @@
 #include "Common/LaunchComment.h"
 #include "PTXTranslator.h"
 #include "Targets.h"
+#include "kernelc/IR/Builder.h"
 #include "kernelc/IR/Hardware.h"
 #include "kernelc/IR/Instructions.h"
 #include "kernelc/IR/Refusal.h"
@@ -56,7 +57,7 @@ Capabilities profileFor(const Architecture &architecture) {
 
 /// What a module's instructions ask for, beyond the device's architecture.
 struct Needs {
-  explicit Needs(mlir::ModuleOp module) {
+  Needs(mlir::ModuleOp module, bool hasPairedMinimum) {
     auto laneOf = [](mlir::Type type) { return scalarOf(type, /*isSigned=*/true); };
     auto require = [&](LateVersion other) {
       version = other.number > version.number ? other : version;
@@ -64,7 +65,7 @@ struct Needs {
     module.walk([&](kc::ConvertOp op) {
       for (const NativeConversion &native : kNativeConversions)
         if (native.from == laneOf(op.getInput().getType()) && native.to == laneOf(op.getType()))
-          require(native.version);
+          require(hasPairedMinimum && laneBits(op.getType()) == 16 ? kPTX81 : native.version);
     });
     module.walk([&](mlir::Operation *op) {
       const std::optional<HardwareFamily> family = hardwareFamilyOf(op);
@@ -224,7 +225,7 @@ public:
       return emitRefusal(module.getLoc())
              << "PTX needs sm_61 or later, and this is '" << capabilities.arch << "'";
 
-    const Needs needs(module);
+    const Needs needs(module, hasPairedMinimum(*architecture, capabilities));
     if (needs.hasWarpgroups)
       architecture = architectureFor("sm_" + std::to_string(kWarpgroupArchitecture));
     const Backend backend{

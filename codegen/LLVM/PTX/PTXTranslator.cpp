@@ -4,6 +4,7 @@
 
 #include "Common/LaunchComment.h"
 #include "MatrixInstructions.h"
+#include "PairedNaNs.h"
 #include "kernelc/IR/Hardware.h"
 
 #include "llvm/IR/InlineAsm.h"
@@ -61,6 +62,8 @@ private:
     function->setCallingConv(CallingConv::PTX_Kernel);
     function->setConvergent();
     function->addFnAttr("nvvm.reqntid", std::to_string(layout.threads) + ",1,1");
+    if (const char *knob = std::getenv("KC_MAXREG"))
+      function->addFnAttr("nvvm.maxnreg", knob); // KNOB
 
     const std::vector<std::string> names = wordNames(kernel);
     for (Argument &argument : function->args()) {
@@ -97,6 +100,8 @@ private:
     b.SetInsertPoint(&function->getEntryBlock());
     translateBlock(*kernel.getBody());
     b.CreateRetVoid();
+    if (hasPairedMinimum(architecture, capabilities))
+      canonicalizeNaNsInPairs(*function, narrowedPairs);
   }
 
   Value *id(kc::IdOp op) override {
@@ -244,6 +249,9 @@ private:
     const Scalar from = scalarOf(op.getInput().getType(), false);
     const Scalar to = scalarOf(op.getType(), false);
     Type *type = typeOf(op.getType());
+    // LLVM would convert a small integer from 16 bits, in a unit with a quarter of the throughput.
+    if (input->getType()->isIntegerTy(32) && type->isFloatTy() && !isa<Constant>(input))
+      return instruction(op.getFromSigned() ? "cvt.rn.f32.s32" : "cvt.rn.f32.u32", type, input);
     // Later entries are better.
     for (const NativeConversion &native : reverse(kNativeConversions)) {
       if (!op.getRaw() || from != native.from || to != native.to ||
@@ -280,6 +288,8 @@ private:
     const ValueList operands = encodes ? ValueList{ConstantFP::getZero(input->getType()), input}
                                        : ValueList{b.CreateZExt(input, b.getInt16Ty())};
     open = instruction(native.pair, b.getIntNTy(2 * bits), operands);
+    if (encodes && bits == 16)
+      narrowedPairs[open] = native.to == Scalar::BF16 ? 0x7fc0 : 0x7e00;
     return b.CreateTrunc(open, b.getIntNTy(bits));
   }
 
@@ -292,6 +302,7 @@ private:
   DenseMap<kc::AllocOp, uint64_t> sharedOffsets;
   uint64_t sharedAlignment = kAlignment;
   DenseMap<const NativeConversion *, CallInst *> halfUsed;
+  NarrowedPairs narrowedPairs;
 };
 
 } // namespace

@@ -18,6 +18,8 @@ constexpr uint32_t kExactRunLength = 8;
 constexpr llvm::StringLiteral kTailAttr = "kc.tail";
 /// The version of a loop that runs only if a faster one cannot. It is not worth optimising.
 constexpr llvm::StringLiteral kSlowPathAttr = "kc.slow";
+/// A loop that is unrolled as far as pays. A driver that went further would only take registers.
+constexpr llvm::StringLiteral kUnrolledAttr = "kc.unrolled";
 
 inline bool isGroupLoop(mlir::Operation *op) {
   return llvm::isa<mlir::scf::ForOp>(op) && op->hasAttr(kGroupLoopAttr);
@@ -25,6 +27,10 @@ inline bool isGroupLoop(mlir::Operation *op) {
 
 inline bool isCold(mlir::Operation *op) {
   return op->hasAttr(kTailAttr) || op->hasAttr(kSlowPathAttr);
+}
+
+inline bool staysRolled(mlir::Operation *loop) {
+  return isCold(loop) || loop->hasAttr(kUnrolledAttr);
 }
 
 inline llvm::SmallVector<mlir::scf::ForOp> groupLoopsOf(mlir::Operation *root) {

@@ -33,6 +33,7 @@ mlir::LogicalResult batchLoads(mlir::ModuleOp module);
 mlir::LogicalResult divideByReciprocals(mlir::ModuleOp module);
 
 mlir::LogicalResult splitLaneAccesses(mlir::ModuleOp module);
+mlir::LogicalResult mergeChecks(mlir::ModuleOp module);
 mlir::LogicalResult mergeOverlappingLoads(mlir::ModuleOp module);
 mlir::LogicalResult combineAccesses(mlir::ModuleOp module);
 mlir::LogicalResult expandAtomics(mlir::ModuleOp module);

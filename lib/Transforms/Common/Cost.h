@@ -14,9 +14,9 @@ inline uint64_t sizeOf(mlir::Operation *root) {
 
 /// About how many instructions one lane of `op` takes, without its regions.
 inline uint64_t costOf(mlir::Operation *op) {
-  constexpr uint64_t kFunction = 16, kDivision = 8;
+  constexpr uint64_t kDivision = 8, kFunction = 16, kLongFunction = 64;
   if (llvm::isa<kc::CallOp>(op))
-    return 4 * kFunction;
+    return kLongFunction;
   auto math = llvm::dyn_cast<kc::MathOp>(op);
   if (!math)
     return op->getNumOperands() != 0 ? 1 : 0;
@@ -24,6 +24,8 @@ inline uint64_t costOf(mlir::Operation *op) {
   if (kc::infoOf(math.getKind()).isDivision ||
       llvm::is_contained({div, sqrt, rsqrt}, math.getKind()))
     return kDivision;
+  if (math.getKind() == pow && math.getMode() != kc::Mode::fast)
+    return kLongFunction;
   return kc::infoOf(math.getKind()).isExpensive || math.getKind() == rem ? kFunction : 1;
 }
 

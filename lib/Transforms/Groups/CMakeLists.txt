@@ -1,4 +1,5 @@
 target_sources(KernelcTransforms PRIVATE
+  Combiner.cpp
   LowerCollectives.cpp
   PredicateSubgroups.cpp
   Predication.cpp

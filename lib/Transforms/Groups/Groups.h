@@ -11,6 +11,10 @@ constexpr uint32_t kSubgroupSize = 32;
 /// Marks a loop over the work-items of a group, whose trips may run in any order or all at once.
 constexpr llvm::StringLiteral kWorkItemsAttr = "kc.work_items";
 
+/// With `serial`: marks a store that is made once for the group. It follows a barrier, with nothing
+/// between them that differs among work-items.
+constexpr llvm::StringLiteral kOnceAttr = "kc.once";
+
 /// Work-items in a group, or 0 for a free kernel.
 inline uint32_t groupSizeOf(kc::KernelOp kernel) {
   auto group = signatureOf(kernel).group;

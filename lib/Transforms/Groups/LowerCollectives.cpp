@@ -2,6 +2,7 @@
 // memory and barriers. Both ways add in the order that docs/internals/ir.md fixes.
 // Needs: subgroups predicated.  Leaves: shuffle, shuffle_xor and ballot, if the target has them.
 
+#include "Combiner.h"
 #include "Common/Bits.h"
 #include "Common/Regions.h"
 #include "Groups.h"
@@ -16,36 +17,8 @@ namespace {
 
 using Kind = kc::CollectiveKind;
 
-/// The operation of a reduction. Votes are reductions of integers.
-struct Combiner {
-  Kind kind;
-  kc::Mode mode;
-
-  Value apply(Builder &b, Value x, Value y) const {
-    using kc::MathKind;
-    static constexpr std::pair<Kind, MathKind> kExtremes[] = {
-        {Kind::min_s, MathKind::min_s}, {Kind::min_u, MathKind::min_u},
-        {Kind::max_s, MathKind::max_s}, {Kind::max_u, MathKind::max_u},
-        {Kind::min, MathKind::min},     {Kind::max, MathKind::max}};
-    for (auto [extreme, math] : kExtremes)
-      if (kind == extreme)
-        return b.math(math, {x, y}, mode);
-    if (isa<FloatType>(getElementTypeOrSelf(x)))
-      return b.math(MathKind::add, {x, y}, mode);
-    return kind == Kind::any ? b.bitOr(x, y) : b.add(x, y);
-  }
-
-  Value identity(Builder &b, Type type) const {
-    uint64_t sign = uint64_t(1) << (laneBits(type) - 1);
-    if (kind == Kind::min || kind == Kind::max)
-      return b.constant(type, laneBits(type) == 32 ? 0x7fc00000 : 0x7ff8000000000000);
-    if (kind == Kind::max_s || isa<FloatType>(getElementTypeOrSelf(type)))
-      return b.constant(type, sign);
-    if (kind == Kind::min_s)
-      return b.constant(type, sign - 1);
-    return b.constant(type, kind == Kind::min_u ? UINT64_MAX : 0);
-  }
-};
+/// A longer vector takes too long to compile.
+constexpr uint32_t kMaxVectorLanes = 256;
 
 /// How many collectives may keep their partial results in memory of their own.
 unsigned ownScratchesFor(kc::KernelOp kernel, const Limits &limits) {
@@ -67,6 +40,8 @@ public:
         subgroups(llvm::divideCeil(size, kSubgroupSize)),
         hasHardware(usesHardwareSubgroups(module)),
         isSerial(capabilitiesOf(module).has(Feature::Serial)),
+        isOneVector(isSerial && capabilitiesOf(module).has(Feature::Simd) &&
+                    llvm::isPowerOf2_32(size) && size >= kSubgroupSize && size <= kMaxVectorLanes),
         ownScratches(ownScratchesFor(kernel, capabilitiesOf(module).limits)) {
     kernel.walk([&](Operation *op) {
       auto collective = dyn_cast<kc::CollectiveOp>(op);
@@ -98,9 +73,11 @@ private:
   Value shuffle(Value value, Value source);
   Value shuffleUp(Value value, uint32_t distance);
   Value reduceVector(Value vector, Value live, const Combiner &combiner);
+  Value reduceStored(Type type, const Address &all, Value number, const Combiner &combiner);
   Value reduceSubgroup(Value value, const Combiner &combiner);
   Value reduceGroup(Value value, const Combiner &combiner);
   Value scanInclusive(Value value, const Combiner &combiner, uint32_t lanes);
+  Value scanAsVector(Value value, const Combiner &combiner);
   Value scan(Value value, const Combiner &combiner, bool inGroup);
   Value ballot(Value vote);
   Value vote(kc::CollectiveOp op);
@@ -110,6 +87,8 @@ private:
   Builder b;
   uint32_t size, subgroups;
   bool hasHardware, isSerial;
+  /// Whether one thread takes all of the group's values as one vector, between two regions.
+  bool isOneVector;
   bool isInLoop = false;
   /// Whether another barrier lies between one run of the collective in hand and the next.
   bool hasBarrierBeside = false;
@@ -169,8 +148,7 @@ Value CollectiveLowering::shuffleUp(Value value, uint32_t distance) {
   return b.load(value.getType(), all.plus(index(), laneBits(value.getType())));
 }
 
-/// Reduces the first `live` lanes, or all if that is null. Halving is the butterfly, seen from lane
-/// 0.
+/// Reduces the first `live` lanes, or all if that is null.
 Value CollectiveLowering::reduceVector(Value vector, Value live, const Combiner &combiner) {
   auto count = int32_t(laneCount(vector.getType()));
   if (live) {
@@ -178,12 +156,16 @@ Value CollectiveLowering::reduceVector(Value vector, Value live, const Combiner 
     vector = b.select(b.ult(numbers, b.splat(live, count)), vector,
                       combiner.identity(b, vector.getType()));
   }
-  for (int32_t half = count / 2; half > 0; half /= 2) {
-    Value low = b.shuffle(vector, vector, llvm::to_vector(llvm::seq(0, half)));
-    Value high = b.shuffle(vector, vector, llvm::to_vector(llvm::seq(half, 2 * half)));
-    vector = combiner.apply(b, low, high);
-  }
-  return vector;
+  return combiner.reduceRuns(b, vector, count);
+}
+
+/// Reduces the values of one subgroup, which `all` holds for the whole group.
+Value CollectiveLowering::reduceStored(Type type, const Address &all, Value number,
+                                       const Combiner &combiner) {
+  Value first = b.mul(number, b.i32(kSubgroupSize));
+  Value lanes = b.load(vectorOf(type, kSubgroupSize), all.plus(first, laneBits(type)));
+  return reduceVector(lanes, size % kSubgroupSize != 0 ? b.sub(b.i32(size), first) : Value(),
+                      combiner);
 }
 
 Value CollectiveLowering::reduceSubgroup(Value value, const Combiner &combiner) {
@@ -193,24 +175,37 @@ Value CollectiveLowering::reduceSubgroup(Value value, const Combiner &combiner) 
     return value;
   }
   Address all = share(items, value, index(), {}, subgroups * kSubgroupSize);
-  Value first = b.mul(subgroup(), b.i32(kSubgroupSize));
-  Value lanes =
-      b.load(vectorOf(value.getType(), kSubgroupSize), all.plus(first, laneBits(value.getType())));
-  return reduceVector(lanes, size % kSubgroupSize != 0 ? b.sub(b.i32(size), first) : Value(),
-                      combiner);
+  return reduceStored(value.getType(), all, subgroup(), combiner);
 }
 
 /// Steps that would only bring in the identity are left out.
 Value CollectiveLowering::reduceGroup(Value value, const Combiner &combiner) {
-  value = reduceSubgroup(value, combiner);
+  Type type = value.getType();
+  if (isOneVector) {
+    Value all = b.load(vectorOf(type, size), share(items, value, index(), {}, size));
+    return combiner.reduceRuns(b, combiner.reduceRuns(b, all, kSubgroupSize), subgroups);
+  }
   if (subgroups == 1)
-    return value;
-  // Where work-items are the lanes of one thread, one store for them all beats picking a lane.
-  Value guard = isSerial ? Value() : b.eq(lane(), b.i32(0));
+    return reduceSubgroup(value, combiner);
+
   uint32_t slots = llvm::PowerOf2Ceil(subgroups);
-  Value partials =
-      b.load(vectorOf(value.getType(), slots), shareTotals(value, subgroup(), guard, slots));
-  return reduceVector(partials, slots != subgroups ? b.i32(subgroups) : Value(), combiner);
+  Address partials;
+  if (hasHardware || isSerial) {
+    value = reduceSubgroup(value, combiner);
+    // Where work-items are the lanes of one thread, one store for them all beats picking a lane.
+    partials = shareTotals(value, subgroup(), isSerial ? Value() : b.eq(lane(), b.i32(0)), slots);
+  } else {
+    // One work-item for each subgroup is enough, and the first few run side by side.
+    Address all = share(items, value, index(), {}, subgroups * kSubgroupSize);
+    Value works = b.ult(index(), b.i32(subgroups));
+    value = b.ifElse(
+                 works, [&] { return Values{reduceStored(type, all, index(), combiner)}; },
+                 [&] { return Values{value}; })
+                .front();
+    partials = shareTotals(value, index(), works, slots);
+  }
+  return reduceVector(b.load(vectorOf(type, slots), partials),
+                      slots != subgroups ? b.i32(subgroups) : Value(), combiner);
 }
 
 /// Right for the first `lanes` lanes of each subgroup.
@@ -222,7 +217,30 @@ Value CollectiveLowering::scanInclusive(Value value, const Combiner &combiner, u
   return value;
 }
 
+/// The scan of the whole group.
+Value CollectiveLowering::scanAsVector(Value value, const Combiner &combiner) {
+  Type type = value.getType();
+  unsigned bits = laneBits(type);
+  Address all = share(items, value, index(), {}, size);
+  Values scans, sums;
+  for (uint32_t number = 0; number < subgroups; ++number) {
+    Value lanes = b.load(vectorOf(type, kSubgroupSize), all.plus(number * kSubgroupSize * bits));
+    scans.push_back(combiner.scanRuns(b, lanes, kSubgroupSize));
+    sums.push_back(b.extract(scans.back(), kSubgroupSize - 1));
+  }
+  Value offsets = combiner.scanRuns(b, b.build(sums), subgroups);
+  for (auto [number, inclusive] : llvm::enumerate(scans)) {
+    Value offset = number == 0 ? b.zero(type) : b.extract(offsets, number - 1);
+    Value within = shiftRuns(b, inclusive, b.zero(inclusive.getType()), kSubgroupSize, 1);
+    Value results = combiner.apply(b, b.splat(offset, kSubgroupSize), within);
+    b.store(results, all.plus(number * kSubgroupSize * bits))->setAttr(kOnceAttr, b.getUnitAttr());
+  }
+  return b.load(type, all.plus(index(), bits));
+}
+
 Value CollectiveLowering::scan(Value value, const Combiner &combiner, bool inGroup) {
+  if (inGroup && isOneVector)
+    return scanAsVector(value, combiner);
   Type type = value.getType();
   Value inclusive = scanInclusive(value, combiner, kSubgroupSize);
   Value within = isa<IntegerType>(type)

@@ -27,6 +27,8 @@ private:
   bool isOuter(Value value) const;
   bool isUniform(Value value) const { return uniformity.of(value) == Agreement::Group; }
 
+  bool runsOnce(Operation *op) const;
+
   Builder atEndOfRegion(Operation *position);
   void closeRegion();
   void moveIntoRegion(Operation *op);
@@ -252,6 +254,15 @@ void Splitter::splitControlFlow(Operation *op) {
     }
 }
 
+/// Whether `op` is the same for all work-items, and can run for them all before the open region.
+bool Splitter::runsOnce(Operation *op) const {
+  // Before a region opens, no work-item has written anything since the barrier.
+  auto load = dyn_cast<kc::LoadOp>(op);
+  bool readsShared = !region && load && load.getMemory().getType().getSpace() == kc::Space::shared;
+  return (canSpeculate(op) || isReadOnlyLoad(op) || readsShared || op->removeAttr(kOnceAttr)) &&
+         llvm::all_of(op->getOperands(), [&](Value operand) { return isOuter(operand); });
+}
+
 void Splitter::split(Block &block) {
   for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block))) {
     if (op->hasTrait<OpTrait::IsTerminator>())
@@ -261,9 +272,7 @@ void Splitter::split(Block &block) {
       op->erase();
     } else if (contains<kc::BarrierOp>(op)) {
       splitControlFlow(op);
-    } else if (isa<kc::AllocOp>(op) ||
-               ((canSpeculate(op) || isReadOnlyLoad(op)) &&
-                llvm::all_of(op->getOperands(), [&](Value operand) { return isOuter(operand); }))) {
+    } else if (isa<kc::AllocOp>(op) || runsOnce(op)) {
       if (region)
         op->moveBefore(region);
     } else {

@@ -1,6 +1,6 @@
 #include "Batch.h"
 
-#include "Common/Regions.h"
+#include "InnerLoops.h"
 
 using namespace mlir;
 
@@ -11,6 +11,8 @@ using Access = kc::AccessOpInterface;
 /// Whether nothing that the loop writes before `load`, in any iteration, can be what it reads.
 bool Batch::canGoFirst(kc::LoadOp load) const {
   constexpr size_t kMaxWrites = 64;
+  if (hasCooperation)
+    return isReadOnlyLoad(load);
   auto found = writes.find(load.getMemory());
   if (found == writes.end())
     return true;
@@ -32,7 +34,7 @@ bool Batch::canGoFirst(kc::LoadOp load) const {
          });
 }
 
-Batch::Batch(scf::ForOp loop) : loop(loop) {
+Batch::Batch(scf::ForOp loop) : loop(loop), hasCooperation(cooperates(loop)) {
   loop.walk([&](Access access) {
     if (!isa<kc::LoadOp>(*access))
       writes[access.getMemory()].push_back(access);
@@ -120,7 +122,8 @@ Values Batch::write(Builder &b, ArrayRef<Iteration> iterations, ValueRange carri
   for (ArrayRef<Operation *> stage : stages)
     for (Copy &copy : copies)
       for (Operation *op : stage)
-        copy.add(b, op);
+        if (auto load = dyn_cast<kc::LoadOp>(copy.add(b, op)); load && copy.iteration->runs)
+          load.getGuardMutable().assign(Builder(load).both(copy.iteration->runs, load.getGuard()));
 
   // An optimiser would sink the loads into a branch that held their only uses.
   bool needsNoBranch = llvm::all_of(rest, canSpeculate);

@@ -12,13 +12,12 @@ namespace kernelc {
 struct Iteration {
   llvm::SmallVector<std::pair<mlir::Value, uint32_t>, 2> terms;
   uint32_t constant = 0;
-  /// If this is false the iteration has no effect, though its counter is still one of the loop's.
+  /// If this is false the iteration touches no memory and changes nothing. Null if it always runs.
   mlir::Value runs;
 };
 
 class Batch {
 public:
-  /// The loop has no barrier, collective or fence.
   explicit Batch(mlir::scf::ForOp loop);
 
   /// The loads that can go first.
@@ -31,6 +30,7 @@ private:
   bool canGoFirst(kc::LoadOp load) const;
 
   mutable mlir::scf::ForOp loop;
+  bool hasCooperation;
   llvm::DenseMap<mlir::Value, llvm::SmallVector<kc::AccessOpInterface>> writes;
   llvm::SmallVector<kc::LoadOp> earlyLoads;
   /// Those loads and what they need. The loads of a stage need the values of the stage before.

@@ -1,6 +1,6 @@
-// Unrolls an inner loop on a GPU so that several iterations' loads from buffers are in flight at
-// once. What is left over goes in batches too, in which an iteration past the end loads the last
-// one's values again and then does nothing: a short row then waits for memory only once.
+// Unrolls an inner loop on a GPU so that several iterations' loads are in flight at
+// once. What is left over goes in batches too, with a guard on each load, so that a short row waits
+// for memory only once.
 // Needs: loops versioned.  Leaves: the arithmetic in the order that it had.
 
 #include "Batch.h"
@@ -21,7 +21,7 @@ static unsigned chooseBatchSize(scf::ForOp loop, const Batch &batch) {
   // Neighbours in memory become one load, and share registers.
   SmallVector<std::pair<kc::LoadOp, uint64_t>> streams;
   for (kc::LoadOp load : batch.loads()) {
-    if (!isa<BlockArgument>(load.getMemory()))
+    if (load.getMemory().getType().getSpace() == kc::Space::table)
       continue;
     if (streams.size() > kMaxRegisters)
       return 1;
@@ -46,30 +46,28 @@ static unsigned chooseBatchSize(scf::ForOp loop, const Batch &batch) {
   return llvm::bit_floor(std::max<uint64_t>(count, 1));
 }
 
-static Values writeRest(Builder &b, const Batch &batch, Value first, Value count, unsigned size,
-                        ValueRange carried) {
-  Value left = b.sub(count, first);
-  Value batches = b.div(b.add(left, b.i32(size - 1)), size);
-  scf::ForOp loop;
-  Values results = b.forRange(b.i32(0), batches, carried, [&](Value number, ValueRange in) {
-    loop = scf::getForInductionVarOwner(number);
-    Value start = b.add(first, b.mul(number, b.i32(size)));
-    Value last = b.sub(b.sub(count, b.i32(1)), start);
-    SmallVector<Iteration> iterations = {{.terms = {{start, 1}}}};
-    for (unsigned index = 1; index < size; ++index)
-      iterations.push_back(
-          {.terms = {{start, 1}, {b.math(kc::MathKind::min_u, {last, b.i32(index)}), 1}},
-           .runs = b.ule(b.i32(index), last)});
-    return batch.write(b, iterations, in);
-  });
-  loop->setAttr(kTailAttr, b.getUnitAttr());
-  return results;
+/// Runs the `left` iterations from `first` on, which are fewer than `size`.
+static Values writeRest(Builder &b, const Batch &batch, Value first, Value left, unsigned size,
+                        Values carried) {
+  // An iteration that does not run still takes its instructions.
+  constexpr unsigned kMaxSize = 4;
+  for (unsigned start = 0; start + 1 < size; start += kMaxSize) {
+    auto run = [&] {
+      SmallVector<Iteration> iterations = {{{{first, 1}}, start}};
+      for (unsigned index = start + 1; index < std::min(start + kMaxSize, size - 1); ++index)
+        iterations.push_back({{{first, 1}}, index, b.ult(b.i32(index), left)});
+      return batch.write(b, iterations, carried);
+    };
+    carried = b.ifElse(b.ult(b.i32(start), left), run, [&] { return carried; });
+  }
+  return carried;
 }
 
-static void batchLoop(scf::ForOp original) {
-  constexpr unsigned kRestSize = 4;
+static void batchLoop(scf::ForOp original, const Capabilities &capabilities) {
   unsigned size = chooseBatchSize(original, Batch(original));
-  if (size == 1)
+  // A driver that is unsafe with barriers in branches gets no more of them.
+  bool hasCooperation = cooperates(original);
+  if (size == 1 || (hasCooperation && capabilities.has(Feature::StraightBarriers)))
     return;
   Builder b(original);
   Value count = countOf(b, original);
@@ -83,15 +81,24 @@ static void batchLoop(scf::ForOp original) {
           iterations.push_back({{{number, size}}, index});
         return batch.write(b, iterations, in);
       });
-  // An iteration that does nothing still computes, which only a cheap one can afford.
-  replace(original, writeRest(b, batch, b.mul(batches, b.i32(size)), count,
-                              size >= kRestSize ? kRestSize : 1, carried));
-  loop.erase();
+  b.getInsertionPoint()->getPrevNode()->setAttr(kUnrolledAttr, b.getUnitAttr());
+  Value done = b.mul(batches, b.i32(size));
+  if (!hasCooperation) {
+    replace(original, writeRest(b, batch, done, b.rem(count, size), size, carried));
+    loop.erase();
+    return;
+  }
+  // Such an iteration is long, so the loop itself does the rest.
+  loop->moveBefore(original);
+  loop.setLowerBound(done);
+  loop.getInitArgsMutable().assign(carried);
+  loop->setAttr(kTailAttr, b.getUnitAttr());
+  replace(original, loop.getResults());
 }
 
 LogicalResult batchLoads(ModuleOp module) {
   for (scf::ForOp loop : hotLoopsOf(module))
-    batchLoop(loop);
+    batchLoop(loop, capabilitiesOf(module));
   return success();
 }
 

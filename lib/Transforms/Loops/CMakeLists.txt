@@ -6,6 +6,7 @@ target_sources(KernelcTransforms PRIVATE
   Hoister.cpp
   Intervals.cpp
   LowerGroupLoops.cpp
+  MergeChecks.cpp
   ShareStridedLoops.cpp
   Sharing.cpp
   VersionLoops.cpp

@@ -233,6 +233,7 @@ Value Specializer::removeChecks(Value guard, Access access, DenseMap<Value, Memb
     return guard;
   checked[index] = *member;
   ++result.checks;
+  result.checksInBranches += reach.hasOthers ? 1 : 0;
   result.checksInLoops += reach.isInLoop ? 1 : 0;
   return {};
 }

@@ -17,8 +17,8 @@ struct FastPath {
   mlir::Value condition;
 
   unsigned tests = 0;
-  /// The bounds checks that went, and those of them that were in an inner loop.
-  unsigned checks = 0, checksInLoops = 0;
+  /// The bounds checks that went, and those of them in an inner loop or in a branch.
+  unsigned checks = 0, checksInLoops = 0, checksInBranches = 0;
   /// The clamps and divisions that went.
   unsigned edges = 0;
 };

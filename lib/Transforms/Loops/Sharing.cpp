@@ -2,6 +2,7 @@
 
 #include "Batch.h"
 #include "Common/Cost.h"
+#include "Common/Knob.h"
 #include "Common/Words.h"
 #include "FastPath.h"
 #include "InnerLoops.h"
@@ -115,6 +116,8 @@ Values ShareWriter::singly(scf::ForOp loop, Value origin, Value rank, Value coun
 Values ShareWriter::unrolledRuns(scf::ForOp loop, Value runs, ValueRange carried) {
   Batch batch(loop);
   return inTurn(sharing.rank, runs, carried, [&](Iteration run, ValueRange in) {
+    if (sharing.runLength > 1 && !isSerial)
+      b.getInsertionBlock()->getParentOp()->setAttr(kUnrolledAttr, b.getUnitAttr());
     for (uint32_t &factor : llvm::make_second_range(run.terms))
       factor *= sharing.runLength;
     SmallVector<Iteration> iterations;
@@ -129,6 +132,7 @@ Values ShareWriter::rolledRuns(scf::ForOp loop, Value runs, ValueRange carried) 
     for (uint32_t &factor : llvm::make_second_range(run.terms))
       factor *= sharing.runLength;
     return b.forRange(b.i32(0), b.i32(sharing.runLength), in, [&](Value index, ValueRange state) {
+      b.getInsertionBlock()->getParentOp()->setAttr(kUnrolledAttr, b.getUnitAttr());
       run.terms.emplace_back(index, 1);
       return Batch(loop).write(b, run, state);
     });
@@ -246,6 +250,10 @@ uint32_t chooseRunLength(ArrayRef<scf::ForOp> loops, const Capabilities &capabil
   constexpr uint64_t kMaxRunLength = 16;
   if (capabilities.has(Feature::Serial))
     return 1;
+  // A buffer with one declared type is an array of words once anything stores less than a vector.
+  bool storesWords =
+      !capabilities.has(Feature::Pointers) && !capabilities.has(Feature::AliasedBuffers);
+  uint64_t widestStore = storesWords && knob("KC_WORDS", 1) ? 32 : kWideBits;
   uint64_t length = kMaxRunLength, narrowest = kWideBits;
   for (scf::ForOp loop : loops)
     for (Stream &stream : streamsOf(loop)) {
@@ -255,7 +263,7 @@ uint32_t chooseRunLength(ArrayRef<scf::ForOp> loops, const Capabilities &capabil
       narrowest = std::min(narrowest, stream.step);
       // A second 16-byte load finds its line in the cache, but a second store would leave the
       // first one's sectors half written.
-      length = std::min(length, (stream.isStore() ? kWideBits : 2 * kWideBits) / stream.step);
+      length = std::min(length, (stream.isStore() ? widestStore : 2 * kWideBits) / stream.step);
     }
   length = llvm::bit_floor(
       std::clamp<uint64_t>(kWideBits / narrowest, 1, std::max<uint64_t>(length, 1)));

@@ -4,17 +4,14 @@
 #include "Common/Knob.h"
 #include "Common/Regions.h"
 #include "Loops/FastPath.h"
+#include "Loops/InnerLoops.h"
 #include "Widen.h"
-#include "kernelc/IR/Loops.h"
+
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
 namespace kernelc {
-
-static bool hasInnerLoop(scf::ForOp loop) {
-  return llvm::any_of(*loop.getBody(),
-                      [](Operation &op) { return contains<scf::ForOp, scf::WhileOp>(&op); });
-}
 
 /// With SIMD: enough lanes to fill a register with the narrowest element, and at least two
 /// registers of 32-bit values, whose work overlaps. More only while the values stay in registers.
@@ -57,8 +54,11 @@ namespace {
 /// The bits from one work-item's access to the next one's, in code that moves through memory.
 struct Traffic {
   uint64_t narrowest = 128, widestLoad = 1, widestStore = 1, loaded = 0;
+  unsigned scattered = 0;
   /// The lanes that make whole words of stores which the target cannot do.
   unsigned lanesForWords = 1;
+  /// The lanes that make 16-byte stores of elements such as three floats.
+  unsigned lanesForOddSizes = 1;
   /// Whether memory is what the code waits for.
   bool onlyStreams = true;
 };
@@ -90,7 +90,9 @@ static Traffic trafficOf(scf::ForOp loop, const LaneShapes &shapes,
     if (isLocal || isa<scf::ForOp, scf::WhileOp, kc::AtomicOp, kc::CallOp>(op) ||
         becomesSoftware(op, capabilities))
       traffic.onlyStreams = false;
-    uint64_t stride = access && !isLocal ? shapes.strideOf(Address::of(access)).value_or(0) : 0;
+    std::optional<int64_t> known = access && !isLocal ? shapes.strideOf(Address::of(access)) : 0;
+    traffic.scattered += known ? 0 : 1;
+    uint64_t stride = known.value_or(0);
     if (stride == 0)
       return;
     traffic.narrowest = std::min(traffic.narrowest, llvm::PowerOf2Ceil(stride));
@@ -101,6 +103,9 @@ static Traffic trafficOf(scf::ForOp loop, const LaneShapes &shapes,
       return;
     }
     ++stores;
+    if (!llvm::isPowerOf2_64(stride) && stride % 32 == 0 && stride <= kMaxInterleavedBits)
+      traffic.lanesForOddSizes =
+          std::max<unsigned>(traffic.lanesForOddSizes, 128 / llvm::MinAlign(stride, 128));
     unsigned bits = laneBits(access.getAccessType());
     if (bits < 8 || (bits < 32 && !capabilities.has(bits == 8 ? Feature::Int8 : Feature::Int16)))
       traffic.lanesForWords =
@@ -118,9 +123,9 @@ static unsigned lanesForMemory(const Traffic &traffic) {
     return traffic.lanesForWords;
   // A second 16-byte load finds its line in the cache, but a second store would leave the first
   // one's sectors half written.
-  return std::max<unsigned>(
-      traffic.lanesForWords,
-      std::min({128 / traffic.narrowest, 256 / traffic.widestLoad, 128 / traffic.widestStore}));
+  unsigned lanes =
+      std::min({128 / traffic.narrowest, 256 / traffic.widestLoad, 128 / traffic.widestStore});
+  return std::max({lanes, traffic.lanesForWords, knob("KC_ODD", 1) ? traffic.lanesForOddSizes : 1});
 }
 
 /// How many vectors of `lanes` one thread should run, to have 16 bytes of loads in flight.
@@ -136,13 +141,20 @@ static unsigned chooseSteps(scf::ForOp loop, unsigned lanes, const Capabilities 
 
 /// How many work-items one thread should run in turn, to share the work that is the same for all.
 static unsigned chooseTurns(scf::ForOp loop) {
-  constexpr uint64_t kMinSharedCost = 48;
+  constexpr unsigned kTurns = 4;
+  const uint64_t kMinSharedCost = knob("KC_SHARED", 16), kMaxRatio = knob("KC_RATIO", 8);
   uint64_t shared = 0;
-  for (kc::MathOp op : loop->getBlock()->getOps<kc::MathOp>())
-    shared += costOf(op);
-  return shared >= kMinSharedCost && 3 * shared >= totalCostOf(loop) && !hasInnerLoop(loop)
-             ? knob("KC_TURNS", 4)
-             : 1;
+  for (Operation &op : *loop->getBlock())
+    shared += isa<kc::MathOp, kc::ConvertOp>(op) ? costOf(&op) : 0;
+  // Half of a division is the divisor's reciprocal.
+  loop.walk([&](kc::MathOp op) {
+    if (costOf(op) > 1 && op.getInputs().size() == 2 && op.getKind() != kc::MathKind::pow &&
+        !matchPattern(op.getInputs().back(), m_Constant()) &&
+        loop.isDefinedOutsideOfLoop(op.getInputs().back()))
+      shared += costOf(op) / 2;
+  });
+  bool pays = shared >= kMinSharedCost && kMaxRatio * shared >= totalCostOf(loop);
+  return pays && !hasInnerLoop(loop) ? knob("KC_TURNS", kTurns) : 1;
 }
 
 static unsigned chooseLanes(scf::ForOp loop, const Capabilities &capabilities, unsigned limit) {
@@ -176,22 +188,37 @@ static bool mayGainFromFastPath(scf::ForOp loop, bool isSerial) {
   return hasEdges || checks >= (hasInnerLoop(loop) ? 1 : kMinChecks);
 }
 
+static unsigned wordLanesOf(scf::ForOp loop, const Capabilities &capabilities, unsigned limit) {
+  ValueFacts facts;
+  return trafficOf(loop, shapesOf(loop, limit, facts), capabilities).lanesForWords;
+}
+
+static bool isWorthItsTest(const FastPath &path, unsigned lanes) {
+  constexpr unsigned kMinChecksSaved = 3;
+  return path.checksInLoops > 0 || path.checks >= path.tests + kMinChecksSaved ||
+         (lanes > 1 && (path.edges > 0 || path.checksInBranches >= kMinChecksSaved));
+}
+
 static void tryFastPath(LanePlan &plan, scf::ForOp loop, const Capabilities &capabilities,
                         unsigned limit) {
-  constexpr unsigned kMinChecksSaved = 3;
+  // A GPU's thread has as many registers as its greediest path needs.
+  const uint64_t kMaxCost = knob("KC_FASTCOST", 768), kMaxScattered = 16;
   Builder b(loop);
   FastPath trial = makeFastPath(b, loop, loop.getLowerBound(), limit);
-  unsigned lanes = chooseLanes(
-      trial.loop, capabilities,
-      std::min<unsigned>(limit, capabilities.has(Feature::Serial) ? 32 : knob("KC_FASTLANES", 32)));
-  if (lanes >= plan.lanes || capabilities.has(Feature::Simd))
-    plan.hasFastPath = (trial.edges > 0 && lanes > 1) || trial.checksInLoops > 0 ||
-                       trial.checks >= trial.tests + kMinChecksSaved;
-  if (plan.hasFastPath) {
-    plan.widensGeneralPath = plan.lanes > 1;
-    plan.lanes = lanes;
-    plan.count = lanes > 1 ? chooseSteps(trial.loop, lanes, capabilities) : 1;
+  unsigned lanes = chooseLanes(trial.loop, capabilities, limit);
+  bool widensGeneralPath = plan.lanes > 1;
+  if (!capabilities.has(Feature::Serial)) {
+    ValueFacts facts;
+    Traffic traffic = trafficOf(loop, shapesOf(loop, limit, facts), capabilities);
+    uint64_t affordable =
+        llvm::bit_floor(std::max<uint64_t>(kMaxCost / totalCostOf(trial.loop), 1));
+    lanes = std::min<uint64_t>(
+        lanes, std::max<uint64_t>(affordable, wordLanesOf(trial.loop, capabilities, limit)));
+    widensGeneralPath &= traffic.scattered * lanes <= kMaxScattered;
   }
+  if (isWorthItsTest(trial, lanes) && (lanes > 1 || plan.lanes == 1))
+    plan = {lanes, lanes > 1 ? chooseSteps(trial.loop, lanes, capabilities) : 1,
+            /*hasFastPath=*/true, widensGeneralPath};
   trial.loop.erase();
 }
 

@@ -73,7 +73,12 @@ EarlyTests::EarlyTests(Builder &b, scf::ForOp loop, unsigned lanes, Value first,
   hoisted[loop.getInductionVar()] = first;
   for (auto access : loop.getBody()->getOps<kc::AccessOpInterface>())
     findGuards(access.getGuard());
-  loop.walk([&](arith::CmpIOp compare) { test(compare); });
+  // In a tail, lanes differ as a rule.
+  loop.getBody()->walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (auto compare = dyn_cast<arith::CmpIOp>(op))
+      test(compare);
+    return isCold(op) ? WalkResult::skip() : WalkResult::advance();
+  });
 }
 
 /// The guard of an access that always happens is almost always true.
