@@ -82,8 +82,8 @@ void addCommonInstructions(Capabilities &capabilities, ArrayRef<Scalar> integers
       list({mul_hi_s, mul_hi_u}, type);
   }
   for (const Scalar type : {Scalar::F32, Scalar::F64}) {
-    list({add,  sub,   mul,  div,   sqrt,  neg, abs, copysign, min, max,   minimum, maximum, pmin,
-          pmax, floor, ceil, trunc, round, eq,  ne,  lt,       le,  isnan, isinf,   opaque},
+    list({add,   sub,  mul,   div,   sqrt, neg, abs, copysign, minimum, maximum, pmin,  pmax,
+          floor, ceil, trunc, round, eq,   ne,  lt,  le,       isnan,   isinf,   opaque},
          type);
     if (capabilities.has(Feature::Fma))
       list({fma}, type);

@@ -42,7 +42,8 @@ ArrayRef<NamedPass> passTable() {
       // The steps turn accumulators into registers.
       {"lower-tiles", lowerTiles, {simplification, unrolling, promotion}, hasTiles},
       {"merge-branches", mergeBranches},
-      // After merging, since only an access outside any branch is joined with its neighbours.
+      {"merge-work-items", mergeWorkItems},
+      // After merging branches, since only an access outside any branch is joined with its neighbours.
       {"share-strided-loops", shareStridedLoops},
       {"lower-group-loops", lowerGroupLoops, {simplification}, hasGroupLoops},
       {"split-short-vectors", splitShortVectors},
@@ -102,7 +103,6 @@ ArrayRef<NamedPass> passTable() {
 
       // After the last simplification, which would undo them.
       {"extend-by-words", extendByWords},
-      {"guard-minima", guardMinima},
       {"flatten-branches", flattenBranches},
       // Once no more branches can appear.
       {"close-arms", closeArms},

@@ -199,6 +199,9 @@ public:
                        MathInstruction{MathOperation::mul_hi_u, Scalar::I64}});
     }
     addCommonInstructions(capabilities, integers, /*vectors=*/false);
+    for (const MathOperation operation : {MathOperation::min, MathOperation::max})
+      features.insert(
+          {MathInstruction{operation, Scalar::F32}, MathInstruction{operation, Scalar::F64}});
 
     const Architecture *architecture = architectureFor(capabilities.arch);
     const unsigned number = architecture ? architecture->number : 0;

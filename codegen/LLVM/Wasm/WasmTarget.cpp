@@ -45,11 +45,7 @@ public:
     return {profile};
   }
 
-  void complete(Capabilities &capabilities) const override {
-    completeSerial(capabilities);
-    // Wasm's own minimum orders the zeros, but propagates NaN.
-    capabilities.features.insert(Feature::NaNMinima);
-  }
+  void complete(Capabilities &capabilities) const override { completeSerial(capabilities); }
 
   mlir::FailureOr<GeneratedCode> generate(mlir::ModuleOp module, const Capabilities &capabilities,
                                           OutputForm form) const override {

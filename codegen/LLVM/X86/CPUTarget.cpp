@@ -116,7 +116,24 @@ private:
           MDNode::get(b.getContext(), ConstantAsMetadata::get(b.getInt32(1))));
   }
 
+  /// Not `llvm.ldexp`, which may become a library call.
+  Value *scale(Value *x, Value *exponent) {
+    constexpr unsigned kLanes = 16, kCurrentRounding = 4;
+    if (!x->getType()->isVectorTy())
+      return b.CreateExtractElement(
+          scale(b.CreateVectorSplat(kLanes, x), b.CreateVectorSplat(kLanes, exponent)),
+          uint64_t{0});
+    return inPieces(b, {x, b.CreateSIToFP(exponent, x->getType())}, kLanes,
+                    [&](ArrayRef<Value *> piece) {
+                      return b.CreateIntrinsic(Intrinsic::x86_avx512_mask_scalef_ps_512,
+                                               {piece[0], piece[1], piece[0], b.getInt16(0xffff),
+                                                b.getInt32(kCurrentRounding)});
+                    });
+  }
+
   Value *math(kc::MathOp op, ArrayRef<Value *> inputs) override {
+    if (op.getKind() == kc::MathKind::ldexp && capabilities.has(Feature::X86AVX512BW))
+      return scale(inputs[0], inputs[1]);
     if (op.getKind() != kc::MathKind::q15_mul || lanesOf(inputs[0]) == 1)
       return SerialTranslator::math(op, inputs);
     // pmulhrsw gives -1 only by wrapping, for -1 times -1.
@@ -199,18 +216,16 @@ public:
     completeSerial(capabilities);
     capabilities.features.insert({MathInstruction{MathOperation::mul_hi_s, Scalar::I64},
                                   MathInstruction{MathOperation::mul_hi_u, Scalar::I64}});
-    // With AVX-512, LLVM 22 mishandles a scalar NaN whose partner cannot be one: `minimumnum`
-    // propagates it, and `minimum` overlooks a signalling one. It may also make scalars of vectors.
-    if (capabilities.has(Feature::X86AVX512DQ)) {
-      capabilities.features.insert(Feature::NaNMinima);
+    // With AVX-512, LLVM 22 overlooks a signalling NaN whose partner cannot be a NaN.
+    if (capabilities.has(Feature::X86AVX512DQ))
       for (const MathOperation operation : {MathOperation::minimum, MathOperation::maximum})
         for (const Scalar lane : {Scalar::F32, Scalar::F64})
-          for (const bool isVector : {false, true}) {
+          for (const bool isVector : {false, true})
             capabilities.features.erase(MathInstruction{operation, lane, isVector});
-            capabilities.features.insert(
-                MathInstruction{operation, lane, isVector, /*isRaw=*/true});
-          }
-    }
+    if (capabilities.has(Feature::X86AVX512BW))
+      for (const bool isVector : {false, true})
+        capabilities.features.insert(
+            MathInstruction{MathOperation::ldexp, Scalar::F32, isVector, /*isRaw=*/true});
     if (capabilities.has(Feature::X86F16C) && capabilities.has(Feature::F16) &&
         capabilities.has(Feature::NativeConvert))
       capabilities.features.insert({Conversion{Scalar::F16, Scalar::F32, Conversion::Form::Raw},

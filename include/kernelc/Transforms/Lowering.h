@@ -15,6 +15,7 @@ bool hasTiles(mlir::ModuleOp module);
 mlir::LogicalResult lowerTiles(mlir::ModuleOp module);
 
 mlir::LogicalResult mergeBranches(mlir::ModuleOp module);
+mlir::LogicalResult mergeWorkItems(mlir::ModuleOp module);
 mlir::LogicalResult shareStridedLoops(mlir::ModuleOp module);
 bool hasGroupLoops(mlir::ModuleOp module);
 mlir::LogicalResult lowerGroupLoops(mlir::ModuleOp module);

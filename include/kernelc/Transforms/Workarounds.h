@@ -11,7 +11,6 @@ mlir::LogicalResult flattenBarriers(mlir::ModuleOp module);
 mlir::LogicalResult loopOverLanes(mlir::ModuleOp module);
 mlir::LogicalResult detectCutLoops(mlir::ModuleOp module);
 mlir::LogicalResult extendByWords(mlir::ModuleOp module);
-mlir::LogicalResult guardMinima(mlir::ModuleOp module);
 mlir::LogicalResult flattenBranches(mlir::ModuleOp module);
 mlir::LogicalResult closeArms(mlir::ModuleOp module);
 mlir::LogicalResult avoidForks(mlir::ModuleOp module);

@@ -11,6 +11,9 @@ constexpr uint32_t kSubgroupSize = 32;
 /// Marks a loop over the work-items of a group, whose trips may run in any order or all at once.
 constexpr llvm::StringLiteral kWorkItemsAttr = "kc.work_items";
 
+/// Marks a group's reduction whose input is already its subgroup's result.
+constexpr llvm::StringLiteral kSubgroupsDoneAttr = "kc.subgroups_done";
+
 /// With `serial`: marks a store that is made once for the group. It follows a barrier, with nothing
 /// between them that differs among work-items.
 constexpr llvm::StringLiteral kOnceAttr = "kc.once";

@@ -92,6 +92,7 @@ private:
   bool isInLoop = false;
   /// Whether another barrier lies between one run of the collective in hand and the next.
   bool hasBarrierBeside = false;
+  bool areSubgroupsDone = false;
   Scratch items{"exchange"}, totals{"partials"};
   unsigned ownScratches;
   DenseMap<Block *, unsigned> barriersIn;
@@ -186,12 +187,13 @@ Value CollectiveLowering::reduceGroup(Value value, const Combiner &combiner) {
     return combiner.reduceRuns(b, combiner.reduceRuns(b, all, kSubgroupSize), subgroups);
   }
   if (subgroups == 1)
-    return reduceSubgroup(value, combiner);
+    return areSubgroupsDone ? value : reduceSubgroup(value, combiner);
 
   uint32_t slots = llvm::PowerOf2Ceil(subgroups);
   Address partials;
   if (hasHardware || isSerial) {
-    value = reduceSubgroup(value, combiner);
+    if (!areSubgroupsDone)
+      value = reduceSubgroup(value, combiner);
     // Where work-items are the lanes of one thread, one store for them all beats picking a lane.
     partials = shareTotals(value, subgroup(), isSerial ? Value() : b.eq(lane(), b.i32(0)), slots);
   } else {
@@ -286,9 +288,10 @@ Value CollectiveLowering::exchange(kc::CollectiveOp op) {
   Value isInside = b.ult(operand, b.i32(op.getScope() == kc::Scope::group ? size : kSubgroupSize));
   Value fetched;
   if (op.getScope() == kc::Scope::group) {
-    // Each work-item may name another source, unless the source is a constant.
+    // Each work-item may name another source, unless the source is a constant. Where they are
+    // lanes, one store for them all beats picking one.
     Address from =
-        constantOf(operand)
+        constantOf(operand) && !isOneVector
             ? shareTotals(value, b.i32(0), b.eq(index(), operand), 1)
             : share(items, value, index(), {}, size).plus(operand, laneBits(value.getType()));
     from.guard = isInside;
@@ -311,6 +314,7 @@ void CollectiveLowering::lower(kc::CollectiveOp op) {
   b.setInsertionPoint(op);
   b.loc = op.getLoc();
   isInLoop = op->getParentOfType<scf::ForOp>() || op->getParentOfType<scf::WhileOp>();
+  areSubgroupsDone = op->hasAttr(kSubgroupsDoneAttr);
   hasBarrierBeside = barriersIn.lookup(op->getBlock()) > 1;
   Combiner combiner{op.getKind(), op.getMode()};
   bool inGroup = op.getScope() == kc::Scope::group;

@@ -7,7 +7,9 @@ target_sources(KernelcTransforms PRIVATE
   Intervals.cpp
   LowerGroupLoops.cpp
   MergeChecks.cpp
+  MergeWorkItems.cpp
   ShareStridedLoops.cpp
   Sharing.cpp
+  StridedLoop.cpp
   VersionLoops.cpp
 )

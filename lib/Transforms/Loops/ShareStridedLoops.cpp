@@ -7,6 +7,7 @@
 #include "Groups/Groups.h"
 #include "InnerLoops.h"
 #include "Sharing.h"
+#include "StridedLoop.h"
 #include "kernelc/Analysis/LinearForm.h"
 #include "kernelc/Analysis/Uniformity.h"
 #include "kernelc/Transforms/Lowering.h"
@@ -19,91 +20,6 @@ namespace {
 
 using Access = kc::AccessOpInterface;
 
-/// `for i in origin + rank..origin + count step size`, as the front end counts its iterations:
-///   origin + rank < end ? (count - rank - 1) / size + 1 : 0
-struct StridedLoop {
-  scf::ForOp loop;
-  Value rank;
-  uint32_t size = 0;
-  /// The work-items that take turns.
-  Agreement party = Agreement::Group;
-  LinearForm origin, count;
-  /// The counter's only use, and the sums that are that one's only uses.
-  arith::MulIOp offset;
-  SmallVector<std::pair<Operation *, LinearForm>> positions;
-};
-
-std::optional<Agreement> partyOf(Value rank, uint32_t size, const std::array<uint32_t, 3> &group) {
-  auto mask = rank.getDefiningOp<arith::AndIOp>();
-  auto id = (mask ? mask.getLhs() : rank).getDefiningOp<kc::IdOp>();
-  bool isX = id && id.getKind() == kc::IdKind::local_id && id.getDim() == 0;
-  if (mask ? isX && constantOf(mask.getRhs()) == kSubgroupSize - 1 && group[0] % kSubgroupSize == 0
-           : id && id.getKind() == kc::IdKind::lane_id)
-    return size == kSubgroupSize ? std::optional(Agreement::Subgroup) : std::nullopt;
-  if (mask || !isX || size != group[0])
-    return std::nullopt;
-  return size == kSubgroupSize && group[1] * group[2] > 1 ? Agreement::Subgroup : Agreement::Group;
-}
-
-bool matchRange(StridedLoop &strided, const std::array<uint32_t, 3> &group) {
-  Value trips = strided.loop.getUpperBound();
-  arith::CmpIOp test;
-  if (auto choice = trips.getDefiningOp<arith::SelectOp>()) {
-    test = choice.getCondition().getDefiningOp<arith::CmpIOp>();
-    if (!test || test.getPredicate() != arith::CmpIPredicate::ult ||
-        constantOf(choice.getFalseValue()) != 0)
-      return false;
-    trips = choice.getTrueValue();
-  }
-  auto sum = trips.getDefiningOp<arith::AddIOp>();
-  auto quotient =
-      sum && constantOf(sum.getRhs()) == 1 ? sum.getLhs().getDefiningOp<kc::MathOp>() : nullptr;
-  std::optional<uint64_t> by = quotient ? constantOf(quotient.getInputs().back()) : std::nullopt;
-  if (!by ||
-      !((quotient.getKind() == kc::MathKind::div_u && *by == strided.size) ||
-        (quotient.getKind() == kc::MathKind::shr_u && *by < 32 && 1U << *by == strided.size)))
-    return false;
-
-  strided.count = LinearForm::of(quotient.getInputs().front());
-  strided.count.constant += 1;
-  for (auto [term, factor] : strided.count.terms)
-    if (std::optional<Agreement> party = partyOf(term, strided.size, group); party && factor == -1)
-      std::tie(strided.rank, strided.party) = std::pair(term, *party);
-  if (!strided.rank)
-    return false;
-  strided.count.take(strided.rank);
-  if (!test)
-    return strided.count.terms.empty() && strided.count.constant >= strided.size;
-
-  strided.origin = LinearForm::of(test.getLhs());
-  LinearForm difference = LinearForm::of(test.getRhs());
-  bool startsAtRank = strided.origin.take(strided.rank) == 1;
-  for (auto [term, factor] : strided.origin.terms)
-    difference.add(term, -factor);
-  return startsAtRank && difference.hasSameTerms(strided.count) &&
-         difference.constant - strided.origin.constant == strided.count.constant;
-}
-
-std::optional<StridedLoop> match(scf::ForOp loop, const std::array<uint32_t, 3> &group) {
-  StridedLoop strided{loop};
-  Value turn = loop.getInductionVar();
-  if (constantOf(loop.getLowerBound()) != 0 || !turn.hasOneUse() || loop->hasAttr(kGroupLoopAttr))
-    return std::nullopt;
-  strided.offset = dyn_cast<arith::MulIOp>(*turn.user_begin());
-  strided.size = strided.offset ? constantOf(strided.offset.getRhs()).value_or(0) : 0;
-  if (strided.size <= 1 || !matchRange(strided, group))
-    return std::nullopt;
-  for (Operation *user : strided.offset->getUsers()) {
-    if (!isa<arith::AddIOp>(user))
-      return std::nullopt;
-    LinearForm rest = LinearForm::of(user->getResult(0));
-    if (rest.take(strided.rank) != 1 || rest.take(turn) != strided.size)
-      return std::nullopt;
-    strided.positions.emplace_back(user, rest);
-  }
-  return strided;
-}
-
 /// Decides whether any work-item of the party may run any iteration.
 class Independence {
 public:
@@ -112,7 +28,8 @@ public:
 
   bool holds() {
     return isPlainInnerLoop(loop) && !contains<kc::AtomicOp>(loop) && usesOnlyAgreedValues() &&
-           llvm::all_of(loop.getResults(), [&](OpResult result) { return isReduced(result); }) &&
+           llvm::all_of(loop.getResults(),
+                        [&](OpResult result) { return isOnlyReduced(strided, result); }) &&
            touchesOwnElements() && (!needsBarriers || isAgreedByGroup);
   }
 
@@ -124,14 +41,8 @@ private:
     isAgreedByGroup &= agreement == Agreement::Group;
     return agreement <= strided.party;
   }
-  bool isAgreed(const LinearForm &form) {
-    return llvm::all_of(form.terms.keys(), [&](Value term) {
-      return loop.isDefinedOutsideOfLoop(term) && isAgreed(uniformity.of(term));
-    });
-  }
 
   bool usesOnlyAgreedValues();
-  bool isReduced(OpResult result);
   bool touchesOwnElements();
 
   const StridedLoop &strided;
@@ -145,42 +56,8 @@ bool Independence::usesOnlyAgreedValues() {
        outer = outer->getParentOp())
     if (!isAgreed(uniformity.ofControl(outer)))
       return false;
-  if (!isAgreed(strided.origin) || !isAgreed(strided.count) ||
-      !llvm::all_of(strided.positions, [&](const auto &entry) { return isAgreed(entry.second); }))
-    return false;
-  return !loop.getBody()
-              ->walk([&](Operation *op) {
-                bool isFine = llvm::is_contained(llvm::make_first_range(strided.positions), op) ||
-                              llvm::all_of(op->getOperands(), [&](Value operand) {
-                                return !loop.isDefinedOutsideOfLoop(operand) ||
-                                       isAgreed(uniformity.of(operand));
-                              });
-                return isFine ? WalkResult::advance() : WalkResult::interrupt();
-              })
-              .wasInterrupted();
-}
-
-/// Whether a carried value only gathers terms for the party to reduce, in an order that is free.
-bool Independence::isReduced(OpResult result) {
-  Value before = loop.getRegionIterArg(result.getResultNumber());
-  Value after = loop.getYieldedValues()[result.getResultNumber()];
-  auto reduction = result.hasOneUse() ? dyn_cast<kc::CollectiveOp>(*result.user_begin()) : nullptr;
-  if (!reduction || !before.hasOneUse() || !after.hasOneUse() ||
-      *before.user_begin() != after.getDefiningOp() ||
-      (reduction.getScope() == kc::Scope::subgroup && strided.size != kSubgroupSize))
-    return false;
-  using Kind = kc::CollectiveKind;
-  auto step = after.getDefiningOp<kc::MathOp>();
-  if (!step)
-    return after.getDefiningOp<arith::AddIOp>() && reduction.getKind() == Kind::sum;
-  using enum kc::MathKind;
-  if (step.getKind() == add)
-    return reduction.getKind() == Kind::sum && step.getMode() == kc::Mode::fast &&
-           reduction.getMode() == kc::Mode::fast;
-  static constexpr std::pair<kc::MathKind, Kind> kExtremes[] = {
-      {min, Kind::min},     {max, Kind::max},     {min_s, Kind::min_s},
-      {max_s, Kind::max_s}, {min_u, Kind::min_u}, {max_u, Kind::max_u}};
-  return llvm::is_contained(kExtremes, std::pair(step.getKind(), reduction.getKind()));
+  return llvm::all_of(inputsOf(strided),
+                      [&](Value input) { return isAgreed(uniformity.of(input)); });
 }
 
 /// Whether each iteration keeps to one element of its own in each memory that the loop writes.
@@ -234,7 +111,23 @@ scf::ForOp copyOverRange(Builder &b, const StridedLoop &strided, Value count) {
   return copy;
 }
 
-bool share(const StridedLoop &strided, bool needsBarriers, const Capabilities &capabilities) {
+/// A loop to rewrite, as it was judged.
+struct Choice {
+  scf::ForOp loop;
+  bool needsBarriers = false, isUniform = false;
+};
+
+bool isUniform(const StridedLoop &strided, const Uniformity &uniformity) {
+  for (Operation *outer = strided.loop->getParentOp(); !isa<kc::KernelOp>(outer);
+       outer = outer->getParentOp())
+    if (uniformity.ofControl(outer) != Agreement::Group)
+      return false;
+  auto isAgreed = [&](Value term) { return uniformity.of(term) == Agreement::Group; };
+  return llvm::all_of(strided.origin.terms.keys(), isAgreed) &&
+         llvm::all_of(strided.count.terms.keys(), isAgreed);
+}
+
+bool share(const StridedLoop &strided, const Choice &choice, const Capabilities &capabilities) {
   scf::ForOp loop = strided.loop;
   Builder b(loop);
   Value origin = strided.origin.build(b);
@@ -242,6 +135,7 @@ bool share(const StridedLoop &strided, bool needsBarriers, const Capabilities &c
   count = b.select(b.ule(origin, b.add(origin, count)), count, b.i32(0));
   scf::ForOp whole = copyOverRange(b, strided, count);
   Sharing sharing{strided.rank, strided.size, chooseRunLength(whole, capabilities)};
+  sharing.isUniform = choice.isUniform;
   if (sharing.runLength == 1 && !capabilities.has(Feature::Serial)) {
     whole.erase();
     return false;
@@ -252,7 +146,7 @@ bool share(const StridedLoop &strided, bool needsBarriers, const Capabilities &c
   }
 
   auto barrier = [&] {
-    if (needsBarriers)
+    if (choice.needsBarriers)
       b.make<kc::BarrierOp>();
   };
   barrier();
@@ -283,28 +177,25 @@ LogicalResult shareStridedLoops(ModuleOp module) {
     return success();
 
   // All are judged before any is rewritten, which would outdate the analysis.
-  SmallVector<std::pair<scf::ForOp, bool>> chosen;
+  SmallVector<Choice> chosen;
   std::optional<Uniformity> uniformity;
   for (scf::ForOp loop : isSerial ? collect<scf::ForOp>(kernel) : hotLoopsOf(module)) {
     std::optional<StridedLoop> strided =
-        chosen.size() < kMaxLoops ? match(loop, *group) : std::nullopt;
+        chosen.size() < kMaxLoops ? matchStridedLoop(loop, *group) : std::nullopt;
     if (!strided)
       continue;
-    if (isSerial) {
-      if (isPlainInnerLoop(loop))
-        chosen.emplace_back(loop, false);
-      continue;
-    }
     if (!uniformity)
       uniformity.emplace(kernel);
-    if (Independence independence(*strided, *uniformity);
-        independence.holds() && knob("KC_REMAP", 1))
-      chosen.emplace_back(loop, independence.needsBarriers);
+    if (isSerial && isPlainInnerLoop(loop))
+      chosen.push_back({.loop = loop, .isUniform = isUniform(*strided, *uniformity)});
+    else if (Independence independence(*strided, *uniformity);
+             independence.holds() && knob("KC_REMAP", 1))
+      chosen.push_back({loop, independence.needsBarriers});
   }
   bool changed = false;
-  for (auto [loop, needsBarriers] : chosen)
-    if (std::optional<StridedLoop> strided = match(loop, *group))
-      changed |= share(*strided, needsBarriers, capabilities);
+  for (const Choice &choice : chosen)
+    if (std::optional<StridedLoop> strided = matchStridedLoop(choice.loop, *group))
+      changed |= share(*strided, choice, capabilities);
   return changed ? simplify(module) : success();
 }
 

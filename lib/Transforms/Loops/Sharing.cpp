@@ -59,6 +59,8 @@ public:
 private:
   using Body = function_ref<Values(Iteration, ValueRange)>;
 
+  void mark(StringRef attribute);
+  Values tail(Value condition, ValueRange carried, function_ref<Values()> body);
   Values inTurn(Value rank, Value count, ValueRange carried, Body body);
   Values singly(scf::ForOp loop, Value origin, Value rank, Value count, ValueRange carried);
   Values unrolledRuns(scf::ForOp loop, Value runs, ValueRange carried);
@@ -71,6 +73,18 @@ private:
   bool isSerial;
 };
 
+/// Marks the branch or loop that was written last.
+void ShareWriter::mark(StringRef attribute) {
+  std::prev(b.getInsertionPoint())->setAttr(attribute, b.getUnitAttr());
+}
+
+Values ShareWriter::tail(Value condition, ValueRange carried, function_ref<Values()> body) {
+  Values results = b.ifElse(condition, body, [&] { return Values(carried); });
+  if (!constantOf(condition))
+    mark(kTailAttr);
+  return results;
+}
+
 /// Runs `body` for `rank`, `rank + size` and so on, while they are below `count`.
 Values ShareWriter::inTurn(Value rank, Value count, ValueRange carried, Body body) {
   auto take = [&](Value turn, ValueRange in) {
@@ -82,15 +96,14 @@ Values ShareWriter::inTurn(Value rank, Value count, ValueRange carried, Body bod
     return b.forRange(b.i32(0), b.add(whole, b.resize(hasLast, b.getI32Type())), carried, take);
 
   // Work-items that are lanes then need a mask only in the last turn.
-  Values state = b.forRange(b.i32(0), whole, carried, take);
-  return b.ifElse(
-      hasLast,
-      [&] {
-        if (!constantOf(hasLast))
-          b.getInsertionBlock()->getParentOp()->setAttr(kTailAttr, b.getUnitAttr());
-        return take(whole, state);
-      },
-      [&] { return state; });
+  Values state = b.forRange(b.i32(0), whole, carried, [&](Value turn, ValueRange in) {
+    Values next = take(turn, in);
+    // The thread then goes through memory in order, which is what its prefetcher follows.
+    if (sharing.isUniform)
+      b.make<kc::BarrierOp>();
+    return next;
+  });
+  return tail(hasLast, state, [&] { return take(whole, state); });
 }
 
 /// For a head or a tail, which is shorter than a run unless it is no longer than `size`.
@@ -103,12 +116,7 @@ Values ShareWriter::singly(scf::ForOp loop, Value origin, Value rank, Value coun
   Values results =
       sharing.size < sharing.runLength
           ? inTurn(rank, count, carried, one)
-          : b.ifElse(
-                b.ult(rank, count), [&] { return one({.terms = {{rank, 1}}}, carried); },
-                [&] { return Values(carried); });
-  if (Operation *written = b.getInsertionPoint()->getPrevNode();
-      written != part && written->getNumRegions() != 0)
-    written->setAttr(kTailAttr, b.getUnitAttr());
+          : tail(b.ult(rank, count), carried, [&] { return one({.terms = {{rank, 1}}}, carried); });
   part.erase();
   return results;
 }
@@ -186,21 +194,19 @@ Values ShareWriter::wideRuns(scf::ForOp loop, Value runs, ValueRange carried) {
   FastPath fast = makeFastPath(b, loop, {b.i32(0), b.sub(loop.getUpperBound(), b.i32(1))});
   auto aligned = cast<scf::ForOp>(b.clone(*fast.loop));
   Value isAligned = assumeAligned(aligned);
-  auto slow = [&](Values results) {
-    b.getInsertionBlock()->back().setAttr(kSlowPathAttr, b.getUnitAttr());
-    return results;
-  };
   auto inRange = [&] {
     return b.ifElse(
         isAligned, [&] { return unrolledRuns(aligned, runs, carried); },
         [&] {
-          return constantOf(isAligned) ? unrolledRuns(fast.loop, runs, carried)
-                                       : slow(unrolledRuns(fast.loop, runs, carried));
+          Values results = unrolledRuns(fast.loop, runs, carried);
+          mark(kSlowPathAttr);
+          return results;
         });
   };
   Values results = b.ifElse(fast.condition, inRange, [&] {
     Values checked = rolledRuns(loop, runs, carried);
-    return constantOf(fast.condition) ? checked : slow(checked);
+    mark(kSlowPathAttr);
+    return checked;
   });
   aligned.erase();
   fast.loop.erase();

@@ -21,6 +21,8 @@ struct Sharing {
   uint32_t period = 1;
   /// Whether a range of at most `size` iterations has no runs.
   bool spreadsShortRanges = false;
+  /// Whether the whole group reaches the loop together, and agrees on its range.
+  bool isUniform = true;
 };
 
 /// The run length that gives these loops 16-byte accesses, or 1 if they would gain nothing.

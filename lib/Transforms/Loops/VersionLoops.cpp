@@ -35,8 +35,9 @@ static void version(scf::ForOp loop) {
 LogicalResult versionLoops(ModuleOp module) {
   constexpr uint64_t kMaxSize = 1024;
   SmallVector<scf::ForOp> loops = hotLoopsOf(module);
-  llvm::erase_if(loops,
-                 [](scf::ForOp loop) { return sizeOf(loop) > kMaxSize || cooperates(loop); });
+  llvm::erase_if(loops, [](scf::ForOp loop) {
+    return sizeOf(loop) > kMaxSize || loop->hasAttr(kUnrolledAttr) || cooperates(loop);
+  });
   // The test may differ between work-items, and a driver would then doubt a result that does not.
   kc::KernelOp kernel = kernelOf(module);
   if (!loops.empty() && capabilitiesOf(module).has(Feature::ProvesUniformity) &&

@@ -91,7 +91,8 @@ private:
   Value holdsInAllLanes(Value condition);
   Value canReadAllLanes(kc::LoadOp load);
   Address firstLaneOf(const Address &address);
-  Address eachLaneOf(const Address &address, mlir::Type type);
+  Values underMask(const Address &address, mlir::Type type,
+                   llvm::function_ref<Values(const Address &)> access);
   void widenLoad(kc::LoadOp load);
   void widenStore(kc::StoreOp store);
   void repeatForEachLane(mlir::Operation *op);

@@ -5,6 +5,7 @@
 #include "Loops/FastPath.h"
 #include "Widen.h"
 #include "kernelc/Analysis/LinearForm.h"
+#include "kernelc/IR/ModuleInfo.h"
 
 using namespace mlir;
 
@@ -57,23 +58,35 @@ Address Widener::firstLaneOf(const Address &address) {
   return first;
 }
 
-/// The address that is right whichever lanes are running.
-Address Widener::eachLaneOf(const Address &address, Type type) {
-  Address result = firstLaneOf(address);
-  result.guard = b.both(mask, address.guard ? allLanes(address.guard) : Value());
-  // Lane 0 may be idle with an index that has wrapped, unless the lanes fill an aligned block.
-  auto cannotWrap = [&](Value index) {
-    Shape shape = shapes.of(index);
-    return uint64_t(shape.stride) * (lanes - 1) < uint64_t(1) << shape.zeros;
+/// Writes `access` with an address that is right whichever lanes are running.
+Values Widener::underMask(const Address &address, Type type,
+                          function_ref<Values(const Address &)> access) {
+  Address first = firstLaneOf(address);
+  first.guard = b.both(mask, address.guard ? allLanes(address.guard) : Value());
+  auto scattered = [&] {
+    Address each = first;
+    for (auto [index, copy] : llvm::zip(address.indices, each.indices))
+      if (!shapes.of(index).isUniform())
+        copy = allLanes(index);
+    if (llvm::none_of(each.indices, [](Value index) { return laneCount(index.getType()) > 1; }))
+      each = each.plus(b.splat(b.i32(0), lanes), 0);
+    return access(each);
   };
-  if (shapes.strideOf(address) == bitWidth(type) && llvm::all_of(address.indices, cannotWrap))
-    return result;
-  for (auto [index, copy] : llvm::zip(address.indices, result.indices))
-    if (!shapes.of(index).isUniform())
-      copy = allLanes(index);
-  if (llvm::none_of(result.indices, [](Value index) { return laneCount(index.getType()) > 1; }))
-    result = result.plus(b.splat(b.i32(0), lanes), 0);
-  return result;
+  if (shapes.strideOf(address) != bitWidth(type))
+    return scattered();
+
+  // Lane 0 may be idle with an index that has wrapped, unless the lanes fill an aligned block.
+  Value isInOrder;
+  for (auto [index, copy] : llvm::zip(address.indices, first.indices)) {
+    Shape shape = shapes.of(index);
+    if (uint64_t span = uint64_t(shape.stride) * (lanes - 1); span >= uint64_t(1) << shape.zeros)
+      isInOrder = b.both(isInOrder, b.ule(copy, b.i32(UINT32_MAX - span)));
+  }
+  // Without masked instructions, each lane gets an access of its own either way.
+  auto module = b.getInsertionBlock()->getParentOp()->getParentOfType<ModuleOp>();
+  if (isInOrder && !accessesAnyBytes(capabilitiesOf(module)))
+    return scattered();
+  return b.ifElse(isInOrder, [&] { return access(first); }, scattered);
 }
 
 /// x[row * width + i] is aligned for most widths; x[i + 1] never is.
@@ -86,7 +99,10 @@ void Widener::widenLoad(kc::LoadOp load) {
   Address address = Address::of(load);
   Type type = vectorOf(load.getType(), lanes);
   std::optional<int64_t> stride = shapes.strideOf(address);
-  auto masked = [&] { return Values{b.load(type, eachLaneOf(address, load.getType()))}; };
+  auto masked = [&] {
+    return underMask(address, load.getType(),
+                     [&](const Address &at) { return Values{b.load(type, at)}; });
+  };
   if (!stride)
     return map(load, masked().front());
 
@@ -117,8 +133,10 @@ void Widener::widenStore(kc::StoreOp store) {
   Value value = allLanes(store.getValue());
   std::optional<int64_t> stride = shapes.strideOf(address);
   auto masked = [&] {
-    b.store(value, eachLaneOf(address, lane));
-    return Values();
+    return underMask(address, lane, [&](const Address &at) {
+      b.store(value, at);
+      return Values();
+    });
   };
   if (stride.value_or(0) == 0) {
     masked();

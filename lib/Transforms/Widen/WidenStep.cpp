@@ -9,6 +9,7 @@
 // Where that still leaves clamps, divisions or checks in inner loops, a fast path without them is
 // tried first.
 
+#include "Common/Cost.h"
 #include "Common/Regions.h"
 #include "Loops/FastPath.h"
 #include "Widen.h"
@@ -45,13 +46,16 @@ bool canWidenWithOwnLocals(scf::ForOp loop, unsigned lanes) {
 
 namespace {
 
+struct Settled {
+  llvm::SetVector<Value> alwaysTrue, uniform;
+};
+
 /// The comparisons that can be settled for all lanes before the vector code starts.
-class EarlyTests {
+class EarlyTests : public Settled {
 public:
   EarlyTests(Builder &b, scf::ForOp loop, unsigned lanes, Value first, ValueFacts &facts);
 
   Value passes;
-  llvm::SetVector<Value> alwaysTrue, uniform;
 
 private:
   Value hoist(Value value);
@@ -146,7 +150,7 @@ void EarlyTests::test(arith::CmpIOp compare) {
 } // namespace
 
 static void writeVectorCode(Builder &b, scf::ForOp loop, unsigned lanes, Value first,
-                            const EarlyTests &tests, ValueFacts &facts) {
+                            const Settled &tests, ValueFacts &facts) {
   DenseMap<Value, Shape> given = counterShape(loop, lanes);
   for (Value settled : llvm::concat<const Value>(tests.alwaysTrue, tests.uniform))
     given[settled] = Shape::linear(0, 0);
@@ -220,10 +224,20 @@ void widenSteps(Builder &b, scf::ForOp loop, const Steps &steps) {
   for (unsigned step = 0; step < steps.count; ++step)
     firsts.push_back(b.add(steps.first, b.i32(step * steps.distance)));
   auto general = [&] {
+    // In a group, lanes meet the end of a row again and again, so masks pay for their code.
+    constexpr uint64_t kMaxMaskedSize = 256;
+    bool masksEdges = !steps.end && sizeOf(loop) <= kMaxMaskedSize;
+    auto atEdge = [&] {
+      ValueFacts facts;
+      return masksEdges ? writeVectorCode(b, loop, steps.lanes, steps.first, {}, facts)
+                        : writeScalarCode(b, loop, steps);
+    };
     if (!steps.widensGeneralPath || (steps.hasFastPath && !canWiden(loop, steps.lanes)))
-      return writeScalarCode(b, loop, steps);
-    writeSteps(b, SmallVector<scf::ForOp>(steps.count, loop), firsts, steps.lanes, exist,
-               [&] { writeScalarCode(b, loop, steps); });
+      writeScalarCode(b, loop, steps);
+    else if (masksEdges && steps.hasFastPath)
+      atEdge();
+    else
+      writeSteps(b, SmallVector<scf::ForOp>(steps.count, loop), firsts, steps.lanes, exist, atEdge);
   };
   if (!steps.hasFastPath)
     return general();
@@ -269,7 +283,7 @@ void runOneAtATime(Builder &b, scf::ForOp loop, const Steps &steps) {
     return run(steps.first);
   b.forRange(b.i32(0), b.i32(steps.count), {}, [&](Value step, ValueRange) {
     Operation *turns = step.getParentBlock()->getParentOp();
-    turns->setAttr(kTailAttr, b.getUnitAttr());
+    turns->setAttr(kUnrolledAttr, b.getUnitAttr());
     run(b.add(steps.first, b.mul(step, b.i32(steps.distance))));
     return Values();
   });

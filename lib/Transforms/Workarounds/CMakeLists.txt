@@ -5,7 +5,6 @@ target_sources(KernelcTransforms PRIVATE
   ExtendByWords.cpp
   FlattenBarriers.cpp
   FlattenBranches.cpp
-  GuardMinima.cpp
   LoopOverLanes.cpp
   NameConstants.cpp
 )
