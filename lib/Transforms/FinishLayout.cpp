@@ -85,8 +85,14 @@ LogicalResult finishLayout(ModuleOp module) {
   }
   kernel.getBody()->eraseArguments(unused);
   kernel->removeAttr("kc.owned");
-  if (!capabilities.has(Feature::Serial))
+  if (!capabilities.has(Feature::Serial)) {
     layout.localBytes = std::min<uint64_t>(localBytesOf(module), UINT32_MAX);
+    for (kc::AllocOp array : kernel.getBody()->getOps<kc::AllocOp>())
+      if (array.getType().getSpace() == kc::Space::local && !nameOf(array).empty())
+        emitRemark(array.getLoc(), "'") << nameOf(array)
+                                        << "' is in memory, not in registers: it is large, or an "
+                                           "index into it is not a constant";
+  }
   builder.commit();
 
   uint32_t limit = capabilities.limits.buffers;

@@ -67,6 +67,24 @@ uint f32_to_f16(float value) {
   vstore_half_rte(value, 0, (half *)&stored);
   return stored;
 })"},
+    // Only NVIDIA's driver reports `subgroups`. It has no built-ins for them, but takes inline PTX.
+    {"warp_shuffle", R"(
+uint warp_shuffle(uint value, uint lane) {
+  __asm__ volatile("shfl.sync.idx.b32 %0, %0, %1, 31, -1;" : "+r"(value) : "r"(lane));
+  return value;
+})"},
+    {"warp_shuffle_xor", R"(
+uint warp_shuffle_xor(uint value, uint distance) {
+  __asm__ volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+r"(value) : "r"(distance));
+  return value;
+})"},
+    {"warp_ballot", R"(
+uint warp_ballot(bool vote) {
+  uint votes = vote;
+  __asm__ volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; vote.sync.ballot.b32 %0, p, -1; }"
+                   : "+r"(votes));
+  return votes;
+})"},
     {"device_fence", R"(
 // mem_fence promises nothing beyond the group.
 void device_fence(void) {
@@ -158,7 +176,18 @@ public:
   Expr word(unsigned index) override { return words[index]; }
   Expr id(kc::IdKind kind, unsigned dim) override {
     bool isGroup = kind == kc::IdKind::hw_group;
-    return cast(call(isGroup ? "get_group_id" : "get_local_id", {std::to_string(dim)}), i32);
+    Expr id = cast(call(isGroup ? "get_group_id" : "get_local_id", {std::to_string(dim)}), i32);
+    if (kind == kc::IdKind::hw_lane || kind == kc::IdKind::hw_subgroup)
+      return binary(id, kind == kc::IdKind::hw_lane ? "%" : "/", literal(i32, 32));
+    return id;
+  }
+
+  Expr collective(kc::CollectiveKind kind, ArrayRef<Expr> inputs) override {
+    using enum kc::CollectiveKind;
+    return invoke(kind == ballot    ? "warp_ballot"
+                  : kind == shuffle ? "warp_shuffle"
+                                    : "warp_shuffle_xor",
+                  inputs);
   }
 
   bool canRetype(const Memory &) const override { return true; }
@@ -378,7 +407,7 @@ public:
   std::optional<Feature> driverFault() const override { return Feature::StraightBarriers; }
 
   void complete(Capabilities &capabilities) const override {
-    for (const Feature feature : {Feature::Subgroups, Feature::AtomicAddF32, Feature::AtomicAddF64})
+    for (const Feature feature : {Feature::AtomicAddF32, Feature::AtomicAddF64})
       capabilities.remove(feature);
     capabilities.features.insert({Feature::Pointers, Feature::Fence, Feature::ClosedArms});
     if (!capabilities.has(Feature::Ieee))

@@ -29,6 +29,10 @@ inline bool isCold(mlir::Operation *op) {
   return op->hasAttr(kTailAttr) || op->hasAttr(kSlowPathAttr);
 }
 
+inline bool isInColdCode(mlir::Operation *op) {
+  return op && (isCold(op) || isInColdCode(op->getParentOp()));
+}
+
 inline bool staysRolled(mlir::Operation *loop) {
   return isCold(loop) || loop->hasAttr(kUnrolledAttr);
 }

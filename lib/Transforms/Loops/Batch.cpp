@@ -1,5 +1,7 @@
 #include "Batch.h"
 
+#include "Common/Cost.h"
+#include "Common/Knob.h"
 #include "InnerLoops.h"
 
 using namespace mlir;
@@ -125,8 +127,12 @@ Values Batch::write(Builder &b, ArrayRef<Iteration> iterations, ValueRange carri
         if (auto load = dyn_cast<kc::LoadOp>(copy.add(b, op)); load && copy.iteration->runs)
           load.getGuardMutable().assign(Builder(load).both(copy.iteration->runs, load.getGuard()));
 
-  // An optimiser would sink the loads into a branch that held their only uses.
-  bool needsNoBranch = llvm::all_of(rest, canSpeculate);
+  // A few instructions cost less than a branch around them.
+  const uint64_t kMaxSpeculated = knob("KC_SPEC", 8);
+  uint64_t cost = 0;
+  for (Operation *op : rest)
+    cost += canSpeculate(op) ? costOf(op) : kMaxSpeculated + 1;
+  bool needsNoBranch = cost <= kMaxSpeculated;
   Values current = carried;
   for (Copy &copy : copies) {
     auto run = [&] {

@@ -16,8 +16,8 @@ namespace kernelc {
 
 /// A power of two. The limits keep a thread's registers few enough for all threads to be resident.
 static unsigned chooseBatchSize(scf::ForOp loop, const Batch &batch) {
-  const uint64_t kMaxIterations = knob("KC_U", 8), kMaxRegisters = knob("KC_REGS", 16),
-                 kMaxBits = knob("KC_BITS", 512), kMaxCost = knob("KC_COST", 400);
+  const uint64_t kMaxIterations = knob("KC_U", 8), kMaxRegisters = knob("KC_REGS", 32),
+                 kMaxBits = knob("KC_BITS", 1024), kMaxCost = knob("KC_COST", 400);
   // Neighbours in memory become one load, and share registers.
   SmallVector<std::pair<kc::LoadOp, uint64_t>> streams;
   for (kc::LoadOp load : batch.loads()) {

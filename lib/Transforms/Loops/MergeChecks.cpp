@@ -18,7 +18,8 @@ static bool isChecked(kc::LoadOp load) {
   auto check = load.getGuard() ? load.getGuard().getDefiningOp<arith::CmpIOp>() : nullptr;
   return check && check.getLhs().getType().isInteger(32) &&
          check.getPredicate() == arith::CmpIPredicate::ult &&
-         load.getMemory().getType().getSpace() == kc::Space::input;
+         load.getMemory().getType().getSpace() == kc::Space::input &&
+         int(bitWidth(load.getType())) <= knob("KC_MW", 64);
 }
 
 /// All go where the first is. A loop of one iteration around them lets a fast path be made.

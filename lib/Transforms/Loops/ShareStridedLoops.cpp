@@ -3,7 +3,6 @@
 // afresh, in runs that make wide accesses, if no result can show which work-item ran which.
 // Needs: simplified IR.  Leaves: the same results, bit for bit, except for sums in mode `fast`.
 
-#include "Common/Knob.h"
 #include "Groups/Groups.h"
 #include "InnerLoops.h"
 #include "Sharing.h"
@@ -26,11 +25,18 @@ public:
   Independence(const StridedLoop &strided, const Uniformity &uniformity)
       : strided(strided), loop(strided.loop), uniformity(uniformity) {}
 
-  bool holds() {
-    return isPlainInnerLoop(loop) && !contains<kc::AtomicOp>(loop) && usesOnlyAgreedValues() &&
-           llvm::all_of(loop.getResults(),
-                        [&](OpResult result) { return isOnlyReduced(strided, result); }) &&
-           touchesOwnElements() && (!needsBarriers || isAgreedByGroup);
+  /// What ties an iteration to its work-item, or nothing.
+  StringRef findTie() {
+    if (!isPlainInnerLoop(loop) || contains<kc::AtomicOp>(loop))
+      return "it has an atomic or a barrier";
+    if (!llvm::all_of(loop.getResults(),
+                      [&](OpResult result) { return isOnlyReduced(strided, result); }))
+      return "what a work-item carries from one iteration to the next depends on their order";
+    if (!usesOnlyAgreedValues())
+      return "it uses a value that differs between work-items";
+    if (!touchesOwnElements() || (needsBarriers && !isAgreedByGroup))
+      return "one iteration may use memory that another wrote";
+    return {};
   }
 
   /// Whether the rest of the kernel may count on a work-item's seeing its own accesses in order.
@@ -111,6 +117,14 @@ scf::ForOp copyOverRange(Builder &b, const StridedLoop &strided, Value count) {
   return copy;
 }
 
+/// Whether neighbouring work-items access neighbouring elements of a buffer, of less than 16 bytes.
+bool hasNarrowStreams(const StridedLoop &strided) {
+  return llvm::any_of(collect<Access>(strided.loop), [&](Access access) {
+    int64_t step = LinearForm::of(Address::of(access)).take(strided.rank);
+    return isa<BlockArgument>(access.getMemory()) && step > 0 && step < 128;
+  });
+}
+
 /// A loop to rewrite, as it was judged.
 struct Choice {
   scf::ForOp loop;
@@ -186,11 +200,17 @@ LogicalResult shareStridedLoops(ModuleOp module) {
       continue;
     if (!uniformity)
       uniformity.emplace(kernel);
-    if (isSerial && isPlainInnerLoop(loop))
-      chosen.push_back({.loop = loop, .isUniform = isUniform(*strided, *uniformity)});
-    else if (Independence independence(*strided, *uniformity);
-             independence.holds() && knob("KC_REMAP", 1))
+    if (isSerial) {
+      if (isPlainInnerLoop(loop))
+        chosen.push_back({.loop = loop, .isUniform = isUniform(*strided, *uniformity)});
+      continue;
+    }
+    Independence independence(*strided, *uniformity);
+    if (StringRef tie = independence.findTie(); tie.empty())
       chosen.push_back({loop, independence.needsBarriers});
+    else if (hasNarrowStreams(*strided))
+      emitRemark(loop.getLoc(), "this loop moves one element at a time, since ")
+          << tie << "; 'for i in group(a..b)' lets the compiler share out the iterations";
   }
   bool changed = false;
   for (const Choice &choice : chosen)

@@ -2,7 +2,6 @@
 
 #include "Batch.h"
 #include "Common/Cost.h"
-#include "Common/Knob.h"
 #include "Common/Words.h"
 #include "FastPath.h"
 #include "InnerLoops.h"
@@ -259,13 +258,19 @@ uint32_t chooseRunLength(ArrayRef<scf::ForOp> loops, const Capabilities &capabil
   // A buffer with one declared type is an array of words once anything stores less than a vector.
   bool storesWords =
       !capabilities.has(Feature::Pointers) && !capabilities.has(Feature::AliasedBuffers);
-  uint64_t widestStore = storesWords && knob("KC_WORDS", 1) ? 32 : kWideBits;
+  uint64_t widestStore = storesWords ? 32 : kWideBits;
   uint64_t length = kMaxRunLength, narrowest = kWideBits;
+  auto oneAtATime = [](Operation *cause, StringRef reason) {
+    emitRemark(cause->getLoc(), "the group moves one element for each work-item at a time: ")
+        << reason;
+    return 1;
+  };
   for (scf::ForOp loop : loops)
     for (Stream &stream : streamsOf(loop)) {
       // These stay one access for each iteration, and would no longer be beside their neighbours'.
       if (stream.access->getParentOp() != loop || isa<kc::AtomicOp>(*stream.access))
-        return 1;
+        return oneAtATime(stream.access,
+                          "this access is an atomic, or is in a branch or an inner loop");
       narrowest = std::min(narrowest, stream.step);
       // A second 16-byte load finds its line in the cache, but a second store would leave the
       // first one's sectors half written.
@@ -273,8 +278,10 @@ uint32_t chooseRunLength(ArrayRef<scf::ForOp> loops, const Capabilities &capabil
     }
   length = llvm::bit_floor(
       std::clamp<uint64_t>(kWideBits / narrowest, 1, std::max<uint64_t>(length, 1)));
-  return llvm::all_of(loops, [&](scf::ForOp loop) { return isWorthCopying(loop, length); }) ? length
-                                                                                            : 1;
+  for (scf::ForOp loop : loops)
+    if (length > 1 && !isWorthCopying(loop, length))
+      return oneAtATime(loop, "this loop has an inner loop, or is too long to copy");
+  return length;
 }
 
 void choosePhase(Sharing &sharing, ArrayRef<scf::ForOp> loops, Hoister &hoister,

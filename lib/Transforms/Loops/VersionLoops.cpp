@@ -14,12 +14,24 @@ using namespace mlir;
 
 namespace kernelc {
 
+static void remarkOnChecks(scf::ForOp loop) {
+  DenseSet<Location> remarked;
+  loop.walk([&](kc::AccessOpInterface access) {
+    if (access.getGuard() && isa<BlockArgument>(access.getMemory()) &&
+        remarked.insert(access.getLoc()).second)
+      emitRemark(access.getLoc(), "the bounds check on '")
+          << nameOf(access.getMemory())
+          << "' stays in the loop: the range of its index is not known beforehand";
+  });
+}
+
 static void version(scf::ForOp loop) {
   Builder b(loop);
   Value count = countOf(b, loop);
   scf::ForOp plain = copyFromZero(b, loop, loop.getLowerBound(), count);
   FastPath fast = makeFastPath(b, plain, {b.i32(0), b.sub(count, b.i32(1))});
   plain.erase();
+  remarkOnChecks(fast.loop);
   if (fast.checks == 0) {
     fast.loop.erase();
     return;

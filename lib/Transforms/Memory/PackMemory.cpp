@@ -10,6 +10,7 @@
 #include "Common/Regions.h"
 #include "Common/Words.h"
 #include "Ownership.h"
+#include "kernelc/IR/Loops.h"
 #include "kernelc/IR/ModuleInfo.h"
 #include "kernelc/Transforms/Lowering.h"
 
@@ -106,7 +107,7 @@ void Packer::updateWord(const Address &word, unsigned bits, function_ref<Value(V
     b.store(update(b.load(b.getI32Type(), word)), word);
     return;
   }
-  if (remarked.insert(b.loc).second)
+  if (!isInColdCode(b.getInsertionBlock()->getParentOp()) && remarked.insert(b.loc).second)
     emitRemark(b.loc, "store to '")
         << nameOf(word.memory) << "' needs an atomic: this device cannot store " << bits
         << " bits, and another thread may write the same word";

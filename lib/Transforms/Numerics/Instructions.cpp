@@ -156,6 +156,11 @@ Choice chooseFor(kc::MathOp op, const Capabilities &caps, Builder &builder) {
   Routine routine = findRoutine("op", op).value_or(Routine{("op_" + stringifyEnum(kind)).str()});
   if (kind == MathKind::fma)
     routine.remark = "fma runs in software: this device lacks 'fma'; mul_add is the quick form";
+  using enum MathKind;
+  if (llvm::is_contained({eq, ne, lt, le, min, max}, kind) && op.getMode() != kc::Mode::fast &&
+      caps.has(Feature::LooseFloats))
+    routine.remark = "floats are compared as integers, since this device may flush them; mode "
+                     "'fast' uses its own instructions";
   routine.toleratesFlushing =
       needsChecks && isMathFunction(op) && !isMissing(type, caps) &&
       !caps.has(laneBits(type) == 64 ? Feature::LooseRoundingF64 : Feature::LooseRoundingF32);
@@ -266,7 +271,10 @@ Choice chooseFor(kc::ConvertOp op, const Capabilities &caps, Builder &builder) {
     return remade(/*raw=*/true);
   if (std::optional<Routine> routine = findRoutineForComputed(op, to, hasRaw))
     return *routine;
-  return Routine{(hasRaw ? "native_" : "op_") + verb, {from, to}};
+  Routine routine{(hasRaw ? "native_" : "op_") + verb, {from, to}};
+  if (!hasRaw && source.isF32() && isa<FloatType>(result) && laneBits(result) <= 8)
+    routine.remark = "this device has no instruction that rounds to a float of 8 bits or fewer";
+  return routine;
 }
 
 } // namespace kernelc

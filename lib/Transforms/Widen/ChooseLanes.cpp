@@ -141,8 +141,7 @@ static unsigned chooseSteps(scf::ForOp loop, unsigned lanes, const Capabilities 
 
 /// How many work-items one thread should run in turn, to share the work that is the same for all.
 static unsigned chooseTurns(scf::ForOp loop) {
-  constexpr unsigned kTurns = 4;
-  const uint64_t kMinSharedCost = knob("KC_SHARED", 16), kMaxRatio = knob("KC_RATIO", 8);
+  const uint64_t kMinSharedCost = knob("KC_SHARED", 16), kMaxRatio = knob("KC_RATIO", 12);
   uint64_t shared = 0;
   for (Operation &op : *loop->getBlock())
     shared += isa<kc::MathOp, kc::ConvertOp>(op) ? costOf(&op) : 0;
@@ -153,8 +152,11 @@ static unsigned chooseTurns(scf::ForOp loop) {
         loop.isDefinedOutsideOfLoop(op.getInputs().back()))
       shared += costOf(op) / 2;
   });
-  bool pays = shared >= kMinSharedCost && kMaxRatio * shared >= totalCostOf(loop);
-  return pays && !hasInnerLoop(loop) ? knob("KC_TURNS", kTurns) : 1;
+  if (shared < kMinSharedCost || hasInnerLoop(loop))
+    return 1;
+  // Enough for the shared work to become a small part. More would leave a small grid few threads.
+  return llvm::bit_floor(
+      std::clamp<uint64_t>(kMaxRatio * shared / totalCostOf(loop), 1, knob("KC_TURNS", 8)));
 }
 
 static unsigned chooseLanes(scf::ForOp loop, const Capabilities &capabilities, unsigned limit) {
@@ -193,6 +195,22 @@ static unsigned wordLanesOf(scf::ForOp loop, const Capabilities &capabilities, u
   return trafficOf(loop, shapesOf(loop, limit, facts), capabilities).lanesForWords;
 }
 
+static void remarkOnScattered(scf::ForOp loop, unsigned lanes, const Capabilities &capabilities) {
+  if (lanes == 1 || !capabilities.has(Feature::Simd))
+    return;
+  ValueFacts facts;
+  LaneShapes shapes = shapesOf(loop, lanes, facts);
+  DenseSet<Location> remarked;
+  loop.walk([&](kc::AccessOpInterface access) {
+    std::optional<int64_t> stride = shapes.strideOf(Address::of(access));
+    if (isa<BlockArgument>(access.getMemory()) && !isa<kc::AtomicOp>(*access) &&
+        (!stride || *stride > kMaxInterleavedBits) && remarked.insert(access.getLoc()).second)
+      emitRemark(access.getLoc(), "this access to '")
+          << nameOf(access.getMemory())
+          << "' goes lane by lane: neighbouring work-items do not use neighbouring elements";
+  });
+}
+
 static bool isWorthItsTest(const FastPath &path, unsigned lanes) {
   constexpr unsigned kMinChecksSaved = 3;
   return path.checksInLoops > 0 || path.checks >= path.tests + kMinChecksSaved ||
@@ -216,9 +234,11 @@ static void tryFastPath(LanePlan &plan, scf::ForOp loop, const Capabilities &cap
         lanes, std::max<uint64_t>(affordable, wordLanesOf(trial.loop, capabilities, limit)));
     widensGeneralPath &= traffic.scattered * lanes <= kMaxScattered;
   }
-  if (isWorthItsTest(trial, lanes) && (lanes > 1 || plan.lanes == 1))
+  if (isWorthItsTest(trial, lanes) && (lanes > 1 || plan.lanes == 1)) {
+    remarkOnScattered(trial.loop, lanes, capabilities);
     plan = {lanes, lanes > 1 ? chooseSteps(trial.loop, lanes, capabilities) : 1,
             /*hasFastPath=*/true, widensGeneralPath};
+  }
   trial.loop.erase();
 }
 
@@ -231,6 +251,8 @@ LanePlan planLanes(scf::ForOp loop, const Capabilities &capabilities, unsigned l
   plan.count = plan.lanes > 1 ? chooseSteps(loop, plan.lanes, capabilities) : 1;
   if (mayGainFromFastPath(loop, isSerial) && knob("KC_FAST", 1))
     tryFastPath(plan, loop, capabilities, limit);
+  if (!plan.hasFastPath)
+    remarkOnScattered(loop, plan.lanes, capabilities);
   if (plan.lanes == 1 && !isSerial)
     plan.count = chooseTurns(loop);
   if (plan.lanes == 1 && limit > 1 && capabilities.has(Feature::Simd)) {

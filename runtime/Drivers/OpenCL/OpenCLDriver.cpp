@@ -124,6 +124,8 @@ DeviceInfo describe(cl::Platform platform, cl::Device device) {
   addIf(floats & cl::kDenormals && floats & cl::kCorrectDivideAndSqrt, Feature::Ieee);
   addIf(floats & cl::kFusedMultiplyAdd, Feature::Fma);
   addIf(isGPU && hasCloseEstimates(vendor), Feature::CloseEstimates);
+  // Their code is inline PTX, which only NVIDIA's compiler takes.
+  addIf(isGPU && hasExtension("cl_nv_compiler_options"), Feature::Subgroups);
   addIf(isGPU && keepsGroupsRunning(vendor), Feature::ForwardProgress);
   // To make loops of work-items, PoCL copies all the code that follows a conditional barrier. That
   // takes exponential time, and can send every work-item the way that the first one goes.
