@@ -10,6 +10,7 @@ from harness import kernelc, missing
 from kcfuzz import launch as launches
 from kcfuzz.campaign import Campaign
 from kcfuzz.generate import generate
+from kcfuzz.loops import generate_loops
 from kcfuzz.semantics import generate_semantics
 from kcfuzz.shrink import shrink
 from kcfuzz.tiles import generate_tiles
@@ -30,10 +31,11 @@ SEEDS = {
     "webgl": range(7000, 7020),
 }
 TILE_KERNELS = {"cpu": 6, "wasm": 4, "cuda": 40}
+LOOP_KERNELS = {"ref": 50, "cpu": 15, "wasm": 10, "cuda": 60}
 SEMANTICS_KERNELS = {"ref": 300, "cpu": 30, "wasm": 15, "cuda": 40}
 # The seeds whose kernels need what WebGL lacks. No other device may refuse any.
 WEBGL_REFUSES = {
-    "fuzz": [*range(7000, 7008), 7009, 7013, 7014, 7015, 7019],
+    "fuzz": [7000, 7001, 7002, *range(7004, 7011), 7013, 7014, 7015, 7019],
     "semantics": [7000, 7002],
 }
 
@@ -81,6 +83,23 @@ def test_generated_tile_kernels_agree_with_the_interpreter(runner):
     assert campaign.agreed[device] == len(seeds)
 
 
+@pytest.mark.plain
+def test_generated_loops_agree_with_the_interpreter(runner):
+    if runner.name == "webgl":
+        pytest.skip("WebGL has neither the group operations nor the stores in loops that these use")
+    # Every five seeds in a row have both kinds of kernel.
+    first = SEEDS[runner.name].start + 2
+    seeds = range(first, first + LOOP_KERNELS.get(runner.name, 2))
+    device = description_of(runner)
+    campaign = Campaign([device], shrink_seconds=20, generate=generate_loops)
+    campaign.fuzz(seeds)
+    cases = [generate_loops(seed) for seed in seeds]
+    skipped = {case.name for case in cases if case.needs_ieee and "ieee" not in runner.features}
+    assert not campaign.failures
+    assert campaign.skipped[device] == skipped
+    assert campaign.agreed[device] == len(seeds) - len(skipped)
+
+
 @pytest.mark.parametrize("path", REGRESSIONS, ids=lambda path: path.stem)
 def test_regression(runner, path):
     if runner.name == "webgl" and path.stem == "software_sin_copied_for_each_lane":
@@ -111,6 +130,7 @@ def test_bundles_avoid_the_barriers_that_pocl_gets_wrong(tmp_path):
 def test_a_seed_always_gives_the_same_case():
     assert launches.from_case(generate(7)) == launches.from_case(generate(7))
     assert generate(7).source != generate(8).source
+    assert launches.from_case(generate_loops(7)) == launches.from_case(generate_loops(7))
 
 
 def test_stored_cases_replay_and_a_wrong_result_is_caught(tmp_path):

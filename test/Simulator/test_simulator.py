@@ -1,4 +1,4 @@
-"""Runs the PTX of tile kernels on the simulator, and shows that it notices broken ones."""
+"""Runs the PTX of tile and row kernels on the simulator, and shows that it notices broken ones."""
 
 import functools
 import os
@@ -14,6 +14,7 @@ import pytest
 from harness import BUILD, ROOT, kernelc, missing
 from harness.rerun import assert_tests_pass
 from kcfuzz.campaign import Campaign
+from kcfuzz.loops import generate_loops
 from kcfuzz.tiles import generate_tiles
 
 pytestmark = pytest.mark.compiler
@@ -43,6 +44,21 @@ def test_generated_kernels_agree_with_the_interpreter(scale, seeds):
     campaign = Campaign(devices, shrink_seconds=20, generate=generate)
     campaign.fuzz(seeds)
     assert campaign.agreed == dict.fromkeys(devices, len(seeds))
+
+
+def test_generated_row_kernels_agree_with_the_interpreter():
+    """A thread runs two work-items of such a group only with subgroups of 32, which CPUs lack."""
+    generate = functools.partial(generate_loops, kind="rows")
+    cases = {seed: generate(seed) for seed in range(100)}
+    # The simulator has no f64.
+    seeds = [
+        seed
+        for seed, case in cases.items()
+        if "@group(256)" in case.attributes and "f64" not in case.source
+    ]
+    campaign = Campaign(["cuda"], shrink_seconds=20, generate=generate)
+    campaign.fuzz(seeds)
+    assert campaign.agreed["cuda"] == len(seeds) > 20
 
 
 UNPAIRED = """@group(256) @grid(3) kernel k(x: []bf16, y: []mut f32) {

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from kcfuzz.campaign import Campaign
 from kcfuzz.generate import generate
+from kcfuzz.loops import KINDS, generate_loops
 from kcfuzz.semantics import FAMILIES, generate_semantics
 from kcfuzz.semantics.program import Program
 from kcfuzz.tiles import SCALES, generate_tiles
@@ -27,6 +28,13 @@ def main() -> int:
     add("--failures", type=Path, metavar="FOLDER", help="store the failing cases here")
     kind = parser.add_mutually_exclusive_group().add_argument
     kind("--tiles", choices=SCALES, help="generate kernels that use tiles of this size instead")
+    kind(
+        "--loops",
+        choices=["all", *KINDS],
+        nargs="?",
+        const="all",
+        help="generate row kernels and stencils, in every mode, for the passes that rewrite loops",
+    )
     kind(
         "--semantics",
         choices=["all", *FAMILIES],
@@ -48,6 +56,8 @@ def main() -> int:
     generator: Callable[[int], Case | Program] = generate
     if options.tiles:
         generator = partial(generate_tiles, scale=options.tiles)
+    elif options.loops:
+        generator = partial(generate_loops, kind=options.loops)
     elif options.semantics:
         generator = partial(generate_semantics, family=options.semantics)
     if options.show:

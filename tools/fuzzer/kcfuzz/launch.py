@@ -47,6 +47,8 @@ class Launch:
     # Those of -D.
     definitions: dict[str, str] = field(default_factory=dict)
     in_place: InPlace | None = None
+    # If so, a device without that feature skips it.
+    needs_ieee: bool = False
 
     def save(self, folder: Path) -> None:
         """Writes NAME.kc and NAME.json."""
@@ -77,7 +79,11 @@ def to_argument(parameter: Parameter) -> Argument:
 
 
 def from_case(case: Case) -> Launch:
-    return Launch(case.name, case.source, [*map(to_argument, case.parameters)])
+    arguments = [*map(to_argument, case.parameters)]
+    launch = Launch(case.name, case.source, arguments, needs_ieee=case.needs_ieee)
+    if case.in_place and set(case.in_place) <= {argument.name for argument in arguments}:
+        return replace(launch, in_place=InPlace(*case.in_place, is_safe=True))
+    return launch
 
 
 def open_device(description: str) -> kernelc.Device:

@@ -79,6 +79,9 @@ class Statements:
     breaks: Level | None = None
     # What the function returns. None in the kernel.
     result: Type | None = None
+    # Nothing returns from within a group loop, and nothing breaks out of one.
+    may_return: bool = True
+    may_break: bool = True
 
     def sequence(self, length: int) -> list[Node]:
         """Ends by adding each value that it declared to the variable `digest`."""
@@ -99,6 +102,7 @@ class Statements:
             (self._own_atomic, 1),
             (self._collective, 8),
             (self._exchange, 5),
+            (self._group_loop, 6 * (self.kernel.group_size > 0 and self.control == Level.GROUP)),
         ]
         statements: list[Node] = []
         while len(statements) < length:
@@ -248,7 +252,7 @@ class Statements:
         # A return from inside would leave fewer work-items for the next trip.
         level = max(level, self.returns)
         expressions = self._expressions(self._uniformity(level), depth=1)
-        inner = replace(self._nested(level), breaks=level)
+        inner = replace(self._nested(level), breaks=level, may_break=True)
         choice = random.random()
         counter = random.choice([I32, I32, BY_NAME["i64"]]) if 0.5 <= choice < 0.65 else U32
         inner.scope.variables.append(Variable(name, counter, level))
@@ -268,11 +272,35 @@ class Statements:
         template = f"var {name}: u32 = 0;\nwhile {name} < 4 && $ {{ {name} += 1; if true $ }}"
         return [node(None, template, expressions.make(BOOL), body)]
 
+    def _group_loop(self) -> list[Node]:
+        if self.depth == 0:
+            return []
+        random, size, name = self.kernel.random, self.kernel.group_size, self._name("k")
+        counter = random.choice([U32, U32, I32])
+        inner = replace(
+            self._nested(Level.ITEM), breaks=Level.ITEM, may_return=False, may_break=False
+        )
+        inner.scope.variables.append(Variable(name, counter))
+        body = self._block(inner)
+        # Around these lengths, the mapping changes from single iterations to runs, and to turns.
+        length = random.choice([0, 1, 5, size - 2, size + 6, 2 * size + 3, 8 * size + 9])
+        first = random.choice([0, 0, 3, -20 if counter == I32 else 2**32 - 6 - length])
+        expressions = self._expressions(Level.GROUP, depth=1)
+        # These have no type, so that shrinking cannot make the range enormous.
+        bounds = [
+            node(None, f"{counter}({at})")
+            if random.random() < 0.4
+            else node(None, f"{counter}({at}) + {counter}($ % 5)", expressions.make(U32))
+            for at in (first, first + length)
+        ]
+        return [node(None, f"for {name} in group($..$) $", *bounds, body)]
+
     def _exit(self) -> list[Node]:
         random = self.kernel.random
         if self.breaks is not None and random.random() < 0.8:
-            level, leave = self.breaks, [node(None, random.choice(["break;", "continue;"]))]
-        elif self.depth > 1 and random.random() < 0.8:
+            word = random.choice(["break;", "continue;"]) if self.may_break else "continue;"
+            level, leave = self.breaks, [node(None, word)]
+        elif not self.may_return or (self.depth > 1 and random.random() < 0.8):
             return []
         else:
             level, leave = self.returns, self.leave()

@@ -77,6 +77,10 @@ class Case:
     declarations: dict[str, Node]
     all_parameters: list[Parameter]
     mode: str = "exact"
+    # An input and an output with the same data, which a second launch gives as one buffer.
+    in_place: tuple[str, str] | None = None
+    # Whether the result counts on IEEE arithmetic, in order, outside mode `exact`.
+    needs_ieee: bool = False
 
     @property
     def roots(self) -> list[Node | Block]:

@@ -19,7 +19,7 @@ from .launch import Launch
 @dataclass(frozen=True)
 class Failure:
     # "invalid" is the generator's fault. "refused" is a device that says it cannot run the kernel.
-    # "skipped" is WebGL's refusal of what it lacks by design, and is no fault.
+    # "skipped" is a device that lacks by design what the kernel needs, and is no fault.
     # Nor is "not in place": the result from separate buffers was right, and sharing one is refused.
     # The rest are "mismatch", "error", "crash" and "hang".
     kind: str
@@ -28,8 +28,8 @@ class Failure:
 
     def is_like(self, other: "Failure | None") -> bool:
         def gist(failure: Failure) -> str:
-            first = failure.detail.partition("\n")[0].rpartition("error: ")[2]
-            return "" if failure.kind == "mismatch" else re.sub(r"\d+", "", first)[:100]
+            first = failure.detail.partition("\n")[0]
+            return "" if failure.kind == "mismatch" else re.sub(r"\d+", "", first)[:120]
 
         if other is None:
             return False
@@ -85,6 +85,8 @@ class Server:
 
     def compare(self, kernel: kernelc.Kernel, launch: Launch, description: str) -> Failure | None:
         device = self.open_device(description)
+        if launch.needs_ieee and "ieee" not in device.info.features:
+            return Failure("skipped", description, "the result needs IEEE arithmetic")
         detail = launches.difference(launch, launches.run(kernel, launch, device))
         if launch.in_place and not detail:
             try:
