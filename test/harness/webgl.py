@@ -40,6 +40,13 @@ REFUSALS = {
         COLLECTIVES: """group_operations subgroup_operations
             subgroups_return_early_and_loop_unevenly""",
     },
+    "Run/test_loops.py": {
+        COLLECTIVES: """each_iteration_runs_once an_exact_sum_has_the_same_bits
+            a_strided_sum_keeps_its_order""",
+        "writes to one buffer": """loops_over_one_range_agree_and_rise the_exact_mapping
+            signed_ranges_and_continue in_place rows_that_wrap_or_pass_the_end""",
+        LOOPS: "a_function_may_be_named_group",
+    },
     "Run/test_memory.py": {"mix an atomic addition": "one_buffer_used_atomically_and_plainly"},
     "Run/test_random.py": {
         LOOPS: """masked_at_any_length a_fill_touches_only_its_view coverage uniform
