@@ -168,8 +168,9 @@ private:
         continue;
       const bool all = match(test->getOperand(1), m_AllOnes());
       b.SetInsertPoint(test);
-      Value *last = narrow(fill(fold(lanes, all ? Instruction::And : Instruction::Or)));
-      Value *few = b.CreateBitCast(last, b.getIntNTy(lanesOf(last)));
+      Value *last = fill(fold(lanes, all ? Instruction::And : Instruction::Or));
+      Value *few = style.test ? style.test(b, last, all)
+                              : b.CreateBitCast(narrow(last), b.getIntNTy(lanesOf(last)));
       test->replaceAllUsesWith(b.CreateICmp(test->getPredicate(), few, like(few, all ? ~0ULL : 0)));
     }
 

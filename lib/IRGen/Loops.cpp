@@ -165,9 +165,14 @@ void emitFor(Emitter &e, const Statement &loop) {
   Operand stride = e[loop.step];
 
   // Any other loop counts its trips first, so that the last step cannot wrap round.
-  bool isPlain = !type->isSigned() && stride.integer() == 1;
-  Value firstTrip = begin;
-  Value tripEnd = end;
+  bool isPlain = (!type->isSigned() || loop.syntax->isOfGroup) && stride.integer() == 1;
+  // A group loop is shared out by the low bits of its trips, which must be those of its counter.
+  // Adding half the range keeps them, and orders signed numbers as unsigned ones.
+  auto biased = [&](Value value) {
+    return isPlain && type->isSigned() ? b.add(value, b.i32(1U << 31)) : value;
+  };
+  Value firstTrip = biased(begin);
+  Value tripEnd = biased(end);
   Value increment;
   if (!isPlain) {
     Value one = b.like(begin, 1);
@@ -185,7 +190,7 @@ void emitFor(Emitter &e, const Statement &loop) {
     tripEnd = b.select(runs, trips, firstTrip);
   }
   auto declareCounter = [&](Value trip) {
-    Operand counter = e.number(type, isPlain ? trip : b.add(begin, b.mul(trip, increment)));
+    Operand counter = e.number(type, isPlain ? biased(trip) : b.add(begin, b.mul(trip, increment)));
     giveName(counter, loop.counter->name);
     e.bind(*loop.counter, counter);
   };

@@ -43,9 +43,8 @@ REFUSALS = {
     "Run/test_loops.py": {
         COLLECTIVES: """each_iteration_runs_once an_exact_sum_has_the_same_bits
             a_strided_sum_keeps_its_order""",
-        "writes to one buffer": """loops_over_one_range_agree_and_rise the_exact_mapping
-            signed_ranges_and_continue in_place rows_that_wrap_or_pass_the_end""",
-        LOOPS: "a_function_may_be_named_group",
+        LOOPS: """loops_over_one_range_agree_and_rise the_exact_mapping signed_ranges_and_continue
+            in_place rows_that_wrap_or_pass_the_end a_function_may_be_named_group""",
     },
     "Run/test_memory.py": {"mix an atomic addition": "one_buffer_used_atomically_and_plainly"},
     "Run/test_random.py": {

@@ -62,8 +62,6 @@ private:
     function->setCallingConv(CallingConv::PTX_Kernel);
     function->setConvergent();
     function->addFnAttr("nvvm.reqntid", std::to_string(layout.threads) + ",1,1");
-    if (const char *knob = std::getenv("KC_MAXREG"))
-      function->addFnAttr("nvvm.maxnreg", knob); // KNOB
 
     const std::vector<std::string> names = wordNames(kernel);
     for (Argument &argument : function->args()) {

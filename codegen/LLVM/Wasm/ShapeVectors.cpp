@@ -425,6 +425,19 @@ private:
 
 } // namespace
 
+// LLVM 22 may join such a test to a comparison with zero so late that it cannot select the result,
+// and then aborts. It does not look through a change of lane width.
+Value *testMask(IRBuilderBase &b, Value *lanes, bool all) {
+  const bool hasBytes = laneBitsOf(lanes) == 8;
+  auto holds = [&](Intrinsic::ID test, Value *mask) {
+    mask = asLanes(b, mask, hasBytes ? 16 : 8);
+    return b.CreateIsNotNull(b.CreateIntrinsic(test, mask->getType(), mask));
+  };
+  if (all && hasBytes)
+    return b.CreateNot(holds(Intrinsic::wasm_anytrue, b.CreateNot(lanes)));
+  return holds(all ? Intrinsic::wasm_alltrue : Intrinsic::wasm_anytrue, lanes);
+}
+
 void shapeVectors(Function &function) {
   Shaper shaper(function);
   for (Instruction &instruction : instructions(function))

@@ -63,7 +63,7 @@ public:
     if (options.simd)
       backend.prepare = [](Function &function) {
         tuneLanes(function);
-        widenMasks(function, {kWasmRegisterBits, /*selectsBits=*/true});
+        widenMasks(function, {kWasmRegisterBits, /*selectsBits=*/true, testMask});
         shapeVectors(function);
         if (function.hasExternalLinkage())
           pinConstants(function, function.getArg(EntryArgument::Scratch));

@@ -1,7 +1,6 @@
 #include "Batch.h"
 
 #include "Common/Cost.h"
-#include "Common/Knob.h"
 #include "InnerLoops.h"
 
 using namespace mlir;
@@ -127,8 +126,8 @@ Values Batch::write(Builder &b, ArrayRef<Iteration> iterations, ValueRange carri
         if (auto load = dyn_cast<kc::LoadOp>(copy.add(b, op)); load && copy.iteration->runs)
           load.getGuardMutable().assign(Builder(load).both(copy.iteration->runs, load.getGuard()));
 
-  // A few instructions cost less than a branch around them.
-  const uint64_t kMaxSpeculated = knob("KC_SPEC", 8);
+  // A branch would let the driver sink each load to its use. Some idle instructions cost less.
+  constexpr uint64_t kMaxSpeculated = 40;
   uint64_t cost = 0;
   for (Operation *op : rest)
     cost += canSpeculate(op) ? costOf(op) : kMaxSpeculated + 1;

@@ -5,7 +5,6 @@
 
 #include "Batch.h"
 #include "Common/Cost.h"
-#include "Common/Knob.h"
 #include "FastPath.h"
 #include "InnerLoops.h"
 #include "kernelc/Transforms/Lowering.h"
@@ -16,8 +15,7 @@ namespace kernelc {
 
 /// A power of two. The limits keep a thread's registers few enough for all threads to be resident.
 static unsigned chooseBatchSize(scf::ForOp loop, const Batch &batch) {
-  const uint64_t kMaxIterations = knob("KC_U", 8), kMaxRegisters = knob("KC_REGS", 32),
-                 kMaxBits = knob("KC_BITS", 1024), kMaxCost = knob("KC_COST", 400);
+  constexpr uint64_t kMaxIterations = 16, kMaxRegisters = 32, kMaxCost = 400;
   // Neighbours in memory become one load, and share registers.
   SmallVector<std::pair<kc::LoadOp, uint64_t>> streams;
   for (kc::LoadOp load : batch.loads()) {
@@ -33,16 +31,14 @@ static unsigned chooseBatchSize(scf::ForOp loop, const Batch &batch) {
       stream = &streams.emplace_back(load, 0);
     stream->second += bitWidth(load.getType());
   }
-  uint64_t registers = 0, bits = 0;
-  for (uint64_t size : llvm::make_second_range(streams)) {
-    registers += llvm::divideCeil(size, 32);
-    bits += size;
-  }
-  if (bits == 0)
+  uint64_t registers = 0;
+  for (uint64_t bits : llvm::make_second_range(streams))
+    registers += llvm::divideCeil(bits, 32);
+  if (registers == 0)
     return 1;
   uint64_t count =
-      std::min({kMaxIterations, kMaxRegisters / registers, kMaxBits / bits,
-                kMaxCost / totalCostOf(loop), ValueFacts().of(loop.getUpperBound()).max});
+      std::min({kMaxIterations, kMaxRegisters / registers, kMaxCost / totalCostOf(loop),
+                ValueFacts().of(loop.getUpperBound()).max});
   return llvm::bit_floor(std::max<uint64_t>(count, 1));
 }
 

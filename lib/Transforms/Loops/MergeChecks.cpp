@@ -3,7 +3,6 @@
 //   x[i] if a; x[j] if b; x[k] if c   =>   if a && b && c { x[i]; x[j]; x[k] } else { as before }
 // Needs: simplified IR.  Leaves: the same loads, some of them earlier.
 
-#include "Common/Knob.h"
 #include "FastPath.h"
 #include "InnerLoops.h"
 #include "kernelc/Transforms/Lowering.h"
@@ -19,7 +18,7 @@ static bool isChecked(kc::LoadOp load) {
   return check && check.getLhs().getType().isInteger(32) &&
          check.getPredicate() == arith::CmpIPredicate::ult &&
          load.getMemory().getType().getSpace() == kc::Space::input &&
-         int(bitWidth(load.getType())) <= knob("KC_MW", 64);
+         bitWidth(load.getType()) <= 64;
 }
 
 /// All go where the first is. A loop of one iteration around them lets a fast path be made.
@@ -80,7 +79,7 @@ static void visit(Block &block) {
 }
 
 LogicalResult mergeChecks(ModuleOp module) {
-  if (!isForPlainThreads(module) || !knob("KC_MERGE", 1))
+  if (!isForPlainThreads(module))
     return success();
   SmallVector<Block *> blocks;
   kernelOf(module).walk<WalkOrder::PreOrder>([&](Block *block) {

@@ -5,7 +5,6 @@
 // Needs: simplified IR.  Leaves: the same results, and the smaller group in the signature.
 
 #include "Common/Cost.h"
-#include "Common/Knob.h"
 #include "Groups/Combiner.h"
 #include "Groups/Groups.h"
 #include "InnerLoops.h"
@@ -19,15 +18,20 @@ using namespace mlir;
 namespace kernelc {
 namespace {
 
+// A smaller group has too few threads to spare. A larger one is chosen for a few long rows, which
+// need all the threads that they can get.
+constexpr std::array<uint32_t, 3> kGroup = {256, 1, 1};
+constexpr uint32_t kThreads = kGroup[0] / 2;
+
 bool isGroupReduction(kc::CollectiveOp op) {
   return op.getScope() == kc::Scope::group && !kc::isVote(op.getKind()) &&
          !kc::takesLane(op.getKind()) && op.getKind() != kc::CollectiveKind::scan;
 }
 
 /// A row kernel is a list of reductions, loops over the row, and simple code between them.
-bool isRowKernel(kc::KernelOp kernel, const std::array<uint32_t, 3> &group) {
+bool isRowKernel(kc::KernelOp kernel) {
   // More than this outside the loops, and the copies would take too many registers.
-  const uint64_t kMaxOwnCost = knob("KC_OWN", 384);
+  constexpr uint64_t kMaxOwnCost = 384;
   auto collectives = kernel.getBody()->getOps<kc::CollectiveOp>();
   if (collectives.empty() || !llvm::all_of(collectives, isGroupReduction))
     return false;
@@ -38,8 +42,8 @@ bool isRowKernel(kc::KernelOp kernel, const std::array<uint32_t, 3> &group) {
       if (isGroupLoop(loop) && !loop->hasAttr(kExactLoopAttr) &&
           signatureOf(kernel).mode != FloatMode::Exact && !hasInnerLoop(loop))
         continue;
-      std::optional<StridedLoop> strided = matchStridedLoop(loop, group);
-      if (!strided || strided->size != group[0] || !isPlainInnerLoop(loop) ||
+      std::optional<StridedLoop> strided = matchStridedLoop(loop, kGroup);
+      if (!strided || strided->size != kGroup[0] || !isPlainInnerLoop(loop) ||
           !strided->origin.terms.empty() || strided->origin.constant < 0 ||
           !llvm::all_of(
               inputsOf(*strided), [&](Value v) { return uniformity.of(v) == Agreement::Group; }))
@@ -56,8 +60,7 @@ bool isRowKernel(kc::KernelOp kernel, const std::array<uint32_t, 3> &group) {
 
 class Merger {
 public:
-  Merger(kc::KernelOp kernel, const std::array<uint32_t, 3> &group, unsigned count)
-      : kernel(kernel), group(group), threads(group[0] / count), items(count), b(kernel) {}
+  explicit Merger(kc::KernelOp kernel) : kernel(kernel), b(kernel) {}
 
   void run();
 
@@ -71,23 +74,20 @@ private:
   void merge(const StridedLoop &strided);
 
   kc::KernelOp kernel;
-  std::array<uint32_t, 3> group;
-  uint32_t threads;
   /// What stands for each value, in each of a thread's work-items.
-  SmallVector<IRMapping, 4> items;
+  std::array<IRMapping, 2> items;
   /// The results of loops that have already gathered the terms of all those work-items.
   DenseSet<Value> gathered;
   Builder b;
 };
 
 Values Merger::copiesOf(Value value) const {
-  return llvm::map_to_vector<4>(items,
-                                [&](const IRMapping &item) { return item.lookupOrDefault(value); });
+  return {items[0].lookupOrDefault(value), items[1].lookupOrDefault(value)};
 }
 
 void Merger::mapAll(Value value, ValueRange copies) {
-  for (auto [number, item] : llvm::enumerate(items))
-    item.map(value, copies[number % copies.size()]);
+  items[0].map(value, copies.front());
+  items[1].map(value, copies.back());
 }
 
 Value Merger::idOf(kc::IdOp id, unsigned item) {
@@ -95,24 +95,24 @@ Value Merger::idOf(kc::IdOp id, unsigned item) {
   Value own = b.id(id.getKind(), id.getDim());
   if (id.getDim() != 0)
     return own;
-  Value local = b.add(b.id(local_id), b.i32(item * threads));
+  Value local = b.add(b.id(local_id), b.i32(item * kThreads));
   switch (id.getKind()) {
   case local_id:
   case local_index:
     return local;
   case global_id:
-    return b.add(b.mul(b.id(group_id), b.i32(group[0])), local);
+    return b.add(b.mul(b.id(group_id), b.i32(kGroup[0])), local);
   case global_size:
-    return b.mul(b.id(group_count), b.i32(group[0]));
+    return b.mul(b.id(group_count), b.i32(kGroup[0]));
   case subgroup_id:
-    return b.add(own, b.i32(item * threads / kSubgroupSize));
+    return b.add(own, b.i32(item * kThreads / kSubgroupSize));
   default:
     return own;
   }
 }
 
-/// Does the butterfly of each work-item's subgroup, and the first steps among the subgroups. In the
-/// first steps of a butterfly, half of the lanes can work for one value and half for another.
+/// Does the butterfly of each work-item's subgroup, and the first step among the subgroups. After
+/// the first step of a butterfly, half of the lanes can work for one value and half for the other.
 Value Merger::addInOrder(Values values, const Combiner &combiner) {
   auto add = [&](Value kept, Value sent, uint32_t distance) {
     return combiner.apply(b, kept,
@@ -120,23 +120,13 @@ Value Merger::addInOrder(Values values, const Combiner &combiner) {
                                                    kc::CollectiveKind::shuffle_xor, sent,
                                                    b.i32(distance)));
   };
-  uint32_t distance = kSubgroupSize / 2;
-  for (; values.size() > 1; distance /= 2) {
-    Value isLow = b.eq(b.bitAnd(b.id(kc::IdKind::lane_id), b.i32(distance)), b.i32(0));
-    size_t half = values.size() / 2;
-    for (size_t index = 0; index < half; ++index) {
-      Value first = values[index], second = values[index + half];
-      Value kept = b.select(isLow, first, second);
-      values[index] = add(kept, b.select(isLow, second, first), distance);
-    }
-    values.truncate(half);
-  }
-  Value sum = values.front();
-  for (uint32_t next = distance; next > 0; next /= 2)
-    sum = add(sum, sum, next);
-  for (uint32_t next = kSubgroupSize / 2; next > distance; next /= 2)
-    sum = add(sum, sum, next);
-  return sum;
+  constexpr uint32_t kHalf = kSubgroupSize / 2;
+  Value isLow = b.eq(b.bitAnd(b.id(kc::IdKind::lane_id), b.i32(kHalf)), b.i32(0));
+  Value kept = b.select(isLow, values[0], values[1]);
+  Value sum = add(kept, b.select(isLow, values[1], values[0]), kHalf);
+  for (uint32_t distance = kHalf / 2; distance > 0; distance /= 2)
+    sum = add(sum, sum, distance);
+  return add(sum, sum, kHalf);
 }
 
 void Merger::merge(kc::CollectiveOp op) {
@@ -148,8 +138,7 @@ void Merger::merge(kc::CollectiveOp op) {
   if (hasOrder)
     input = addInOrder(inputs, combiner);
   else if (!gathered.contains(op.getInput()))
-    for (Value other : llvm::drop_begin(inputs))
-      input = combiner.apply(b, input, other);
+    input = combiner.apply(b, input, inputs.back());
   auto merged = cast<kc::CollectiveOp>(b.clone(*op));
   merged.getInputMutable().assign(input);
   if (hasOrder)
@@ -160,9 +149,8 @@ void Merger::merge(kc::CollectiveOp op) {
 /// The first work-item of each thread gets all of the iterations.
 void Merger::mergeGroupLoop(scf::ForOp loop) {
   b.clone(*loop, items.front());
-  for (IRMapping &item : llvm::drop_begin(items))
-    for (auto [result, initial] : llvm::zip(loop.getResults(), loop.getInitArgs()))
-      item.map(result, item.lookupOrDefault(initial));
+  for (auto [result, initial] : llvm::zip(loop.getResults(), loop.getInitArgs()))
+    items[1].map(result, items[1].lookupOrDefault(initial));
 }
 
 /// A thread's iterations belong to its work-items in turn. So it carries a queue of their values:
@@ -179,7 +167,7 @@ void Merger::merge(const StridedLoop &strided) {
   Value origin = b.i32(strided.origin.constant);
   Value rest = b.sub(b.sub(count, rank), b.i32(1));
   Value trips = b.select(b.ult(b.add(rank, origin), b.add(count, origin)),
-                         b.add(b.div(rest, threads), b.i32(1)), b.i32(0));
+                         b.add(b.div(rest, kThreads), b.i32(1)), b.i32(0));
 
   Values initial;
   SmallVector<unsigned> lengths;
@@ -187,9 +175,7 @@ void Merger::merge(const StridedLoop &strided) {
     Values queue = copiesOf(value);
     if (isOnlyReduced(strided, result)) {
       auto reduction = cast<kc::CollectiveOp>(*result.user_begin());
-      for (Combiner combiner{reduction.getKind(), reduction.getMode()}; queue.size() > 1;
-           queue.pop_back())
-        queue.front() = combiner.apply(b, queue.front(), queue.back());
+      queue = {Combiner{reduction.getKind(), reduction.getMode()}.apply(b, queue[0], queue[1])};
       gathered.insert(result);
     }
     initial.append(queue);
@@ -197,7 +183,7 @@ void Merger::merge(const StridedLoop &strided) {
   }
   Values results = b.forRange(b.i32(0), trips, initial, [&](Value turn, ValueRange carried) {
     IRMapping mapping = first;
-    mapping.map(strided.offset->getResult(0), b.mul(turn, b.i32(threads)));
+    mapping.map(strided.offset->getResult(0), b.mul(turn, b.i32(kThreads)));
     ValueRange queues = carried;
     for (auto [argument, length] : llvm::zip(old.getRegionIterArgs(), lengths))
       mapping.map(argument, std::exchange(queues, queues.drop_front(length)).front());
@@ -216,12 +202,9 @@ void Merger::merge(const StridedLoop &strided) {
   ArrayRef<Value> queues = results;
   for (auto [result, length] : llvm::zip(old.getResults(), lengths)) {
     Values queue(std::exchange(queues, queues.drop_front(length)).take_front(length));
-    // Turns the queue back to how it started, by one bit of the count at a time.
-    for (unsigned places = 1; places < length; places *= 2) {
-      Value hasMoved = b.ne(b.bitAnd(trips, b.i32(places)), b.i32(0));
-      Values moved = queue;
-      for (unsigned index = 0; index < length; ++index)
-        queue[index] = b.select(hasMoved, moved[(index + length - places) % length], moved[index]);
+    if (length > 1) {
+      Value isSwapped = b.ne(b.bitAnd(trips, b.i32(1)), b.i32(0));
+      queue = {b.select(isSwapped, queue[1], queue[0]), b.select(isSwapped, queue[0], queue[1])};
     }
     mapAll(result, queue);
   }
@@ -238,7 +221,7 @@ void Merger::run() {
     else if (isGroupLoop(op))
       mergeGroupLoop(cast<scf::ForOp>(op));
     else if (auto loop = dyn_cast<scf::ForOp>(op))
-      merge(*matchStridedLoop(loop, group));
+      merge(*matchStridedLoop(loop, kGroup));
     else
       for (auto [number, item] : llvm::enumerate(items))
         if (auto id = dyn_cast<kc::IdOp>(op))
@@ -250,22 +233,18 @@ void Merger::run() {
     op->erase();
 
   Signature signature = signatureOf(kernel);
-  signature.group = {threads, 1, 1};
+  signature.group = {kThreads, 1, 1};
   kernel.setSignatureAttr(kc::SignatureAttr::get(kernel.getContext(), signature));
 }
 
 } // namespace
 
 LogicalResult mergeWorkItems(ModuleOp module) {
-  // A smaller group has too few threads to spare. A larger one is chosen for a few long rows, which
-  // need all the threads that they can get.
-  constexpr std::array<uint32_t, 3> kGroup = {256, 1, 1};
   kc::KernelOp kernel = kernelOf(module);
-  unsigned count = knob("KC_ITEMS", 2);
-  if (count == 1 || signatureOf(kernel).group != kGroup || !usesHardwareSubgroups(module) ||
-      !isForPlainThreads(module) || !isRowKernel(kernel, kGroup))
+  if (signatureOf(kernel).group != kGroup || !usesHardwareSubgroups(module) ||
+      !isForPlainThreads(module) || !isRowKernel(kernel))
     return success();
-  Merger(kernel, kGroup, count).run();
+  Merger(kernel).run();
   return simplify(module);
 }
 

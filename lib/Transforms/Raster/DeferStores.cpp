@@ -119,7 +119,8 @@ FailureOr<uint64_t> BufferDeferral::countWrites(Block &block) {
     if (inside != 0 && !isa<scf::IfOp>(op)) {
       auto loop = dyn_cast<scf::ForOp>(op);
       uint64_t end = loop ? facts.of(loop.getUpperBound()).max : UINT32_MAX;
-      if (end >= INT32_MAX / 2)
+      // All that is known of `n / 256` is a large maximum, which is no number of the user's.
+      if (!loop || (end > UINT16_MAX && !constantOf(loop.getUpperBound())))
         return emitRefusal(op.getLoc(),
                            "this device has no stores in a loop with no constant bound")
                << kOtherDevices;

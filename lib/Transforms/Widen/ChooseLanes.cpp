@@ -1,7 +1,6 @@
 // Decides how many work-items run as one.
 
 #include "Common/Cost.h"
-#include "Common/Knob.h"
 #include "Common/Regions.h"
 #include "Loops/FastPath.h"
 #include "Loops/InnerLoops.h"
@@ -125,7 +124,7 @@ static unsigned lanesForMemory(const Traffic &traffic) {
   // one's sectors half written.
   unsigned lanes =
       std::min({128 / traffic.narrowest, 256 / traffic.widestLoad, 128 / traffic.widestStore});
-  return std::max({lanes, traffic.lanesForWords, knob("KC_ODD", 1) ? traffic.lanesForOddSizes : 1});
+  return std::max({lanes, traffic.lanesForWords, traffic.lanesForOddSizes});
 }
 
 /// How many vectors of `lanes` one thread should run, to have 16 bytes of loads in flight.
@@ -141,7 +140,7 @@ static unsigned chooseSteps(scf::ForOp loop, unsigned lanes, const Capabilities 
 
 /// How many work-items one thread should run in turn, to share the work that is the same for all.
 static unsigned chooseTurns(scf::ForOp loop) {
-  const uint64_t kMinSharedCost = knob("KC_SHARED", 16), kMaxRatio = knob("KC_RATIO", 12);
+  constexpr uint64_t kMinSharedCost = 16, kMaxRatio = 12, kMaxTurns = 8;
   uint64_t shared = 0;
   for (Operation &op : *loop->getBlock())
     shared += isa<kc::MathOp, kc::ConvertOp>(op) ? costOf(&op) : 0;
@@ -156,7 +155,7 @@ static unsigned chooseTurns(scf::ForOp loop) {
     return 1;
   // Enough for the shared work to become a small part. More would leave a small grid few threads.
   return llvm::bit_floor(
-      std::clamp<uint64_t>(kMaxRatio * shared / totalCostOf(loop), 1, knob("KC_TURNS", 8)));
+      std::clamp<uint64_t>(kMaxRatio * shared / totalCostOf(loop), 1, kMaxTurns));
 }
 
 static unsigned chooseLanes(scf::ForOp loop, const Capabilities &capabilities, unsigned limit) {
@@ -220,7 +219,7 @@ static bool isWorthItsTest(const FastPath &path, unsigned lanes) {
 static void tryFastPath(LanePlan &plan, scf::ForOp loop, const Capabilities &capabilities,
                         unsigned limit) {
   // A GPU's thread has as many registers as its greediest path needs.
-  const uint64_t kMaxCost = knob("KC_FASTCOST", 768), kMaxScattered = 16;
+  constexpr uint64_t kMaxCost = 768, kMaxScattered = 16;
   Builder b(loop);
   FastPath trial = makeFastPath(b, loop, loop.getLowerBound(), limit);
   unsigned lanes = chooseLanes(trial.loop, capabilities, limit);
@@ -249,7 +248,7 @@ LanePlan planLanes(scf::ForOp loop, const Capabilities &capabilities, unsigned l
   bool isSerial = capabilities.has(Feature::Serial);
   LanePlan plan{chooseLanes(loop, capabilities, limit)};
   plan.count = plan.lanes > 1 ? chooseSteps(loop, plan.lanes, capabilities) : 1;
-  if (mayGainFromFastPath(loop, isSerial) && knob("KC_FAST", 1))
+  if (mayGainFromFastPath(loop, isSerial))
     tryFastPath(plan, loop, capabilities, limit);
   if (!plan.hasFastPath)
     remarkOnScattered(loop, plan.lanes, capabilities);
