@@ -69,7 +69,10 @@ module attributes {kc.target = #kc.target<"raw.convert.f16.f32 mul.f32">} {
 module attributes {kc.target = #kc.target<"loose-floats contracts opaque.f32">} {
   // CHECK-LABEL: kc.func @comparisons(
   // CHECK-NOT: kc.math lt
-  // CHECK: arith.cmpi ult
+  // CHECK-DAG: %[[A:.*]] = kc.bitcast %arg0 : f32 to i32
+  // CHECK-DAG: %[[B:.*]] = kc.bitcast %arg1 : f32 to i32
+  // CHECK: arith.cmpi slt, %[[A]], %[[B]]
+  // CHECK-NOT: kc.math lt
   // CHECK: kc.math lt raw fast
   // CHECK-NOT: kc.math lt
   kc.func @comparisons(%a: f32, %b: f32) {
