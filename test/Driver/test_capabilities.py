@@ -53,7 +53,7 @@ def test_hiding_a_feature_hides_those_that_need_it():
 
 def test_has_takes_instructions_and_shapes():
     expected = {
-        '"min.f32"': 1,
+        '"floor.f32"': 1,
         '"add_sat_s.vi8"': 1,
         '"convert.u32.f64"': 1,
         '"x86.sse4.1"': 1,
