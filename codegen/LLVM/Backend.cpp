@@ -196,13 +196,14 @@ mlir::FailureOr<GeneratedCode> compile(mlir::ModuleOp source, const Backend &bac
   raw_string_ostream errorStream(errors);
   if (!verifyModule(module, &errorStream)) {
     const bool leavesToDriver = backend.isOptimizedByDriver && any_of(module, isHuge);
-    // This one is cubic in the accesses that share a base, and ptxas gives the same code without
-    // it.
+    // The first is cubic in the accesses that share a base, and ptxas gives the same code without
+    // it. The second takes `x[i]` and `x[2 * i]` for one address, and `combine-accesses` does its
+    // work.
     if (backend.isOptimizedByDriver)
-      gate.skipped = {"slsr"};
+      gate.skipped = {"slsr", "load-store-vectorizer"};
     if (leavesToDriver)
-      gate.skipped.append({"nary-reassociate", "Loop Strength Reduction", "load-store-vectorizer",
-                           "codegenprepare", "early-tailduplication", "machine-sink", "machine-cse",
+      gate.skipped.append({"nary-reassociate", "Loop Strength Reduction", "codegenprepare",
+                           "early-tailduplication", "machine-sink", "machine-cse",
                            "early-machinelicm", "branch-folder", "block-placement"});
     optimize(module, *machine, backend, leavesToDriver ? createQuickPipeline() : createPipeline());
     if (form == OutputForm::LLVM)

@@ -52,7 +52,7 @@ public:
 
   void complete(Capabilities &capabilities) const override {
     addVulkanTraits(capabilities);
-    capabilities.features.insert(Feature::ExtensionByWords);
+    capabilities.features.insert({Feature::ExtensionByWords, Feature::FusedMinima});
     addSPIRVInstructions(capabilities);
   }
 

@@ -20,7 +20,7 @@ void Dictionary::addTo(Capabilities &capabilities) const {
   for (const Instruction &instruction : instructions)
     instruction.key.addTo(capabilities);
   addExactConversions(capabilities);
-  capabilities.features.insert(Feature::CheckedConstants);
+  capabilities.features.insert({Feature::CheckedConstants, Feature::FusedMinima});
   capabilities.limits.nesting = deepestNesting;
 }
 

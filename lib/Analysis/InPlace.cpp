@@ -115,7 +115,7 @@ bool InPlaceProof::isOwnElement(const Access &access, const Access &other,
 bool InPlaceProof::isSame(Value ofLoad, Value ofStore, unsigned depth) {
   constexpr unsigned kMaxDepth = 6;
   auto canonical = [&](Value value) {
-    scf::ForOp loop = scf::getForInductionVarOwner(value);
+    scf::ForOp loop = loopCountedBy(value);
     return loop ? counterOf(loop) : value;
   };
   if (canonical(ofLoad) == canonical(ofStore))

@@ -103,6 +103,7 @@ ArrayRef<NamedPass> passTable() {
 
       // After the last simplification, which would undo them.
       {"extend-by-words", extendByWords},
+      {"keep-minima-apart", keepMinimaApart},
       {"flatten-branches", flattenBranches},
       // Once no more branches can appear.
       {"close-arms", closeArms},

@@ -123,9 +123,10 @@ def local_array(elements, attributes=""):
 def test_a_large_local_array(runner):
     try:
         out = runner.run(local_array(10_000), "k", Out("u32", 300), np.uint32([]), 3)
-    except kernelc.UnsupportedError as error:
-        if runner.name == "vulkan" and runner.device.info.is_gpu and "local arrays" in str(error):
-            pytest.skip("this GPU's Vulkan driver has a lower limit, and the refusal names it")
+    except (kernelc.UnsupportedError, kernelc.DeviceError) as error:
+        refusal = {"vulkan": "local arrays", "webgpu": "CreateComputePipelines"}.get(runner.name)
+        if refusal and runner.device.info.is_gpu and refusal in str(error):
+            pytest.skip("this GPU's Vulkan driver has a lower limit, and refuses the kernel")
         raise
     assert_bits(out, np.arange(1, 301, dtype=np.uint32))
 

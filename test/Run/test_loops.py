@@ -216,3 +216,16 @@ def test_rows_that_wrap_or_pass_the_end(runner, rng):
             z[own] = x[own] + 1
         actual = runner.run("loops.kc", "shifted_rows", x, zeros, zeros, start, n)
         assert_bits(np.stack(actual), np.stack([y, z]), what=f"{n} from {start}")
+
+
+def test_a_carried_index_is_not_the_counter(runner, rng):
+    source = """kernel k(y: []mut u32x2, x: []u32, n: u32) {
+        var at: u32 = 0;
+        var sum = global_id(0);
+        var inside: u32 = 0;
+        for j in 0..n { sum += x[at]; inside += u32(at < n); at += 2; }
+        y[global_id(0)] = u32x2(sum, inside);
+    }"""
+    x = words(rng, 100)
+    y = runner.run(source, "k", Out("u32x2", 40), runner.buffer(x)[:37], 37)
+    assert_bits(y, [[(int(x[:37:2].sum()) + i) % WRAP, 19] for i in range(40)])

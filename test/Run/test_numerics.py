@@ -168,6 +168,52 @@ def test_a_subtraction_after_a_wide_division(runner, divided, use):
     assert_bits(runner.run(source, "k", x, Out("u64", len(q))), expected)
 
 
+def test_extremes_of_negated_integers(runner, rng):
+    """NVIDIA's compiler drops the negation when it joins two of these into one instruction."""
+    source = """kernel k(y: []mut i32x4, x: []i32x4) {
+        let v = x[global_id(0)];
+        let inner = select(v[1] > -v[3], v[1], -v[3]);
+        y[global_id(0)] = i32x4(max(max(v[0], -v[1]), v[2]), min(min(-v[0], -v[2]), v[3]),
+                                max(abs(v[2]), v[1]), max(inner, v[0]));
+    }"""
+    x = rng.choice(np.int32([-(2**31), -9, -3, 0, 2, 7, 2**31 - 1]), (300, 4))
+    a, b, c, d = x.T
+    expected = [np.max([a, -b, c], 0), np.min([-a, -c, d], 0)]
+    expected += [np.maximum(np.abs(c), b), np.max([b, -d, a], 0)]
+    y = runner.run(source, "k", Out("i32x4", 300), runner.buffer(x).view("i32x4"))
+    assert_bits(y, np.stack(expected, 1))
+
+
+@pytest.mark.parametrize("fp", ["precise", "exact"])
+def test_a_nan_that_passes_a_limit_keeps_its_bits(runner, fp):
+    """NVIDIA's compiler takes such a select for its own maximum, which makes a new NaN."""
+    source = """kernel k(y: []mut f32x4, x: []f32) {
+        let v = x[global_id(0)];
+        y[global_id(0)] = f32x4(pmax(v, 1.0), pmin(v, 3.0), pmax(v, -inf), select(v >= 2.5, 2.5, v));
+    }"""
+    limits = np.float32([1, 3, 2.5, -np.inf, np.inf])
+    x = [limits, np.nextafter(limits, -np.inf), np.nextafter(limits, np.inf)]
+    x = np.concatenate([*x, np.uint32([0x7FC9BC40, 0xFFC00001]).view(np.float32)])
+    expected = [np.where(x < 1, 1, x), np.where(x > 3, 3, x), x, np.where(x >= 2.5, 2.5, x)]
+    y = runner.run(source, "k", Out("f32x4", len(x)), x, fp=fp)
+    assert_bits(y.view(np.uint32), np.stack(expected, 1).view(np.uint32))
+
+
+@pytest.mark.parametrize("factor", ["u64(m)", "u64(m) << 20 | 5"])
+def test_the_high_word_of_a_product_in_a_loop(runner, rng, factor):
+    """ptxas moves the second factor inside the first product."""
+    source = f"""kernel k(y: []mut u32, x: []u32, m: u32, d: u32, rounds: u32) {{
+        var v = x[global_id(0)];
+        for turn in 0..rounds {{ v -= u32(u64(v) * ({factor}) >> 32) * d; }}
+        y[global_id(0)] = v;
+    }}"""
+    x, m = rng.integers(0, 2**32, 100, np.uint32), 0x9E3779B1
+    wide, expected = np.uint64(m if factor == "u64(m)" else m << 20 | 5), x
+    for _ in range(5):
+        expected = expected - (expected * wide >> np.uint64(32)).astype(np.uint32) * np.uint32(7)
+    assert_bits(runner.run(source, "k", Out("u32", 100), x, m, 7, 5), expected)
+
+
 @pytest.mark.parametrize("fp", ["precise", "exact"])
 @pytest.mark.parametrize("name", ["bf16", "f16"])
 def test_narrows_computed_values(runner, name, fp):

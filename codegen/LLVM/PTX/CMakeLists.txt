@@ -3,4 +3,5 @@ target_sources(KernelcLLVMTargets PRIVATE
   PairedNaNs.cpp
   PTXTarget.cpp
   PTXTranslator.cpp
+  Rewrites.cpp
 )

@@ -2,16 +2,13 @@
 
 #include "Common/LaunchComment.h"
 #include "PTXTranslator.h"
+#include "Rewrites.h"
 #include "Targets.h"
 #include "kernelc/IR/Builder.h"
 #include "kernelc/IR/Hardware.h"
 #include "kernelc/IR/Instructions.h"
 #include "kernelc/IR/Refusal.h"
 #include "LLVM/Backend.h"
-
-#include "llvm/IR/InstIterator.h"
-#include "llvm/IR/IntrinsicsNVPTX.h"
-#include "llvm/IR/PatternMatch.h"
 
 #include <set>
 
@@ -83,66 +80,6 @@ struct Needs {
   LateVersion version;
 };
 
-/// `dp4a(a, b, 0) + c` becomes `dp4a(a, b, c)`.
-void accumulateDotProducts(Function &function) {
-  using namespace PatternMatch;
-  auto plainDot =
-      m_CombineOr(m_Intrinsic<Intrinsic::nvvm_idp4a_s_s>(m_Value(), m_Value(), m_Zero()),
-                  m_Intrinsic<Intrinsic::nvvm_idp4a_u_u>(m_Value(), m_Value(), m_Zero()));
-  for (Instruction &sum : instructions(function)) {
-    Instruction *dot = nullptr;
-    Value *addend = nullptr;
-    if (!match(&sum,
-               m_c_Add(m_OneUse(m_CombineAnd(m_Instruction(dot), plainDot)), m_Value(addend))) ||
-        dot->getParent() != sum.getParent())
-      continue;
-    dot->moveBefore(sum.getIterator());
-    dot->setOperand(2, addend);
-    sum.replaceAllUsesWith(dot);
-  }
-}
-
-/// PTX's `neg` and `abs` may return any NaN, but ours change only the sign bit. So they stay only
-/// where arithmetic is all that reads them. LLVM would turn plain bit operations back into them.
-void keepNaNBits(Function &function) {
-  using namespace PatternMatch;
-  auto ignoresNaNBits = [](const User *user) {
-    return isa<BinaryOperator, FCmpInst>(user) || match(user, m_Intrinsic<Intrinsic::fma>());
-  };
-  for (Instruction &instruction : instructions(function)) {
-    Value *input = nullptr;
-    const bool negates = match(&instruction, m_UnOp(m_Value(input)));
-    if ((!negates && !match(&instruction, m_FAbs(m_Value(input)))) ||
-        all_of(instruction.users(), ignoresNaNBits))
-      continue;
-    IRBuilder<> b(&instruction);
-    const unsigned bits = laneBitsOf(input);
-    const APInt mask = negates ? APInt::getSignMask(bits) : APInt::getSignedMaxValue(bits);
-    const std::string name = (negates ? "xor.b" : "and.b") + std::to_string(bits);
-    Value *exact = createInstruction(b, name, input->getType(), {input, b.getInt(mask)});
-    instruction.replaceUsesWithIf(exact, [&](Use &use) { return !ignoresNaNBits(use.getUser()); });
-  }
-}
-
-/// A narrow store may name a wider register, and should then take its low bits. But if a float
-/// instruction wrote that register, ptxas 13.0 converts the value instead. So the bits go through
-/// a register of 16.
-void truncateBeforeStores(Function &function) {
-  using namespace PatternMatch;
-  for (Instruction &instruction : instructions(function)) {
-    Value *wide = nullptr;
-    if (!match(&instruction, m_Trunc(m_Value(wide))) ||
-        (!instruction.getType()->isIntegerTy(8) && !instruction.getType()->isIntegerTy(16)) ||
-        laneBitsOf(wide) < 32 || match(wide, m_Shr(m_Value(), m_Constant())) ||
-        none_of(instruction.users(), IsaPred<StoreInst>))
-      continue;
-    IRBuilder<> b(&instruction);
-    Value *low = createInstruction(b, "cvt.u16.u" + std::to_string(laneBitsOf(wide)),
-                                   b.getInt16Ty(), {wide});
-    instruction.replaceAllUsesWith(b.CreateTrunc(low, instruction.getType()));
-  }
-}
-
 /// Drops LLVM's comments and runs of empty lines.
 std::string tidy(StringRef ptx) {
   std::string result;
@@ -189,7 +126,7 @@ public:
 
   void complete(Capabilities &capabilities) const override {
     auto &features = capabilities.features;
-    features.insert({Feature::Pointers, Feature::Fence,
+    features.insert({Feature::Pointers, Feature::Fence, Feature::FusedMinima,
                      MathInstruction{MathOperation::dot4_s, Scalar::I32},
                      MathInstruction{MathOperation::dot4_u, Scalar::I32}});
     SmallVector<Scalar> integers = {Scalar::I32};
@@ -243,12 +180,7 @@ public:
             [&](Module &output) {
               return createPTXTranslator(module, capabilities, *architecture, output);
             },
-        .prepare =
-            [](Function &function) {
-              accumulateDotProducts(function);
-              keepNaNBits(function);
-              truncateBeforeStores(function);
-            }};
+        .prepare = rewriteForPTX};
     mlir::FailureOr<GeneratedCode> result = compile(module, backend, form);
     if (failed(result) || form == OutputForm::LLVM)
       return result;

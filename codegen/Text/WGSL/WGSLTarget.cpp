@@ -26,7 +26,6 @@ constexpr Instruction kInstructions[] = {
     {{Kind::min_u, I32}, "min"},
     {{Kind::max_s, I32}, "max"},
     {{Kind::max_u, I32}, "max"},
-    {{Kind::abs_s, I32}, "abs"},
     {{Kind::clz, I32}, "countLeadingZeros"},
     {{Kind::ctz, I32}, "countTrailingZeros"},
     {{Kind::popcount, I32}, "countOneBits"},

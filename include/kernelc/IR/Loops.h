@@ -1,4 +1,4 @@
-// The unit attributes of an scf.for.
+// The unit attributes of an scf.for, and questions about one.
 
 #pragma once
 
@@ -20,6 +20,13 @@ constexpr llvm::StringLiteral kTailAttr = "kc.tail";
 constexpr llvm::StringLiteral kSlowPathAttr = "kc.slow";
 /// A loop that is unrolled as far as pays. A driver that went further would only take registers.
 constexpr llvm::StringLiteral kUnrolledAttr = "kc.unrolled";
+
+/// Null unless `value` is a loop's counter. MLIR's `getForInductionVarOwner` also answers for a
+/// value that the loop carries.
+inline mlir::scf::ForOp loopCountedBy(mlir::Value value) {
+  mlir::scf::ForOp loop = mlir::scf::getForInductionVarOwner(value);
+  return loop && loop.getInductionVar() == value ? loop : nullptr;
+}
 
 inline bool isGroupLoop(mlir::Operation *op) {
   return llvm::isa<mlir::scf::ForOp>(op) && op->hasAttr(kGroupLoopAttr);

@@ -11,6 +11,7 @@ mlir::LogicalResult flattenBarriers(mlir::ModuleOp module);
 mlir::LogicalResult loopOverLanes(mlir::ModuleOp module);
 mlir::LogicalResult detectCutLoops(mlir::ModuleOp module);
 mlir::LogicalResult extendByWords(mlir::ModuleOp module);
+mlir::LogicalResult keepMinimaApart(mlir::ModuleOp module);
 mlir::LogicalResult flattenBranches(mlir::ModuleOp module);
 mlir::LogicalResult closeArms(mlir::ModuleOp module);
 mlir::LogicalResult avoidForks(mlir::ModuleOp module);

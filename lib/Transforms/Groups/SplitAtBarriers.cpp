@@ -9,6 +9,7 @@
 #include "Groups.h"
 #include "Widen/Widen.h"
 #include "kernelc/Analysis/Uniformity.h"
+#include "kernelc/IR/Loops.h"
 #include "kernelc/Transforms/Lowering.h"
 
 using namespace mlir;
@@ -116,7 +117,7 @@ Value Splitter::slotOf(Value value) {
 }
 
 bool Splitter::canRecompute(Value value, unsigned &budget) const {
-  scf::ForOp owner = scf::getForInductionVarOwner(value);
+  scf::ForOp owner = loopCountedBy(value);
   if (isOuter(value) || isLocalIndex(value) || (owner && owner->hasAttr(kWorkItemsAttr)))
     return true;
   Operation *op = value.getDefiningOp();

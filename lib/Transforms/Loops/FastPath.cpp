@@ -271,7 +271,7 @@ void Specializer::visit(Access access) {
 }
 
 bool Specializer::isSplitOff(Value term, int64_t factor) const {
-  scf::ForOp owner = scf::getForInductionVarOwner(term);
+  scf::ForOp owner = loopCountedBy(term);
   return owner && (owner == loop ? lanes == 0 : loop->isAncestor(owner)) &&
          constantOf(owner.getLowerBound()) == 0 && factor > 0 && factor <= kMaxStep;
 }

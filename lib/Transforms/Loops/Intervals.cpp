@@ -1,6 +1,7 @@
 #include "Intervals.h"
 
 #include "Common/Regions.h"
+#include "kernelc/IR/Loops.h"
 
 using namespace mlir;
 
@@ -91,7 +92,7 @@ std::optional<Interval> Intervals::ofTerm(Value term, unsigned depth) {
   auto find = [&]() -> std::optional<Interval> {
     if (hoister.isInvariant(term))
       return Interval{hoisted(term), constant(0)};
-    if (scf::ForOp loop = scf::getForInductionVarOwner(term)) {
+    if (scf::ForOp loop = loopCountedBy(term)) {
       if (!hoister.isInvariant(loop.getLowerBound()) || !hoister.isInvariant(loop.getUpperBound()))
         return std::nullopt;
       return between(hoisted(loop.getLowerBound()),

@@ -2,6 +2,8 @@
 
 #include "Simplify.h"
 
+#include "kernelc/IR/Loops.h"
+
 using namespace mlir;
 
 namespace kernelc {
@@ -38,7 +40,7 @@ static Value simplifyComparison(arith::CmpIOp op, Builder &b, ValueFacts &facts)
     std::swap(left, right);
     std::swap(x, y);
   }
-  scf::ForOp loop = scf::getForInductionVarOwner(left);
+  scf::ForOp loop = loopCountedBy(left);
   if (x.max < y.min || (loop && loop.getUpperBound() == right))
     return answer(holdsIfLess);
   if (x.min >= y.max)

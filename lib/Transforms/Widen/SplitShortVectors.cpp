@@ -45,9 +45,16 @@ DenseMap<Value, Shape> shapesOfIds(kc::KernelOp kernel) {
   return given;
 }
 
+DenseMap<Value, Shape> shapesOfInputs(kc::KernelOp kernel) {
+  DenseMap<Value, Shape> given = shapesOfIds(kernel);
+  for (Value parameter : kernel.getBody()->getArguments())
+    given[parameter] = Shape::linear(0, 0);
+  return given;
+}
+
 Estimate::Estimate(kc::KernelOp kernel, unsigned registerBits)
     : registerBits(registerBits), items(registerBits / 32),
-      shapes(*kernel.getBody(), items, shapesOfIds(kernel), facts, LaneShapes::Edges::Ignored) {
+      shapes(*kernel.getBody(), items, shapesOfInputs(kernel), facts, LaneShapes::Edges::Ignored) {
   constexpr uint64_t kTripsOfALoop = 8, kMaxFrequency = uint64_t(1) << 30;
   kernel.walk([&](Operation *op) {
     uint64_t frequency = 1;

@@ -5,6 +5,7 @@ target_sources(KernelcTransforms PRIVATE
   ExtendByWords.cpp
   FlattenBarriers.cpp
   FlattenBranches.cpp
+  KeepMinimaApart.cpp
   LoopOverLanes.cpp
   NameConstants.cpp
 )
