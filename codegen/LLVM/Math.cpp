@@ -94,9 +94,11 @@ void addCommonInstructions(Capabilities &capabilities, ArrayRef<Scalar> integers
 
 Value *Translator::math(kc::MathOp op, ArrayRef<Value *> inputs) {
   const MathKind kind = op.getKind();
-  // LLVM keeps to the rules without being blinded.
+  // Mode `fast` gives LLVM no leave to reorder, so there is nothing to hide.
   if (kind == MathKind::opaque)
-    return inputs[0];
+    return op.getMode() == kc::Mode::fast
+               ? inputs[0]
+               : b.CreateArithmeticFence(inputs[0], inputs[0]->getType());
   const bool onFloats = kc::infoOf(kind).onFloats;
   if (onFloats != inputs[0]->getType()->isFPOrFPVectorTy() ||
       (kind == MathKind::fma && !capabilities.has(Feature::Fma)))

@@ -108,9 +108,13 @@ def test_the_fastest_right_candidate_wins_and_is_used(project, kernel):
     "device", [info.name for info in device_infos() if info.name not in ("cpu", "ref")]
 )
 def test_other_devices(project, device):
+    # A GPU would be done in less time than it takes to fetch the printed line.
+    is_gpu = any(info.name == device and info.is_gpu for info in device_infos())
+    waste = "2000000" if is_gpu else "20000"
+    (project.folder / "main.kc").write_text(SOURCE.replace("20000", waste))
     project.tune("--try", "WASTE=0", "-D", "GROUP=1", device=device)
     assert project.used("-D", "GROUP=1", device=device) == "0 1"
-    assert project.used("-D", "GROUP=1") == "20000 1"
+    assert project.used("-D", "GROUP=1") == f"{waste} 1"
 
 
 @pytest.mark.parametrize("kernel", ["scale", "twice"])

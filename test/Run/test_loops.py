@@ -229,3 +229,21 @@ def test_a_carried_index_is_not_the_counter(runner, rng):
     x = words(rng, 100)
     y = runner.run(source, "k", Out("u32x2", 40), runner.buffer(x)[:37], 37)
     assert_bits(y, [[(int(x[:37:2].sum()) + i) % WRAP, 19] for i in range(40)])
+
+
+def test_an_index_from_a_load_that_is_out_of_range(runner, rng):
+    source = """kernel k(y: []mut u32, x: []u32, far: u32) {
+        let i = global_id(0);
+        y[i] = x[i] + x[x[far] % 4 + 1];
+    }"""
+    x = words(rng, 5000)
+    assert_bits(runner.run(source, "k", Out("u32", 5000), x, 2**31 + 3), x + x[1])
+
+
+@pytest.mark.parametrize("width", [1, 3, 37, 1001])
+def test_rows_of_bytes_that_share_words(runner, rng, width):
+    source = """@grid(w, h) kernel k(y: []mut u8, w: u32, h: u32) {
+        y[global_id(1) * w + global_id(0)] += 7;
+    }"""
+    y = rng.integers(0, 256, width * 300, np.uint8)
+    assert_bits(runner.run(source, "k", y.copy(), width, 300), y + np.uint8(7))

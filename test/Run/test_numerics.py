@@ -189,7 +189,9 @@ def test_a_nan_that_passes_a_limit_keeps_its_bits(runner, fp):
     """NVIDIA's compiler takes such a select for its own maximum, which makes a new NaN."""
     source = """kernel k(y: []mut f32x4, x: []f32) {
         let v = x[global_id(0)];
-        y[global_id(0)] = f32x4(pmax(v, 1.0), pmin(v, 3.0), pmax(v, -inf), select(v >= 2.5, 2.5, v));
+        var low = v;
+        for limit in 3..40 { low = pmin(low, f32(limit)); }
+        y[global_id(0)] = f32x4(pmax(v, 1.0), low, pmax(v, -inf), select(v >= 2.5, 2.5, v));
     }"""
     limits = np.float32([1, 3, 2.5, -np.inf, np.inf])
     x = [limits, np.nextafter(limits, -np.inf), np.nextafter(limits, np.inf)]

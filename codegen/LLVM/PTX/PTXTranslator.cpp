@@ -248,8 +248,14 @@ private:
     const Scalar to = scalarOf(op.getType(), false);
     Type *type = typeOf(op.getType());
     // LLVM would convert a small integer from 16 bits, in a unit with a quarter of the throughput.
-    if (input->getType()->isIntegerTy(32) && type->isFloatTy() && !isa<Constant>(input))
-      return instruction(op.getFromSigned() ? "cvt.rn.f32.s32" : "cvt.rn.f32.u32", type, input);
+    if (input->getType()->isIntegerTy(32) && type->isFloatTy() && !isa<Constant>(input)) {
+      const bool isSigned = op.getFromSigned();
+      CallInst *result =
+          createInstruction(b, isSigned ? "cvt.rn.f32.s32" : "cvt.rn.f32.u32", type, input);
+      const FPClassTest possible = fcPosZero | (isSigned ? fcNormal : fcPosNormal);
+      result->addRetAttr(Attribute::getWithNoFPClass(b.getContext(), ~possible));
+      return result;
+    }
     // Later entries are better.
     for (const NativeConversion &native : reverse(kNativeConversions)) {
       if (!op.getRaw() || from != native.from || to != native.to ||

@@ -87,6 +87,15 @@ void multiplyByWords(Function &function) {
     if (!product.getType()->isIntegerTy(64) || !match(&product, m_Mul(m_Value(x), m_Value(y))) ||
         none_of(product.users(), readsHighWord))
       continue;
+    auto showsWord = [&](Value *factor) {
+      auto *constant = dyn_cast<ConstantInt>(factor);
+      return constant ? constant->getValue().isIntN(32)
+                      : match(factor, m_ZExt(m_Value())) &&
+                            cast<Instruction>(factor)->getParent() == product.getParent();
+    };
+    // Then LLVM picks `mul.wide` or `mul.hi` by itself.
+    if (showsWord(x) && showsWord(y))
+      continue;
     IRBuilder<> b(&product);
     auto low = [&](Value *value) { return b.CreateTrunc(value, b.getInt32Ty()); };
     auto hasHighWord = [&](Value *value) {

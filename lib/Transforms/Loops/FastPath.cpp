@@ -77,6 +77,7 @@ private:
   FastPath result;
   DenseMap<Block *, Reach> reaches;
   SmallVector<Family> families;
+  Values earlyLoads;
   SmallVector<std::pair<Access, Members>> accesses;
   DenseMap<std::pair<unsigned, Block *>, Value> bases;
 };
@@ -243,6 +244,9 @@ void Specializer::visit(Access access) {
   Address address = Address::of(access);
   if (reach.isCold || address.align != 0 || isLaneWise(address) || isa<kc::AddressOp>(*access))
     return;
+  // A test ahead of the loop may need this value, and must load it with its checks still on.
+  if (auto load = dyn_cast<kc::LoadOp>(*access); load && hoister.isInvariant(load))
+    earlyLoads.push_back(hoister.hoist(load));
   DenseMap<Value, Member> checked;
   if (address.guard) {
     address.guard = removeChecks(address.guard, access, checked);
@@ -335,6 +339,9 @@ FastPath Specializer::run() {
   for (Value test : tests)
     result.condition = b.both(result.condition, test);
   result.tests = tests.size();
+  for (Value load : earlyLoads)
+    if (load.use_empty())
+      load.getDefiningOp()->erase();
   return result;
 }
 

@@ -105,7 +105,7 @@ scf::ForOp copyOverRange(Builder &b, const StridedLoop &strided, Value count) {
   IRMapping mapping;
   auto copy = cast<scf::ForOp>(b.clone(*strided.loop, mapping));
   copy.setUpperBound(count);
-  for (auto [position, rest] : strided.positions) {
+  for (const auto &[position, rest] : strided.positions) {
     Operation *old = mapping.lookup(position);
     Builder here(old);
     LinearForm form;

@@ -131,6 +131,8 @@ void ParameterLowering::run() {
     else
       arguments[index].replaceAllUsesWith(values[index]);
   }
+  // Unknown until the work-items are mapped. Analyses take any other number for a fact.
+  words.layout.threads = 0;
   words.commit();
 }
 

@@ -154,6 +154,8 @@ void WorkItemMapping::mapFreeKernel() {
   for (uint64_t bytes = localBytesOf(kernel->getParentOp());
        threads > 1 && threads * bytes > kLocalBytesPerGroup;)
     threads /= 2;
+  words.layout.threads = threads;
+  words.commit();
   uint32_t columns = hasRows ? std::min(32U, threads) : threads;
   uint32_t rows = threads / columns;
   Value thread = isSerial ? b.i32(0) : b.id(IdKind::hw_thread);
@@ -172,7 +174,6 @@ void WorkItemMapping::mapFreeKernel() {
     plan = {};
   unsigned lanes = plan.lanes, steps = plan.count;
   recordOwnership(kernel, loop, lanes, !uses(IdKind::global_id, 1) && !uses(IdKind::global_id, 2));
-  words.layout.threads = threads;
   words.layout.itemsPerGroup = {columns * lanes * steps, rows, 1};
 
   b.setInsertionPoint(loop);

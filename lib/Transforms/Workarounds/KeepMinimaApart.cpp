@@ -2,12 +2,13 @@
 // through. It drops the sign in `max(max(a, -b), c)`, though not for unsigned integers. And it
 // makes one instruction of `x < 1.0 ? 1.0 : x`, which replaces a NaN by a NaN of its own.
 //   max_s(a, 0 - b)   =>   max_u(a ^ MIN, MIN - b) ^ MIN
-//   x < 1.0           =>   x <= 0.99999994
+//   x < y ? y : x     =>   x + 0.0 < y ? y : x
 // Needs: `fused-minima`, or it does nothing.  Leaves: no signed ordering of a negation against a
-// variable, and outside mode `fast` no float ordered against a constant that may be selected.
+// variable, and outside mode `fast` no such select whose limit may be a constant.
 
 #include "Common/Regions.h"
 #include "Numerics/NaNBits.h"
+#include "kernelc/IR/Instructions.h"
 #include "kernelc/IR/ModuleInfo.h"
 #include "kernelc/Transforms/Workarounds.h"
 
@@ -75,31 +76,49 @@ static bool showsNaN(Operation *op, unsigned depth = 0) {
          llvm::any_of(op->getUsers(), [&](Operation *user) { return showsNaN(user, depth + 1); });
 }
 
+/// Whether a driver might find `value` to be a constant, if only once it has unrolled a loop.
+static bool mayBeConstant(Value value, unsigned depth = 0) {
+  constexpr unsigned kMaxDepth = 4;
+  Operation *op = value.getDefiningOp();
+  if (!op || depth == kMaxDepth || isa<arith::SelectOp>(op) || op->getNumRegions() != 0)
+    return true;
+  return !isa<kc::AccessOpInterface, kc::WordOp, kc::IdOp, kc::CollectiveOp>(op) &&
+         llvm::all_of(op->getOperands(), [&](Value v) { return mayBeConstant(v, depth + 1); });
+}
+
+/// Whether `choice` may give a NaN in `x` as it is, and a constant `limit` where `x` is past that.
+static bool passesNaN(Operation *choice, Value x, Value limit) {
+  auto branch = dyn_cast<scf::IfOp>(choice);
+  bool picks =
+      isa<arith::SelectOp>(choice) && choice->getOperand(1) == limit && choice->getOperand(2) == x;
+  if (branch && branch.getNumResults() != 0)
+    picks = llvm::is_contained(branch.thenYield().getOperands(), limit) &&
+            llvm::is_contained(branch.elseYield().getOperands(), x);
+  return picks && !matchPattern(limit, m_AnyZeroFloat()) && mayBeConstant(limit) &&
+         showsNaN(choice);
+}
+
 static void spellOut(kc::MathOp op) {
-  if (llvm::none_of(op.getInputs(), [](Value input) { return matchPattern(input, m_Constant()); }))
-    return;
   Builder b(op);
   Value x = op.getInputs()[0], y = op.getInputs()[1];
   Values ordered = op.getKind() == Kind::pmin ? Values{y, x} : Values{x, y};
   replace(op, b.select(b.math(Kind::lt, ordered, op.getMode()), y, x));
 }
 
-static void compareWithNeighbour(kc::MathOp op) {
-  APFloat limit(0.0F);
-  bool isUpperLimit = matchPattern(op.getInputs()[1], m_ConstantFloat(&limit));
-  Value constant = op.getInputs()[isUpperLimit ? 1 : 0], x = op.getInputs()[isUpperLimit ? 0 : 1];
-  if (op.getMode() == kc::Mode::fast || !getElementTypeOrSelf(x).isF32() ||
-      !matchPattern(constant, m_ConstantFloat(&limit)) || limit.isZero() || limit.isNaN() ||
-      llvm::none_of(constant.getUsers(), [](Operation *user) { return showsNaN(user); }))
-    return;
-  Builder b(op);
-  bool isStrict = op.getKind() == Kind::lt;
-  APFloat neighbour = limit;
-  neighbour.next(/*nextDown=*/isStrict == isUpperLimit);
-  if (neighbour.bitwiseIsEqual(limit))
-    return replace(op, isStrict ? b.zero(op.getType()) : b.math(Kind::eq, {x, x}, op.getMode()));
-  op->setOperand(isUpperLimit ? 1 : 0, b.like(x, neighbour.bitcastToAPInt().getZExtValue()));
-  op.setKind(isStrict ? Kind::le : Kind::lt);
+/// Adding zero changes no comparison, but makes another value than the one that is selected.
+static void compareCopy(kc::MathOp op, const Capabilities &capabilities) {
+  for (unsigned side : {0, 1}) {
+    Value x = op.getInputs()[side], limit = op.getInputs()[1 - side];
+    if (!capabilities.has(Feature::Ieee) || op.getMode() == kc::Mode::fast ||
+        !x.getType().isF32() ||
+        llvm::none_of(op->getUsers(), [&](Operation *user) { return passesNaN(user, x, limit); }))
+      continue;
+    Builder b(op);
+    Value copy = b.raw(Kind::add, {x, b.zero(x.getType())});
+    if (capabilities.has(instructionFor(Kind::opaque, x.getType())))
+      copy = b.math(Kind::opaque, copy);
+    op->setOperand(side, copy);
+  }
 }
 
 LogicalResult keepMinimaApart(ModuleOp module) {
@@ -114,7 +133,7 @@ LogicalResult keepMinimaApart(ModuleOp module) {
     if (op.getKind() == Kind::min_s || op.getKind() == Kind::max_s)
       orderAsUnsigned(op);
     else if (op.getKind() == Kind::lt || op.getKind() == Kind::le)
-      compareWithNeighbour(op);
+      compareCopy(op, capabilitiesOf(module));
   }
   return success();
 }
