@@ -1,5 +1,6 @@
 #include "kernelc/Analysis/Behavior.h"
 
+#include "kernelc/IR/MathKinds.h"
 #include "kernelc/kernelc.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -17,7 +18,7 @@ uint32_t useOf(kc::MathKind kind) {
           {add, sub, mul, div, rem, sqrt, fma, ldexp, floor, ceil, trunc, round, minimum, maximum},
           kind))
     return KC_FLOAT_PRECISE;
-  if (llvm::is_contained({mul_add, rsqrt, exp, exp2, log, log2, pow, sin, cos, tanh, erf}, kind))
+  if (kind == mul_add || (kc::infoOf(kind).isMathFunction && kind != ldexp))
     return KC_FLOAT_APPROXIMATE;
   return 0;
 }
@@ -122,7 +123,7 @@ bool trustsData(ModuleOp module) {
     } else if (auto whileLoop = dyn_cast<scf::WhileOp>(op)) {
       critical.add(whileLoop.getConditionOp().getCondition());
       critical.addConditionsOf(op);
-    } else if (isa<kc::TileLoadOp, kc::TileStoreOp>(op)) {
+    } else if (isa<kc::TileLoadOp, kc::TileStoreOp, kc::SetGridOp>(op)) {
       critical.add(op->getOperands());
     } else if (auto access = dyn_cast<kc::AccessOpInterface>(op)) {
       const kc::Space space = spaceOf(op);

@@ -331,7 +331,7 @@ std::vector<std::array<uint32_t, 2>> findInPlacePairs(kc::KernelOp kernel) {
   for (auto [r, reader] : llvm::enumerate(parameters))
     for (auto [w, writer] : llvm::enumerate(parameters))
       if (reader.kind == Parameter::Kind::Buffer && writer.kind == Parameter::Kind::MutableBuffer &&
-          reader.type.sizeInBits() == writer.type.sizeInBits() &&
+          reader.type.sizeInBits() == writer.type.sizeInBits() && reader.shape == writer.shape &&
           proof.holds(kernel.getBody()->getArgument(r), kernel.getBody()->getArgument(w),
                       int64_t(reader.type.sizeInBits())))
         pairs.push_back({uint32_t(r), uint32_t(w)});

@@ -72,8 +72,11 @@ CacheKey &CacheKey::add(const Capabilities &capabilities) {
 }
 
 CacheKey &CacheKey::add(const Specialization &specialization) {
-  const auto &[aligned, aliases] = specialization;
-  add(aligned ? 1 : 0).add(aliases.size());
+  const auto &[aligned, aliases, forms, isSmall, hasShortRows] = specialization;
+  add(aligned ? 1 : 0).add(isSmall ? 1 : 0).add(hasShortRows ? 1 : 0).add(forms.size());
+  for (const TensorForm form : forms)
+    add(static_cast<uint64_t>(form));
+  add(aliases.size());
   for (auto [read, written] : aliases)
     add(read).add(written);
   return *this;

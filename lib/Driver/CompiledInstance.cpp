@@ -2,6 +2,7 @@
 
 #include "kernelc/Analysis/Behavior.h"
 #include "kernelc/CodeGen/Target.h"
+#include "kernelc/IR/Tensors.h"
 #include "kernelc/Interpreter/Interpreter.h"
 #include "kernelc/Transforms/Pipeline.h"
 
@@ -52,11 +53,18 @@ Capabilities hide(Capabilities capabilities, const Options &options) {
   return capabilities;
 }
 
+bool reachesFar(const Capabilities &capabilities) {
+  return capabilities.has(Feature::WidePointers) || capabilities.target == kReferenceTarget;
+}
+
 /// Whether every launch that `later` fits would get the same from `earlier`.
 bool makesRedundant(const Variant &earlier, const Variant &later) {
   return earlier.code == later.code && earlier.features == later.features &&
          earlier.layout == later.layout &&
-         (later.specialization.aligned || !earlier.specialization.aligned);
+         (later.specialization.aligned || !earlier.specialization.aligned) &&
+         (earlier.specialization.forms.empty() ||
+          earlier.specialization.forms == later.specialization.forms) &&
+         (later.specialization.isSmall || !earlier.specialization.isSmall);
 }
 
 /// Whether `variant`, made for `profile`, suits `lesser`, which has less shared memory and no more.
@@ -99,8 +107,10 @@ public:
       if (latest && alsoServes(*latest, variants.back(), profile))
         continue;
       try {
-        for (const bool aligned : {true, false}) {
-          Variant variant = compile(profile, {.aligned = aligned}, OutputForm::Code);
+        for (Specialization launch : {usualLaunch(), anyLaunch(profile)}) {
+          // A flat grid suits every shape, and a bundle cannot wait to see which it gets.
+          launch.hasShortRows = launch.isSmall;
+          Variant variant = compile(profile, launch, OutputForm::Code);
           if (std::optional<Variant> detour = detourFor(profile, variant, options))
             addVariant(variants, std::move(*detour));
           addVariant(variants, std::move(variant));
@@ -129,7 +139,7 @@ public:
     OutputForm form = OutputForm::Code;
     if (output != KC_OUTPUT_CODE)
       form = output == KC_OUTPUT_LLVM ? OutputForm::LLVM : OutputForm::Assembly;
-    return compile(hide(profiles.front(), options), {.aligned = true}, form).code;
+    return compile(hide(profiles.front(), options), usualLaunch(), form).code;
   }
 
   Behavior behaviorOn(const Capabilities &device) const override {
@@ -142,6 +152,16 @@ public:
   }
 
 private:
+  Specialization usualLaunch() const {
+    Specialization launch = withSmallTensors(signature, TensorForm::Rows);
+    launch.aligned = true;
+    return launch;
+  }
+
+  Specialization anyLaunch(const Capabilities &profile) const {
+    return {.isSmall = hasTensors(signature) && !reachesFar(withTraits(profile))};
+  }
+
   /// What a driver with the target's known fault must run instead of `plain`, if anything.
   std::optional<Variant> detourFor(Capabilities profile, const Variant &plain,
                                    const Options &options) const {
@@ -206,6 +226,13 @@ private:
     const Target *target =
         capabilities.target == kReferenceTarget ? nullptr : &targetNamed(capabilities.target);
     capabilities = withTraits(std::move(capabilities));
+
+    if (hasTensors(signature) && !specialization.isSmall && !reachesFar(capabilities))
+      throw Error(
+          KC_ERROR_UNSUPPORTED,
+          llvm::formatv("a tensor of '{0}' spans 2^32 elements or more, which only cuda and "
+                        "cpu can address",
+                        signature.instance));
 
     Program program;
     const mlir::OwningOpRef<mlir::ModuleOp> module = buildChecked(session, capabilities, program);

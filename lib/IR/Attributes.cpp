@@ -54,7 +54,7 @@ Attribute write(mlir::Builder &b, const T &value) {
       return isExactInJavaScript(value.value) ? write(b, value.value)
                                               : write(b, std::to_string(value.value));
     SmallVector<Attribute> parts = {write(b, value.op)};
-    if (namesParameter(value.op))
+    if (storesValue(value.op))
       parts.push_back(write(b, value.value));
     for (const LaunchExpr &operand : value.operands)
       parts.push_back(write(b, operand));
@@ -156,7 +156,7 @@ public:
     if (parts.size() < 2 || depth >= kMaxExpressionDepth || !read(parts.consume_front(), expr.op))
       return false;
     uint32_t parameter = 0;
-    if (namesParameter(expr.op) && !read(parts.consume_front(), parameter))
+    if (storesValue(expr.op) && !read(parts.consume_front(), parameter))
       return false;
     expr.value = parameter;
     return llvm::all_of(

@@ -27,6 +27,7 @@ kernelc_add_compiler_library(KernelcIR
   MemoryOps.cpp
   ModuleInfo.cpp
   Refusal.cpp
+  Tensors.cpp
   Tiles.cpp
   Verify.cpp
 )

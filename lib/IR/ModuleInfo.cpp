@@ -56,6 +56,11 @@ LogicalResult addFeatures(Capabilities &capabilities, StringRef names,
 Specialization specializationOf(ModuleOp module) {
   Specialization specialization;
   specialization.aligned = module->hasAttr("kc.aligned");
+  specialization.isSmall = module->hasAttr("kc.small");
+  specialization.hasShortRows = module->hasAttr("kc.short_rows");
+  if (auto forms = module->getAttrOfType<DenseI8ArrayAttr>("kc.forms"))
+    for (int8_t form : forms.asArrayRef())
+      specialization.forms.push_back(TensorForm(form));
   if (auto aliases = module->getAttrOfType<ArrayAttr>("kc.aliases"))
     for (ArrayAttr pair : aliases.getAsRange<ArrayAttr>())
       specialization.aliases.push_back({uint32_t(cast<IntegerAttr>(pair[0]).getInt()),
@@ -65,9 +70,17 @@ Specialization specializationOf(ModuleOp module) {
 
 void setSpecialization(ModuleOp module, const Specialization &specialization) {
   mlir::Builder builder(module);
-  module->removeAttr("kc.aligned");
-  if (specialization.aligned)
-    module->setAttr("kc.aligned", builder.getUnitAttr());
+  auto setIf = [&](bool holds, StringRef name, Attribute value) {
+    module->removeAttr(name);
+    if (holds)
+      module->setAttr(name, value);
+  };
+  setIf(specialization.aligned, "kc.aligned", builder.getUnitAttr());
+  setIf(specialization.isSmall, "kc.small", builder.getUnitAttr());
+  setIf(specialization.hasShortRows, "kc.short_rows", builder.getUnitAttr());
+  setIf(!specialization.forms.empty(), "kc.forms",
+        builder.getDenseI8ArrayAttr(llvm::map_to_vector(
+            specialization.forms, [](TensorForm form) { return int8_t(form); })));
   SmallVector<Attribute> aliases;
   for (auto [reader, writer] : specialization.aliases)
     aliases.push_back(builder.getI64ArrayAttr({reader, writer}));

@@ -70,6 +70,7 @@ enum class Opcode : uint8_t {
 
   Fence,
   End,
+  SetGrid, ///< Ends the run that only finds the grid.
 };
 
 struct Instruction {
@@ -133,7 +134,7 @@ struct Input {
   Register destination = 0;
   uint32_t parameter = 0;
   uint32_t offset = 0;
-  /// 0 asks for the length of a buffer.
+  /// 0 asks for the length of a buffer, or for word `offset - 1` of a tensor's shape.
   uint32_t bits = 0;
 };
 

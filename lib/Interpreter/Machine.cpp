@@ -150,7 +150,8 @@ private:
     for (const Input &input : code.inputs) {
       const Argument &argument = launch.arguments[input.parameter];
       item.frame[input.destination] =
-          input.bits == 0 ? argument.length : readBits(argument.data, input.offset, input.bits);
+          input.bits == 0 ? (input.offset == 0 ? argument.length : argument.shape[input.offset - 1])
+                          : readBits(argument.data, input.offset, input.bits);
     }
     for (; item.index < size[0] * size[1] * size[2]; ++item.index) {
       uint32_t rest = item.index;
@@ -458,6 +459,14 @@ private:
         if (checker != nullptr)
           checker->ordering.fence(item.index);
         break;
+
+      case Opcode::SetGrid:
+        if (launch.foundGrid == nullptr)
+          break;
+        *launch.foundGrid = {uint32_t(r[op.a]), uint32_t(r[op.b]), uint32_t(r[op.c])};
+        item.pc = std::ranges::find(code.instructions, Opcode::End, &Instruction::opcode) -
+                  code.instructions.begin();
+        return true;
 
       case Opcode::Barrier:
       case Opcode::GroupCollective:

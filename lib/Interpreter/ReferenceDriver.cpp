@@ -78,10 +78,25 @@ public:
         argument.length = value;
       else if (word.source == Word::Source::Offset)
         argument.offset = value;
+      else if (word.source == Word::Source::Shape)
+        argument.shape[word.part] = value;
       else if (word.part == 0)
         argument.data = reinterpret_cast<uint8_t *>(&value);
     }
+    // The length word of a tensor stops at 2^32 - 1.
+    for (auto [parameter, binding] : llvm::zip_equal(kernel.layout.bindings, dispatch.bindings))
+      if (parameter != Layout::kLogBinding && kernel.signature.parameters[parameter].isTensor() &&
+          launch.arguments[parameter].length == UINT32_MAX)
+        launch.arguments[parameter].length =
+            binding.bytes * 8 / kernel.signature.parameters[parameter].type.sizeInBits();
 
+    if (std::ranges::count(kernel.code.instructions, interpreter::Opcode::SetGrid,
+                           &interpreter::Instruction::opcode)) {
+      interpreter::Launch probe = launch;
+      probe.grid = {1, 1, 1};
+      probe.foundGrid = &launch.grid;
+      interpreter::run(kernel.code, probe, nullptr);
+    }
     if (!check) {
       interpreter::run(kernel.code, launch, nullptr);
       return;

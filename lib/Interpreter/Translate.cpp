@@ -16,6 +16,7 @@
 #include "kernelc/IR/Refusal.h"
 #include "kernelc/Interpreter/Interpreter.h"
 #include "kernelc/Transforms/Numerics.h"
+#include "kernelc/Transforms/Passes.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -159,6 +160,8 @@ private:
         lengths[arguments[index]] = length;
         layout.bindings.push_back(index);
         layout.words.push_back({Word::Source::Offset, index});
+        for (uint32_t part = 0; parameter.isTensor() && part < ShapeWords::kCount; ++part)
+          layout.words.push_back({Word::Source::Shape, index, part});
       } else {
         for (uint32_t part = 0; part < llvm::divideCeil(bits, 32); ++part)
           layout.words.push_back({Word::Source::Value, index, part});
@@ -193,6 +196,18 @@ private:
   }
 
   void translate(kc::LengthOp op) { define(op, {lengths.lookup(op.getBuffer())}); }
+
+  void translate(kc::ShapeOp op) {
+    code.inputs.push_back({allocate(op.getResult())[0],
+                           cast<BlockArgument>(op.getTensor()).getArgNumber(), op.getPart() + 1});
+  }
+
+  void translate(kc::SetGridOp op) {
+    emit({.opcode = Opcode::SetGrid,
+          .a = laneOf(op.getX()),
+          .b = laneOf(op.getY()),
+          .c = laneOf(op.getZ())});
+  }
 
   void addBounds(Value guard, uint32_t place) {
     if (auto both = guard.getDefiningOp<arith::AndIOp>()) {
@@ -503,8 +518,8 @@ private:
                 scf::IfOp, scf::ForOp, scf::WhileOp, kc::CallOp, kc::IdOp, kc::MathOp,
                 kc::ConvertOp, kc::BitcastOp, kc::SplatOp, kc::BuildOp, kc::ExtractOp, kc::InsertOp,
                 kc::ShuffleOp, kc::SwizzleOp, kc::MaskOp, kc::AllocOp, kc::TableOp, kc::LengthOp,
-                kc::InBoundsOp, kc::BarrierOp, kc::FenceOp, kc::CollectiveOp, kc::ReportOp>(
-              [&](auto known) { this->translate(known); })
+                kc::ShapeOp, kc::SetGridOp, kc::InBoundsOp, kc::BarrierOp, kc::FenceOp,
+                kc::CollectiveOp, kc::ReportOp>([&](auto known) { this->translate(known); })
           .Case([&](kc::AccessOpInterface access) { translateAccess(access); })
           .Case<scf::YieldOp, scf::ConditionOp, kc::ReturnOp>([](Operation *) {})
           .Default([&](Operation *other) { refuse(other); });
@@ -527,6 +542,8 @@ private:
 
 FailureOr<kernelc::Variant> kernelc::compileForInterpreter(ModuleOp module,
                                                            const llvm::SourceMgr *sources) {
+  if (failed(lowerTensors(module)))
+    return failure();
   interpreter::expandGroupLoops(module);
   interpreter::expandTiles(module);
   if (failed(expandMathFunctions(module)))

@@ -5,6 +5,7 @@
 #include "kernelc/Analysis/InPlace.h"
 #include "kernelc/Analysis/Uniformity.h"
 #include "kernelc/IR/ModuleInfo.h"
+#include "kernelc/IR/Tensors.h"
 #include "kernelc/Transforms/Lowering.h"
 #include "kernelc/Transforms/Numerics.h"
 #include "kernelc/Transforms/Passes.h"
@@ -30,10 +31,12 @@ ArrayRef<NamedPass> passTable() {
   static const NamedPass table[] = {
     {"lower-kernel", nullptr, {
       {"check-raster", checkRaster},
-      // First, so that every analysis sees what the launch guarantees.
+      {"lower-tensors", lowerTensors},
+      // Early, so that every analysis sees what the launch guarantees.
       {"lower-parameters", lowerParameters},
       {"lower-bounds-checks", lowerBoundsChecks},
       {"lower-reports", lowerReports},
+      {"loop-over-grid", loopOverGrid},
       simplification,
       // Unrolling makes the indices of local arrays constant.
       unrolling,
@@ -117,7 +120,7 @@ ArrayRef<NamedPass> passTable() {
     // read-only buffer across stores, so the proof says nothing of the IR before it.
     {"prepare-for-aliasing", nullptr, {simplification, unrolling}},
 
-    // The only lowering that the interpreter shares.
+    // The interpreter shares this and lower-tensors, and no other lowering.
     {"expand-math-functions", expandMathFunctions},
   };
   // clang-format on
@@ -182,6 +185,14 @@ LogicalResult checkKernel(ModuleOp module, Program &program) {
   if (failed(runPass("prepare-for-aliasing", *copy)))
     return failure();
   program.signature = signatureOf(kernel);
+  if (hasTensors(program.signature)) {
+    // One view has the same elements twice whatever its strides are, so the simplest will do.
+    Specialization dense = withSmallTensors(program.signature, TensorForm::Dense);
+    dense.hasShortRows = true;
+    setSpecialization(*copy, dense);
+    if (failed(lowerTensors(*copy)) || failed(simplify(*copy)))
+      return failure();
+  }
   if (program.signature.impliedGrid)
     program.signature.impliedGrid = findImpliedGrid(kernelOf(*copy), program.signature);
   program.inPlace = findInPlacePairs(kernelOf(*copy));

@@ -21,10 +21,18 @@ constexpr LaunchOpInfo kOps[] = {
     {Op::Shl, "<<", 2},             {Op::Shr, ">>", 2},             {Op::BitAnd, "&", 2},
     {Op::BitOr, "|", 2},            {Op::BitXor, "^", 2},           {Op::Eq, "==", 2},
     {Op::Ne, "!=", 2},              {Op::Lt, "<", 2},               {Op::Le, "<=", 2},
-    {Op::Gt, ">", 2},               {Op::Ge, ">=", 2},
+    {Op::Gt, ">", 2},               {Op::Ge, ">=", 2},              {Op::Size, "size", 1},
+    {Op::RowLength, "rowlength", 0}, {Op::Member, "member", 1},     {Op::Counter, "counter", 0},
+    {Op::ToFloat, "tofloat", 2},    {Op::Round, "round", 2},        {Op::ToInteger, "tointeger", 1},
+    {Op::FNeg, "fneg", 1},          {Op::FAbs, "fabs", 1},          {Op::FSqrt, "fsqrt", 1},
+    {Op::FFloor, "ffloor", 1},      {Op::FCeil, "fceil", 1},        {Op::FAdd, "fadd", 2},
+    {Op::FSub, "fsub", 2},          {Op::FMul, "fmul", 2},          {Op::FDiv, "fdiv", 2},
+    {Op::FMin, "fmin", 2},          {Op::FMax, "fmax", 2},          {Op::FEq, "feq", 2},
+    {Op::FLt, "flt", 2},            {Op::FLe, "fle", 2},            {Op::Slice, "slice", 4},
+    {Op::At, "at", 3},              {Op::Transpose, "transpose", 1},
 };
 // clang-format on
-static_assert(std::size(kOps) == static_cast<unsigned>(Op::Ge) + 1 &&
+static_assert(std::size(kOps) == static_cast<unsigned>(Op::Transpose) + 1 &&
               std::ranges::is_sorted(kOps, {}, &LaunchOpInfo::op));
 
 [[noreturn]] void overflow() {

@@ -44,13 +44,15 @@ void visitIndexFields(T &value, Visitor visit) {
   else if constexpr (std::is_same_v<U, Plan>)
     FIELD(scratch), FIELD(steps);
   else if constexpr (std::is_same_v<U, Plan::Scratch>)
-    FIELD(name), FIELD(type), FIELD(length);
+    FIELD(name), FIELD(type), FIELD(length), FIELD(shape);
+  else if constexpr (std::is_same_v<U, Plan::Loop>)
+    FIELD(begin), FIELD(end), FIELD(step), FIELD(steps);
   else if constexpr (std::is_same_v<U, Plan::Step>)
-    FIELD(part), FIELD(condition), FIELD(arguments);
+    FIELD(part), FIELD(condition), FIELD(arguments), FIELD(loop);
   else if constexpr (std::is_same_v<U, KernelInfo::Generic>)
     FIELD(name), FIELD(defaultValue);
   else if constexpr (std::is_same_v<U, KernelInfo::Parameter>)
-    FIELD(name), FIELD(kind), FIELD(declared), FIELD(type);
+    FIELD(name), FIELD(kind), FIELD(declared), FIELD(type), FIELD(shape), FIELD(defaultValue);
   else if constexpr (std::is_same_v<U, Bundle::Kernel>)
     visit("name", value.info.name), visit("generics", value.info.generics),
         visit("parameters", value.info.parameters), FIELD(instances);
@@ -91,7 +93,7 @@ public:
       return isExactInJavaScript(expr.value) ? Json(expr.value) : Json(std::to_string(expr.value));
     Json list = Json::array();
     list.push_back(write(expr.op));
-    if (namesParameter(expr.op))
+    if (storesValue(expr.op))
       list.push_back(write(expr.value));
     for (const LaunchExpr &operand : expr.operands)
       list.push_back(write(operand));
@@ -223,7 +225,7 @@ private:
       expect(json.is_array() && json.size() >= 2 && depth < kMaxExpressionDepth, "an expression");
       read(json[0], expr.op);
       std::size_t next = 1;
-      if (namesParameter(expr.op)) {
+      if (storesValue(expr.op)) {
         std::uint32_t parameter = 0;
         read(json[next++], parameter);
         expr.value = parameter;

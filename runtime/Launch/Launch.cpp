@@ -162,6 +162,7 @@ private:
   std::uint32_t valueOf(const Word &word) const {
     switch (word.source) {
     case Word::Source::Value:
+    case Word::Source::Shape:
       return scratch.values[kernel.valueOffsets[word.index] + word.part];
     case Word::Source::Length:
       return scratch.facts[word.index].value;

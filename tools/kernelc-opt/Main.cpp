@@ -3,7 +3,7 @@
 //   kernelc-opt --features='pointers int8' --aligned --lower-through=pack-memory --lower-kernel
 //   module attributes {kc.target = #kc.target<"pointers int8" {simdBytes = 16}>, kc.aligned}
 
-#include "kernelc/IR/ModuleInfo.h"
+#include "kernelc/IR/Tensors.h"
 #include "kernelc/Prelude/Prelude.h"
 #include "kernelc/Transforms/Passes.h"
 #include "kernelc/Transforms/Pipeline.h"
@@ -22,6 +22,13 @@ namespace {
 llvm::cl::opt<std::string> features("features", llvm::cl::desc("The target's features"));
 llvm::cl::opt<unsigned> simdBytes("simd-bytes", llvm::cl::desc("The width of its SIMD registers"));
 llvm::cl::opt<bool> aligned("aligned", llvm::cl::desc("Assume that buffers are aligned"));
+llvm::cl::opt<TensorForm>
+    tensors("tensors", llvm::cl::desc("Assume that tensors are small, and"),
+            llvm::cl::values(clEnumValN(TensorForm::Any, "any", "have any strides"),
+                             clEnumValN(TensorForm::Columns, "columns", "are transposed"),
+                             clEnumValN(TensorForm::Rows, "rows", "have a last stride of 1"),
+                             clEnumValN(TensorForm::Dense, "dense", "are dense")));
+llvm::cl::opt<bool> shortRows("short-rows", llvm::cl::desc("Make a tensor's grid flat"));
 llvm::cl::opt<std::string> lastPass("lower-through",
                                     llvm::cl::desc("Stop --lower-kernel after this pass"));
 // NOLINTEND(bugprone-throwing-static-initialization)
@@ -35,7 +42,12 @@ LogicalResult applyOptions(ModuleOp module) {
   capabilities.limits.simdBytes = simdBytes;
   capabilities.limits.bindingAlignment = capabilities.has(Feature::Pointers) ? 16 : 256;
   setCapabilities(module, capabilities);
-  setSpecialization(module, {.aligned = aligned});
+  Specialization launch;
+  if (tensors.getNumOccurrences() != 0)
+    launch = withSmallTensors(signatureOf(kernelOf(module)), tensors);
+  launch.aligned = aligned;
+  launch.hasShortRows = shortRows;
+  setSpecialization(module, launch);
   return success();
 }
 

@@ -126,7 +126,7 @@ public:
 
   void complete(Capabilities &capabilities) const override {
     auto &features = capabilities.features;
-    features.insert({Feature::Pointers, Feature::Fence, Feature::FusedMinima,
+    features.insert({Feature::Pointers, Feature::WidePointers, Feature::Fence, Feature::FusedMinima,
                      MathInstruction{MathOperation::dot4_s, Scalar::I32},
                      MathInstruction{MathOperation::dot4_u, Scalar::I32}});
     SmallVector<Scalar> integers = {Scalar::I32};

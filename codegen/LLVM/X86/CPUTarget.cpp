@@ -214,7 +214,8 @@ public:
     if (!capabilities.has(Feature::X86FMA))
       capabilities.features.erase(Feature::Fma);
     completeSerial(capabilities);
-    capabilities.features.insert({MathInstruction{MathOperation::mul_hi_s, Scalar::I64},
+    capabilities.features.insert({Feature::WidePointers,
+                                  MathInstruction{MathOperation::mul_hi_s, Scalar::I64},
                                   MathInstruction{MathOperation::mul_hi_u, Scalar::I64}});
     // With AVX-512, LLVM 22 overlooks a signalling NaN whose partner cannot be a NaN.
     if (capabilities.has(Feature::X86AVX512DQ))

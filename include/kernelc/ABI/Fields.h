@@ -17,23 +17,26 @@ void visitFields(T &value, Visitor visit) {
   if constexpr (std::is_same_v<U, Requirement>)
     FIELD(condition), FIELD(text);
   else if constexpr (std::is_same_v<U, Parameter>)
-    FIELD(name), FIELD(kind), FIELD(type);
+    FIELD(name), FIELD(kind), FIELD(type), FIELD(shape), FIELD(defaultValue);
+  else if constexpr (std::is_same_v<U, Dimension>)
+    FIELD(name), FIELD(size);
   else if constexpr (std::is_same_v<U, Signature>)
     FIELD(name), FIELD(instance), FIELD(mode), FIELD(parameters), FIELD(group), FIELD(grid),
-        FIELD(impliedGrid), FIELD(requirements);
+        FIELD(isGridFixed), FIELD(impliedGrid), FIELD(requirements);
   else if constexpr (std::is_same_v<U, ImpliedGrid>)
     FIELD(buffers), FIELD(highestDimension);
   else if constexpr (std::is_same_v<U, ImpliedGrid::Buffer>)
     FIELD(parameter), FIELD(limit);
   else if constexpr (std::is_same_v<U, Specialization>)
-    FIELD(aligned), FIELD(aliases);
+    FIELD(aligned), FIELD(aliases), FIELD(forms), FIELD(isSmall), FIELD(hasShortRows);
   else if constexpr (std::is_same_v<U, Word>)
     FIELD(source), FIELD(index), FIELD(part);
   else if constexpr (std::is_same_v<U, Message>)
     FIELD(isAssertion), FIELD(location), FIELD(format), FIELD(values);
   else if constexpr (std::is_same_v<U, Layout>)
     FIELD(bindings), FIELD(words), FIELD(threads), FIELD(itemsPerGroup), FIELD(sharedBytes),
-        FIELD(localBytes), FIELD(messages), FIELD(tensors), FIELD(isPersistent), FIELD(canPair);
+        FIELD(localBytes), FIELD(messages), FIELD(tensors), FIELD(isPersistent), FIELD(canPair),
+        FIELD(isFlat);
   else if constexpr (std::is_same_v<U, TensorMap>)
     FIELD(parameter), FIELD(elementBytes), FIELD(box), FIELD(start), FIELD(rows), FIELD(columns),
         FIELD(stride);
@@ -50,7 +53,10 @@ inline std::vector<std::string_view> namesOf(Parameter::Kind) {
   return {"value", "buffer", "mutablebuffer"};
 }
 inline std::vector<std::string_view> namesOf(Word::Source) {
-  return {"value", "length", "offset", "grid", "groupbase"};
+  return {"value", "length", "offset", "grid", "groupbase", "shape"};
+}
+inline std::vector<std::string_view> namesOf(TensorForm) {
+  return {"any", "columns", "rows", "dense"};
 }
 inline std::vector<std::string_view> namesOf(Scalar) {
   std::vector<std::string_view> names;

@@ -30,6 +30,10 @@ struct KernelInfo {
     std::optional<DataType> type;
     /// 4 if it is declared as `vec<T, 4>`; 0 unless it is such a vector, with a literal count.
     std::uint32_t declaredLanes = 0;
+    /// A tensor's dimensions as the source has them: "m", "3", "N * 2".
+    std::vector<std::string> shape;
+    /// As the source has it; empty if there is none.
+    std::string defaultValue;
   };
 
   std::string name;

@@ -36,6 +36,17 @@ struct Requirement {
   bool operator==(const Requirement &) const = default;
 };
 
+constexpr unsigned kMaxRank = 6;
+
+/// One side of a tensor. Those of a signature that have the same name must have the same size.
+struct Dimension {
+  /// Empty if the size is fixed.
+  std::string name;
+  std::uint32_t size = 0;
+
+  bool operator==(const Dimension &) const = default;
+};
+
 struct Parameter {
   enum class Kind : std::uint8_t { Value, Buffer, MutableBuffer };
 
@@ -43,8 +54,13 @@ struct Parameter {
   Kind kind = Kind::Value;
   /// The value's type, or the buffer's element type.
   DataType type;
+  /// A buffer that has one is a tensor.
+  std::vector<Dimension> shape;
+  /// The words of a value that a launch may leave out.
+  std::vector<std::uint32_t> defaultValue;
 
   bool isBuffer() const { return kind != Kind::Value; }
+  bool isTensor() const { return !shape.empty(); }
   bool operator==(const Parameter &) const = default;
 };
 
@@ -79,6 +95,9 @@ struct Signature {
   std::optional<std::array<std::uint32_t, 3>> group;
   /// The default grid, in up to three dimensions. Empty when the launch must give one.
   std::vector<LaunchExpr> grid;
+  /// Whether a launch may not give one, because the code relies on its own: that of a tensor's
+  /// shape, or the groups that share out a grid which they read from a buffer.
+  bool isGridFixed = false;
   std::optional<ImpliedGrid> impliedGrid;
   std::vector<Requirement> requirements;
 
@@ -87,25 +106,51 @@ struct Signature {
   bool operator==(const Signature &) const = default;
 };
 
+/// What is known of a tensor's strides. That of a dimension whose size is 0 or 1 suits any form.
+/// Only `Any` may have a negative one.
+enum class TensorForm : std::uint8_t {
+  Any,
+  Columns, ///< The last dimension but one has stride 1.
+  Rows,    ///< The last dimension has stride 1.
+  Dense,   ///< Row-major and with no gaps, which is a case of `Rows`.
+};
+
 /// What a variant assumes about its arguments.
 struct Specialization {
-  /// Every buffer view starts at a multiple of 16 bytes.
+  /// Every buffer view, and the span of every tensor, starts at a multiple of 16 bytes.
   bool aligned = false;
   /// Pairs (read-only parameter, mutable parameter) that are the very same view. The first then
   /// has no binding of its own.
   std::vector<std::array<std::uint32_t, 2>> aliases;
+  /// One for each tensor parameter, in order, or none for `Any`.
+  std::vector<TensorForm> forms;
+  /// The kernel has tensors, and each spans fewer than 2^32 elements.
+  bool isSmall = false;
+  /// No assumption, but a reason to make the grid flat: it is a small tensor's shape, whose rows
+  /// are too short or too few to fill hardware groups.
+  bool hasShortRows = false;
 
   bool operator==(const Specialization &) const = default;
+};
+
+/// The words that describe a tensor. Strides and the origin count elements, and are signed numbers
+/// of two words, the low one first. The origin is how far into the span element [0, …, 0] lies.
+struct ShapeWords {
+  static constexpr std::uint32_t size(unsigned dimension) { return dimension; }
+  static constexpr std::uint32_t stride(unsigned dimension) { return kMaxRank + 2 * dimension; }
+  static constexpr std::uint32_t kOrigin = 3 * kMaxRank;
+  static constexpr std::uint32_t kCount = kOrigin + 2;
 };
 
 /// One 32-bit word of the block that carries everything but buffers into a launch.
 struct Word {
   enum class Source : std::uint8_t {
-    Value,     ///< Bytes 4·part to 4·part + 3 of value parameter `index`, zero-padded.
-    Length,    ///< The element count of buffer parameter `index`.
-    Offset,    ///< Bits from the start of its binding to the start of its view.
-    Grid,      ///< The grid's size in dimension `index`.
+    Value,  ///< Bytes 4·part to 4·part + 3 of value parameter `index`, zero-padded.
+    Length, ///< The element count of buffer parameter `index`; of a tensor's span, up to 2^32 - 1.
+    Offset, ///< Bits from the start of its binding to the start of its view.
+    Grid,   ///< The grid's size in dimension `index`.
     GroupBase, ///< The first hardware group of this dispatch in dimension `index`.
+    Shape,     ///< Number `part` of the ShapeWords of tensor parameter `index`.
   };
 
   Source source = Source::Value;
@@ -164,6 +209,9 @@ struct Layout {
   bool isPersistent = false;
   /// Whether, too, an even number of them may be launched as clusters of two, if the grid is even.
   bool canPair = false;
+  /// Whether the grid is dispatched in one dimension, as the product of its sizes. The `Grid` words
+  /// then hold that product, 1 and 1.
+  bool isFlat = false;
 
   bool operator==(const Layout &) const = default;
 };
@@ -175,13 +223,22 @@ struct Plan {
     std::string name;
     DataType type;
     LaunchExpr length;
+    /// The sizes of a dense tensor, whose product is `length`. Empty for a flat buffer.
+    std::vector<LaunchExpr> shape;
+  };
+  /// Repeats the `steps` that follow it, for each value of a counter.
+  struct Loop {
+    LaunchExpr begin, end, step;
+    std::uint32_t steps = 0;
   };
   struct Step {
-    /// The Signature::instance of the part to launch.
+    /// The Signature::instance of the part to launch. Empty for a loop.
     std::string part;
     LaunchExpr condition;
-    /// A bare "param" passes that parameter or scratch buffer on, whatever its type.
+    /// A bare "param" passes that parameter or scratch buffer on, whatever its type. Any other
+    /// is a view, a float or an integer, as the part's parameter is.
     std::vector<LaunchExpr> arguments;
+    std::optional<Loop> loop;
   };
 
   std::vector<Scratch> scratch;

@@ -45,6 +45,8 @@ def KC_MathKind : KC_Enum<"MathKind", "lane-wise operation", [
   "min", "max", "minimum", "maximum", "pmin", "pmax", "floor", "ceil", "trunc", "round",
   "eq", "ne", "lt", "le", "isnan", "isinf",
   "ldexp", "exp", "exp2", "log", "log2", "pow", "sin", "cos", "tanh", "erf",
+  "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "log1p", "expm1", "hypot", "cbrt",
+  "erfc", "sigmoid",
   // The identity, which a driver's optimiser must not see through.
   "opaque"
 ]>;

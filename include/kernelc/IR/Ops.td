@@ -58,6 +58,13 @@ def KC_IdOp : KC_Op<"id", [Pure]> {
   let assemblyFormat = "$kind $dim attr-dict";
 }
 
+def KC_SetGridOp : KC_Op<"set_grid", [HasParent<"KernelOp">]> {
+  let summary = "Gives the grid of a kernel that reads it from a buffer";
+  let description = [{ What stands before it depends on no id, and has no effect. }];
+  let arguments = (ins I32:$x, I32:$y, I32:$z);
+  let assemblyFormat = "$x `,` $y `,` $z attr-dict";
+}
+
 def KC_WordOp : KC_Op<"word", [Pure]> {
   let summary = "A word of the launch's parameter block";
   let arguments = (ins I32Attr:$index);
@@ -324,6 +331,7 @@ def KC_ReportOp : KC_Op<"report"> {
   }];
 }
 
+include "Tensors.td"
 include "Tiles.td"
 
 #endif

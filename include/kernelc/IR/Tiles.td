@@ -21,12 +21,14 @@ def KC_MatrixOp : KC_Op<"matrix"> {
 }
 
 // Moves the part that starts at (row, column) of a matrix in memory. Element (r, c) of that matrix
-// is `r * stride + c` elements after `start`, and all `rows` by `columns` of them exist.
-class KC_TransferOp<string mnemonic, Type matrix> : KC_Op<mnemonic> {
+// is `r * stride + c` elements after `start`, and all `rows` by `columns` of them exist. With a `step`,
+// it is `origin + r * stride + c * step` elements after, in arithmetic that wraps at 32 bits.
+class KC_TransferOp<string mnemonic, Type matrix> : KC_Op<mnemonic, [SameVariadicOperandSize]> {
   let arguments = (ins matrix:$matrix, KC_Pointer:$start, I32:$rows, I32:$columns, I32:$stride,
-                       I32:$row, I32:$column);
+                       I32:$row, I32:$column, Optional<I32>:$step, Optional<I32>:$origin);
   let assemblyFormat = [{
     $matrix `,` $start `[` $rows `,` $columns `]` `stride` $stride `at` `[` $row `,` $column `]`
+    (`step` $step^ `from` $origin)?
     attr-dict `:` qualified(type($matrix))
   }];
   let hasVerifier = 1;

@@ -15,7 +15,9 @@ enum class BuiltinId : std::uint8_t {
   Assert,
   // Lane by lane.
   Abs, Min, Max, Minimum, Maximum, Clamp, PMin, PMax, Floor, Ceil, Trunc, Round, CopySign, Sqrt,
-  RSqrt, Fma, MulAdd, Ldexp, Exp, Exp2, Log, Log2, Pow, Sin, Cos, Tanh, Erf, IsNaN, IsInf, Clz, Ctz,
+  RSqrt, Fma, MulAdd, Ldexp, Exp, Exp2, Log, Log2, Pow, Sin, Cos, Tanh, Erf,
+  Tan, Asin, Acos, Atan, Atan2, Sinh, Cosh, Log1p, Expm1, Hypot, Cbrt, Erfc, Sigmoid,
+  IsNaN, IsInf, Clz, Ctz,
   PopCount, MulHi, RotL, RotR, BitSelect, AddSat, SubSat, AvgRound, Q15Mul,
   // Across lanes.
   Shuffle, Swizzle, Low, High, Concat, WidenLow, WidenHigh, NarrowSat, Any, All, Bitmask, Sum, Dot,

@@ -10,6 +10,7 @@ namespace kernelc {
 mlir::LogicalResult lowerParameters(mlir::ModuleOp module);
 mlir::LogicalResult lowerBoundsChecks(mlir::ModuleOp module);
 mlir::LogicalResult lowerReports(mlir::ModuleOp module);
+mlir::LogicalResult loopOverGrid(mlir::ModuleOp module);
 
 bool hasTiles(mlir::ModuleOp module);
 mlir::LogicalResult lowerTiles(mlir::ModuleOp module);

@@ -18,4 +18,7 @@ mlir::LogicalResult promoteLocalMemory(mlir::ModuleOp module);
 /// A copy of a function of scalars that works on `lanes` values at once, made on first use.
 kc::FuncOp widenFunction(kc::FuncOp function, unsigned lanes);
 
+/// Without a specialisation, the result suits any tensor. The interpreter runs that.
+mlir::LogicalResult lowerTensors(mlir::ModuleOp module);
+
 } // namespace kernelc

@@ -1,7 +1,9 @@
 target_sources(KernelcTransforms PRIVATE
+  LoopOverGrid.cpp
   LowerBoundsChecks.cpp
   LowerParameters.cpp
   LowerReports.cpp
+  LowerTensors.cpp
   MergeBranches.cpp
   PromoteLocalMemory.cpp
   UnrollLoops.cpp

@@ -38,6 +38,8 @@ private:
   LayoutBuilder words;
   /// For each parameter: its value or its length, and the bits that its start is a multiple of.
   Values values;
+  /// And after those, the sizes of the tensors' dimensions that have these numbers.
+  SmallVector<std::pair<uint32_t, uint32_t>> dimensions;
   SmallVector<uint32_t> alignments;
 };
 
@@ -62,8 +64,14 @@ Value ParameterLowering::readValue(uint32_t index, Type type) {
 }
 
 Value *ParameterLowering::integerOf(const LaunchExpr &expression) {
+  if (expression.op == LaunchOp::Size && expression.operands[0].op == LaunchOp::Const) {
+    auto *found = llvm::find(
+        dimensions, std::pair<uint32_t, uint32_t>(expression.value, expression.operands[0].value));
+    return found == dimensions.end() ? nullptr
+                                     : &values[alignments.size() + (found - dimensions.begin())];
+  }
   bool isAtom = expression.op == LaunchOp::Param || expression.op == LaunchOp::Len;
-  if (!isAtom || uint64_t(expression.value) >= values.size())
+  if (!isAtom || uint64_t(expression.value) >= alignments.size())
     return nullptr;
   Value &value = values[expression.value];
   return value.getType().isInteger(32) ? &value : nullptr;
@@ -115,6 +123,13 @@ void ParameterLowering::run() {
                                           : readValue(index, arguments[index].getType()));
     alignments.push_back(specialization.aligned ? 128 : parameter.type.alignmentInBits());
   }
+  SmallVector<kc::ShapeOp> shapes = collect<kc::ShapeOp>(kernel);
+  for (auto [index, parameter] : llvm::enumerate(signature.parameters))
+    for (uint32_t number = 0; number < parameter.shape.size(); ++number) {
+      dimensions.emplace_back(index, number);
+      values.push_back(
+          words.read(b, {Word::Source::Shape, uint32_t(index), ShapeWords::size(number)}));
+    }
   for (auto [reader, writer] : specialization.aliases)
     values[reader] = values[writer];
   for (const Requirement &requirement : signature.requirements)
@@ -123,6 +138,16 @@ void ParameterLowering::run() {
   // The builder inserts before the body's first operation, so none of those may be erased yet.
   for (kc::LengthOp length : lengths)
     length.replaceAllUsesWith(values[cast<BlockArgument>(length.getBuffer()).getArgNumber()]);
+  for (kc::ShapeOp shape : shapes) {
+    uint32_t index = cast<BlockArgument>(shape.getTensor()).getArgNumber();
+    // Both read the same elements, which the simplifier can see only if they have one address.
+    for (auto [reader, writer] : specialization.aliases)
+      index = index == reader && shape.getPart() >= kMaxRank ? writer : index;
+    auto *size = llvm::find(dimensions, std::pair(index, shape.getPart()));
+    shape.replaceAllUsesWith(size == dimensions.end()
+                                 ? words.read(b, {Word::Source::Shape, index, shape.getPart()})
+                                 : values[arguments.size() + (size - dimensions.begin())]);
+  }
   for (auto [reader, writer] : specialization.aliases)
     arguments[reader].replaceAllUsesWith(arguments[writer]);
   for (auto [index, parameter] : llvm::enumerate(signature.parameters)) {

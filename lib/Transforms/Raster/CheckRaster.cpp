@@ -26,6 +26,7 @@ static StringRef missingFeatureOf(Operation *op) {
       .Case([](kc::MatrixOp) { return "tiles"; })
       .Case([](kc::BarrierOp) { return "barriers"; })
       .Case([](kc::FenceOp) { return "fence()"; })
+      .Case([](kc::SetGridOp) { return "way to read a grid from a buffer"; })
       .Case([](kc::CollectiveOp) { return "group or subgroup operations"; })
       .Case([](kc::ReportOp) { return "print or assert"; })
       .Case([](kc::AtomicOp atomic) { return missingFeatureOf(atomic); })

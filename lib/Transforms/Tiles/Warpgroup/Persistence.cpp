@@ -1,5 +1,6 @@
 #include "Persistence.h"
 
+#include "Common/GridLoop.h"
 #include "Common/LayoutBuilder.h"
 #include "Common/Regions.h"
 #include "kernelc/IR/Hardware.h"
@@ -7,16 +8,6 @@
 using namespace mlir;
 
 namespace kernelc::tiles {
-
-/// Whether one group could find memory still in use by the group before it.
-static bool sharesMemory(kc::KernelOp kernel) {
-  bool shares = false;
-  kernel.walk([&](kc::AccessOpInterface access) {
-    shares |= access.getMemory().getType().getSpace() == kc::Space::shared;
-  });
-  kernel.walk([&](kc::CollectiveOp op) { shares |= op.getScope() == kc::Scope::group; });
-  return shares;
-}
 
 PersistentLoop PersistentLoop::wrap(kc::KernelOp kernel, bool canPair) {
   SmallVector<Operation *> body;
@@ -30,16 +21,10 @@ PersistentLoop PersistentLoop::wrap(kc::KernelOp kernel, bool canPair) {
   LayoutBuilder words(kernel);
   Builder b(kernel);
   b.setInsertionPointToEnd(kernel.getBody());
-  // The grid may have more than 2^32 groups, so a position has three digits.
-  auto advance = [&](Values position, Value distance) {
-    for (unsigned dim = 0; dim < 2; ++dim) {
-      Value sum = b.add(position[dim], distance);
-      Value size = words.read(b, {Word::Source::Grid, dim});
-      position[dim] = b.raw(kc::MathKind::rem_u, {sum, size});
-      distance = b.raw(kc::MathKind::div_u, {sum, size});
-    }
-    position[2] = b.add(position[2], distance);
-    return position;
+  auto advance = [&](const Values &position, Value distance) {
+    return advanceInGrid(
+        b, position, distance,
+        {words.read(b, {Word::Source::Grid, 0}), words.read(b, {Word::Source::Grid, 1})});
   };
 
   PersistentLoop loop;

@@ -1,0 +1,232 @@
+// Turns coordinates into flat indices, with all that the launch guarantees of each tensor's
+// strides.
+//   x[kc.element %x[%r, %c] * 32]   =>   x[(%r * stride) * 32 + %c * 32]
+// A grid that is a tensor's shape is made flat if its rows are short, or if that costs no division:
+// a dense tensor of that shape is then at `global_id(0)`, as if the kernel were written with
+// buffers. Needs: the front end's IR.  Leaves: no kc.element or kc.position.
+
+#include "Common/LayoutBuilder.h"
+#include "Common/Regions.h"
+#include "kernelc/IR/Tensors.h"
+#include "kernelc/Transforms/Passes.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+namespace kernelc {
+namespace {
+
+using kc::IdKind;
+
+class TensorLowering {
+public:
+  explicit TensorLowering(ModuleOp module)
+      : kernel(kernelOf(module)), signature(signatureOf(kernel)),
+        specialization(specializationOf(module)), gridTensor(gridTensorOf(signature)) {}
+
+  void run();
+
+private:
+  static uint32_t parameterOf(Value tensor) { return cast<BlockArgument>(tensor).getArgNumber(); }
+  ArrayRef<Dimension> shapeOf(Value tensor) const {
+    return signature.parameters[parameterOf(tensor)].shape;
+  }
+  TensorForm formOf(Value tensor) const;
+  bool hasUnitStride(Value tensor, unsigned dimension) const;
+
+  bool isAtPosition(kc::ElementOp element) const;
+  bool shouldFlatten() const;
+  void lowerPositions();
+
+  Value read(Builder &b, Value tensor, uint32_t part, Type type) const;
+  Value offsetOf(Builder &b, kc::ElementOp element, Type type, bool withLast) const;
+  void lower(kc::ElementOp element);
+  template <typename Op>
+  void lowerTransfer(Op op);
+
+  kc::KernelOp kernel;
+  const Signature &signature;
+  Specialization specialization;
+  std::optional<uint32_t> gridTensor;
+  /// Set if the grid is flat.
+  Value flatId;
+};
+
+TensorForm TensorLowering::formOf(Value tensor) const {
+  size_t number = llvm::count_if(ArrayRef(signature.parameters).take_front(parameterOf(tensor)),
+                                 std::mem_fn(&Parameter::isTensor));
+  return number < specialization.forms.size() ? specialization.forms[number] : TensorForm::Any;
+}
+
+bool TensorLowering::hasUnitStride(Value tensor, unsigned dimension) const {
+  TensorForm form = formOf(tensor);
+  return form != TensorForm::Any &&
+         dimension + (form == TensorForm::Columns ? 2 : 1) == shapeOf(tensor).size();
+}
+
+/// Whether it is the work-item's own element of a dense tensor with the grid's shape.
+bool TensorLowering::isAtPosition(kc::ElementOp element) const {
+  Value tensor = element.getTensor();
+  return gridTensor && formOf(tensor) == TensorForm::Dense &&
+         shapeOf(tensor) == ArrayRef(signature.parameters[*gridTensor].shape) &&
+         llvm::all_of(llvm::enumerate(element.getCoordinates()), [](auto entry) {
+           auto position = entry.value().template getDefiningOp<kc::PositionOp>();
+           return position && position.getDimension() == entry.index();
+         });
+}
+
+bool TensorLowering::shouldFlatten() const {
+  // A message gives its work-item's place in the grid.
+  if (!gridTensor || !specialization.isSmall || contains<kc::ReportOp>(kernel))
+    return false;
+  auto needsNoCoordinate = [&](Operation *user) {
+    auto element = dyn_cast<kc::ElementOp>(user);
+    return element && isAtPosition(element);
+  };
+  return specialization.hasShortRows ||
+         (!contains<kc::IdOp>(kernel) &&
+          llvm::all_of(collect<kc::PositionOp>(kernel), [&](kc::PositionOp position) {
+            return llvm::all_of(position->getUsers(), needsNoCoordinate);
+          }));
+}
+
+/// The grid is the last dimension, the one before it, and the product of the rest.
+void TensorLowering::lowerPositions() {
+  SmallVector<kc::IdOp> oldIds = collect<kc::IdOp>(kernel);
+  Builder b = Builder::atStartOf(kernel.getBody());
+  if (flatId)
+    b.setInsertionPointAfterValue(flatId);
+  Values sizes = llvm::map_to_vector<4>(
+      llvm::reverse(signature.parameters[*gridTensor].shape),
+      [&](const Dimension &dimension) { return sizeOf(b, kernel, dimension); });
+  Values coordinates, ids(3, b.i32(0)), grid(3, b.i32(1));
+  Value rest = flatId;
+  for (auto [number, size] : llvm::enumerate(sizes)) {
+    unsigned axis = std::min<size_t>(number, 2);
+    if (!flatId && number == axis)
+      rest = b.id(IdKind::global_id, axis);
+    bool takesRest = number + 1 == sizes.size() || (!flatId && axis < 2);
+    coordinates.push_back(takesRest ? rest : b.math(kc::MathKind::rem_u, {rest, size}));
+    if (number == axis)
+      ids[axis] = axis == 2 ? rest : coordinates.back();
+    grid[axis] = b.mul(grid[axis], size);
+    if (!takesRest)
+      rest = b.math(kc::MathKind::div_u, {rest, size});
+  }
+  for (kc::PositionOp position : collect<kc::PositionOp>(kernel))
+    replace(position, coordinates[sizes.size() - 1 - position.getDimension()]);
+  for (kc::IdOp id : oldIds)
+    if (id.getResult() != flatId)
+      replace(id, (id.getKind() == IdKind::global_id ? ids : grid)[id.getDim()]);
+}
+
+Value TensorLowering::read(Builder &b, Value tensor, uint32_t part, Type type) const {
+  auto word = [&](uint32_t number) {
+    return b.resize(b.make<kc::ShapeOp>(b.getI32Type(), tensor, number), type);
+  };
+  return type.isInteger(32) ? word(part) : b.bitOr(word(part), b.shl(word(part + 1), 32));
+}
+
+/// Arithmetic that wraps gives the right sum, whatever the signs of the strides.
+Value TensorLowering::offsetOf(Builder &b, kc::ElementOp element, Type type, bool withLast) const {
+  Value tensor = element.getTensor();
+  TensorForm form = formOf(tensor);
+  Value sum = form == TensorForm::Any ? read(b, tensor, ShapeWords::kOrigin, type) : b.zero(type);
+  for (auto [number, coordinate] : llvm::enumerate(element.getCoordinates())) {
+    if (form == TensorForm::Dense && number != 0)
+      sum = b.mul(sum, b.resize(sizeOf(b, kernel, shapeOf(tensor)[number]), type));
+    if (!withLast && number + 1 == shapeOf(tensor).size())
+      break;
+    Value term = b.resize(coordinate, type);
+    if (form != TensorForm::Dense && !hasUnitStride(tensor, number))
+      term = b.mul(term, read(b, tensor, ShapeWords::stride(number), type));
+    sum = b.add(sum, term);
+  }
+  return sum;
+}
+
+/// Calls `add` with each address that has `element` in it, less that term, and with its stride.
+void replaceTerm(kc::ElementOp element, function_ref<Address(Address, int64_t)> add) {
+  for (Operation *user : llvm::SetVector<Operation *>(llvm::from_range, element->getUsers())) {
+    auto access = cast<kc::AccessOpInterface>(user);
+    Address old = Address::of(access);
+    Address address{.memory = old.memory, .offset = old.offset, .guard = old.guard};
+    for (auto [index, stride] : llvm::zip(old.indices, old.strides))
+      address = index == element ? add(address, stride) : address.plus(index, stride);
+    address.assignTo(access);
+  }
+  element.erase();
+}
+
+void TensorLowering::lower(kc::ElementOp element) {
+  if (flatId && isAtPosition(element))
+    return replaceTerm(element,
+                       [&](const Address &rest, int64_t bits) { return rest.plus(flatId, bits); });
+
+  // As a term of its own, a coordinate along a row shows that neighbours lie together.
+  Builder b(element);
+  Value last = element.getCoordinates().back();
+  bool hasRows = hasUnitStride(element.getTensor(), element.getCoordinates().size() - 1);
+  Value offset = offsetOf(b, element, b.getIntegerType(specialization.isSmall ? 32 : 64), !hasRows);
+  Value low = b.resize(offset, b.getI32Type());
+  Value high = specialization.isSmall ? Value() : b.resize(b.shr(offset, 32), b.getI32Type());
+  // A span has at most 2^56 bits, so one of larger elements never has a high word.
+  constexpr int64_t kMaxBitsWithHighWord = 1 << 24;
+  replaceTerm(element, [&](Address address, int64_t bits) {
+    address = address.plus(low, bits);
+    if (high && bits <= kMaxBitsWithHighWord)
+      address = address.plus(high, bits << 32);
+    return hasRows ? address.plus(last, bits) : address;
+  });
+}
+
+/// A matrix whose rows lie together is as one in a buffer. Any other is found from the span's
+/// start, since a stride may be negative.
+template <typename Op>
+void TensorLowering::lowerTransfer(Op op) {
+  auto step = op.getStep() ? op.getStep().template getDefiningOp<kc::ShapeOp>() : nullptr;
+  if (!step)
+    return;
+  auto start = op.getStart().template getDefiningOp<kc::AddressOp>();
+  auto element = start.getIndices().front().template getDefiningOp<kc::ElementOp>();
+  if (hasUnitStride(step.getTensor(), (step.getPart() - ShapeWords::stride(0)) / 2)) {
+    Builder b(op);
+    OperationState state(op.getLoc(), op->getName(), op->getOperands().drop_back(2), {},
+                         op->getAttrs());
+    b.create(state);
+    return op.erase();
+  }
+  Builder b(op);
+  op.getOriginMutable().assign(offsetOf(b, element, b.getI32Type(), /*withLast=*/true));
+  auto span = cast<kc::AddressOp>(b.clone(*start));
+  Address{step.getTensor()}.assignTo(span);
+  op.getStartMutable().assign(span);
+}
+
+void TensorLowering::run() {
+  if (shouldFlatten()) {
+    flatId = Builder::atStartOf(kernel.getBody()).id(IdKind::global_id);
+    LayoutBuilder words(kernel);
+    words.layout.isFlat = true;
+    words.commit();
+  }
+  kernel.walk([&](Operation *op) {
+    llvm::TypeSwitch<Operation *>(op).Case<kc::TileLoadOp, kc::TileStoreOp>(
+        [&](auto transfer) { lowerTransfer(transfer); });
+  });
+  for (kc::ElementOp element : collect<kc::ElementOp>(kernel))
+    lower(element);
+  if (gridTensor)
+    lowerPositions();
+}
+
+} // namespace
+
+LogicalResult lowerTensors(ModuleOp module) {
+  if (hasTensors(signatureOf(kernelOf(module))))
+    TensorLowering(module).run();
+  return success();
+}
+
+} // namespace kernelc
