@@ -15,6 +15,15 @@ kernel philox(counters: []u32x4, keys: []u32x2, out: []mut u32x4) {
   out[i] = philox4x32(counters[i], keys[i]);
 }
 
+kernel uniform_at<T>(out: []mut T, seed: u64, first: u64) {
+  out[global_id(0)] = random_uniform_at<T>(seed, first + global_id(0));
+}
+
+@fp(fast)
+kernel normal_at<T>(out: []mut T, seed: u64, first: u64) {
+  out[global_id(0)] = random_normal_at<T>(seed, first + global_id(0));
+}
+
 kernel stochastic<T>(x: []f32, words: []u32, out: []mut T) {
   let i = global_id(0);
   out[i] = round_stochastic<T>(x[i], words[i]);
@@ -149,6 +158,24 @@ def test_normal_f64(runner):
     u, v = ((stream(64, 1000) >> 11) / 2**53).reshape(-1, 2).T
     pairs = np.sqrt(-2 * np.log(1 - u)) * np.exp(2j * np.pi * (v - 0.5))
     np.testing.assert_allclose(fill(runner, "normal", "f64", 1000), pairs.view("f8"), atol=1e-14)
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize(
+    ("kind", "name", "per_block"),
+    [
+        ("uniform", "f64", 2),
+        ("uniform", "f32", 4),
+        ("uniform", "f16", 8),
+        ("uniform", "f4e2m1", 32),
+        ("normal", "f32", 4),
+        pytest.param("normal", "bf16", 4, marks=pytest.mark.full),
+        pytest.param("normal", "f64", 2, marks=pytest.mark.full),
+    ],
+)
+def test_one_value_is_the_fills(runner, kind, name, per_block):
+    actual = runner.run(SOURCE, f"{kind}_at", Out(name, 1001), SEED, OFFSET * per_block)
+    assert_bits(actual, fill(runner, kind, name, 1001))
 
 
 @pytest.mark.plain
