@@ -98,7 +98,8 @@ private:
     const auto types = parameterTypes(session.log(), *source, request, /*useDefaults=*/false);
     for (auto [index, parameter] : llvm::enumerate(declaration.parameters))
       info.parameters.push_back({parameter.name, parameter.kind, parameter.type,
-                                 types ? (*types)[index] : std::nullopt, parameter.lanes});
+                                 types ? (*types)[index] : std::nullopt, parameter.lanes,
+                                 parameter.shape, parameter.defaultValue});
     return info;
   }
 

@@ -10,6 +10,7 @@ kernelc_add_compiler_library(KernelcIRGen
   Nodes.cpp
   Numbers.cpp
   Statements.cpp
+  Tensors.cpp
   Tidy.cpp
   Tiles.cpp
 )

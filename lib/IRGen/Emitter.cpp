@@ -109,6 +109,12 @@ Operand Emitter::view(Type type, Place place, Value length) {
   return operand;
 }
 
+Operand Emitter::view(Type type, Place place, Tensor tensor) {
+  Operand operand = view(type, std::move(place), Value());
+  operand.tensor = &tensors.emplace_back(std::move(tensor));
+  return operand;
+}
+
 Value Emitter::ssa(const Operand &number) {
   assert(number.is(Kind::Number));
   return number.constant ? builder.make<mlir::arith::ConstantOp>(number.constant) : number.value;

@@ -92,6 +92,7 @@ public:
   Operand list(Type type, std::vector<Operand> parts);
   Operand place(Type type, Place place);
   Operand view(Type type, Place place, Value length);
+  Operand view(Type type, Place place, Tensor tensor);
   /// The SSA value of a Number.
   Value ssa(const Operand &number);
   Value math(kc::MathKind kind, ArrayRef<Value> inputs) {
@@ -121,6 +122,7 @@ private:
   std::vector<Operand> operands;
   std::deque<List> lists;
   std::deque<Place> places;
+  std::deque<Tensor> tensors;
 };
 
 /// Names a value after the user's variable, unless it has a name.

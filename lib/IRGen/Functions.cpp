@@ -1,7 +1,9 @@
 #include "Functions.h"
 
 #include "Memory.h"
+#include "Nodes.h"
 #include "Statements.h"
+#include "Tensors.h"
 #include "kernelc/IR/ModuleInfo.h"
 
 namespace kernelc::irgen {
@@ -13,6 +15,15 @@ static Frame frameOf(const Instance &instance) {
           .calls = {.instance = instance.name},
           .mode = toMode(instance.mode),
           .isUnchecked = instance.decl->isUnchecked};
+}
+
+static void bindDimensions(Emitter &e) {
+  const Instance &instance = *e.frame->instance;
+  for (const NamedDimension &named : instance.dimensions) {
+    Operand size = sizeOf(e, e[instance.parameters[named.parameter]], named.dimension);
+    giveName(size, named.input->name);
+    e.bind(*named.input, size);
+  }
 }
 
 /// Generates the current frame's body, whose parameters are bound, and gives its result.
@@ -46,14 +57,15 @@ static void addArguments(Emitter &e) {
   for (const Node *parameter : e.frame->instance->parameters) {
     e.moveTo(parameter->range);
     Type type = parameter->type;
-    kc::Space space = !type->isBuffer() ? kc::Space::argument
+    kc::Space space = !type->isView()   ? kc::Space::argument
                       : type->isMutable ? kc::Space::global
                                         : kc::Space::input;
-    Value argument = e.routine.body->addArgument(
+    mlir::BlockArgument argument = e.routine.body->addArgument(
         type->isNumber() ? e.irType(type) : kc::MemoryType::get(b.getContext(), space), b.loc);
     setName(argument, parameter->name);
     Place memory{{argument}, !type->isMutable};
-    e.bind(*parameter, type->isNumber() ? e.number(type, argument)
+    e.bind(*parameter, type->isNumber()   ? e.number(type, argument)
+                       : type->isTensor() ? wholeTensor(e, type, argument)
                        : type->isBuffer()
                            ? e.view(type, memory, b.make<kc::LengthOp>(b.getI32Type(), argument))
                            : e.place(type, memory));
@@ -72,6 +84,12 @@ void emitKernel(Emitter &e, const CheckedKernel &kernel) {
       decl.name, kc::SignatureAttr::get(e.builder.getContext(), kernel.signature), nullptr);
   Emitter::Redirection inBody(e, e.newRoutine(&op.getRegion().emplaceBlock()));
   addArguments(e);
+  bindDimensions(e);
+  if (ArrayRef<const Node *> grid = kernel.instance->grid; !grid.empty()) {
+    emit(e, kernel.instance->gridCode);
+    Values sizes = llvm::map_to_vector<4>(grid, [&](const Node *size) { return e.ssa(e[size]); });
+    e.builder.make<kc::SetGridOp>(sizes[0], sizes[1], sizes[2]);
+  }
   emitBody(e);
   tidy(*e.routine.body);
 }
@@ -126,6 +144,7 @@ Operand emitCall(Emitter &e, const Instance &callee, ArrayRef<Operand> arguments
     giveName(argument, parameter->name);
     e.bind(*parameter, argument);
   }
+  bindDimensions(e);
   return emitBody(e);
 }
 

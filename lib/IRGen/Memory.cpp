@@ -172,12 +172,14 @@ static bool mayOverlapPartly(const Address &a, const Address &b, std::uint64_t s
          !llvm::all_of(b.strides, isWhole);
 }
 
-/// The bits from the start of an address's memory, as an i64.
+/// The bits from the start of an address's memory, as an i64. A tensor's element is left out: two
+/// places overlap only if they are in the same one.
 static Value positionOf(Builder &b, const Address &address) {
   mlir::Type i64 = b.getI64Type();
   Value sum = b.constant(i64, address.offset);
   for (auto [index, stride] : llvm::zip(address.indices, address.strides))
-    sum = b.add(sum, b.mul(b.resize(index, i64), b.constant(i64, stride)));
+    if (!index.getDefiningOp<kc::ElementOp>())
+      sum = b.add(sum, b.mul(b.resize(index, i64), b.constant(i64, stride)));
   return sum;
 }
 
@@ -257,6 +259,22 @@ static Operand checkedAddress(Emitter &e, const Operand &operand) {
   return operand;
 }
 
+Value checkIndex(Emitter &e, const Operand &index, Value length, Value &guard) {
+  Builder &b = e.builder;
+  std::optional<__int128> known = index.integer();
+  std::optional<std::uint64_t> limit = constantOf(length);
+  bool isNegative = known && *known < 0;
+  bool isInside = known && limit && !isNegative && *known < *limit;
+  bool isOutside = isNegative || (known && *known >= limit.value_or(UINT32_MAX));
+  Value step = isOutside ? Value() : asU32(e, index);
+  if (!isInside && !e.frame->isUnchecked) {
+    bool mayBeNegative = index.type->isSigned() && (!known || isNegative);
+    Value position = known && !isOutside ? b.i32(std::uint64_t(*known)) : e.ssa(index);
+    guard = b.both(guard, b.make<kc::InBoundsOp>(b.getI1Type(), position, length, mayBeNegative));
+  }
+  return step;
+}
+
 Operand indexInto(Emitter &e, const Operand &base, const Operand &index) {
   Builder &b = e.builder;
   Type element = base.type->element;
@@ -266,26 +284,15 @@ Operand indexInto(Emitter &e, const Operand &base, const Operand &index) {
     return e.number(element, isInside ? b.select(isInside, lane, b.zero(lane.getType())) : lane);
   }
 
-  std::optional<__int128> known = index.integer();
-  std::optional<std::uint64_t> length =
-      base.is(Kind::View) ? constantOf(base.value) : base.type->count;
-  bool isNegative = known && *known < 0;
-  bool isInside = known && length && !isNegative && *known < *length;
-  bool isOutside = isNegative || (known && *known >= length.value_or(UINT32_MAX));
-  if (base.is(Kind::List) && isInside)
-    return part(e, base, size_t(known.value_or(0)));
+  if (std::optional<__int128> known = index.integer();
+      base.is(Kind::List) && known && *known >= 0 && *known < base.type->count)
+    return part(e, base, size_t(*known));
 
   Operand memory = toPlace(e, base);
   Address address = memory.place->address;
-  if (!isOutside)
-    address = address.plus(asU32(e, index), std::int64_t(element->bits));
-  if (!isInside && !e.frame->isUnchecked) {
-    Value limit = base.is(Kind::View) ? base.value : b.i32(base.type->count);
-    bool mayBeNegative = index.type->isSigned() && (!known || isNegative);
-    Value position = known && !isOutside ? b.i32(std::uint64_t(*known)) : e.ssa(index);
-    address.guard = b.both(address.guard,
-                           b.make<kc::InBoundsOp>(b.getI1Type(), position, limit, mayBeNegative));
-  }
+  if (Value step = checkIndex(e, index, base.is(Kind::View) ? base.value : b.i32(base.type->count),
+                              address.guard))
+    address = address.plus(step, std::int64_t(element->bits));
   return checkedAddress(e, movedTo(e, memory, element, std::move(address)));
 }
 
@@ -294,15 +301,20 @@ Operand asView(Emitter &e, const Operand &array, Type type) {
   return e.view(type, start, e.builder.i32(array.type->count));
 }
 
-Operand slice(Emitter &e, const Operand &whole, ArrayRef<Operand> bounds) {
+std::pair<Value, Value> clampBounds(Emitter &e, ArrayRef<Operand> bounds, Value length) {
   Builder &b = e.builder;
   auto clamped = [&](const Operand &bound, Value limit) {
     return bound.integer() == 0
                ? b.i32(0)
                : e.math(MathKind::min_u, {asU32(e, bound, /*saturates=*/true), limit});
   };
-  Value last = bounds[1].is(Kind::Nothing) ? whole.value : clamped(bounds[1], whole.value);
-  Value first = bounds[0].is(Kind::Nothing) ? b.i32(0) : clamped(bounds[0], last);
+  Value last = bounds[1].is(Kind::Nothing) ? length : clamped(bounds[1], length);
+  return {bounds[0].is(Kind::Nothing) ? b.i32(0) : clamped(bounds[0], last), last};
+}
+
+Operand slice(Emitter &e, const Operand &whole, ArrayRef<Operand> bounds) {
+  Builder &b = e.builder;
+  auto [first, last] = clampBounds(e, bounds, whole.value);
   Place start = *whole.place;
   start.address = start.address.plus(first, std::int64_t(whole.type->element->bits));
   return checkedAddress(e, e.view(whole.type, start, b.sub(last, first)));

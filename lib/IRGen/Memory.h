@@ -23,13 +23,16 @@ Operand frozen(Emitter &e, const Operand &memory);
 Operand select(Emitter &e, const Operand &condition, const Operand &ifTrue, const Operand &ifFalse);
 
 Operand part(Emitter &e, const Operand &aggregate, size_t index);
+/// Adds to `guard` that `index` is below `length`. Gives it as a `u32`, or null if it cannot be.
+Value checkIndex(Emitter &e, const Operand &index, Value length, Value &guard);
+/// The first and the last of a slice, as far as they exist. A bound that is left out is Nothing.
+std::pair<Value, Value> clampBounds(Emitter &e, ArrayRef<Operand> bounds, Value length);
 Operand indexInto(Emitter &e, const Operand &base, const Operand &index);
 Operand insertLane(Emitter &e, const Operand &vector, const Operand &index, const Operand &lane);
 
 /// `type` is that of the view, here and below.
 Operand asView(Emitter &e, const Operand &array, Type type);
 Operand reinterpret(Emitter &e, const Operand &whole, Type type);
-/// A bound that is left out is Nothing.
 Operand slice(Emitter &e, const Operand &whole, ArrayRef<Operand> bounds);
 
 } // namespace kernelc::irgen

@@ -4,6 +4,7 @@
 #include "Groups.h"
 #include "Memory.h"
 #include "Numbers.h"
+#include "Tensors.h"
 #include "Tiles.h"
 #include "kernelc/IR/MathKinds.h"
 
@@ -166,6 +167,14 @@ static Operand lower(Emitter &e, const Node &node, ArrayRef<Operand> in) {
     return hold(e, in[0], node.name);
   case Kind::Element:
     return elementOf(e, in[0], in[1].list);
+
+  case Kind::Size:
+  case Kind::Fix:
+  case Kind::Narrow:
+  case Kind::Transposed:
+  case Kind::Position:
+  case Kind::LoadOr:
+    return emitTensorOperation(e, node, in);
 
   case Kind::Id:
     return emitId(e, node, in[0]);

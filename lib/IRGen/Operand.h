@@ -13,6 +13,7 @@ using mlir::Value;
 
 struct List;
 struct Place;
+struct Tensor;
 
 struct Operand {
   enum class Kind : std::uint8_t {
@@ -20,7 +21,7 @@ struct Operand {
     Number,   ///< A scalar or vector: `constant`, or else `value`.
     List,     ///< An array or struct, part by part.
     Place,    ///< Memory that has not been read.
-    View,     ///< A buffer or a part of one, of `value` elements.
+    View,     ///< A buffer or a part of one, of `value` elements; or a `tensor`.
     Matrix,   ///< A tile or an accumulator, which is passed by reference: `value`.
     Variable, ///< Number `variable` of the Variables.
   };
@@ -32,6 +33,7 @@ struct Operand {
   mlir::TypedAttr constant;
   List *list = nullptr;
   const Place *place = nullptr;
+  const Tensor *tensor = nullptr;
 
   bool is(Kind other) const { return kind == other; }
   /// Whether it is known while compiling, and so belongs to no block of the IR.
@@ -67,6 +69,19 @@ struct Place {
   Address address;
   /// Nothing can change it while its name is in scope, so it may be read later instead of copied.
   bool isStable = false;
+};
+
+/// A view of a kernel's tensor. Slices have no step, so a view has the parameter's strides.
+struct Tensor {
+  struct Axis {
+    /// Which of the parameter's dimensions it runs along.
+    unsigned dimension = 0;
+    Value size;
+  };
+
+  /// The parameter's coordinates of the view's first element.
+  Values first;
+  SmallVector<Axis, 2> axes;
 };
 
 inline bool Operand::isConstant() const { return list ? list->isConstant : bool(constant); }

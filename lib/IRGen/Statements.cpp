@@ -128,7 +128,7 @@ void setResult(Emitter &e, const Statement &statement) {
     frame.result = value.is(Operand::Kind::Place) ? hold(e, value) : value;
   } else if (value.type->isNumber()) {
     e.variables.set(frame.returnedValue, value);
-  } else if (value.type->isBuffer()) {
+  } else if (value.type->isView()) {
     e.reporter.fail(statement.syntax->range, kViewOfRunTimeCondition);
   } else {
     if (frame.result.is(Operand::Kind::Nothing))

@@ -8,6 +8,7 @@
 #include "Literals.h"
 #include "Operators.h"
 #include "Places.h"
+#include "Tensors.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -33,6 +34,11 @@ Operand checkLen(Context &c, const BuiltinCall &call) {
   Type type = defaultType(c, operand);
   if (!type || !type->element)
     c.fail(operand.range, "'len' needs a buffer, an array or a vector, not " + operand.describe());
+  if (operand.isTensor() && type->sizes.size() > 1)
+    c.fail(call.range,
+           operand.describe() + " has no one length; its sizes are 'shape(x, 0)' and so on");
+  if (operand.isTensor())
+    return sizeOf(c, operand, 0);
   if (!operand.isView())
     return c.constant(c.types.u32(), type->count);
   if (c.frame->wantsConstant && local)
@@ -199,8 +205,9 @@ ArrayRef<Builtin> coreBuiltins() {
 
 std::vector<const Builtin *> allBuiltins() {
   std::vector<const Builtin *> all;
-  for (ArrayRef<Builtin> table : {coreBuiltins(), reportBuiltins(), mathBuiltins(),
-                                  vectorBuiltins(), groupBuiltins(), tileBuiltins()})
+  for (ArrayRef<Builtin> table :
+       {coreBuiltins(), reportBuiltins(), mathBuiltins(), vectorBuiltins(), groupBuiltins(),
+        tensorBuiltins(), tileBuiltins()})
     llvm::append_range(all, llvm::make_pointer_range(table));
   return all;
 }

@@ -52,6 +52,7 @@ ArrayRef<Builtin> reportBuiltins();
 ArrayRef<Builtin> mathBuiltins();
 ArrayRef<Builtin> vectorBuiltins();
 ArrayRef<Builtin> groupBuiltins();
+ArrayRef<Builtin> tensorBuiltins();
 ArrayRef<Builtin> tileBuiltins();
 std::vector<const Builtin *> allBuiltins();
 /// `__add`, `__raw_add` and the like, which only the prelude may use.

@@ -9,6 +9,7 @@ add_library(KernelcSema STATIC
   Generics.cpp
   Globals.cpp
   GroupBuiltins.cpp
+  Grids.cpp
   Kernels.cpp
   LaunchExpressions.cpp
   Literals.cpp
@@ -24,6 +25,7 @@ add_library(KernelcSema STATIC
   Reporter.cpp
   Source.cpp
   Statements.cpp
+  Tensors.cpp
   Tiles.cpp
   Tree.cpp
   Types.cpp

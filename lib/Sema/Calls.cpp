@@ -33,7 +33,19 @@ Instance &beginInstance(Context &c, const FunctionType &type) {
     Operand input = c.input(type.parameters[index], parameter.name);
     instance.parameters.push_back(input.node);
     (*c.frame)[decl.generics.size() + index] = {Local::Kind::Parameter, input};
+    if (!c.isTensorType(*parameter.type))
+      continue;
+    for (auto [dimension, size] : llvm::enumerate(parameter.type->operands.drop_back())) {
+      const Meaning &meaning = c.meaningOf(*size);
+      if (meaning.kind != Meaning::Kind::Dimension ||
+          (*c.frame)[meaning.slot].kind != Local::Kind::Failed)
+        continue;
+      Operand named = c.input(c.types.u32(), size->name);
+      instance.dimensions.push_back({named.node, unsigned(index), unsigned(dimension)});
+      (*c.frame)[meaning.slot] = {Local::Kind::Parameter, named};
+    }
   }
+  c.frame->dimensions = instance.dimensions;
   return instance;
 }
 
@@ -200,14 +212,15 @@ static bool takesView(Context &c, const Function &function, size_t index) {
   if (function.builtin)
     return function.builtin->passing == Builtin::Passing::Views;
   if (function.wrapped)
-    return index < function.parameters.size() && function.parameters[index]->isBuffer();
+    return index < function.parameters.size() && function.parameters[index]->isView();
   if (index >= function.decl->parameters.size())
     return false;
   const Expr &type = *function.decl->parameters[index].type;
   // An alias may stand for a buffer type, which a generic parameter cannot.
   if (const Decl *alias = c.meaningOf(type).decl; alias && alias->kind == Decl::Kind::Alias)
-    return c.globals.valueOf(*alias).type->isBuffer();
-  return type.kind == Expr::Kind::BufferType || type.kind == Expr::Kind::MutableBufferType;
+    return c.globals.valueOf(*alias).type->isView();
+  return c.isTensorType(type) || type.kind == Expr::Kind::BufferType ||
+         type.kind == Expr::Kind::MutableBufferType;
 }
 
 Operand checkCall(Context &c, const Expr &expr) {

@@ -82,7 +82,7 @@ std::vector<std::optional<DataType>> Checker::parameterTypes(const KernelRequest
     c.reporter.recover([&] {
       Type type = evaluateType(c, *parameter.type);
       if (!type->isMatrix())
-        known = (type->isBuffer() ? type->element : type)->toDataType();
+        known = (type->isView() ? type->element : type)->toDataType();
     });
     if (c.reporter.errorCount() == 0)
       c.reporter.failureCount = 0;

@@ -3,6 +3,7 @@
 #include "Conversions.h"
 #include "Expressions.h"
 #include "Literals.h"
+#include "Tensors.h"
 #include "Tiles.h"
 
 #include <cmath>
@@ -93,9 +94,9 @@ Type requireDataType(Context &c, const Operand &operand) {
   if (!operand.is(Kind::Type))
     c.fail(range, "expected a type, found " +
                       (operand.is(Kind::Nothing) ? std::string("'_'") : operand.describe()));
-  if (operand.type->isBuffer())
-    c.fail(range, "a buffer type such as " + quoted(operand.type) +
-                      " is only for a parameter, a result or a 'let'");
+  if (operand.type->isView())
+    c.fail(range, Twine(operand.type->isTensor() ? "a tensor" : "a buffer") + " type such as " +
+                      quoted(operand.type) + " is only for a parameter, a result or a 'let'");
   if (operand.type->isMatrix())
     c.fail(range, quoted(operand.type) + " is only for a '" +
                       (operand.type->isTile() ? "shared" : "var") + "' or a function's parameter");
@@ -116,6 +117,11 @@ Operand checkTypeExpression(Context &c, const Expr &expr) {
   if (expr.kind == Expr::Kind::FunctionType)
     c.fail(expr.range, "only a generic parameter can be a function, as in 'fn f<Op: fn(T) -> T>'");
   Type element = evaluateDataType(c, *expr.operands.back());
+  if (c.isTensorType(expr))
+    return Operand::ofType(tensorType(c, expr, element));
+  if (expr.kind != Expr::Kind::BufferType && expr.kind != Expr::Kind::MutableBufferType &&
+      expr.kind != Expr::Kind::ArrayType)
+    c.fail(expr.range, "a tensor type is only for a parameter, a result or a 'let'");
   if (expr.kind != Expr::Kind::ArrayType)
     return Operand::ofType(c.types.buffer(element, expr.kind == Expr::Kind::MutableBufferType));
   auto count = std::uint32_t(

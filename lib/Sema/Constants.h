@@ -31,7 +31,7 @@ Type evaluateType(Context &c, const Expr &expr);
 Type evaluateDataType(Context &c, const Expr &expr);
 Type requireDataType(Context &c, const Operand &operand);
 Type checkedSize(Context &c, Type type, Range range);
-/// `[4]T`, `[]T` or `[]mut T`.
+/// `[4]T`, `[]T`, `[]mut T` or `[m, n]T`.
 Operand checkTypeExpression(Context &c, const Expr &expr);
 /// A name of the language's own that is no function: `f32x4`, `vec<T, 4>`, `inf`.
 Operand checkPredefinedName(Context &c, const Expr &expr, ArrayRef<Operand> generics);

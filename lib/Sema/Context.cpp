@@ -49,6 +49,8 @@ void Context::requireKernel(Range range, const Twine &what) const {
     fail(range, what + " cannot be used in a constant expression");
   if (setting.routine == Setting::Routine::Function)
     fail(range, what + " cannot be used in a @noinline function");
+  if (setting.routine == Setting::Routine::Grid)
+    fail(range, what + " cannot be used in @grid");
 }
 
 void Context::requireGroup(Range range, const Twine &what) const {

@@ -18,6 +18,7 @@ struct Setting {
     FreeKernel,
     GroupKernel,
     Function, ///< `@noinline`, or asked of the prelude.
+    Grid,     ///< A `@grid` that reads a buffer.
     Constant, ///< Nothing: it is evaluated while compiling.
     Unknown,  ///< An unused function, which might be called from anywhere.
   };
@@ -64,6 +65,10 @@ struct Frame {
   Operands generics;
   /// What identify() makes of `generics`.
   std::string identity;
+  /// In the order of their slots.
+  ArrayRef<NamedDimension> dimensions;
+  /// That of the tensor whose shape is the kernel's grid, or 0.
+  unsigned gridRank = 0;
   /// Set while a constant expression of this frame is checked.
   bool wantsConstant = false;
   /// A constant condition, or an exit, keeps the statement in hand from ever running.
@@ -97,6 +102,9 @@ struct Context {
 
   const Meaning &meaningOf(const Expr &expr) const {
     return expr.range.isInFile() ? source.names().of(expr) : globals.definitionNames().of(expr);
+  }
+  bool isTensorType(const Expr &type) const {
+    return type.range.isInFile() && source.names().isTensorType(type);
   }
   /// What `expr` names, if that is a local.
   Local *localOf(const Expr &expr) const;

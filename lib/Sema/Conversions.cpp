@@ -5,6 +5,9 @@
 #include "Operators.h"
 #include "Pitfalls.h"
 #include "Places.h"
+#include "Tensors.h"
+
+#include "llvm/ADT/SmallVectorExtras.h"
 
 namespace kernelc::sema {
 
@@ -28,6 +31,11 @@ Type defaultType(Context &c, const Operand &operand) {
   // As in `select`, elements of one type keep it, and others meet as operands do.
   ArrayRef<Operand> parts = operand.list->parts;
   c.step(parts.size());
+  if (operand.list->isTuple)
+    return checkedSize(c,
+                       c.types.tuple(llvm::map_to_vector(
+                           parts, [&](const Operand &part) { return defaultType(c, part); })),
+                       operand.range);
   const Operand *typed = llvm::find_if(parts, [](const Operand &part) { return part.hasType(); });
   Type element = typed != parts.end() ? typed->type : nullptr;
   if (!element) {
@@ -134,12 +142,21 @@ static Operand wrapLiteral(Context &c, const Operand &literal, Type type) {
   return result;
 }
 
-static Operand coerceList(Context &c, const Operand &list, Type array) {
-  c.step(array->count);
+static Operand coerceList(Context &c, const Operand &list, Type type) {
+  c.step(type->partCount());
   SmallVector<const Node *> parts;
   for (const Operand &part : list.list->parts)
-    parts.push_back(coerce(c, part, array->element, "an element").node);
-  return c.add({Node::Kind::Aggregate, array, parts}).at(list.range);
+    parts.push_back(coerce(c, part, type->partType(parts.size()),
+                           type->isTuple ? "a part of the tuple" : "an element")
+                        .node);
+  return c.add({Node::Kind::Aggregate, type, parts}).at(list.range);
+}
+
+static Operand coerceTuple(Context &c, const Operand &tuple, Type type) {
+  List list{.isTuple = true};
+  for (size_t index = 0; index < type->partCount(); ++index)
+    list.parts.push_back(snapshot(c, partOf(c, tuple, index)).at(tuple.range));
+  return coerceList(c, {.kind = Kind::List, .range = tuple.range, .list = &list}, type);
 }
 
 Operand coerce(Context &c, const Operand &operand, Type type, const Twine &target) {
@@ -152,7 +169,16 @@ Operand coerce(Context &c, const Operand &operand, Type type, const Twine &targe
   if (operand.hasType() && convertsImplicitly(operand.type, type))
     return convert(c, operand, type);
 
-  if (operand.is(Kind::List)) {
+  if (type->isTuple && operand.is(Kind::List) && operand.list->isTuple &&
+      operand.list->parts.size() == type->partCount())
+    return coerceList(c, operand, type);
+  if (type->isTuple && operand.hasType() && operand.type->isTuple &&
+      operand.type->partCount() == type->partCount())
+    return coerceTuple(c, operand, type);
+  if (std::optional<Operand> tensor =
+          type->isTensor() ? asTensor(c, operand, type, target) : std::nullopt)
+    return *tensor;
+  if (operand.is(Kind::List) && !operand.list->isTuple) {
     auto count = std::uint32_t(operand.list->parts.size());
     if (type->isBuffer() && !type->isMutable)
       return asView(c, coerceList(c, operand, c.types.array(type->element, count)), target);
@@ -175,6 +201,9 @@ Operand coerce(Context &c, const Operand &operand, Type type, const Twine &targe
       (operand.type->isScalar() || operand.type->count == type->count))
     hint = type->isBool() ? "; compare it, as in 'x != 0'"
                           : "; convert it with " + type->str() + "(...)";
+  if (operand.isTensor() && type->isBuffer())
+    hint = "; a tensor's elements may lie apart, so take a tensor, as in '[n]" +
+           type->element->str() + "'";
   c.fail(operand.range,
          "expected " + quoted(type) + " for " + target + ", found " + operand.describe() + hint);
 }

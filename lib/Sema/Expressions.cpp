@@ -7,6 +7,9 @@
 #include "Operators.h"
 #include "Pitfalls.h"
 #include "Places.h"
+#include "Tensors.h"
+
+#include "llvm/ADT/SmallVectorExtras.h"
 
 namespace kernelc::sema {
 
@@ -134,6 +137,8 @@ static Operand checkMember(Context &c, const Expr &expr) {
 
 static Operand checkSubscript(Context &c, const Expr &expr) {
   Operand base = check(c, expr[0]);
+  if (base.isTensor())
+    return checkSubscripts(c, base, expr);
   auto checkIndex = [&](const Expr &syntax) {
     Operand index = checkValue(c, syntax);
     refuseNegativeIndex(c, syntax, index);
@@ -152,6 +157,22 @@ static Operand checkSubscript(Context &c, const Expr &expr) {
       bound = checkIndex(*syntax);
   c.here = expr.range;
   return slice(c, base, bounds);
+}
+
+static Operand checkTuple(Context &c, const Expr &expr) {
+  List list{.isTuple = true};
+  for (const Expr *syntax : expr.operands)
+    list.isConstant &= list.parts.emplace_back(snapshot(c, checkValue(c, *syntax))).isConstant();
+  if (list.parts.front().is(Kind::Type))
+    return Operand::ofType(
+        checkedSize(c,
+                    c.types.tuple(llvm::map_to_vector(
+                        list.parts, [&](const Operand &part) { return requireDataType(c, part); })),
+                    expr.range));
+  for (const Operand &part : list.parts)
+    if (!part.isLiteral() && !part.is(Kind::List) && (!part.hasType() || part.isView()))
+      c.fail(part.range, "a tuple cannot hold " + part.describe());
+  return {.kind = Kind::List, .list = &c.lists.emplace_back(std::move(list))};
 }
 
 static Operand checkArrayLiteral(Context &c, const Expr &expr) {
@@ -208,6 +229,10 @@ static Operand checkByKind(Context &c, const Expr &expr) {
   case Expr::Kind::Index:
   case Expr::Kind::Slice:
     return checkSubscript(c, expr);
+  case Expr::Kind::Subscripts:
+    return checkSubscripts(c, check(c, expr[0]), expr);
+  case Expr::Kind::Tuple:
+    return checkTuple(c, expr);
   case Expr::Kind::Member:
     return checkMember(c, expr);
   case Expr::Kind::ArrayLiteral:

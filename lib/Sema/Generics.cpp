@@ -53,8 +53,18 @@ private:
     Evidence inner = strength == Evidence::Literal ? strength : Evidence::Memory;
     bool isBuffer =
         pattern.kind == Expr::Kind::BufferType || pattern.kind == Expr::Kind::MutableBufferType;
-    if (isBuffer && (type->isBuffer() || type->isArray())) {
+    if (c.isTensorType(pattern) && (type->isView() || type->isArray())) {
+      for (auto [size, given] :
+           llvm::zip(pattern.operands.drop_back(),
+                     type->isArray() ? ArrayRef(type->count) : ArrayRef(type->sizes)))
+        if (given != 0)
+          bind(*size, integerLiteral(c, given), Evidence::Memory);
+      match(*pattern.operands.back(), type->element, inner);
+    } else if (isBuffer && (type->isView() || type->isArray())) {
       match(pattern[0], type->element, inner);
+    } else if (pattern.kind == Expr::Kind::Tuple && type->isTuple) {
+      for (auto [part, member] : llvm::zip(pattern.operands, type->members))
+        match(*part, member.type, strength);
     } else if (pattern.kind == Expr::Kind::ArrayType && type->isArray()) {
       bind(pattern[0], integerLiteral(c, type->count), Evidence::Memory);
       match(pattern[1], type->element, inner);
@@ -65,7 +75,7 @@ private:
       if (type->isVector())
         bind(pattern[1], integerLiteral(c, type->count), Evidence::Memory);
       match(pattern[0], c.types.number(type->scalar), strength);
-    } else if (!type->isBuffer()) {
+    } else if (!type->isView()) {
       bind(pattern, Operand::ofType(type), strength);
     }
   }
@@ -148,7 +158,7 @@ std::string spellFunction(Context &c, const Function *target) {
 std::string spell(Context &c, const Operand &argument) {
   c.step();
   if (argument.is(Kind::Type))
-    return argument.type->isBuffer() || hasSpelling(c, argument.type)
+    return argument.type->isView() || argument.type->isTuple || hasSpelling(c, argument.type)
                ? argument.type->str()
                : argument.type->toDataType().str();
   if (argument.is(Kind::Function))
@@ -172,6 +182,8 @@ std::string spell(Context &c, const Operand &argument) {
 std::string identifyType(Context &c, Type type) {
   if (!type || type->isMatrix() || type->isNumber())
     return type ? type->str() : "";
+  if (type->isTensor())
+    return type->str() + identifyType(c, type->element);
   if (type->isBuffer())
     return (type->isMutable ? "[]mut " : "[]") + identifyType(c, type->element);
   c.step(type->nestedFields / 16);

@@ -2,7 +2,10 @@
 
 #include "Calls.h"
 #include "Constants.h"
+#include "Conversions.h"
+#include "Expressions.h"
 #include "Generics.h"
+#include "Grids.h"
 #include "LaunchExpressions.h"
 #include "Statements.h"
 
@@ -46,7 +49,8 @@ Operands requestedGenerics(Context &c, const Decl &kernel, const KernelRequest &
     if (!given)
       continue;
     Expr::Kind pattern = parameter.type->kind;
-    bool isBuffer = pattern == Expr::Kind::BufferType || pattern == Expr::Kind::MutableBufferType;
+    bool isBuffer = c.isTensorType(*parameter.type) || pattern == Expr::Kind::BufferType ||
+                    pattern == Expr::Kind::MutableBufferType;
     Type type = checkedSize(c, c.types.from(*given), parameter.range);
     argument = {.kind = Operand::Kind::Place,
                 .type = isBuffer ? c.types.buffer(type, false) : type};
@@ -66,15 +70,43 @@ static FunctionType evaluateParameters(Context &c, const Decl &kernel) {
   return type;
 }
 
+static void pack(const Node &constant, std::uint64_t offset, std::vector<std::uint32_t> &words) {
+  for (auto [index, part] : llvm::enumerate(constant.operands))
+    pack(*part, offset + constant.type->partOffset(index), words);
+  for (std::uint64_t lane : constant.lanes) {
+    words[offset / 32] |= lane << offset % 32;
+    if (constant.type->laneBits() == 64)
+      words[offset / 32 + 1] = lane >> 32;
+    offset += constant.type->laneBits();
+  }
+}
+
 static Parameter describe(Context &c, const Binding &parameter, Type type) {
   if (type->isMatrix())
     c.fail(parameter.type->range, "a launch cannot pass " + quoted(type) + "; take a buffer");
-  Type data = type->isBuffer() ? type->element : type;
+  if (type->isTensor() && !c.isTensorType(*parameter.type))
+    c.fail(parameter.type->range, "write out the type of a kernel's tensor, as " + quoted(type));
+  Type data = type->isView() ? type->element : type;
+  if (data->hasTuple)
+    c.fail(parameter.type->range, "a launch cannot pass a tuple; declare a struct");
   c.step(data->nestedFields);
-  Parameter::Kind kind = !type->isBuffer() ? Parameter::Kind::Value
+  Parameter::Kind kind = !type->isView()   ? Parameter::Kind::Value
                          : type->isMutable ? Parameter::Kind::MutableBuffer
                                            : Parameter::Kind::Buffer;
-  return {parameter.name.str(), kind, data->toDataType()};
+  Parameter described{parameter.name.str(), kind, data->toDataType()};
+  for (auto [size, syntax] : llvm::zip(type->sizes, parameter.type->operands))
+    described.shape.push_back({size == 0 ? syntax->name.str() : "", size});
+  if (const Expr *syntax = parameter.defaultValue) {
+    if (type->isView())
+      c.fail(syntax->range, "only a value can have a default, not " + quoted(type));
+    Operand value = asConstant(c, [&] {
+      return coerce(c, checkValue(c, *syntax), type, "the default of '" + parameter.name + "'");
+    });
+    c.step(type->leaves / 8);
+    described.defaultValue.resize(llvm::divideCeil(type->bits, 32));
+    pack(*value.node, 0, described.defaultValue);
+  }
+  return described;
 }
 
 static std::array<std::uint32_t, 3> evaluateGroup(Context &c, const Decl &kernel) {
@@ -88,21 +120,11 @@ static std::array<std::uint32_t, 3> evaluateGroup(Context &c, const Decl &kernel
   return group;
 }
 
-static void describeLaunch(Context &c, const Decl &kernel, Signature &signature) {
-  for (const Expr *size : kernel.grid)
-    signature.grid.push_back(translateLaunchExpr(c, *size, /*isCondition=*/false));
-  for (const Expr *condition : kernel.requirements)
+static void describeLaunch(Context &c, Instance &instance, Signature &signature) {
+  checkGrid(c, instance, signature);
+  for (const Expr *condition : instance.decl->requirements)
     signature.requirements.push_back(
         {translateLaunchExpr(c, *condition, /*isCondition=*/true), oneLine(*condition)});
-  auto output = llvm::find_if(signature.parameters, [](const Parameter &parameter) {
-    return parameter.kind == Parameter::Kind::MutableBuffer;
-  });
-  if (kernel.isRecipe) {
-    signature.grid.push_back({LaunchOp::Const, 1});
-  } else if (kernel.grid.empty() && kernel.group.empty() && output != signature.parameters.end()) {
-    signature.grid.push_back({LaunchOp::Len, output - signature.parameters.begin()});
-    signature.impliedGrid.emplace();
-  }
 }
 
 KernelOrRecipe checkKernel(Context &c, const Decl &decl, const KernelRequest &request) {
@@ -132,7 +154,7 @@ KernelOrRecipe checkKernel(Context &c, const Decl &decl, const KernelRequest &re
     signature.group = group;
     c.setting.groupSize = group[0] * group[1] * group[2];
   }
-  bool isValid = c.reporter.recover([&] { describeLaunch(c, decl, signature); });
+  bool isValid = c.reporter.recover([&] { describeLaunch(c, instance, signature); });
   c.setting.capabilities = device;
   if (decl.isRecipe)
     result.recipe = translateRecipe(c);

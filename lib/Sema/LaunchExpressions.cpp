@@ -117,6 +117,10 @@ private:
     if (auto local = locals.find(slot); local != locals.end())
       return local->second;
     auto index = std::int64_t(slot - c.frame->decl->generics.size());
+    if (size_t count = c.frame->decl->parameters.size(); size_t(index) >= count) {
+      const NamedDimension &named = c.frame->dimensions[index - count];
+      return {{LaunchOp::Size, named.parameter, {{LaunchOp::Const, named.dimension}}}};
+    }
     Type type = (*c.frame)[slot].operand.type;
     if (type->isBuffer())
       return {.expr = {LaunchOp::Len, index}, .element = type->element};

@@ -42,11 +42,16 @@ public:
       resolve({generic.type, generic.defaultValue});
       declare(generic.name);
     }
+    firstDimension = slotCount + decl.parameters.size();
+    if (decl.kind == Decl::Kind::Kernel || decl.kind == Decl::Kind::Function)
+      findDimensions(decl);
     for (const Binding &parameter : decl.parameters)
-      resolve(parameter.type);
+      resolve({parameter.type, parameter.defaultValue});
     resolve({decl.type, decl.value});
     for (const Binding &parameter : decl.parameters)
       declare(parameter.name);
+    for (StringRef dimension : dimensions)
+      declare(dimension);
     resolve(decl.group);
     {
       llvm::SaveAndRestore inAttribute(isForLaunch, true);
@@ -71,6 +76,8 @@ public:
                       [](const Expr *argument) { return argument->text != "_"; });
         continue;
       }
+      for (const Expr *size : sizesOf(*expr))
+        bindDimension(*size);
       if (expr->kind == Expr::Kind::Call) {
         const Expr &callee = (*expr)[0];
         if (names.of(callee).kind == Kind::None)
@@ -98,9 +105,47 @@ private:
     std::uint32_t firstSlot;
   };
 
+  static ArrayRef<const Expr *> sizesOf(const Expr &type) {
+    bool hasSizes = type.kind == Expr::Kind::ArrayType || type.kind == Expr::Kind::TensorType ||
+                    type.kind == Expr::Kind::MutableTensorType;
+    return hasSizes ? type.operands.drop_back() : ArrayRef<const Expr *>();
+  }
+
+  /// In a parameter's type, a name that is no constant declares a dimension.
+  void findDimensions(const Decl &decl) {
+    auto isConstant = [](const Decl *found) { return found->kind == Decl::Kind::Const; };
+    for (const Binding &parameter : decl.parameters)
+      for (const Expr *size : sizesOf(*parameter.type)) {
+        if (!size->isPlainName() || findLocal(size->name) ||
+            llvm::any_of(declarations.lookup(size->name, file), isConstant))
+          continue;
+        if (std::ranges::count(decl.parameters, size->name, &Binding::name) == 0)
+          dimensions.insert(size->name);
+        else
+          names.meanings[size->id] =
+              unresolved(*size, "'" + size->name +
+                                    "' is a parameter, and cannot also be a size; "
+                                    "remove the parameter, and this type will declare it");
+      }
+  }
+
+  void bindDimension(const Expr &size) {
+    const auto *found = size.isPlainName() ? llvm::find(dimensions, size.name) : dimensions.end();
+    std::uint32_t slot = firstDimension + (found - dimensions.begin());
+    if (const Local *local = findLocal(size.name);
+        found != dimensions.end() && (!local || local->slot == slot))
+      names.meanings[size.id] = {.kind = Kind::Dimension, .slot = slot};
+  }
+
+  void declare(const Stmt &stmt) {
+    names.statements[stmt.id].slot = slotCount;
+    if (stmt.parts.empty())
+      declare(stmt.name, &stmt);
+    for (const Binding &part : stmt.parts)
+      declare(part.name, &stmt);
+  }
+
   void declare(StringRef name, const Stmt *declaration = nullptr) {
-    if (declaration)
-      names.statements[declaration->id].slot = slotCount;
     auto [entry, isNew] = innermost.try_emplace(name, scope.size());
     scope.push_back({name, slotCount++, declaration,
                      isNew ? std::nullopt
@@ -144,7 +189,7 @@ private:
     case Stmt::Kind::Shared:
     case Stmt::Kind::Const:
     case Stmt::Kind::Alias:
-      return declare(stmt.name, &stmt);
+      return declare(stmt);
     case Stmt::Kind::Assign:
       return noteAssignment(*stmt.target);
     case Stmt::Kind::While:
@@ -189,7 +234,7 @@ private:
     size_t outer = scope.size();
     Loop inner{.firstSlot = slotCount};
     if (stmt.kind != Stmt::Kind::While)
-      declare(stmt.name, &stmt);
+      declare(stmt);
     {
       llvm::SaveAndRestore innermostLoop(loop, &inner);
       resolve(stmt.body);
@@ -276,6 +321,8 @@ private:
   std::vector<Local> scope;
   llvm::DenseMap<StringRef, unsigned> innermost;
   std::uint32_t slotCount = 0;
+  llvm::SmallSetVector<StringRef, 8> dimensions;
+  std::uint32_t firstDimension = 0;
   Loop *loop = nullptr;
   unsigned exits = 0;
   bool isGeneric = false;

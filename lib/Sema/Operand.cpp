@@ -70,7 +70,8 @@ std::string Operand::describe() const {
   case Kind::Literal:
     return literal->isFloat ? "a float literal" : "an integer literal";
   case Kind::List:
-    return "an array of " + countOf(list->parts.size(), "element");
+    return list->isTuple ? "a tuple of " + countOf(list->parts.size(), "part")
+                         : "an array of " + countOf(list->parts.size(), "element");
   case Kind::Type:
     return "the type " + quoted(type);
   case Kind::Function:

@@ -22,7 +22,7 @@ struct Operand {
     Value,    ///< Data, a view, a tile or an accumulator.
     Place,    ///< Data in memory, or a part of a value, that has not been read.
     Literal,  ///< A scalar that has no type yet.
-    List,     ///< An array literal that has no type yet.
+    List,     ///< An array or tuple literal that has no type yet.
     Type,     ///< `type` itself.
     Function, ///< Something to call.
   };
@@ -51,7 +51,8 @@ struct Operand {
   bool hasType() const { return type && kind != Kind::Type && !type->isMatrix(); }
   /// A scalar or vector that has been read.
   bool isNumber() const { return kind == Kind::Value && type->isNumber(); }
-  bool isView() const { return kind == Kind::Value && type->isBuffer(); }
+  bool isView() const { return kind == Kind::Value && type->isView(); }
+  bool isTensor() const { return kind == Kind::Value && type->isTensor(); }
   bool isMatrix() const { return kind == Kind::Value && type->isMatrix(); }
   bool isConstant() const;
   /// Of a constant bool.
@@ -103,6 +104,7 @@ struct Literal {
 struct List {
   std::vector<Operand> parts;
   bool isConstant = true;
+  bool isTuple = false;
 };
 
 struct Function {

@@ -1,5 +1,6 @@
 #include "Places.h"
 
+#include "Constants.h"
 #include "Conversions.h"
 #include "Literals.h"
 #include "Tiles.h"
@@ -62,6 +63,10 @@ Operand indexInto(Context &c, const Operand &unsettled, const Operand &subscript
   if (unsettled.isMatrix())
     return elementOf(c, unsettled, subscript);
   Operand base = unsettled.is(Kind::List) ? settle(c, unsettled) : unsettled;
+  if (base.hasType() && base.type->isTuple)
+    return partOf(c, base,
+                  requireInteger(c, subscript, "a tuple's index",
+                                 {0, std::int64_t(base.type->partCount()) - 1}));
   if (!base.hasType() || !base.type->element)
     c.fail(base.range, "only a buffer, an array or a vector has elements, not " + base.describe());
   Type element = base.type->element;
@@ -94,7 +99,7 @@ static Operand viewOf(const Operand &whole, Operand view) {
 }
 
 Operand asView(Context &c, const Operand &operand, const Twine &user) {
-  if (operand.isView())
+  if (operand.isView() && !operand.isTensor())
     return operand;
   Type type = defaultType(c, operand);
   if (!type || !type->isArray())
@@ -104,17 +109,18 @@ Operand asView(Context &c, const Operand &operand, const Twine &user) {
                               array.node}));
 }
 
+const Node *settleBound(Context &c, const std::optional<Operand> &bound) {
+  if (bound && bound->isLiteral() && !bound->literal->isFloat && !bound->isConstant())
+    return convert(c, *bound, c.types.u32(), /*saturates=*/true).node;
+  return bound ? settleInteger(c, *bound, "a slice's bound").node : nullptr;
+}
+
 Operand slice(Context &c, const Operand &base,
               const std::array<std::optional<Operand>, 2> &bounds) {
   Operand whole = asView(c, base, "a slice");
-  auto settled = [&](const std::optional<Operand> &bound) {
-    if (bound && bound->isLiteral() && !bound->literal->isFloat && !bound->isConstant())
-      return convert(c, *bound, c.types.u32(), /*saturates=*/true).node;
-    return bound ? settleInteger(c, *bound, "a slice's bound").node : nullptr;
-  };
-  const Node *end = settled(bounds[1]);
-  return viewOf(whole,
-                c.add({Node::Kind::Slice, whole.type, {whole.node, settled(bounds[0]), end}}));
+  const Node *end = settleBound(c, bounds[1]);
+  return viewOf(
+      whole, c.add({Node::Kind::Slice, whole.type, {whole.node, settleBound(c, bounds[0]), end}}));
 }
 
 Operand reinterpret(Context &c, const Operand &base, Type element) {

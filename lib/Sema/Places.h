@@ -19,6 +19,8 @@ Operand indexInto(Context &c, const Operand &unsettled, const Operand &subscript
 
 /// A buffer, or an array as one.
 Operand asView(Context &c, const Operand &operand, const Twine &user);
+/// Null for a bound of a slice that is left out.
+const Node *settleBound(Context &c, const std::optional<Operand> &bound);
 Operand slice(Context &c, const Operand &base, const std::array<std::optional<Operand>, 2> &bounds);
 Operand reinterpret(Context &c, const Operand &base, Type element);
 

@@ -12,7 +12,7 @@ static std::uint32_t literalLanesOf(const Expr &type) {
   return lanes;
 }
 
-static KernelDeclaration describe(const Decl &kernel) {
+static KernelDeclaration describe(const Decl &kernel, const sema::Names &names) {
   using Generic = KernelDeclaration::Generic;
   KernelDeclaration info{.name = kernel.name.str(), .isImported = kernel.range.file != 0};
   info.isRecipe = kernel.isRecipe;
@@ -27,13 +27,19 @@ static KernelDeclaration describe(const Decl &kernel) {
   for (const Binding &parameter : kernel.parameters) {
     const Expr &type = *parameter.type;
     Parameter::Kind kind = Parameter::Kind::Value;
-    if (type.kind == Expr::Kind::BufferType)
-      kind = Parameter::Kind::Buffer;
-    else if (type.kind == Expr::Kind::MutableBufferType)
+    if (type.kind == Expr::Kind::MutableBufferType || type.kind == Expr::Kind::MutableTensorType)
       kind = Parameter::Kind::MutableBuffer;
-    const Expr &element = kind == Parameter::Kind::Value ? type : type[0];
+    else if (type.kind == Expr::Kind::BufferType || names.isTensorType(type))
+      kind = Parameter::Kind::Buffer;
+    const Expr &element = kind == Parameter::Kind::Value ? type : *type.operands.back();
     info.parameters.push_back(
         {parameter.name.str(), kind, element.text.str(), literalLanesOf(element)});
+    KernelDeclaration::Pattern &pattern = info.parameters.back();
+    if (names.isTensorType(type))
+      for (const Expr *size : type.operands.drop_back())
+        pattern.shape.push_back(oneLine(*size));
+    if (parameter.defaultValue)
+      pattern.defaultValue = oneLine(*parameter.defaultValue);
   }
   return info;
 }
@@ -52,7 +58,7 @@ Source::Source(std::unique_ptr<Unit> parsed)
     for (const Decl *decl : file.declarations)
       if (!decl->isBroken && !decl->isInternal &&
           topLevel.find(decl->name, Decl::Kind::Kernel) == decl)
-        launchable.push_back(describe(*decl));
+        launchable.push_back(describe(*decl, meanings));
 }
 
 bool Source::hasFunction(std::string_view name) const {

@@ -233,7 +233,7 @@ private:
             coerce(c, value, instance.result, "the result of '" + decl.name + "'").node;
       });
     // With a caller, the arguments may yet decide the condition.
-    if (stmt.value && instance.result->isBuffer() && isConditional && !c.frame->isUnreachable &&
+    if (stmt.value && instance.result->isView() && isConditional && !c.frame->isUnreachable &&
         !c.frame->calls.caller)
       c.fail(stmt.range, kViewOfRunTimeCondition);
     continues = false;

@@ -1,5 +1,7 @@
 #include "kernelc/Sema/Types.h"
 
+#include "llvm/ADT/StringExtras.h"
+
 namespace kernelc::sema {
 
 using Kind = TypeInfo::Kind;
@@ -14,6 +16,11 @@ std::string TypeInfo::str() const {
     return "[" + std::to_string(count) + "]" + element->str();
   case Kind::Buffer:
     return (isMutable ? "[]mut " : "[]") + element->str();
+  case Kind::Tensor: {
+    auto spell = [](std::uint32_t size) { return size == 0 ? "_" : std::to_string(size); };
+    return "[" + llvm::join(llvm::map_range(sizes, spell), ", ") + (isMutable ? "]mut " : "]") +
+           element->str();
+  }
   case Kind::Tile:
   case Kind::Accumulator:
     return (matrixName() + "<" + element->str() + "," + Twine(count) + "," + Twine(columns) + ">")
@@ -25,7 +32,7 @@ std::string TypeInfo::str() const {
 }
 
 DataType TypeInfo::toDataType() const {
-  assert(!isBuffer() && !isMatrix());
+  assert(!isView() && !isMatrix());
   if (isNumber())
     return {.kind = isVector() ? DataType::Kind::Vector : DataType::Kind::Scalar,
             .scalar = scalar,
@@ -64,7 +71,8 @@ Type TypeTable::array(Type element, std::uint32_t count) {
                 .leaves = element->leaves * count,
                 .nestedFields = element->nestedFields,
                 .depth = element->depth + 1,
-                .hasArray = true});
+                .hasArray = true,
+                .hasTuple = element->hasTuple});
   return type;
 }
 
@@ -73,6 +81,25 @@ Type TypeTable::buffer(Type element, bool isMutable) {
   if (!type)
     type = add({.kind = Kind::Buffer, .element = element, .isMutable = isMutable});
   return type;
+}
+
+Type TypeTable::tensor(Type element, bool isMutable, ArrayRef<std::uint32_t> sizes) {
+  Type &type = tensors[{element, isMutable, sizes.vec()}];
+  if (!type)
+    type = add({.kind = Kind::Tensor,
+                .element = element,
+                .isMutable = isMutable,
+                .sizes = SmallVector<std::uint32_t, 0>(sizes)});
+  return type;
+}
+
+Type TypeTable::tuple(ArrayRef<Type> parts) {
+  std::vector<Member> members;
+  for (Type part : parts)
+    members.push_back({std::to_string(members.size()), part});
+  return structure("(" + llvm::join(llvm::map_range(parts, std::mem_fn(&TypeInfo::str)), ", ") +
+                       ")",
+                   std::move(members));
 }
 
 Type TypeTable::matrix(Kind kind, Type element, std::uint32_t rows, std::uint32_t columns) {
@@ -91,6 +118,7 @@ Type TypeTable::structure(StringRef name, std::vector<Member> members) {
       return known;
 
   TypeInfo info{.kind = Kind::Struct, .name = name.str(), .alignment = 8, .leaves = 0};
+  info.isTuple = info.hasTuple = name.starts_with("(");
   for (Member &member : members) {
     member.offset = llvm::alignTo(info.bits, member.type->alignment);
     info.bits = member.offset + member.type->bits;
@@ -99,6 +127,7 @@ Type TypeTable::structure(StringRef name, std::vector<Member> members) {
     info.nestedFields += member.type->nestedFields + 1;
     info.depth = std::max(info.depth, member.type->depth + 1);
     info.hasArray |= member.type->hasArray;
+    info.hasTuple |= member.type->hasTuple;
   }
   info.bits = llvm::alignTo(info.bits, info.alignment);
   info.members = std::move(members);

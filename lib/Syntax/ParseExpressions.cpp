@@ -93,16 +93,46 @@ const Expr *Parser::parsePostfix() {
       Token field = expectName("a field's name");
       base = node(Expr::Kind::Member, first, base, field.text, Operator::None, field.range);
     } else if (accept("[")) {
-      const Expr *begin = at("..") ? nullptr : parseExpression();
-      bool isSlice = accept("..");
-      const Expr *end = isSlice && !at("]") ? parseExpression() : nullptr;
-      expect("]");
-      base = isSlice ? node(Expr::Kind::Slice, first, {base, begin, end})
-                     : node(Expr::Kind::Index, first, {base, begin});
+      base = parseSubscripts(first, base);
     } else {
       return base;
     }
   }
+}
+
+const Expr *Parser::parseSubscripts(const Token &first, const Expr *base) {
+  SmallVector<const Expr *> operands{base};
+  do {
+    Token start = peek();
+    if (at(":"))
+      fail(start.range, "a whole dimension is written '..', as in 'x[r, ..]'");
+    const Expr *begin = at("..") ? nullptr : parseExpression();
+    if (at(":"))
+      fail(peek().range, "a slice is written 'a..b'");
+    if (!accept("..")) {
+      operands.push_back(begin);
+      continue;
+    }
+    const Expr *end = at("]") || at(",") ? nullptr : parseExpression();
+    if (operands.size() == 1 && accept("]"))
+      return node(Expr::Kind::Slice, first, {base, begin, end});
+    operands.push_back(node(Expr::Kind::Range, start, {begin, end}));
+  } while (accept(","));
+  expect("]");
+  return node(operands.size() == 2 ? Expr::Kind::Index : Expr::Kind::Subscripts, first, operands);
+}
+
+const Expr *Parser::parseParenthesized(const Token &first,
+                                       llvm::function_ref<const Expr *()> parseItem) {
+  SmallVector<const Expr *> items{parseItem()};
+  if (!accept(",")) {
+    expect(")");
+    return items.front();
+  }
+  parseList(")", [&] { items.push_back(parseItem()); });
+  if (items.size() == 1)
+    fail(first.range, "a tuple has at least two parts");
+  return node(Expr::Kind::Tuple, first, items);
 }
 
 const Expr *Parser::parsePrimary() {
@@ -117,11 +147,8 @@ const Expr *Parser::parsePrimary() {
     return node(Expr::Kind::String, first, {}, arena.save(unescape(take().text)));
   if (accept("true") || accept("false"))
     return node(Expr::Kind::Bool, first, {}, first.text);
-  if (accept("(")) {
-    const Expr *inner = parseExpression();
-    expect(")");
-    return inner;
-  }
+  if (accept("("))
+    return parseParenthesized(first, [&] { return parseExpression(); });
   SmallVector<const Expr *> operands;
   if (accept("[")) {
     parseList("]", [&] { operands.push_back(parseExpression()); });
@@ -222,6 +249,8 @@ const Expr *Parser::parseType() {
       operands[0] = parseType();
     return node(Expr::Kind::FunctionType, first, operands);
   }
+  if (accept("("))
+    return parseParenthesized(first, [&] { return parseType(); });
   if (!accept("["))
     return parseName(/*isType=*/true);
   if (accept("]")) {
@@ -229,12 +258,20 @@ const Expr *Parser::parseType() {
     const Expr *element = parseType();
     return node(kind, first, element);
   }
-  const Expr *count = parseExpression();
+  SmallVector<const Expr *> operands{parseExpression()};
+  while (accept(",") && !at("]"))
+    operands.push_back(parseExpression());
   if (at(";"))
     fail(first.range, "an array's type is written '[count]element', as in '[4]f32'");
   expect("]");
-  const Expr *element = parseType();
-  return node(Expr::Kind::ArrayType, first, {count, element});
+  Expr::Kind kind = operands.size() == 1 ? Expr::Kind::ArrayType : Expr::Kind::TensorType;
+  // A type may itself be called `mut`.
+  if (at("mut") && (peek(1).kind == Token::Kind::Name || peek(1).text == "[")) {
+    take();
+    kind = Expr::Kind::MutableTensorType;
+  }
+  operands.push_back(parseType());
+  return node(kind, first, operands);
 }
 
 } // namespace kernelc::syntax

@@ -315,6 +315,8 @@ ArrayRef<Binding> Parser::parseBindings(StringRef closer) {
     }
     if (isGeneric && accept("="))
       binding.defaultValue = parseGenericArgument();
+    else if (closer == ")" && accept("="))
+      binding.defaultValue = parseExpression();
     bindings.push_back(binding);
   });
   return arena.copy(bindings);
@@ -330,6 +332,17 @@ void Parser::parseRoutine(Decl &decl) {
     decl.type = parseType();
   if (decl.type && decl.kind == Decl::Kind::Kernel)
     report(decl.type->range, "a kernel returns nothing; write results to a '[]mut' buffer");
+  for (const Binding &parameter : decl.parameters) {
+    if (parameter.defaultValue && decl.kind == Decl::Kind::Function)
+      report(parameter.defaultValue->range,
+             "only a parameter of a kernel or a recipe can have a default");
+    if (parameter.type->kind == Expr::Kind::ArrayType ||
+        parameter.type->kind == Expr::Kind::TensorType ||
+        parameter.type->kind == Expr::Kind::MutableTensorType)
+      for (const Expr *size : parameter.type->operands.drop_back())
+        if (size->isPlainName())
+          declareValue(size->name);
+  }
   for (const Binding &binding : llvm::concat<const Binding>(decl.generics, decl.parameters))
     declareValue(binding.name);
   decl.body = parseBlock();
@@ -429,6 +442,8 @@ void Parser::parseLocal(Stmt &stmt) {
                   .Default(Stmt::Kind::Alias);
   if (stmt.kind == Stmt::Kind::Let && atDeclaration("mut"))
     fail(stmt.range, "write 'var' for a variable that can change");
+  if ((stmt.kind == Stmt::Kind::Let || stmt.kind == Stmt::Kind::Var) && at("("))
+    return parseParts(stmt);
   Token name = expectName("a name");
   stmt.name = name.text;
   stmt.range = name.range;
@@ -449,6 +464,27 @@ void Parser::parseLocal(Stmt &stmt) {
     stmt.value = parseExpression();
   }
   declareValue(stmt.name);
+  expect(";");
+}
+
+void Parser::parseParts(Stmt &stmt) {
+  stmt.range = take().range;
+  SmallVector<Binding> parts;
+  llvm::SmallDenseSet<StringRef> seen;
+  parseList(")", [&] {
+    Token name = expectName("a name");
+    if (name.text != "_" && !seen.insert(name.text).second)
+      report(name.range, "'" + name.text + "' is declared twice");
+    parts.push_back({name.range, name.text});
+  });
+  if (parts.size() < 2)
+    fail(stmt.range, "a tuple has at least two parts; for one name, leave out the parentheses");
+  stmt.parts = arena.copy(parts);
+  stmt.type = accept(":") ? parseType() : nullptr;
+  expect("=");
+  stmt.value = parseExpression();
+  for (const Binding &part : parts)
+    declareValue(part.name);
   expect(";");
 }
 

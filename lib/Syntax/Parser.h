@@ -73,6 +73,7 @@ private:
   void skipStatement(size_t start);
   const Stmt *parseStatement();
   void parseLocal(Stmt &stmt);
+  void parseParts(Stmt &stmt);
   void parseIf(Stmt &stmt);
   bool atGroupRange() const;
   void parseRange(Stmt &stmt);
@@ -88,6 +89,9 @@ private:
   const Expr *parseExpression(unsigned minimumPrecedence = 0);
   const Expr *parseUnary();
   const Expr *parsePostfix();
+  const Expr *parseSubscripts(const Token &first, const Expr *base);
+  /// After a `(`: one item as it is, or several as a tuple.
+  const Expr *parseParenthesized(const Token &first, llvm::function_ref<const Expr *()> parseItem);
   const Expr *parsePrimary();
   const Expr *parseName(bool isType);
   const Expr *parseType();

@@ -10,7 +10,8 @@ namespace kernelc::sema {
 // clang-format off
 enum class BuiltinId : std::uint8_t {
   // Types, views and debugging.
-  Len, View, Aligned, Select, Saturate, Bitcast, SizeOf, BitWidth, ExponentBits, FractionBits,
+  Len, View, Shape, Transposed, Position, LoadOr, RowLength,
+  Aligned, Select, Saturate, Bitcast, SizeOf, BitWidth, ExponentBits, FractionBits,
   IsFloat, IsSigned, HasInfinity, HasNaN, MaxOf, MinOf, IsFast, IsExact, Has, StaticAssert, Print,
   Assert,
   // Lane by lane.

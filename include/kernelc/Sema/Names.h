@@ -20,6 +20,7 @@ struct Meaning {
   enum class Kind : std::uint8_t {
     None, ///< It is no name, or one that is not looked up, such as the argument of `has`.
     Local,
+    Dimension, ///< A size in a tensor's type, which elsewhere is the Local in its `slot`.
     Declaration,
     Builtin,
     Number, ///< A scalar or vector type.
@@ -39,7 +40,8 @@ struct Meaning {
   Kind kind = Kind::None;
   Scalar scalar = Scalar::Bool;
   std::uint8_t lanes = 1;
-  /// A Local's number in its declaration: generic parameters, then parameters, then the rest.
+  /// A Local's number in its declaration: generic parameters, then parameters, then the dimensions
+  /// that their types name, then the rest.
   std::uint32_t slot = 0;
   const Decl *decl = nullptr;
   const Builtin *builtin = nullptr;
@@ -67,7 +69,7 @@ private:
 /// Tables beside the syntax tree of one arena.
 struct Names {
   struct StatementFacts {
-    /// Of what a declaration or a `for` declares.
+    /// Of what a declaration or a `for` declares; of the first name, if there are several.
     std::uint32_t slot = 0;
     bool isEverAssigned = false;
     /// The slots from outside that a loop assigns to, each once.
@@ -76,6 +78,11 @@ struct Names {
 
   const Meaning &of(const Expr &expr) const { return meanings[expr.id]; }
   const StatementFacts &of(const Stmt &stmt) const { return statements[stmt.id]; }
+  /// Whether `type` is written as a tensor's: only names tell `[n]T` from an array.
+  bool isTensorType(const Expr &type) const {
+    return type.kind == Expr::Kind::TensorType || type.kind == Expr::Kind::MutableTensorType ||
+           (type.kind == Expr::Kind::ArrayType && of(type[0]).kind == Meaning::Kind::Dimension);
+  }
 
   std::vector<Meaning> meanings;
   std::vector<StatementFacts> statements;

@@ -27,6 +27,9 @@ struct KernelDeclaration {
     std::string type;
     /// 4 for that; 0 unless it is such a vector, with a literal count.
     std::uint32_t lanes = 0;
+    /// A tensor's sizes, and a value's default, as written.
+    std::vector<std::string> shape;
+    std::string defaultValue;
   };
 
   std::string name;

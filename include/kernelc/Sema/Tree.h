@@ -71,6 +71,14 @@ struct Node {
     Hold,        ///< The same, and one with an array is put in memory, to be indexed.
     Element,     ///< An accumulator, and the position of a loop over elements.
 
+    // Tensors, of which `number` is a dimension. A flat view serves as a tensor that has one.
+    Size,       ///< A tensor.
+    Fix,        ///< A tensor and an index. Gives the other dimensions, or else the element.
+    Narrow,     ///< A tensor, its begin or null, its end or null.
+    Transposed, ///< A tensor.
+    Position,   ///< None.
+    LoadOr,     ///< A tensor or a view, an index for each dimension, and the other value.
+
     // Other work-items. The operands are the arguments of `builtin`.
     Id,
     Synchronize,
@@ -144,6 +152,13 @@ struct Statement {
   ArrayRef<const Node *> assigned;
 };
 
+/// A name in the parameters' types, and the first place where it stands.
+struct NamedDimension {
+  const Node *input = nullptr;
+  unsigned parameter = 0;
+  unsigned dimension = 0;
+};
+
 /// A kernel or function, checked for one list of generic arguments.
 struct Instance {
   const Decl *decl = nullptr;
@@ -153,6 +168,10 @@ struct Instance {
   std::string symbol;
   FloatMode mode = FloatMode::Precise;
   SmallVector<const Node *> parameters;
+  SmallVector<NamedDimension, 0> dimensions;
+  /// The sizes of a grid that is read from a buffer, and what computes them.
+  SmallVector<const Node *, 0> grid;
+  Code gridCode;
   Type result = nullptr;
   Block body;
   /// Set if some path has no `return`. That is an error unless the arguments rule the path out.

@@ -27,7 +27,16 @@ struct Member {
 };
 
 struct TypeInfo {
-  enum class Kind : std::uint8_t { Scalar, Vector, Array, Struct, Buffer, Tile, Accumulator };
+  enum class Kind : std::uint8_t {
+    Scalar,
+    Vector,
+    Array,
+    Struct,
+    Buffer,
+    Tensor,
+    Tile,
+    Accumulator
+  };
 
   Kind kind = Kind::Scalar;
   /// A scalar's type, or a vector's lane type.
@@ -35,11 +44,15 @@ struct TypeInfo {
   /// Lanes, an array's elements, or a matrix's rows.
   std::uint32_t count = 1;
   std::uint32_t columns = 1;
-  /// Of a vector, an array, a buffer or a matrix.
+  /// Of a vector, an array, a buffer, a tensor or a matrix.
   Type element = nullptr;
   bool isMutable = false;
+  /// A tuple is a struct whose fields have numbers for names.
+  bool isTuple = false;
   std::string name;
   std::vector<Member> members;
+  /// A tensor's dimensions, with 0 where a size is known only at run time.
+  SmallVector<std::uint32_t, 0> sizes;
 
   /// The same layout as DataType has.
   std::uint64_t bits = 0;
@@ -49,6 +62,7 @@ struct TypeInfo {
   std::uint64_t nestedFields = 0;
   unsigned depth = 0;
   bool hasArray = false;
+  bool hasTuple = false;
 
   /// A scalar or a vector. The predicates after it look at the lanes.
   bool isNumber() const { return kind == Kind::Scalar || kind == Kind::Vector; }
@@ -64,6 +78,8 @@ struct TypeInfo {
   bool isArray() const { return kind == Kind::Array; }
   bool isStruct() const { return kind == Kind::Struct; }
   bool isBuffer() const { return kind == Kind::Buffer; }
+  bool isTensor() const { return kind == Kind::Tensor; }
+  bool isView() const { return isBuffer() || isTensor(); }
   bool isTile() const { return kind == Kind::Tile; }
   bool isAccumulator() const { return kind == Kind::Accumulator; }
   bool isMatrix() const { return isTile() || isAccumulator(); }
@@ -90,6 +106,8 @@ public:
   Type number(Scalar scalar, unsigned lanes = 1);
   Type array(Type element, std::uint32_t count);
   Type buffer(Type element, bool isMutable);
+  Type tensor(Type element, bool isMutable, ArrayRef<std::uint32_t> sizes);
+  Type tuple(ArrayRef<Type> parts);
   /// A tile or an accumulator.
   Type matrix(TypeInfo::Kind kind, Type element, std::uint32_t rows, std::uint32_t columns);
   /// Fills in the offsets.
@@ -112,6 +130,7 @@ private:
   llvm::DenseMap<std::pair<Type, std::uint32_t>, Type> arrays;
   llvm::DenseMap<std::pair<Type, unsigned>, Type> buffers;
   std::map<std::tuple<TypeInfo::Kind, Type, std::uint32_t, std::uint32_t>, Type> matrices;
+  std::map<std::tuple<Type, bool, std::vector<std::uint32_t>>, Type> tensors;
   std::multimap<std::string, Type, std::less<>> structs;
 };
 

@@ -41,6 +41,9 @@ struct Expr {
     Call,              ///< The callee's Name, then the arguments.
     Index,             ///< Base, index.
     Slice,             ///< Base, begin, end. A bound that is left out is null.
+    Subscripts,        ///< Base, then two or more indices and Ranges.
+    Range,             ///< Begin, end. A bound that is left out is null.
+    Tuple,             ///< Two or more values, or types.
     Member,            ///< Base.
     ArrayLiteral,      ///< The elements.
     StructLiteral,     ///< The type's Name, then a FieldValue for each field.
@@ -48,6 +51,8 @@ struct Expr {
     ArrayType,         ///< Count, element.
     BufferType,        ///< Element.
     MutableBufferType, ///< Element.
+    TensorType,        ///< The sizes, then the element. `[n]T` is parsed as an ArrayType.
+    MutableTensorType, ///< The same.
     FunctionType,      ///< The result or null, then the parameters.
   };
 
@@ -68,6 +73,14 @@ struct Expr {
 
 /// The text of `expr` without comments or line breaks.
 std::string oneLine(const Expr &expr);
+
+/// A parameter, a field, or a generic parameter, which has no type if it stands for one.
+struct Binding {
+  Range range;
+  StringRef name;
+  const Expr *type = nullptr;
+  const Expr *defaultValue = nullptr;
+};
 
 struct Stmt;
 using Statements = ArrayRef<const Stmt *>;
@@ -93,6 +106,8 @@ struct Stmt {
   Range range;
   /// What a declaration or a `for` declares.
   StringRef name;
+  /// What `let (a, b)` or `var (a, b)` declares instead.
+  ArrayRef<Binding> parts;
   const Expr *type = nullptr;
   const Expr *target = nullptr;
   /// The initial, assigned or returned value; the condition; where a `for` begins, or its
@@ -103,14 +118,6 @@ struct Stmt {
   const Expr *stages = nullptr;
   Statements body;
   Statements otherwise;
-};
-
-/// A parameter, a field, or a generic parameter, which has no type if it stands for one.
-struct Binding {
-  Range range;
-  StringRef name;
-  const Expr *type = nullptr;
-  const Expr *defaultValue = nullptr;
 };
 
 struct Decl {

@@ -35,6 +35,7 @@ private:
   TensorForm formOf(Value tensor) const;
   bool hasUnitStride(Value tensor, unsigned dimension) const;
 
+  void dropChecksOfPositions();
   bool isAtPosition(kc::ElementOp element) const;
   bool shouldFlatten() const;
   void lowerPositions();
@@ -204,7 +205,31 @@ void TensorLowering::lowerTransfer(Op op) {
   op.getStartMutable().assign(span);
 }
 
+/// A work-item's position is inside every tensor that shares the dimension.
+void TensorLowering::dropChecksOfPositions() {
+  ArrayRef<Dimension> shape = signature.parameters[*gridTensor].shape;
+  for (kc::IdOp id : collect<kc::IdOp>(kernel))
+    if (id.getKind() == IdKind::global_id && id.getDim() < shape.size() &&
+        (id.getDim() < 2 || shape.size() == 3))
+      replace(id, Builder(id)
+                      .make<kc::PositionOp>(id.getType(), uint32_t(shape.size() - 1 - id.getDim()))
+                      .getResult());
+  for (kc::InBoundsOp check : collect<kc::InBoundsOp>(kernel)) {
+    auto position = check.getIndex().getDefiningOp<kc::PositionOp>();
+    if (!position || check.getIsSigned())
+      continue;
+    const Dimension &dimension = shape[position.getDimension()];
+    auto size = check.getLength().getDefiningOp<kc::ShapeOp>();
+    if (size ? size.getPart() < shapeOf(size.getTensor()).size() &&
+                   shapeOf(size.getTensor())[size.getPart()] == dimension
+             : dimension.name.empty() && constantOf(check.getLength()) >= dimension.size)
+      replace(check, Builder(check).boolean(true));
+  }
+}
+
 void TensorLowering::run() {
+  if (gridTensor)
+    dropChecksOfPositions();
   if (shouldFlatten()) {
     flatId = Builder::atStartOf(kernel.getBody()).id(IdKind::global_id);
     LayoutBuilder words(kernel);
