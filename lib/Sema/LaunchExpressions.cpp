@@ -170,6 +170,12 @@ private:
       term.element = nullptr;
       return term;
     }
+    if (id == BuiltinId::RowLength && count == 1) {
+      Term subject = buffer(expr[1]);
+      if (subject.expr.op != LaunchOp::Len)
+        refuse(expr[1]);
+      return {{LaunchOp::RowLength, subject.expr.value}};
+    }
     if (id == BuiltinId::View && count == 1 && function.generics.size() == 1) {
       Term whole = buffer(expr[1]);
       Type element = requireDataType(c, function.generics.front());
