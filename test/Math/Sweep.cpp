@@ -1,8 +1,9 @@
 // Measures the error of each one-argument f32 function on all 2^32 inputs, against the host's
 // functions of f64. It takes minutes of processor time, so it is no part of the ordinary tests.
 //
-//   kernelc-math-sweep [--device cpu] [--without fma] [--every N] [FUNCTION...]
+//   kernelc-math-sweep [--device cpu] [--without fma] [--every N] [--from X] [--to X] [FUNCTION...]
 //
+// `--from` and `--to` bound the size of the inputs, to the nearest chunk outwards.
 // Exits with 1 if an error is past 2 ULP. The digest is of every `exact` result, so it must be the
 // same on all devices.
 
@@ -18,6 +19,7 @@
 #include <cstring>
 #include <future>
 #include <memory>
+#include <numbers>
 #include <stdexcept>
 #include <string>
 #include <thread>
@@ -32,13 +34,16 @@ struct Function {
   double (*mirror)(double x, double result);
 };
 
+constexpr double kNaN = NAN;
+
 double odd(double, double result) { return -result; }
 double even(double, double result) { return result; }
 // Good to an ULP of f64 wherever f32 does not underflow.
 double reciprocal(double, double result) { return 1 / result; }
 double undefined(double x, double result) { return x == 0 ? result : NAN; }
 
-const std::array<Function, 9> kFunctions = {{
+// Arguments are kept from the host's slow paths for overflow and for domain errors.
+const std::array<Function, 20> kFunctions = {{
     {"exp", [](double x) { return std::exp(std::min(x, 200.0)); }, reciprocal},
     {"exp2", [](double x) { return std::exp2(std::min(x, 200.0)); }, reciprocal},
     {"log", [](double x) { return std::log(x); }, undefined},
@@ -49,6 +54,22 @@ const std::array<Function, 9> kFunctions = {{
     {"erf", [](double x) { return std::erf(x); }, odd},
     {"rsqrt", [](double x) { return 1 / std::sqrt(x); },
      [](double x, double result) { return undefined(x, -result); }},
+    {"tan", [](double x) { return std::tan(x); }, odd},
+    {"asin", [](double x) { return x > 1 ? kNaN : std::asin(x); }, odd},
+    {"acos", [](double x) { return x > 1 ? kNaN : std::acos(x); },
+     [](double, double result) { return std::numbers::pi - result; }},
+    {"atan", [](double x) { return std::atan(x); }, odd},
+    {"sinh", [](double x) { return std::sinh(std::min(x, 200.0)); }, odd},
+    {"cosh", [](double x) { return std::cosh(std::min(x, 200.0)); }, even},
+    {"log1p", [](double x) { return std::log1p(x); },
+     [](double x, double) { return x > 1 ? kNaN : std::log1p(-x); }},
+    {"expm1", [](double x) { return std::expm1(std::min(x, 200.0)); },
+     [](double, double result) { return -result / (1 + result); }},
+    {"cbrt", [](double x) { return std::cbrt(x); }, odd},
+    {"erfc", [](double x) { return std::erfc(std::min(x, 20.0)); },
+     [](double, double result) { return 2 - result; }},
+    {"sigmoid", [](double x) { return 1 / (1 + std::exp(-std::min(x, 200.0))); },
+     [](double x, double result) { return result * std::exp(-std::min(x, 200.0)); }},
 }};
 
 constexpr std::array<const char *, 2> kModes = {"exact", "precise"};
@@ -61,6 +82,9 @@ struct Settings {
   std::string without;
   /// Tries one chunk of inputs in this many.
   uint32_t every = 1;
+  /// The bits of the least and the greatest size of input.
+  uint32_t from = 0;
+  uint32_t to = kSign - 1;
   std::vector<std::string> functions;
 };
 
@@ -158,7 +182,8 @@ Outcome sweep(const Function &function, const Settings &settings, kc_module *mod
     }
   };
 
-  for (uint64_t chunk = 0; (chunk = next.fetch_add(uint64_t(kChunk) * settings.every)) < kSign;) {
+  for (uint64_t chunk = 0;
+       (chunk = next.fetch_add(uint64_t(kChunk) * settings.every)) <= settings.to;) {
     const auto first = static_cast<uint32_t>(chunk);
     for (const uint32_t sign : {0U, kSign}) {
       for (uint32_t i = 0; i < kChunk; ++i) {
@@ -177,7 +202,7 @@ Outcome sweepOnAllCores(const Function &function, const Settings &settings) {
   const auto module = own(kc_module_release, [&](kc_module **result) {
     return kc_module_load(source.data(), source.size(), "sweep.kc", nullptr, result);
   });
-  std::atomic<uint64_t> next = 0;
+  std::atomic<uint64_t> next = settings.from - (settings.from % kChunk);
   std::vector<std::future<Outcome>> shares(std::max(std::thread::hardware_concurrency(), 1U));
   for (auto &share : shares)
     share = std::async(std::launch::async,
@@ -192,6 +217,10 @@ Outcome sweepOnAllCores(const Function &function, const Settings &settings) {
   return total;
 }
 
+uint32_t bitsOfSize(const std::string &number) {
+  return std::bit_cast<uint32_t>(std::stof(number)) & ~kSign;
+}
+
 Settings parse(const std::vector<std::string> &words) {
   Settings settings;
   for (size_t i = 0; i < words.size(); ++i) {
@@ -203,12 +232,19 @@ Settings parse(const std::vector<std::string> &words) {
       settings.without = words[++i];
     else if (word == "--every" && hasValue)
       settings.every = std::max(std::stoi(words[++i]), 1);
+    else if (word == "--from" && hasValue)
+      settings.from = bitsOfSize(words[++i]);
+    else if (word == "--to" && hasValue)
+      settings.to = bitsOfSize(words[++i]);
     else if (std::ranges::any_of(kFunctions, [&](const Function &f) { return word == f.name; }))
       settings.functions.push_back(word);
     else
-      throw std::runtime_error("unexpected '" + word +
-                               "'; use [--device D] [--without F] [--every N] [FUNCTION...]");
+      throw std::runtime_error(
+          "unexpected '" + word +
+          "'; use [--device D] [--without F] [--every N] [--from X] [--to X] [FUNCTION...]");
   }
+  if (settings.from > settings.to)
+    throw std::runtime_error("--from is above --to");
   return settings;
 }
 

@@ -13,6 +13,8 @@ import numpy as np
 import kernelc
 
 NAMES = ["exp", "exp2", "log", "log2", "sin", "cos", "tanh", "erf", "rsqrt", "pow", "ldexp"]
+NAMES += ["tan", "asin", "acos", "atan", "sinh", "cosh", "log1p", "expm1", "cbrt", "erfc"]
+NAMES += ["sigmoid", "atan2", "hypot"]
 KERNELS = Path(__file__).parent / "kernels/functions.kc"
 WIDE = np.longdouble
 PI = 4 * np.arctan(WIDE(1))
@@ -27,16 +29,44 @@ def erf(x):
     return 2 / np.sqrt(PI) * np.exp(-x * x) * total * x
 
 
+def erfc(x):
+    """Above 1, where 1 - erf(x) cancels, by Laplace's continued fraction."""
+    a = np.clip(x, 1, 40)
+    denominator = a
+    for k in range(320, 0, -1):
+        denominator = a + k / (2 * denominator)
+    # The square of `head` is exact, however large.
+    head = a.astype(np.float32).astype(WIDE)
+    tail = np.exp(-head * head) * np.exp((head - a) * (head + a)) / (np.sqrt(PI) * denominator)
+    return np.where(x > 1, np.where(x == np.inf, 0, tail), 1 - erf(x))
+
+
 @np.errstate(all="ignore")
-def expected(x, y, k):
-    x, y = x.astype(WIDE), y.astype(WIDE)
-    unary = [np.exp, np.exp2, np.log, np.log2, np.sin, np.cos, np.tanh, erf]
-    return np.stack([*(f(x) for f in unary), 1 / np.sqrt(x), np.power(x, y), np.ldexp(x, k)])
+def expected(x, y, k, other):
+    x, y, other = x.astype(WIDE), y.astype(WIDE), other.astype(WIDE)
+    not_in_numpy = {
+        "erf": erf(x),
+        "erfc": erfc(x),
+        "rsqrt": 1 / np.sqrt(x),
+        "sigmoid": 1 / (1 + np.exp(-x)),
+    }
+    second = {"pow": [y], "ldexp": [k], "atan2": [other], "hypot": [other]}
+    return np.stack(
+        [
+            not_in_numpy[name]
+            if name in not_in_numpy
+            else getattr(np, name)(x, *second.get(name, []))
+            for name in NAMES
+        ]
+    )
 
 
 @np.errstate(all="ignore")
 def sample(dtype, count, seed=0):
-    """Every pair of special values, and `count` inputs of each kind that is hard somewhere."""
+    """Every pair of special values, and `count` inputs of each kind that is hard somewhere.
+
+    Gives x, and the second arguments of `pow`, of `ldexp`, and of `atan2` and `hypot`.
+    """
     random, info = np.random.default_rng(seed), np.finfo(dtype)
     special = [0, 1, 0.5, 2, 3, 2.5, 50, 1000, np.inf, np.nan, info.max, info.tiny]
     special += [info.smallest_subnormal, 1 + info.eps, 1 - info.epsneg, 2 / info.eps - 1]
@@ -67,6 +97,9 @@ def sample(dtype, count, seed=0):
             1 + uniform(-1, 1) * np.exp2(uniform(-info.nmant, 0)),
             nudged(np.round(np.exp2(uniform(0, 24))) * PI / 2),
             uniform(0, 2) * info.tiny,
+            uniform(-1, 1) * np.exp2(uniform(-info.nmant - 2, 0)),
+            uniform(0, 1) * np.exp2(uniform(-info.nmant, 0)) - 1,
+            uniform(-30, 30),
             nearest,
         ]
     ).astype(dtype)
@@ -74,10 +107,15 @@ def sample(dtype, count, seed=0):
     # Powers that take the result over its whole range; every other one is whole.
     y = random.uniform(info.minexp - info.nmant, info.maxexp, len(x)) / np.log2(np.abs(x))
     y[::2] = np.round(y[::2])
+    # Every third is unrelated to x. The rest are of about its size, or within the type's precision.
+    spread = random.choice([1.5, info.nmant + 2], len(x)) * random.uniform(-1, 1, len(x))
+    other = (x * np.exp2(spread) * random.choice([-1, 1], len(x))).astype(dtype)
+    other[::3] = random.permutation(x)[::3]
+    other = np.concatenate([pairs[:, 1], other])
     x, y = np.concatenate([pairs[:, 0], x]), np.concatenate([pairs[:, 1], y.astype(dtype)])
     k = random.integers(-3 * info.maxexp, 3 * info.maxexp, len(x)) >> random.integers(0, 6, len(x))
     k[::97], k[1::97] = -(2**31), 2**31 - 1
-    return x, y, k.astype(np.int32)
+    return x, y, k.astype(np.int32), other
 
 
 def run(device, mode, inputs):
@@ -105,7 +143,7 @@ def errors(actual, wanted):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--rounds", type=int, default=10, help="of 181,028 inputs each")
+    parser.add_argument("--rounds", type=int, default=10, help="of 241,028 inputs each")
     options = parser.parse_args()
     device = kernelc.Device(options.device)
     columns = {}
@@ -116,9 +154,9 @@ def main():
             worst = errors(run(device, mode, inputs), wanted).max(axis=1)
             title = f"f{np.finfo(dtype).bits} {mode}"
             columns[title] = np.maximum(columns.get(title, 0), worst)
-    print(" " * 6 + "".join(f"{title:>13}" for title in columns))
+    print(" " * 7 + "".join(f"{title:>13}" for title in columns))
     for row, name in enumerate(NAMES):
-        print(f"{name:6}" + "".join(f"{float(column[row]):13.3f}" for column in columns.values()))
+        print(f"{name:7}" + "".join(f"{float(column[row]):13.3f}" for column in columns.values()))
 
 
 if __name__ == "__main__":
