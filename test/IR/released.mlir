@@ -1,8 +1,8 @@
 // What `--emit ir` wrote in release 0.1 must stay valid input, with all that its signature says.
 
 // RUN: kernelc-opt %s | FileCheck %s --check-prefix=TEXT
-// TEXT: signature = {grid = {{\[\[}}"/", ["len", 1], 64], 2], group = [32, 2, 1], instance = "k", mode = "precise"
-// TEXT-SAME: {kind = "buffer", name = "x", type = "Pair{scale:f16,codes:[4]i8}"}
+// TEXT: signature = {grid = {{\[\[}}"/", ["len", 1], 64], 2], group = [32, 2, 1], instance = "k", isGridFixed = false, mode = "precise"
+// TEXT-SAME: kind = "buffer", name = "x", shape = [], type = "Pair{scale:f16,codes:[4]i8}"}
 // TEXT-SAME: ["<", ["param", 2], "9007199254740993"]
 
 // RUN: kernelc compile %s --target opencl | FileCheck %s --check-prefix=CODE

@@ -190,8 +190,8 @@ Step decodeArithmetic(const Instruction &instruction) {
       rule != kIntegerRules.end() && (!type.isFloat() || name == "selp"))
     return computing(instruction, [=, apply = rule->second](U a, U b, U c) {
       auto lane = [&](unsigned shift) {
-        return apply(type, type.extend(a >> shift), type.extend(b >> shift),
-                     type.extend(c >> shift));
+        Type one{type.bits, type.isSigned};
+        return apply(one, one.extend(a >> shift), one.extend(b >> shift), one.extend(c >> shift));
       };
       return type.lanes == 1 ? lane(0)
                              : lane(type.bits) << type.bits | Type{type.bits}.extend(lane(0));

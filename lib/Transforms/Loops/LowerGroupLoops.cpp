@@ -5,6 +5,7 @@
 #include "Common/Regions.h"
 #include "Groups/Groups.h"
 #include "Sharing.h"
+#include "kernelc/Analysis/LinearForm.h"
 #include "kernelc/Analysis/Uniformity.h"
 #include "kernelc/IR/Loops.h"
 #include "kernelc/Transforms/Lowering.h"
@@ -14,6 +15,20 @@ using namespace mlir;
 namespace kernelc {
 
 bool hasGroupLoops(ModuleOp module) { return !groupLoopsOf(module).empty(); }
+
+static void remarkOnGaps(scf::ForOp loop) {
+  Hoister hoister(loop);
+  for (auto access : loop.getOps<kc::AccessOpInterface>()) {
+    LinearForm address = LinearForm::of(Address::of(access));
+    int64_t step = address.take(loop.getInductionVar());
+    auto isInvariant = [&](Value term) { return hoister.isInvariant(term); };
+    if (isa<BlockArgument>(access.getMemory()) &&
+        (step < 0 || !llvm::all_of(address.terms.keys(), isInvariant)))
+      emitRemark(access.getLoc(), "this access to '")
+          << nameOf(access.getMemory())
+          << "' moves one element at a time: it does not go forward in step with the counter";
+  }
+}
 
 static Sharing chooseSharing(kc::KernelOp kernel, ArrayRef<scf::ForOp> loops,
                              const Capabilities &capabilities) {
@@ -40,6 +55,7 @@ LogicalResult lowerGroupLoops(ModuleOp module) {
   const Capabilities &capabilities = capabilitiesOf(module);
   Sharing sharing = chooseSharing(kernelOf(module), loops, capabilities);
   for (scf::ForOp loop : loops) {
+    remarkOnGaps(loop);
     Builder b(loop);
     replace(loop, writeShare(b, loop, sharing, capabilities));
   }

@@ -48,6 +48,15 @@ bool isWorthCopying(scf::ForOp loop, uint32_t copies) {
   return isPlainInnerLoop(loop) && totalCostOf(loop) * copies <= kMaxCost;
 }
 
+StringRef whyItStaysNarrow(Operation *access, scf::ForOp loop) {
+  if (isa<kc::AtomicOp>(access))
+    return "this access is an atomic";
+  return access->getParentOfType<scf::ForOp>() != loop ||
+                 access->getParentOfType<scf::WhileOp>() != loop->getParentOfType<scf::WhileOp>()
+             ? "this access is in an inner loop"
+             : "this access is in a branch, or after a 'continue'";
+}
+
 class ShareWriter {
 public:
   ShareWriter(Builder &b, const Sharing &sharing, const Capabilities &capabilities)
@@ -269,8 +278,7 @@ uint32_t chooseRunLength(ArrayRef<scf::ForOp> loops, const Capabilities &capabil
     for (Stream &stream : streamsOf(loop)) {
       // These stay one access for each iteration, and would no longer be beside their neighbours'.
       if (stream.access->getParentOp() != loop || isa<kc::AtomicOp>(*stream.access))
-        return oneAtATime(stream.access,
-                          "this access is an atomic, or is in a branch or an inner loop");
+        return oneAtATime(stream.access, whyItStaysNarrow(stream.access, loop));
       narrowest = std::min(narrowest, stream.step);
       // A second 16-byte load finds its line in the cache, but a second store would leave the
       // first one's sectors half written.
@@ -280,7 +288,8 @@ uint32_t chooseRunLength(ArrayRef<scf::ForOp> loops, const Capabilities &capabil
       std::clamp<uint64_t>(kWideBits / narrowest, 1, std::max<uint64_t>(length, 1)));
   for (scf::ForOp loop : loops)
     if (length > 1 && !isWorthCopying(loop, length))
-      return oneAtATime(loop, "this loop has an inner loop, or is too long to copy");
+      return oneAtATime(loop, hasInnerLoop(loop) ? "this loop has an inner loop"
+                                                 : "this loop is too long to copy");
   return length;
 }
 

@@ -37,6 +37,7 @@ private:
 
   void dropChecksOfPositions();
   bool isAtPosition(kc::ElementOp element) const;
+  bool runsDownColumns() const;
   bool shouldFlatten() const;
   void lowerPositions();
 
@@ -77,6 +78,15 @@ bool TensorLowering::isAtPosition(kc::ElementOp element) const {
          });
 }
 
+/// Whether every matrix is transposed, so that neighbouring work-items should follow a column.
+bool TensorLowering::runsDownColumns() const {
+  return llvm::all_of(kernel->getRegion(0).getArguments(),
+                      [&](Value tensor) {
+                        return shapeOf(tensor).size() < 2 || formOf(tensor) == TensorForm::Columns;
+                      }) &&
+         signature.parameters[*gridTensor].shape.size() > 1;
+}
+
 bool TensorLowering::shouldFlatten() const {
   // A message gives its work-item's place in the grid.
   if (!gridTensor || !specialization.isSmall || contains<kc::ReportOp>(kernel))
@@ -85,7 +95,7 @@ bool TensorLowering::shouldFlatten() const {
     auto element = dyn_cast<kc::ElementOp>(user);
     return element && isAtPosition(element);
   };
-  return specialization.hasShortRows ||
+  return specialization.hasShortRows || runsDownColumns() ||
          (!contains<kc::IdOp>(kernel) &&
           llvm::all_of(collect<kc::PositionOp>(kernel), [&](kc::PositionOp position) {
             return llvm::all_of(position->getUsers(), needsNoCoordinate);
@@ -102,6 +112,9 @@ void TensorLowering::lowerPositions() {
       llvm::reverse(signature.parameters[*gridTensor].shape),
       [&](const Dimension &dimension) { return sizeOf(b, kernel, dimension); });
   Values coordinates, ids(3, b.i32(0)), grid(3, b.i32(1));
+  bool isSwapped = flatId && runsDownColumns();
+  if (isSwapped)
+    std::swap(sizes[0], sizes[1]);
   Value rest = flatId;
   for (auto [number, size] : llvm::enumerate(sizes)) {
     unsigned axis = std::min<size_t>(number, 2);
@@ -109,11 +122,15 @@ void TensorLowering::lowerPositions() {
       rest = b.id(IdKind::global_id, axis);
     bool takesRest = number + 1 == sizes.size() || (!flatId && axis < 2);
     coordinates.push_back(takesRest ? rest : b.math(kc::MathKind::rem_u, {rest, size}));
-    if (number == axis)
-      ids[axis] = axis == 2 ? rest : coordinates.back();
+    if (number == 2)
+      ids[axis] = rest;
     grid[axis] = b.mul(grid[axis], size);
     if (!takesRest)
       rest = b.math(kc::MathKind::div_u, {rest, size});
+  }
+  if (isSwapped) {
+    std::swap(coordinates[0], coordinates[1]);
+    std::swap(grid[0], grid[1]);
   }
   for (kc::PositionOp position : collect<kc::PositionOp>(kernel))
     replace(position, coordinates[sizes.size() - 1 - position.getDimension()]);

@@ -257,8 +257,9 @@ LanePlan planLanes(scf::ForOp loop, const Capabilities &capabilities, unsigned l
   if (plan.lanes == 1 && limit > 1 && capabilities.has(Feature::Simd)) {
     ValueFacts facts;
     emitRemark(loop.getLoc(), "work-items run one at a time here, ")
-        << (shapesOf(loop, limit, facts).canWiden() ? "since most of their accesses are scattered"
-                                                    : "each with its own vectors");
+        << (shapesOf(loop, limit, facts).canWiden()
+                ? "since most of their accesses are scattered"
+                : "since their own vectors already fill as much of a register");
   }
   return plan;
 }

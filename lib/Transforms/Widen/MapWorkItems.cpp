@@ -8,6 +8,7 @@
 #include "Groups/Groups.h"
 #include "Memory/Ownership.h"
 #include "Widen.h"
+#include "kernelc/Analysis/LinearForm.h"
 #include "kernelc/IR/Refusal.h"
 #include "kernelc/Transforms/Lowering.h"
 
@@ -17,6 +18,11 @@ namespace kernelc {
 namespace {
 
 using kc::IdKind;
+
+std::optional<unsigned> globalDimensionOf(Value value) {
+  auto id = value.getDefiningOp<kc::IdOp>();
+  return id && id.getKind() == IdKind::global_id ? std::optional(id.getDim()) : std::nullopt;
+}
 
 class WorkItemMapping {
 public:
@@ -32,6 +38,7 @@ private:
   Value grid(unsigned dim) { return words.read(b, {Word::Source::Grid, dim}); }
   Value groupId(unsigned dim);
   bool uses(IdKind kind, unsigned dim) const;
+  uint32_t bitsDownColumns() const;
   LogicalResult checkLimits(uint32_t size);
   void replaceIds(function_ref<Value(kc::IdOp)> valueOf);
   scf::ForOp wrapInLoop(ArrayRef<Operation *> body);
@@ -51,6 +58,27 @@ Value WorkItemMapping::groupId(unsigned dim) {
 
 bool WorkItemMapping::uses(IdKind kind, unsigned dim) const {
   return llvm::any_of(ids, [&](kc::IdOp id) { return id.getKind() == kind && id.getDim() == dim; });
+}
+
+/// The size of the elements that the kernel accesses down a column of its grid, as in a transposed
+/// matrix, or 0. Threads that lie along a row would use one element of each sector that they touch.
+uint32_t WorkItemMapping::bitsDownColumns() const {
+  for (auto access : collect<kc::AccessOpInterface>(kernel)) {
+    std::array<int64_t, 3> steps = {};
+    bool hasStridedRow = false;
+    for (auto [term, factor] : LinearForm::of(Address::of(access)).terms) {
+      if (std::optional<unsigned> dim = globalDimensionOf(term))
+        steps[*dim] = factor;
+      if (auto product = term.getDefiningOp<arith::MulIOp>())
+        hasStridedRow |=
+            llvm::is_contained(llvm::map_range(product->getOperands(), globalDimensionOf), 0U);
+    }
+    constexpr int64_t kSectorBits = 256;
+    if (isa<BlockArgument>(access.getMemory()) && steps[1] > 0 && steps[1] < kSectorBits &&
+        (hasStridedRow || steps[0] > kSectorBits))
+      return llvm::bit_ceil(uint32_t(steps[1]));
+  }
+  return 0;
 }
 
 /// Leaves the old operations for the simplifier, since the builder may stand before one.
@@ -156,12 +184,21 @@ void WorkItemMapping::mapFreeKernel() {
     threads /= 2;
   words.layout.threads = threads;
   words.commit();
-  uint32_t columns = hasRows ? std::min(32U, threads) : threads;
+  uint32_t bits = hasRows && threads == 256 ? bitsDownColumns() : 0;
+  uint32_t columns = bits != 0 ? 8 : hasRows ? std::min(32U, threads) : threads;
   uint32_t rows = threads / columns;
   Value thread = isSerial ? b.i32(0) : b.id(IdKind::hw_thread);
   Value group = groupId(0);
   Value column = rows > 1 ? b.rem(thread, columns) : thread;
-  Value row = rows > 1 ? b.add(b.mul(groupId(1), b.i32(rows)), b.div(thread, columns)) : groupId(1);
+  Value row = rows > 1 ? b.div(thread, columns) : b.i32(0);
+  if (bits != 0) {
+    // Each subgroup takes a patch that is one 32-byte sector high.
+    uint32_t high = std::clamp(256 / bits, 4U, 16U), wide = kSubgroupSize / high;
+    Value patch = b.div(thread, kSubgroupSize);
+    column = b.add(b.mul(b.rem(patch, columns / wide), b.i32(wide)), b.rem(thread, wide));
+    row = b.add(b.mul(b.div(patch, columns / wide), b.i32(high)), b.rem(b.div(thread, wide), high));
+  }
+  row = b.add(b.mul(groupId(1), b.i32(rows)), row);
   replaceIds([&](kc::IdOp id) {
     if (id.getKind() != IdKind::global_id)
       return grid(id.getDim());
