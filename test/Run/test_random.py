@@ -162,20 +162,23 @@ def test_normal_f64(runner):
 
 @pytest.mark.plain
 @pytest.mark.parametrize(
-    ("kind", "name", "per_block"),
-    [
-        ("uniform", "f64", 2),
-        ("uniform", "f32", 4),
-        ("uniform", "f16", 8),
-        ("uniform", "f4e2m1", 32),
-        ("normal", "f32", 4),
-        pytest.param("normal", "bf16", 4, marks=pytest.mark.full),
-        pytest.param("normal", "f64", 2, marks=pytest.mark.full),
-    ],
+    ("name", "precision"), [("f64", 53), ("f32", 24), ("f16", 11), ("f4e2m1", 1)]
 )
-def test_one_value_is_the_fills(runner, kind, name, per_block):
-    actual = runner.run(SOURCE, f"{kind}_at", Out(name, 1001), SEED, OFFSET * per_block)
-    assert_bits(actual, fill(runner, kind, name, 1001))
+def test_one_uniform_value(runner, name, precision):
+    width = f.width(name)
+    expected = (stream(width, 1001) >> (width - precision)) / 2.0**precision
+    actual = runner.run(SOURCE, "uniform_at", Out(name, 1001), SEED, OFFSET * (128 // width))
+    assert_bits(actual.astype(np.float64), expected)
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize(
+    "name", ["f32", *(pytest.param(name, marks=pytest.mark.full) for name in ["bf16", "f64"])]
+)
+def test_one_normal_value_is_the_fills(runner, name):
+    first = OFFSET * (2 if name == "f64" else 4)
+    actual = runner.run(SOURCE, "normal_at", Out(name, 1001), SEED, first)
+    assert_bits(actual, fill(runner, "normal", name, 1001))
 
 
 @pytest.mark.plain
