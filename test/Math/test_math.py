@@ -53,7 +53,7 @@ def assert_within_bounds(dtype, actual, *, may_flush=False):
     for row, name in enumerate(NAMES):
         at = errors[row].argmax()
         assert errors[row, at] <= (0.5 if name == "ldexp" else 2), (
-            f"{name}({x[at]!r}, y = {y[row, at]!r}) is {actual[row, at]!r}, not {expected[row, at]!r}"
+            f"{name}({x[at]!r}, {y[row, at]!r}) is {actual[row, at]!r}, not {expected[row, at]!r}"
         )
 
 
