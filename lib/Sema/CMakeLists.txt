@@ -12,6 +12,8 @@ add_library(KernelcSema STATIC
   Grids.cpp
   Kernels.cpp
   LaunchExpressions.cpp
+  LaunchValues.cpp
+  LaunchViews.cpp
   Literals.cpp
   Locals.cpp
   MathBuiltins.cpp
@@ -20,6 +22,7 @@ add_library(KernelcSema STATIC
   Operators.cpp
   Pitfalls.cpp
   Places.cpp
+  RecipeSteps.cpp
   Recipes.cpp
   ReportBuiltins.cpp
   Reporter.cpp

@@ -1,29 +1,34 @@
 #include "Recipes.h"
 
 #include "Builtins.h"
-#include "Calls.h"
 #include "Constants.h"
 #include "Expressions.h"
-#include "Generics.h"
-#include "LaunchExpressions.h"
 #include "Locals.h"
+#include "RecipeSteps.h"
 
 namespace kernelc::sema {
 namespace {
 
-using Kind = Operand::Kind;
-
 constexpr size_t kMaxRecipeSteps = 1024;
+/// The runtimes refuse a plan whose loops nest deeper.
+constexpr std::int64_t kMaxLoopDepth = 64;
+
+LaunchExpr always() { return {LaunchOp::Const, 1}; }
+
+bool isAlways(const LaunchExpr &condition) { return condition == always(); }
+
+LaunchExpr both(const LaunchExpr &first, const LaunchExpr &second) {
+  return isAlways(first) ? second : LaunchExpr{LaunchOp::And, 0, {first, second}};
+}
+
+bool readsCounter(const LaunchExpr &expr) {
+  return expr.op == LaunchOp::Counter || llvm::any_of(expr.operands, readsCounter);
+}
 
 class RecipeTranslator {
 public:
-  RecipeTranslator(Context &c, Recipe &recipe) : c(c), recipe(recipe), plan(recipe.plan) {
-    const Decl &decl = *c.frame->decl;
-    for (size_t index = 0; index < decl.parameters.size(); ++index) {
-      size_t slot = decl.generics.size() + index;
-      addSource(slot, (*c.frame)[slot].operand.type);
-    }
-  }
+  RecipeTranslator(Context &c, Recipe &recipe)
+      : c(c), recipe(recipe), plan(recipe.plan), expressions(c) {}
 
   void translateBlock(Statements statements) {
     auto nested = c.nest();
@@ -32,12 +37,6 @@ public:
   }
 
 private:
-  /// Gives a parameter or scratch buffer the next of the numbers that the plan knows them by.
-  std::int64_t addSource(std::uint32_t slot, Type type) {
-    sourceTypes.push_back(type);
-    return sources[slot] = std::ssize(sourceTypes) - 1;
-  }
-
   void translate(const Stmt &stmt) {
     c.here = stmt.range;
     switch (stmt.kind) {
@@ -45,171 +44,160 @@ private:
     case Stmt::Kind::Alias:
       return checkDeclaration(c, stmt);
     case Stmt::Kind::Let:
-      return declare(stmt);
+      if (const Expr &value = *stmt.value;
+          value.kind == Expr::Kind::Call && c.meaningOf(value[0]).kind == Meaning::Kind::Scratch)
+        return declareScratch(stmt);
+      return expressions.declare(stmt);
     case Stmt::Kind::Block:
       return translateBlock(stmt.body);
     case Stmt::Kind::ConstIf:
       return translateBlock(evaluateCondition(c, *stmt.value) ? stmt.body : stmt.otherwise);
     case Stmt::Kind::If: {
-      LaunchExpr holds = scalar(*stmt.value, /*isBool=*/true);
+      LaunchExpr holds = expressions.condition(*stmt.value).expr;
       translateUnder(holds, stmt.body);
       return translateUnder({LaunchOp::Not, 0, {holds}}, stmt.otherwise);
     }
     case Stmt::Kind::For:
-      return unroll(stmt);
+      return translateFor(stmt);
     case Stmt::Kind::Call:
-      return addStep(*stmt.value);
+      return translateCall(*stmt.value);
     default:
       c.fail(stmt.range, "a recipe can only launch kernels, under 'if' and 'for', and declare "
                          "names with 'let', 'const' and 'type'");
     }
   }
 
-  LaunchExpr scalar(const Expr &expr, bool isBool) {
-    LaunchTerm term = translateLaunchTerm(c, expr, locals);
-    if (term.element || term.isBool != isBool)
-      c.fail(expr.range, isBool ? "expected a bool" : "expected an integer");
-    return term.expr;
+  Local &declaredBy(const Stmt &stmt) { return (*c.frame)[c.source.names().of(stmt).slot]; }
+
+  LaunchExpr scratchConditionUnder(const LaunchExpr &holds) const {
+    return readsCounter(holds) ? scratchCondition : both(scratchCondition, holds);
   }
 
-  bool isConditional() const { return condition.op != LaunchOp::Const || !condition.value; }
-
   void translateUnder(const LaunchExpr &holds, Statements statements) {
-    llvm::SaveAndRestore outer(
-        condition, isConditional() ? LaunchExpr{LaunchOp::And, 0, {condition, holds}} : holds);
+    llvm::SaveAndRestore forSteps(condition, both(condition, holds));
+    llvm::SaveAndRestore forScratch(scratchCondition, scratchConditionUnder(holds));
     translateBlock(statements);
   }
 
-  void unroll(const Stmt &stmt) {
+  void translateFor(const Stmt &stmt) {
     if (stmt.isOfGroup)
       c.fail(stmt.range, "a group loop needs a kernel with @group, but this is a recipe");
-    auto bound = [&](const Expr &expr, std::int64_t lowest) {
-      return requireInteger(c, evaluateConstant(c, expr), "a bound or step of a recipe's loop",
-                            {lowest, UINT32_MAX});
-    };
-    std::int64_t begin = bound(*stmt.value, 0);
-    std::int64_t end = bound(*stmt.end, 0);
-    std::int64_t stride = stmt.step ? bound(*stmt.step, 1) : 1;
+    auto varies = [&](const Expr *bound) { return bound && expressions.varies(*bound); };
+    if (varies(stmt.value) || varies(stmt.end) || varies(stmt.step))
+      addLoop(stmt);
+    else
+      unroll(stmt);
+  }
+
+  std::int64_t constantBound(const Expr &expr, std::int64_t lowest) {
+    return requireInteger(c, evaluateConstant(c, expr), "a bound or step of a recipe's loop",
+                          {lowest, UINT32_MAX});
+  }
+
+  void unroll(const Stmt &stmt) {
+    std::int64_t begin = constantBound(*stmt.value, 0);
+    std::int64_t end = constantBound(*stmt.end, 0);
+    std::int64_t stride = stmt.step ? constantBound(*stmt.step, 1) : 1;
     for (std::int64_t counter = begin; counter < end; counter += stride) {
-      (*c.frame)[c.source.names().of(stmt).slot] = {Local::Kind::Constant,
-                                                    c.constant(c.types.u32(), counter)};
+      declaredBy(stmt) = {Local::Kind::Constant, c.constant(c.types.u32(), counter)};
       translateBlock(stmt.body);
     }
   }
 
-  void declare(const Stmt &stmt) {
-    if (stmt.type)
-      c.fail(stmt.type->range, "a 'let' in a recipe takes no type");
-    const Expr &value = *stmt.value;
-    LaunchTerm term;
-    std::uint32_t slot = c.source.names().of(stmt).slot;
-    if (value.kind == Expr::Kind::Call && c.meaningOf(value[0]).kind == Meaning::Kind::Scratch) {
-      if (value.operands.size() != 2 || value[0].operands.size() != 1)
-        c.fail(value.range, "'scratch' takes a type and a length, as in 'scratch<f32>(n)'");
-      Type element = evaluateDataType(c, value[0][0]);
-      LaunchExpr length = scalar(value[1], /*isBool=*/false);
-      if (isConditional())
-        length = {LaunchOp::Select, 0, {condition, length, {LaunchOp::Const, 0}}};
-      plan.scratch.push_back({stmt.name.str(), element->toDataType(), length});
-      term = {.expr = {LaunchOp::Len, addSource(slot, c.types.buffer(element, /*isMutable=*/true))},
-              .element = element};
-    } else {
-      term = translateLaunchTerm(c, value, locals);
+  void addLoop(const Stmt &stmt) {
+    if (loopDepth == kMaxLoopDepth)
+      c.fail(stmt.range, "a recipe's loops nest deeper than the limit of " + Twine(kMaxLoopDepth));
+    Plan::Loop loop{expressions.integer(*stmt.value).expr, expressions.integer(*stmt.end).expr};
+    loop.step = stmt.step && expressions.varies(*stmt.step)
+                    ? expressions.integer(*stmt.step).expr
+                    : integerFormula(stmt.step ? constantBound(*stmt.step, 1) : 1).expr;
+    Operand typical =
+        expressions.translate(expressions.varies(*stmt.value) ? *stmt.value : *stmt.end);
+    declaredBy(stmt) = {
+        Local::Kind::Counter,
+        expressions.values.bind({{LaunchOp::Counter, loopDepth}},
+                                typical.hasType() ? c.types.compute(typical.type) : c.types.u32())};
+    size_t position = plan.steps.size();
+    addStep(stmt.range, {.condition = condition});
+    {
+      llvm::SaveAndRestore deeper(loopDepth, loopDepth + 1);
+      llvm::SaveAndRestore forSteps(condition, always());
+      llvm::SaveAndRestore forScratch(
+          scratchCondition, scratchConditionUnder({LaunchOp::Lt, 0, {loop.begin, loop.end}}));
+      translateBlock(stmt.body);
     }
-    locals[slot] = term;
-    // So that a constant expression which names it is told why it cannot.
-    (*c.frame)[slot] = {Local::Kind::Let};
+    loop.steps = plan.steps.size() - position - 1;
+    if (loop.steps == 0)
+      plan.steps.pop_back();
+    else
+      plan.steps[position].loop = std::move(loop);
   }
 
-  /// The parameter or scratch buffer that `expr` names, if it does.
-  std::optional<std::int64_t> sourceOf(const Expr &expr) const {
-    auto source = c.localOf(expr) ? sources.find(c.meaningOf(expr).slot) : sources.end();
-    return source == sources.end() ? std::nullopt : std::optional(source->second);
+  void declareScratch(const Stmt &stmt) {
+    const Expr &call = *stmt.value;
+    if (stmt.type || !stmt.parts.empty())
+      c.fail(stmt.range, "a scratch buffer is declared as 'let name = scratch<T>(...)'");
+    ArrayRef<const Expr *> sizes = call.operands.drop_front();
+    if (sizes.empty() || sizes.size() > kMaxRank || call[0].operands.size() != 1)
+      c.fail(call.range, "'scratch' takes a type and a length, as in 'scratch<f32>(n)', or up to " +
+                             Twine(kMaxRank) + " sizes for a tensor");
+    Type element = evaluateDataType(c, call[0][0]);
+    if (element->hasTuple)
+      c.fail(call[0][0].range, "a launch cannot pass a tuple; declare a struct");
+
+    Plan::Scratch scratch{stmt.name.str(), element->toDataType()};
+    SmallVector<std::uint32_t> fixed;
+    for (const Expr *syntax : sizes) {
+      Formula formula = expressions.integer(*syntax);
+      std::int64_t known = formula.constant().value_or(0);
+      fixed.push_back(llvm::isUInt<32>(known) ? known : 0);
+      LaunchExpr size = std::move(formula.expr);
+      if (readsCounter(size))
+        c.fail(syntax->range, "a scratch buffer is allocated once, so its size cannot depend on "
+                              "the counter of a loop; allocate the most, and pass a slice");
+      if (!isAlways(scratchCondition))
+        size = {LaunchOp::Select, 0, {scratchCondition, size, {LaunchOp::Const, 0}}};
+      scratch.length =
+          scratch.shape.empty() ? size : LaunchExpr{LaunchOp::Mul, 0, {scratch.length, size}};
+      if (sizes.size() > 1)
+        scratch.shape.push_back(size);
+    }
+    Type type = sizes.size() > 1 ? c.types.tensor(element, /*isMutable=*/true, fixed)
+                                 : c.types.buffer(element, /*isMutable=*/true);
+    std::int64_t number = std::ssize(c.frame->decl->parameters) + std::ssize(plan.scratch);
+    plan.scratch.push_back(std::move(scratch));
+    declaredBy(stmt) = {Local::Kind::Let, expressions.values.bind(wholeView(type, number))};
   }
 
-  LaunchExpr pass(const Expr &argument, Type type, const Twine &target) {
-    if (std::optional<std::int64_t> source = sourceOf(argument)) {
-      Type given = sourceTypes[*source];
-      if (given == type || (given->isBuffer() && type == c.types.buffer(given->element, false)))
-        return {LaunchOp::Param, *source};
-      if (!given->isScalar() || !given->isInteger() || !type->isScalar() || !type->isInteger())
-        c.fail(argument.range, target + " takes " + quoted(type) + ", not " + quoted(given));
-    }
-    if (!type->isScalar() || type->isFloat())
-      c.fail(argument.range, target + " takes " + quoted(type) +
-                                 ", which must be a parameter or scratch buffer of the recipe");
-    LaunchExpr value = scalar(argument, type->isBool());
-    // A bare parameter would keep its own type.
-    return value.op == LaunchOp::Param ? LaunchExpr{LaunchOp::Add, 0, {value, {LaunchOp::Const, 0}}}
-                                       : value;
-  }
-
-  void addStep(const Expr &call) {
-    Meaning callee = c.meaningOf(call[0]);
-    if (callee.builtin && callee.builtin->id == BuiltinId::StaticAssert) {
-      check(c, call);
-      return;
-    }
-    if (callee.decl ? callee.decl->isBroken
-                    : callee.kind == Meaning::Kind::Unresolved && !callee.problem)
-      throw Failure();
-    if (callee.decl && callee.problem)
-      c.fail(call.range, "'" + call.name + "' is declared in several files");
-    if (!callee.decl || callee.decl->kind != Decl::Kind::Kernel)
-      c.reporter.fail({.range = call[0].range,
-                       .message = "'" + call.name.str() + "' is not a kernel or a recipe",
-                       .suggestion = callee.problem ? callee.problem->suggestion : ""});
-    const Decl &decl = *callee.decl;
-    ArrayRef<const Expr *> arguments = call.operands.drop_front();
-    if (arguments.size() != decl.parameters.size())
-      c.fail(call.range,
-             "'" + decl.name + "' takes " + countOf(decl.parameters.size(), "argument"));
-    if (call[0].operands.size() > decl.generics.size())
-      c.fail(call.range,
-             "'" + decl.name + "' takes " + countOf(decl.generics.size(), "generic argument"));
+  void addStep(Range range, Plan::Step step) {
     if (plan.steps.size() == kMaxRecipeSteps)
-      c.fail(call.range, "a recipe has more steps than the limit of " + Twine(kMaxRecipeSteps));
-
-    SmallVector<Type> parameterTypes;
-    recipe.launches.push_back(launchOf(call, decl, parameterTypes));
-    Plan::Step step{.condition = condition};
-    for (auto [argument, parameter, type] : llvm::zip(arguments, decl.parameters, parameterTypes))
-      step.arguments.push_back(
-          pass(*argument, type, "parameter '" + parameter.name + "' of '" + decl.name + "'"));
+      c.fail(range, "a recipe has more steps than the limit of " + Twine(kMaxRecipeSteps) +
+                        "; a loop is not unrolled if a 'let' names one of its bounds");
     plan.steps.push_back(std::move(step));
   }
 
-  /// Settles the generic arguments of the kernel that `call` launches, and so its parameters'
-  /// types.
-  Recipe::Launch launchOf(const Expr &call, const Decl &decl, SmallVector<Type> &parameterTypes) {
-    Operands generics = evaluateGenericArguments(c, call[0]);
-    Operands arguments;
-    for (const Expr *argument : call.operands.drop_front()) {
-      std::optional<std::int64_t> source = sourceOf(*argument);
-      arguments.push_back(source ? Operand{.kind = Kind::Place, .type = sourceTypes[*source]}
-                                 : Operand());
+  void translateCall(const Expr &call) {
+    if (const Builtin *builtin = c.meaningOf(call[0]).builtin;
+        builtin && builtin->id == BuiltinId::StaticAssert) {
+      check(c, call);
+      return;
     }
-    c.here = call.range;
-    deduce(c, decl, arguments, generics);
-
-    auto depth = c.budget.call(call.range);
-    Frame frame{.decl = &decl, .caller = c.frame, .calls = {&c.frame->calls, call.range}};
-    Context::Entry inKernel(c, frame);
-    bindGenerics(c, generics);
-    parameterTypes = evaluateFunctionType(c).parameters;
-    return {&decl, generics,
-            decl.name.str() + "@" + std::to_string(decl.range.file) + "<" + frame.identity + ">"};
+    TranslatedStep step = translateStep(c, expressions, call);
+    addStep(call.range, {.condition = condition, .arguments = std::move(step.arguments)});
+    recipe.launches.push_back(std::move(step.launch));
   }
 
   Context &c;
   Recipe &recipe;
   Plan &plan;
-  LaunchLocals locals;
-  /// By slot, the numbers of the parameters and scratch buffers; and by number, their types.
-  llvm::DenseMap<std::uint32_t, std::int64_t> sources;
-  SmallVector<Type> sourceTypes;
-  /// Under which the statements in hand run.
-  LaunchExpr condition{LaunchOp::Const, 1};
+  LaunchTranslator expressions;
+  /// The plan's loops around the statements in hand.
+  std::int64_t loopDepth = 0;
+  /// Under which those statements run, within the innermost of these loops.
+  LaunchExpr condition = always();
+  /// Under which they might ever run, as far as is known before any loop starts. Scratch buffers
+  /// are allocated then, and one that is not needed is left empty.
+  LaunchExpr scratchCondition = always();
 };
 
 } // namespace

@@ -1,5 +1,5 @@
-// Turns the body of a recipe into a plan. Constants and loops are resolved here; whatever depends
-// on the arguments becomes a launch expression.
+// Turns the body of a recipe into a plan. Constants, and loops with constant bounds, are resolved
+// here; whatever depends on the arguments becomes a launch expression.
 
 #pragma once
 
@@ -16,7 +16,7 @@ struct Recipe {
   };
 
   Plan plan;
-  /// One for each step.
+  /// One for each step that is no loop.
   std::vector<Launch> launches;
   /// Those for which `has(…)` was true.
   CapabilitySet features;
