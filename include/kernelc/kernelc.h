@@ -34,6 +34,7 @@ typedef struct kc_module kc_module;
 typedef struct kc_kernel kc_kernel;
 typedef struct kc_graph kc_graph;
 typedef struct kc_blob kc_blob;
+typedef struct kc_plan kc_plan;
 typedef struct kc_thread kc_thread;
 
 /* ---- Errors -------------------------------------------------------------------------------- */
@@ -204,40 +205,76 @@ KC_API kc_status kc_device_set_stream(kc_device *device, void *stream);
 
 /* ---- Buffers ------------------------------------------------------------------------------- */
 
-/* A buffer is a typed view of device memory. Host data has the same layout; 4-bit elements go two
- * to a byte, and the view's first is in the low half of the first byte. */
+/* A buffer is a typed view of device memory, with a size and a stride for each of its dimensions.
+ * Strides count elements, and may be negative or 0. A view is dense if it is row-major with no
+ * gaps. Host data is always dense; 4-bit elements go two to a byte, and the view's first is in the
+ * low half of the first byte. */
 
-/* `length` elements of zero bits. */
+#define KC_MAX_RANK 6
+
+/* `length` elements of zero bits, in one dimension. */
 KC_API kc_status kc_buffer_allocate(kc_device *device, const kc_type *type, uint64_t length,
                                     kc_buffer **buffer);
 /* Uses the caller's memory with no copy: a host pointer on cpu and ref, a CUdeviceptr on cuda.
  * Once no view, graph or launch needs it, `release(user)` is called, unless it is NULL or this call
- * failed. Without `release` nothing waits: keep the memory until its launches have run. */
+ * failed. Without `release` nothing waits: keep the memory until its launches have run.
+ * For an array with strides, borrow all from its lowest element to its highest, and then call
+ * kc_buffer_strided(). */
 KC_API kc_status kc_buffer_borrow(kc_device *device, const kc_type *type, uint64_t length,
                                   void *address, void (*release)(void *user), void *user,
                                   kc_buffer **buffer);
-/* Elements [begin, end) of the same memory. */
+/* Elements [begin, end) of the same memory, in one dimension. The buffer must be dense, or have
+ * only one dimension itself. */
 KC_API kc_status kc_buffer_slice(const kc_buffer *buffer, uint64_t begin, uint64_t end,
                                  kc_buffer **slice);
-/* The same bits as elements of `type`, whose size must divide them and alignment suit them. */
+/* The same bits as elements of `type`, whose size must divide them and alignment suit them. The
+ * last dimension needs a stride of 1, and changes its size. If that leaves one vector, array or
+ * struct in each row, the dimension is dropped: (N, 3) of f32 gives (N) of f32x3. A dense buffer
+ * whose rows do not divide is viewed in one dimension. */
 KC_API kc_status kc_buffer_view(const kc_buffer *buffer, const kc_type *type, kc_buffer **view);
+/* The elements of a dense buffer, with `rank` sizes whose product is its length. */
+KC_API kc_status kc_buffer_reshape(const kc_buffer *buffer, const uint64_t *shape, uint32_t rank,
+                                   kc_buffer **view);
+/* Every `step`th index of [begin, end) in one dimension: upward from `begin`, or for a negative
+ * step downward from `end` - 1. */
+KC_API kc_status kc_buffer_narrow(const kc_buffer *buffer, uint32_t dimension, uint64_t begin,
+                                  uint64_t end, int64_t step, kc_buffer **view);
+/* The elements that have `index` in one dimension, which is dropped. Another must remain. */
+KC_API kc_status kc_buffer_select(const kc_buffer *buffer, uint32_t dimension, uint64_t index,
+                                  kc_buffer **view);
+/* The same elements, with two dimensions exchanged. */
+KC_API kc_status kc_buffer_transpose(const kc_buffer *buffer, uint32_t first, uint32_t second,
+                                     kc_buffer **view);
+/* Any view that stays between the buffer's lowest element and its highest. Its first element, the
+ * one whose indices are all 0, lies `offset` elements past the buffer's first. */
+KC_API kc_status kc_buffer_strided(const kc_buffer *buffer, int64_t offset, const uint64_t *shape,
+                                   const int64_t *strides, uint32_t rank, kc_buffer **view);
 KC_API void kc_buffer_retain(kc_buffer *buffer);
 KC_API void kc_buffer_release(kc_buffer *buffer);
 
 KC_API const kc_type *kc_buffer_type(const kc_buffer *buffer);
+/* The number of elements, which is the product of the sizes. */
 KC_API uint64_t kc_buffer_length(const kc_buffer *buffer);
-/* Rounded up to whole bytes. */
+/* Of those elements, without any gaps, and rounded up to whole bytes. */
 KC_API uint64_t kc_buffer_bytes(const kc_buffer *buffer);
+/* From 1 to KC_MAX_RANK. */
+KC_API uint32_t kc_buffer_rank(const kc_buffer *buffer);
+/* Each gives kc_buffer_rank() numbers, which live as long as the buffer. */
+KC_API const uint64_t *kc_buffer_shape(const kc_buffer *buffer);
+KC_API const int64_t *kc_buffer_strides(const kc_buffer *buffer);
+KC_API int kc_buffer_is_dense(const kc_buffer *buffer);
 /* Not a new reference. */
 KC_API kc_device *kc_buffer_device(const kc_buffer *buffer);
 /* The first element's address on cpu, ref and cuda; else NULL. */
 KC_API void *kc_buffer_address(const kc_buffer *buffer);
 
 /* These are ordered with launches, and touch nothing outside the view. `bytes` must equal
- * kc_buffer_bytes(). A write has copied its source when it returns; a read waits. */
+ * kc_buffer_bytes(). A write has copied its source when it returns; a read waits. A view that
+ * overlaps itself, as with a stride of 0, can only be read. */
 KC_API kc_status kc_buffer_write(kc_buffer *buffer, const void *data, uint64_t bytes);
 KC_API kc_status kc_buffer_read(const kc_buffer *buffer, void *data, uint64_t bytes);
-/* The two must have the same device, type and length. They may overlap. */
+/* The two must have the same device, type and shape, or if both are dense the same length. They
+ * may overlap. */
 KC_API kc_status kc_buffer_copy(kc_buffer *to, const kc_buffer *from);
 /* Sets every element to the one at `element`, or to zero bits if that is NULL. */
 KC_API kc_status kc_buffer_fill(kc_buffer *buffer, const void *element);
@@ -312,6 +349,9 @@ typedef struct kc_parameter {
   const kc_type *type;     /* Of the value or the elements; NULL while it has to be deduced. */
   const char *declared;    /* That type as the source has it, such as "S" or "vec<T,4>". */
   uint32_t declared_lanes; /* 4 for "vec<T,4>"; 0 unless it is such a vector, of that many lanes. */
+  uint32_t rank;           /* Of a tensor; 0 for a value or a flat buffer. */
+  const char *const *dimensions; /* `rank` of them, as the source has them: "m", "3", "N * 2". */
+  const char *default_value;     /* As the source has it; NULL if there is none. */
 } kc_parameter;
 
 KC_API size_t kc_kernel_parameter_count(const kc_kernel *kernel);
@@ -337,7 +377,8 @@ typedef enum kc_argument_kind {
    * `type` (by default i32, u32 or f32) counts only if nothing else decides a generic. */
   KC_ARGUMENT_INT,
   KC_ARGUMENT_UINT,
-  KC_ARGUMENT_FLOAT
+  KC_ARGUMENT_FLOAT,
+  KC_ARGUMENT_DEFAULT /* The parameter's default value. */
 } kc_argument_kind;
 
 typedef struct kc_argument {
@@ -354,8 +395,8 @@ typedef struct kc_argument {
 
 /* Queues a launch, compiling the kernel for these arguments if this is their first use. `device`
  * may be NULL for that of the buffers. `grid` is three sizes, or NULL for the kernel's default.
- * A kernel that prints or asserts is waited for, and so is the check of a tuned one at new sizes.
- */
+ * Arguments at the end may be left out if their parameters have defaults. A kernel that prints or
+ * asserts is waited for, and so is the check of a tuned one at new sizes. */
 KC_API kc_status kc_kernel_launch(kc_kernel *kernel, kc_device *device,
                                   const kc_argument *arguments, size_t count, const uint32_t *grid);
 /* Checks and compiles as that launch would, and runs nothing. */
@@ -420,6 +461,17 @@ KC_API kc_status kc_kernel_compile(kc_kernel *kernel, const char *target, kc_out
 /* Makes a bundle of such kernels, for `targets` separated by commas. */
 KC_API kc_status kc_bundle_build(kc_kernel *const *kernels, size_t count, const char *targets,
                                  const kc_options *options, kc_blob **bundle);
+
+/* What a recipe does on `target`, for the device that kc_kernel_compile() assumes with the same
+ * options. Gives NULL for a kernel that is no recipe. */
+KC_API kc_status kc_kernel_plan(kc_kernel *kernel, const char *target, const kc_options *options,
+                                kc_plan **plan);
+/* Its scratch buffers and steps as lines of text, after those of the recipes that it launches. */
+KC_API const char *kc_plan_text(const kc_plan *plan);
+/* Each kernel that it launches, however indirectly, for kc_kernel_compile(); NULL past the last.
+ * Not a new reference. `name` (may be NULL) gets what the text calls it, which no other shares. */
+KC_API kc_kernel *kc_plan_kernel(const kc_plan *plan, size_t index, const char **name);
+KC_API void kc_plan_release(kc_plan *plan);
 
 /* Followed in memory by a NUL. */
 KC_API const void *kc_blob_data(const kc_blob *blob);

@@ -13,6 +13,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <memory>
+#include <optional>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -95,6 +96,14 @@ inline std::string take(kc_blob *blob) {
   return {static_cast<const char *>(kc_blob_data(blob)), kc_blob_size(blob)};
 }
 
+/// Saturates, so that a shape which is too large is refused as such.
+inline std::uint64_t productOf(const std::vector<std::uint64_t> &sizes) {
+  std::uint64_t product = 1;
+  for (std::uint64_t size : sizes)
+    product = size && product > UINT64_MAX / size ? UINT64_MAX : product * size;
+  return product;
+}
+
 /// Gathers what `at(0)`, `at(1)` and so on point to, up to the first null.
 template <class Item, class At>
 std::vector<Item> listOf(At at) {
@@ -145,7 +154,8 @@ struct TypeName {
 
 /// A vector, with the language's alignment.
 template <class T, std::size_t N>
-struct alignas(std::min<std::size_t>(sizeof(T) * N, 16)) Vec : std::array<T, N> {};
+struct alignas(N == 3 ? sizeof(T) : std::min<std::size_t>(sizeof(T) * N, 16)) Vec
+    : std::array<T, N> {};
 
 template <class T, std::size_t N>
 struct TypeName<Vec<T, N>> {
@@ -283,7 +293,17 @@ private:
 template <class T>
 class Buffer;
 
-/// A view of device memory whose type is known only at run time.
+/// Row-major values on the host, with their shape.
+template <class T>
+struct HostTensor {
+  std::vector<std::uint64_t> shape;
+  std::vector<T> values;
+
+  bool operator==(const HostTensor &) const = default;
+};
+
+/// A view of device memory whose type is known only at run time. kernelc.h describes each way to
+/// make another view of the same memory.
 class AnyBuffer : public detail::Handle<kc_buffer, kc_buffer_retain, kc_buffer_release> {
 public:
   using Handle::Handle;
@@ -294,8 +314,41 @@ public:
   /// On cpu, ref and cuda; else null.
   void *address() const { return kc_buffer_address(handle()); }
 
+  std::uint32_t rank() const { return kc_buffer_rank(handle()); }
+  std::vector<std::uint64_t> shape() const {
+    return {kc_buffer_shape(handle()), kc_buffer_shape(handle()) + rank()};
+  }
+  /// In elements.
+  std::vector<std::int64_t> strides() const {
+    return {kc_buffer_strides(handle()), kc_buffer_strides(handle()) + rank()};
+  }
+  bool isDense() const { return kc_buffer_is_dense(handle()) != 0; }
+
   AnyBuffer slice(std::uint64_t begin, std::uint64_t end) const {
     return AnyBuffer(detail::make<kc_buffer *>(kc_buffer_slice, handle(), begin, end));
+  }
+  AnyBuffer reshape(const std::vector<std::uint64_t> &sizes) const {
+    return AnyBuffer(detail::make<kc_buffer *>(kc_buffer_reshape, handle(), sizes.data(),
+                                               static_cast<std::uint32_t>(sizes.size())));
+  }
+  AnyBuffer narrow(std::uint32_t dimension, std::uint64_t begin, std::uint64_t end,
+                   std::int64_t step = 1) const {
+    return AnyBuffer(
+        detail::make<kc_buffer *>(kc_buffer_narrow, handle(), dimension, begin, end, step));
+  }
+  AnyBuffer select(std::uint32_t dimension, std::uint64_t index) const {
+    return AnyBuffer(detail::make<kc_buffer *>(kc_buffer_select, handle(), dimension, index));
+  }
+  AnyBuffer transpose(std::uint32_t first = 0, std::uint32_t second = 1) const {
+    return AnyBuffer(detail::make<kc_buffer *>(kc_buffer_transpose, handle(), first, second));
+  }
+  AnyBuffer strided(std::int64_t offset, const std::vector<std::uint64_t> &sizes,
+                    const std::vector<std::int64_t> &steps) const {
+    if (sizes.size() != steps.size())
+      throw Error(KC_ERROR_ARGUMENT, "a view needs as many strides as sizes");
+    return AnyBuffer(detail::make<kc_buffer *>(kc_buffer_strided, handle(), offset, sizes.data(),
+                                               steps.data(),
+                                               static_cast<std::uint32_t>(sizes.size())));
   }
   AnyBuffer view(const kc_type *as) const {
     return AnyBuffer(detail::make<kc_buffer *>(kc_buffer_view, handle(), as));
@@ -323,13 +376,31 @@ public:
   using AnyBuffer::AnyBuffer;
 
   Buffer slice(std::uint64_t begin, std::uint64_t end) const {
-    return Buffer(detail::make<kc_buffer *>(kc_buffer_slice, handle(), begin, end));
+    return typed(AnyBuffer::slice(begin, end));
+  }
+  Buffer reshape(const std::vector<std::uint64_t> &sizes) const {
+    return typed(AnyBuffer::reshape(sizes));
+  }
+  Buffer narrow(std::uint32_t dimension, std::uint64_t begin, std::uint64_t end,
+                std::int64_t step = 1) const {
+    return typed(AnyBuffer::narrow(dimension, begin, end, step));
+  }
+  Buffer select(std::uint32_t dimension, std::uint64_t index) const {
+    return typed(AnyBuffer::select(dimension, index));
+  }
+  Buffer transpose(std::uint32_t first = 0, std::uint32_t second = 1) const {
+    return typed(AnyBuffer::transpose(first, second));
+  }
+  Buffer strided(std::int64_t offset, const std::vector<std::uint64_t> &sizes,
+                 const std::vector<std::int64_t> &steps) const {
+    return typed(AnyBuffer::strided(offset, sizes, steps));
   }
 
   void write(std::span<const T> values) const { writeBytes(values.data(), values.size_bytes()); }
   void read(std::span<T> values) const { readBytes(values.data(), values.size_bytes()); }
   void fill(const T &value) const { detail::check(kc_buffer_fill(handle(), &value)); }
 
+  /// In row-major order.
   std::vector<T> download() const {
     if constexpr (std::is_same_v<T, bool>) {
       std::vector<std::uint8_t> flags = view<std::uint8_t>().download();
@@ -339,6 +410,14 @@ public:
       read(values);
       return values;
     }
+  }
+  HostTensor<T> downloadTensor() const { return {shape(), download()}; }
+
+private:
+  static Buffer typed(AnyBuffer buffer) {
+    Buffer result;
+    static_cast<AnyBuffer &>(result) = std::move(buffer);
+    return result;
   }
 };
 
@@ -399,6 +478,13 @@ public:
   Buffer<T> allocate(std::uint64_t length) const {
     return Buffer<T>(detail::make<kc_buffer *>(kc_buffer_allocate, handle(), typeOf<T>(), length));
   }
+  AnyBuffer allocate(const kc_type *type, const std::vector<std::uint64_t> &shape) const {
+    return allocate(type, detail::productOf(shape)).reshape(shape);
+  }
+  template <class T>
+  Buffer<T> allocate(const std::vector<std::uint64_t> &shape) const {
+    return allocate<T>(detail::productOf(shape)).reshape(shape);
+  }
   template <class T>
   Buffer<T> upload(std::span<const T> values) const {
     Buffer<T> buffer = allocate<T>(values.size());
@@ -408,6 +494,10 @@ public:
   template <class T>
   Buffer<T> upload(const std::vector<T> &values) const {
     return upload(std::span(values));
+  }
+  template <class T>
+  Buffer<T> upload(const HostTensor<T> &tensor) const {
+    return upload(tensor.values).reshape(tensor.shape);
   }
   /// Host memory on cpu and ref, device memory on cuda. Keep it until its launches have run.
   AnyBuffer borrow(const kc_type *type, void *address, std::uint64_t length) const {
@@ -447,6 +537,9 @@ public:
 
 // ---- Kernels ------------------------------------------------------------------------------------
 
+/// As an argument, stands for its parameter's default value.
+struct UseDefault {};
+
 /// Refers to `value`. Built-in numbers take the parameter's type; anything else must have it.
 template <class T>
 kc_argument toArgument(const T &value) {
@@ -454,6 +547,8 @@ kc_argument toArgument(const T &value) {
   if constexpr (std::is_base_of_v<AnyBuffer, T>) {
     argument.kind = KC_ARGUMENT_BUFFER;
     argument.as.buffer = value.handle();
+  } else if constexpr (std::is_same_v<T, UseDefault>) {
+    argument.kind = KC_ARGUMENT_DEFAULT;
   } else {
     argument.type = typeOf<T>();
     if constexpr (std::is_floating_point_v<T>) {
@@ -472,6 +567,8 @@ kc_argument toArgument(const T &value) {
   }
   return argument;
 }
+
+struct RecipePlan;
 
 /// The methods that configure a kernel return a new one, and leave this one as it is.
 class Kernel : public detail::Handle<kc_kernel, kc_kernel_retain, kc_kernel_release> {
@@ -558,6 +655,8 @@ public:
     return detail::take(detail::make<kc_blob *>(kc_kernel_compile, handle(), target.c_str(), output,
                                                 options.handle()));
   }
+  /// Nothing unless it is a recipe.
+  std::optional<RecipePlan> plan(const std::string &target, const Options &options = {}) const;
 
 private:
   Kernel derive(kc_kernel *adopted) const {
@@ -575,6 +674,29 @@ private:
   std::array<std::uint32_t, 3> size{};
   bool hasGrid = false;
 };
+
+/// What a recipe does on one target.
+struct RecipePlan {
+  std::string text;
+  /// Each kernel that it launches, however indirectly, with what the text calls it.
+  std::vector<std::pair<std::string, Kernel>> kernels;
+};
+
+inline std::optional<RecipePlan> Kernel::plan(const std::string &target,
+                                              const Options &options) const {
+  std::unique_ptr<kc_plan, void (*)(kc_plan *)> owner(
+      detail::make<kc_plan *>(kc_kernel_plan, handle(), target.c_str(), options.handle()),
+      kc_plan_release);
+  if (!owner)
+    return std::nullopt;
+  RecipePlan result{kc_plan_text(owner.get()), {}};
+  const char *label = nullptr;
+  while (kc_kernel *part = kc_plan_kernel(owner.get(), result.kernels.size(), &label)) {
+    kc_kernel_retain(part);
+    result.kernels.emplace_back(label, Kernel(part));
+  }
+  return result;
+}
 
 /// One of the standard kernels, as in `standard("sort")(keys)`.
 inline Kernel standard(const std::string &name) {

@@ -1,5 +1,6 @@
 #include "CompiledInstance.h"
 
+#include "kernelc/ABI/Spelling.h"
 #include "kernelc/Analysis/Behavior.h"
 #include "kernelc/CodeGen/Target.h"
 #include "kernelc/IR/Tensors.h"
@@ -131,15 +132,10 @@ public:
   std::string emit(std::string_view name, kc_output output, const Options &options) const override {
     if (output == KC_OUTPUT_IR)
       return printIR();
-    const Target &target = targetNamed(name);
-    const llvm::StringRef arch = options.arch.empty() ? target.portableArch() : options.arch;
-    const std::vector<Capabilities> profiles = target.profiles(arch);
-    if (profiles.empty())
-      refuseArch(target, arch);
     OutputForm form = OutputForm::Code;
     if (output != KC_OUTPUT_CODE)
       form = output == KC_OUTPUT_LLVM ? OutputForm::LLVM : OutputForm::Assembly;
-    return compile(hide(profiles.front(), options), usualLaunch(), form).code;
+    return compile(plainProfile(name, options), usualLaunch(), form).code;
   }
 
   Behavior behaviorOn(const Capabilities &device) const override {
@@ -315,6 +311,15 @@ std::vector<Capabilities> profilesFor(std::string_view target, const Options &op
   return profiles;
 }
 
+Capabilities plainProfile(std::string_view name, const Options &options) {
+  const Target &target = targetNamed(name);
+  const llvm::StringRef arch = options.arch.empty() ? target.portableArch() : options.arch;
+  const std::vector<Capabilities> profiles = target.profiles(arch);
+  if (profiles.empty())
+    refuseArch(target, arch);
+  return hide(profiles.front(), options);
+}
+
 Capabilities withTraits(Capabilities device) {
   if (device.limits.sharedBytes >= 32 * 1024)
     device.features.insert(Feature::Shared32K);
@@ -323,14 +328,6 @@ Capabilities withTraits(Capabilities device) {
   if (device.target != kReferenceTarget)
     targetNamed(device.target).complete(device);
   return device;
-}
-
-KernelInfo describeKernel(const Signature &signature) {
-  KernelInfo info{.name = signature.name};
-  for (const Parameter &parameter : signature.parameters)
-    info.parameters.push_back(
-        {parameter.name, parameter.kind, parameter.type.str(), parameter.type});
-  return info;
 }
 
 std::shared_ptr<Instance> createInstance(Origin origin, const Cache &cache,

@@ -28,10 +28,11 @@ const Capabilities &neutralCapabilities();
 /// The devices that a bundle's code for `target` is made for, best first.
 std::vector<Capabilities> profilesFor(std::string_view target, const Options &options);
 
+/// The device that plain code for `target` is made for.
+Capabilities plainProfile(std::string_view target, const Options &options);
+
 /// What `has(…)` sees on a device.
 Capabilities withTraits(Capabilities device);
-
-KernelInfo describeKernel(const Signature &signature);
 
 /// Checks the kernel, and throws KC_ERROR_SOURCE if it is at fault.
 std::shared_ptr<Instance> createInstance(Origin origin, const Cache &cache, const Options &options);

@@ -2,6 +2,7 @@
 
 #include "CompiledInstance.h"
 #include "Modules.h"
+#include "kernelc/ABI/Spelling.h"
 
 #include "mlir/Parser/Parser.h"
 

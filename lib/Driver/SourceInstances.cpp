@@ -29,8 +29,10 @@ public:
     for (const Capability &feature : outline->features.byName())
       if (device.has(feature))
         variant.features.push_back(nameOf(feature));
-    for (auto [step, part] : llvm::zip(outline->plan.steps, outline->parts))
-      step.part = addPart(part);
+    auto part = outline->parts.begin();
+    for (Plan::Step &step : outline->plan.steps)
+      if (!step.loop)
+        step.part = addPart(*part++);
     variant.plan = std::move(outline->plan);
     return variant;
   }
@@ -68,12 +70,16 @@ public:
                               signature.instance));
   }
 
+  std::optional<Plan> planFor(std::string_view target, const Options &options) const override {
+    return variantFor(plainProfile(target, options), {}).plan;
+  }
+
   Behavior behaviorOn(const Capabilities &device) const override {
     const Plan plan = variantFor(device, {}).plan.value_or(Plan());
     llvm::StringSet<> seen;
     Behavior behavior;
     for (const Plan::Step &step : plan.steps)
-      if (seen.insert(step.part).second)
+      if (!step.loop && seen.insert(step.part).second)
         behavior |= part(step.part)->behaviorOn(device);
     return behavior;
   }

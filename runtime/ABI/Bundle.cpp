@@ -2,8 +2,8 @@
 
 #include "kernelc/ABI/Bundle.h"
 
-#include "Expression.h"
 #include "Json.h"
+#include "PlanExpressions.h"
 #include "Support.h"
 
 #include <algorithm>
@@ -14,7 +14,7 @@ namespace {
 
 // As in PNG, these bytes show up a transfer that changed line ends or dropped the top bit.
 constexpr std::string_view kMagic = "\x89KCB\r\n\x1a\n";
-constexpr std::uint32_t kVersion = 1;
+constexpr std::uint32_t kVersion = 2;
 
 struct Header {
   char magic[8];
@@ -50,14 +50,22 @@ public:
 
   void check(const KernelInfo &kernel, const Program &program) const {
     expect(kernel.parameters.size() == signature.parameters.size(), "parameter list");
-    for (std::size_t i = 0; i < kernel.parameters.size(); ++i)
-      expect(kernel.parameters[i].kind == signature.parameters[i].kind, "parameter list");
+    for (std::size_t i = 0; i < kernel.parameters.size(); ++i) {
+      const KernelInfo::Parameter &declared = kernel.parameters[i];
+      const Parameter &own = signature.parameters[i];
+      expect(declared.kind == own.kind && declared.shape.size() == own.shape.size() &&
+                 declared.defaultValue.empty() == own.defaultValue.empty(),
+             "parameter list");
+    }
     check(program);
   }
 
 private:
   void check(const Program &program) const {
-    expect(signature.grid.size() <= 3, "grid");
+    for (const Parameter &parameter : signature.parameters)
+      checkParameter(parameter);
+    expect(signature.grid.size() <= 3 && !(signature.isGridFixed && signature.grid.empty()),
+           "grid");
     for (const LaunchExpr &size : signature.grid)
       (void)Expression(size, signature.parameters);
     for (const Requirement &requirement : signature.requirements)
@@ -70,6 +78,7 @@ private:
     checkPairs(program.inPlace);
     for (const Variant &variant : program.variants) {
       checkPairs(variant.specialization.aliases);
+      checkForms(variant.specialization.forms);
       checkLayout(variant.layout);
       if (variant.plan)
         checkPlan(*variant.plan, program.parts);
@@ -78,29 +87,26 @@ private:
       ProgramChecker(part.signature).check(part);
   }
 
-  static bool canPass(const LaunchExpr &argument, std::span<const Parameter> slots,
-                      const Parameter &to) {
-    if (argument.op != LaunchOp::Param)
-      return !to.isBuffer() && to.type.kind == DataType::Kind::Scalar &&
-             !infoOf(to.type.scalar).isFloat();
-    const Parameter &from = slots[argument.value];
-    return from.type == to.type &&
-           (from.kind == to.kind || (from.isBuffer() && to.kind == Parameter::Kind::Buffer));
+  void checkParameter(const Parameter &parameter) const {
+    expect(parameter.shape.size() <= (parameter.isBuffer() ? kMaxRank : 0), "shape");
+    expect(parameter.defaultValue.empty() ||
+               (!parameter.isBuffer() &&
+                parameter.defaultValue.size() == divideUp(parameter.type.sizeInBits(), 32)),
+           "default value");
+  }
+
+  void checkForms(std::span<const TensorForm> forms) const {
+    expect(forms.empty() || std::ssize(forms) ==
+                                std::ranges::count_if(signature.parameters, &Parameter::isTensor),
+           "list of forms");
   }
 
   void checkPlan(const Plan &plan, std::span<const Program> parts) const {
-    (void)PlanExpressions(plan, signature.parameters);
-    std::vector<Parameter> slots = signature.parameters;
-    for (const Plan::Scratch &scratch : plan.scratch)
-      slots.push_back({scratch.name, Parameter::Kind::MutableBuffer, scratch.type});
-    for (const Plan::Step &step : plan.steps) {
+    (void)PlanExpressions(plan, signature, [&](const std::string &name) {
       auto part = std::ranges::find_if(
-          parts, [&](const Program &each) { return each.signature.instance == step.part; });
-      expect(part != parts.end() && part->signature.parameters.size() == step.arguments.size(),
-             "step");
-      for (std::size_t i = 0; i < step.arguments.size(); ++i)
-        expect(canPass(step.arguments[i], slots, part->signature.parameters[i]), "step");
-    }
+          parts, [&](const Program &each) { return each.signature.instance == name; });
+      return part == parts.end() ? nullptr : &part->signature;
+    });
   }
 
   void expect(bool condition, const char *what) const {
@@ -130,6 +136,9 @@ private:
     case Word::Source::Length:
     case Word::Source::Offset:
       return isBuffer(word.index);
+    case Word::Source::Shape:
+      return isBuffer(word.index) && signature.parameters[word.index].isTensor() &&
+             word.part < ShapeWords::kCount;
     default:
       return word.index < 3;
     }

@@ -6,8 +6,11 @@ add_library(KernelcABI STATIC
   Comparison.cpp
   Elements.cpp
   Expression.cpp
+  Floats.cpp
   Json.cpp
   Messages.cpp
+  PlanExpressions.cpp
+  Spelling.cpp
   Support.cpp
   Tiles.cpp
   Type.cpp

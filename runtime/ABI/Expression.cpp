@@ -1,8 +1,11 @@
 #include "Expression.h"
 
+#include "Floats.h"
 #include "Support.h"
 
 #include <algorithm>
+#include <cmath>
+#include <cstring>
 
 namespace kernelc {
 namespace {
@@ -103,16 +106,104 @@ Integer applyBinary(Op op, Integer a, Integer b) {
   // clang-format on
 }
 
-bool fitsParameter(Op op, const Parameter &parameter) {
-  if (op != Op::Param)
-    return parameter.isBuffer();
-  return !parameter.isBuffer() && parameter.type.kind == DataType::Kind::Scalar &&
-         !infoOf(parameter.type.scalar).isFloat();
+/// Processors differ in the sign and payload of the NaNs that they make.
+Integer resultOf(double value) {
+  constexpr std::int64_t kQuietNaN = 0x7ff8'0000'0000'0000;
+  return std::isnan(value) ? kQuietNaN : packFloat(value);
+}
+
+Integer toInteger(double value) {
+  if (value >= 0x1p64)
+    return UINT64_MAX;
+  return std::isnan(value) ? 0 : static_cast<Integer>(std::max(value, -0x1p64));
+}
+
+/// Ignores a NaN, and puts -0 below +0.
+double lesser(double a, double b) {
+  return std::isnan(b) || a < b || (a == b && std::signbit(a)) ? a : b;
+}
+
+Integer applyToFloats(Op op, double a, double b) {
+  // clang-format off
+  switch (op) {
+  case Op::ToInteger: return toInteger(a);
+  case Op::FNeg: return packFloat(-a);
+  case Op::FAbs: return packFloat(std::abs(a));
+  case Op::FSqrt: return resultOf(std::sqrt(a));
+  case Op::FFloor: return resultOf(std::floor(a));
+  case Op::FCeil: return resultOf(std::ceil(a));
+  case Op::FAdd: return resultOf(a + b);
+  case Op::FSub: return resultOf(a - b);
+  case Op::FMul: return resultOf(a * b);
+  case Op::FDiv: return resultOf(a / b);
+  case Op::FMin: return resultOf(lesser(a, b));
+  case Op::FMax: return resultOf(-lesser(-a, -b));
+  case Op::FEq: return a == b;
+  case Op::FLt: return a < b;
+  default: return a <= b;
+  }
+  // clang-format on
+}
+
+/// Unsigned, so that a negative one fails every test of its range.
+std::uint64_t constantOf(const LaunchExpr &operand) {
+  if (operand.op != Op::Const)
+    fail(KC_ERROR_BUNDLE, "a launch expression has '{}' where it needs a constant",
+         {infoOf(operand.op).name});
+  return operand.value;
 }
 
 } // namespace
 
 std::span<const LaunchOpInfo> allLaunchOps() { return kOps; }
+
+bool takesFloats(LaunchOp op) { return op >= Op::Round && op <= Op::FLe; }
+
+bool givesFloat(LaunchOp op) { return op >= Op::ToFloat && op <= Op::FMax && op != Op::ToInteger; }
+
+std::optional<Member> Member::find(const DataType &type, std::uint64_t bit) {
+  auto within = [](const std::string &step, const DataType &part, std::uint64_t rest) {
+    std::optional<Member> member = find(part, rest);
+    if (member)
+      member->path.insert(0, step);
+    return member;
+  };
+  if (bit >= type.sizeInBits())
+    return std::nullopt;
+  if (type.kind == DataType::Kind::Scalar)
+    return bit == 0 ? std::optional(Member{type.scalar}) : std::nullopt;
+  if (type.kind == DataType::Kind::Struct) {
+    std::size_t field = 0;
+    std::uint64_t start = 0;
+    for (; field + 1 < type.fields.size(); ++field) {
+      std::uint64_t next = roundUp(start + type.fields[field].type.sizeInBits(),
+                                   type.fields[field + 1].type.alignmentInBits());
+      if (bit < next)
+        break;
+      start = next;
+    }
+    return within("." + type.fields[field].name, type.fields[field].type, bit - start);
+  }
+  bool isVector = type.kind == DataType::Kind::Vector;
+  DataType element = isVector ? DataType{.scalar = type.scalar} : type.fields[0].type;
+  std::uint64_t index = bit / element.sizeInBits();
+  return within(isVector && type.count <= 4 ? std::string{'.', "xyzw"[index]}
+                                            : format("[{}]", {index}),
+                element, bit % element.sizeInBits());
+}
+
+Integer Member::read(Scalar scalar, const std::uint32_t *words, std::uint64_t bit) {
+  const ScalarInfo &info = infoOf(scalar);
+  std::uint64_t bits = 0;
+  std::memcpy(&bits, reinterpret_cast<const char *>(words) + bit / 8, divideUp(info.bits, 8));
+  unsigned unused = 64 - info.bits;
+  bits = bits >> bit % 8 << unused;
+  if (info.isFloat())
+    return packFloat(decodeFloat(scalar, bits >> unused));
+  if (info.isSigned)
+    return static_cast<std::int64_t>(bits) >> unused;
+  return scalar == Scalar::Bool ? bits != 0 : bits >> unused;
+}
 
 bool Signature::hasValidImpliedGrid() const {
   auto isBuffer = [&](std::uint64_t index) {
@@ -123,39 +214,65 @@ bool Signature::hasValidImpliedGrid() const {
           std::ranges::all_of(impliedGrid->buffers, isBuffer, &ImpliedGrid::Buffer::parameter));
 }
 
-Expression::Expression(const LaunchExpr &source, std::span<const Parameter> parameters)
+Expression::Expression(const LaunchExpr &source, std::span<const Parameter> parameters, Kind kind,
+                       std::size_t loops)
     : op(source.op), value(source.value) {
   const LaunchOpInfo &info = infoOf(op);
   if (op == Op::Missing || info.operands != source.operands.size())
     fail(KC_ERROR_BUNDLE, "'{}' with {} operands is not a launch expression",
          {info.name, source.operands.size()});
+  bool hasOwnKind = op != Op::Const && op != Op::Select && op != Op::Param && op != Op::Member;
+  if (op >= Op::Slice || (hasOwnKind && givesFloat(op) != (kind == Kind::Float)))
+    fail(KC_ERROR_BUNDLE, "a launch expression has '{}' where it needs {}",
+         {info.name, kind == Kind::Float ? "a float" : "an integer"});
   if (namesParameter(op) && (static_cast<std::uint64_t>(value) >= parameters.size() ||
-                             !fitsParameter(op, parameters[value])))
+                             !bindParameter(source, parameters[value], kind)))
     fail(KC_ERROR_BUNDLE, "a launch expression applies '{}' to parameter {}", {info.name, value});
-  for (const LaunchExpr &operand : source.operands)
-    operands.emplace_back(operand, parameters);
+
+  if (op == Op::Counter) {
+    if (static_cast<std::uint64_t>(value) >= loops)
+      fail(KC_ERROR_BUNDLE, "a launch expression reads counter {} outside its loop", {value});
+    op = Op::Param;
+    value += std::ssize(parameters);
+  } else if (op == Op::ToFloat || op == Op::Round) {
+    std::uint64_t type = constantOf(source.operands[1]);
+    if (type >= allScalars().size() || !allScalars()[type].isFloat())
+      fail(KC_ERROR_BUNDLE, "a launch expression rounds to type {}, which is no float", {type});
+    scalar = allScalars()[type].scalar;
+  }
+  for (const LaunchExpr &operand : source.operands) {
+    bool isChoice = op == Op::Select && !operands.empty();
+    Kind wanted = isChoice ? kind : takesFloats(op) ? Kind::Float : Kind::Integer;
+    operands.emplace_back(operand, parameters, wanted, loops);
+  }
+}
+
+bool Expression::bindParameter(const LaunchExpr &source, const Parameter &parameter, Kind kind) {
+  if (op == Op::Size) {
+    place = constantOf(source.operands[0]);
+    // A flat parameter has one dimension, whatever shape it was given with.
+    if (!parameter.isTensor())
+      op = Op::Len;
+    return parameter.isBuffer() && place < std::max<std::size_t>(parameter.shape.size(), 1);
+  }
+  if (op != Op::Param && op != Op::Member)
+    return parameter.isBuffer();
+  if (parameter.isBuffer() || (op == Op::Param && parameter.type.kind != DataType::Kind::Scalar))
+    return false;
+  place = op == Op::Member ? constantOf(source.operands[0]) : 0;
+  std::optional<Member> member = Member::find(parameter.type, place);
+  if (!member)
+    return false;
+  scalar = member->scalar;
+  // Few launches need the value of a float, so it is decoded only here.
+  if (kind == Kind::Float)
+    op = Op::Member;
+  return infoOf(scalar).isFloat() == (kind == Kind::Float);
 }
 
 TensorExpressions::TensorExpressions(const TensorMap &map, const Layout &layout)
     : TensorExpressions(
           map, std::vector<Parameter>(layout.words.size(), {.type = {.scalar = Scalar::U32}})) {}
-
-PlanExpressions::PlanExpressions(const Plan &plan, std::vector<Parameter> parameters) {
-  for (const Plan::Scratch &scratch : plan.scratch) {
-    lengths.emplace_back(scratch.length, parameters);
-    parameters.push_back({scratch.name, Parameter::Kind::MutableBuffer, scratch.type});
-  }
-  for (const Plan::Step &step : plan.steps) {
-    steps.push_back({Expression(step.condition, parameters)});
-    for (const LaunchExpr &source : step.arguments) {
-      Argument &argument = steps.back().arguments.emplace_back();
-      if (source.op == Op::Param && static_cast<std::uint64_t>(source.value) < parameters.size())
-        argument.passed = source.value;
-      else
-        argument.value.emplace(source, parameters);
-    }
-  }
-}
 
 Integer Expression::evaluate(const ArgumentFacts *arguments) const {
   auto operand = [&](unsigned index) { return operands[index].evaluate(arguments); };
@@ -170,6 +287,16 @@ Integer Expression::evaluate(const ArgumentFacts *arguments) const {
     std::uint64_t start = arguments[value].startBit;
     return bytes > 0 && start % 8 == 0 && start / 8 % bytes == 0;
   }
+  case Op::Size:
+    return arguments[value].shape[place];
+  case Op::RowLength:
+    return arguments[value].shape.back();
+  case Op::Member:
+    return Member::read(scalar, arguments[value].words, place);
+  case Op::ToFloat:
+    return resultOf(decodeFloat(scalar, encodeIntegerAsFloat(scalar, operand(0))));
+  case Op::Round:
+    return resultOf(decodeFloat(scalar, encodeFloat(scalar, unpackFloat(operand(0)))));
   case Op::Neg:
     return subtract(0, operand(0));
   case Op::Not:
@@ -184,6 +311,9 @@ Integer Expression::evaluate(const ArgumentFacts *arguments) const {
     return operand(0) || operand(1);
   default:
     Integer left = operand(0);
+    if (takesFloats(op))
+      return applyToFloats(op, unpackFloat(left),
+                           operands.size() == 2 ? unpackFloat(operand(1)) : 0);
     return applyBinary(op, left, operand(1));
   }
 }

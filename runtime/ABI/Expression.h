@@ -4,27 +4,68 @@
 
 #include "kernelc/ABI/Program.h"
 
+#include <bit>
+
 namespace kernelc {
 
 /// What an expression can ask about one argument.
 struct ArgumentFacts {
   /// An integer's value, or a buffer's length.
   __int128_t value = 0;
-  /// Where a buffer starts, in bits from a well-aligned address.
+  /// Where a buffer's span starts, in bits from a well-aligned address.
   std::uint64_t startBit = 0;
+  /// The sizes that a buffer was given with.
+  std::span<const std::uint64_t> shape;
+  /// The bits of a value.
+  const std::uint32_t *words = nullptr;
 };
+
+/// A scalar within a value.
+struct Member {
+  Scalar scalar;
+  /// Such as ".size[2]"; empty if the value is that scalar.
+  std::string path;
+
+  /// Nothing unless a scalar starts `bit` bits into `type`.
+  static std::optional<Member> find(const DataType &type, std::uint64_t bit);
+  /// As an expression gives it.
+  static __int128_t read(Scalar scalar, const std::uint32_t *words, std::uint64_t bit);
+};
+
+/// A float as an expression gives it, and back.
+inline __int128_t packFloat(double value) { return std::bit_cast<std::int64_t>(value); }
+inline double unpackFloat(__int128_t bits) {
+  return std::bit_cast<double>(static_cast<std::int64_t>(bits));
+}
+
+/// Whether the operands of `op` are floats, and whether its result is. A constant may be either,
+/// `select` passes on what its user wants, and a parameter or member is as its type says.
+bool takesFloats(LaunchOp op);
+bool givesFloat(LaunchOp op);
 
 class Expression {
 public:
-  /// Throws KC_ERROR_BUNDLE if `source` is not an expression over `parameters`.
-  Expression(const LaunchExpr &source, std::span<const Parameter> parameters);
+  enum class Kind : std::uint8_t { Integer, Float };
 
+  /// Throws KC_ERROR_BUNDLE if `source` is not such an expression over `parameters`, within that
+  /// many loops.
+  Expression(const LaunchExpr &source, std::span<const Parameter> parameters,
+             Kind kind = Kind::Integer, std::size_t loops = 0);
+
+  /// `arguments` are those of the parameters, and then the loops' counters from the outermost.
   /// Nothing wraps: a step whose value is no signed 128-bit integer throws KC_ERROR_ARGUMENT.
   __int128_t evaluate(const ArgumentFacts *arguments) const;
 
 private:
+  /// Gives whether `source` fits the parameter that it names.
+  bool bindParameter(const LaunchExpr &source, const Parameter &parameter, Kind kind);
+
   LaunchOp op;
+  /// What a `member` reads, or a conversion rounds to.
+  Scalar scalar = Scalar::F64;
   std::int64_t value;
+  /// The bit of a `member`, or the dimension of a `size`.
+  std::uint64_t place = 0;
   std::vector<Expression> operands;
 };
 
@@ -39,25 +80,6 @@ private:
   TensorExpressions(const TensorMap &map, std::span<const Parameter> words)
       : start(map.start, words), rows(map.rows, words), columns(map.columns, words),
         stride(map.stride, words) {}
-};
-
-/// Those of a recipe's plan.
-struct PlanExpressions {
-  struct Argument {
-    /// Unless it is set, parameter or scratch buffer `passed` is the argument.
-    std::optional<Expression> value;
-    std::size_t passed = 0;
-  };
-  struct Step {
-    Expression condition;
-    std::vector<Argument> arguments;
-  };
-
-  /// Throws KC_ERROR_BUNDLE if `plan` is not one over `parameters`.
-  PlanExpressions(const Plan &plan, std::vector<Parameter> parameters);
-
-  std::vector<Expression> lengths;
-  std::vector<Step> steps;
 };
 
 } // namespace kernelc

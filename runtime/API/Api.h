@@ -32,6 +32,11 @@ T &required(T *pointer, const char *what) {
   return *pointer;
 }
 
+template <class T>
+std::span<T> arrayOf(T *items, std::size_t count, const char *what) {
+  return {count ? &required(items, what) : items, count};
+}
+
 /// Dereferences a parameter of an API function.
 #define KC_REQUIRED(parameter) ::kernelc::required(parameter, #parameter)
 

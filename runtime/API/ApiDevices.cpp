@@ -1,10 +1,12 @@
 // The C API: devices, buffers, graphs, and interrupting work on them.
 
 #include "Api.h"
-#include "Launch/Buffer.h"
 #include "Launch/Graph.h"
+#include "Launch/Transfers.h"
 
 using namespace kernelc;
+
+static_assert(KC_MAX_RANK == kMaxRank);
 
 namespace {
 
@@ -123,6 +125,35 @@ kc_status kc_buffer_view(const kc_buffer *buffer, const kc_type *type, kc_buffer
   return makeBuffer(view, [&] { return KC_REQUIRED(buffer).reinterpret(&KC_REQUIRED(type)); });
 }
 
+kc_status kc_buffer_reshape(const kc_buffer *buffer, const uint64_t *shape, uint32_t rank,
+                            kc_buffer **view) {
+  return makeBuffer(view,
+                    [&] { return KC_REQUIRED(buffer).reshape(arrayOf(shape, rank, "shape")); });
+}
+
+kc_status kc_buffer_narrow(const kc_buffer *buffer, uint32_t dimension, uint64_t begin,
+                           uint64_t end, int64_t step, kc_buffer **view) {
+  return makeBuffer(view, [&] { return KC_REQUIRED(buffer).narrow(dimension, begin, end, step); });
+}
+
+kc_status kc_buffer_select(const kc_buffer *buffer, uint32_t dimension, uint64_t index,
+                           kc_buffer **view) {
+  return makeBuffer(view, [&] { return KC_REQUIRED(buffer).select(dimension, index); });
+}
+
+kc_status kc_buffer_transpose(const kc_buffer *buffer, uint32_t first, uint32_t second,
+                              kc_buffer **view) {
+  return makeBuffer(view, [&] { return KC_REQUIRED(buffer).transpose(first, second); });
+}
+
+kc_status kc_buffer_strided(const kc_buffer *buffer, int64_t offset, const uint64_t *shape,
+                            const int64_t *strides, uint32_t rank, kc_buffer **view) {
+  return makeBuffer(view, [&] {
+    return KC_REQUIRED(buffer).strided(offset, arrayOf(shape, rank, "shape"),
+                                       arrayOf(strides, rank, "strides"));
+  });
+}
+
 void kc_buffer_retain(kc_buffer *buffer) { buffer->retain(); }
 
 void kc_buffer_release(kc_buffer *buffer) {
@@ -136,6 +167,16 @@ uint64_t kc_buffer_length(const kc_buffer *buffer) { return buffer->length; }
 
 uint64_t kc_buffer_bytes(const kc_buffer *buffer) { return buffer->bytes(); }
 
+uint32_t kc_buffer_rank(const kc_buffer *buffer) { return buffer->geometry.rank; }
+
+const uint64_t *kc_buffer_shape(const kc_buffer *buffer) { return buffer->geometry.sizes.data(); }
+
+const int64_t *kc_buffer_strides(const kc_buffer *buffer) {
+  return buffer->geometry.strides.data();
+}
+
+int kc_buffer_is_dense(const kc_buffer *buffer) { return buffer->isDense; }
+
 kc_device *kc_buffer_device(const kc_buffer *buffer) { return &buffer->device(); }
 
 void *kc_buffer_address(const kc_buffer *buffer) {
@@ -147,23 +188,23 @@ void *kc_buffer_address(const kc_buffer *buffer) {
 kc_status kc_buffer_write(kc_buffer *buffer, const void *data, uint64_t bytes) {
   return withBuffer(buffer, [&] {
     checkHostData(*buffer, data, bytes);
-    buffer->write(data);
+    writeElements(*buffer, data);
   });
 }
 
 kc_status kc_buffer_read(const kc_buffer *buffer, void *data, uint64_t bytes) {
   return withBuffer(buffer, [&] {
     checkHostData(*buffer, data, bytes);
-    buffer->read(data);
+    readElements(*buffer, data);
   });
 }
 
 kc_status kc_buffer_copy(kc_buffer *to, const kc_buffer *from) {
-  return withBuffer(to, [&] { to->copyFrom(KC_REQUIRED(from)); });
+  return withBuffer(to, [&] { copyElements(*to, KC_REQUIRED(from)); });
 }
 
 kc_status kc_buffer_fill(kc_buffer *buffer, const void *element) {
-  return withBuffer(buffer, [&] { buffer->fill(element); });
+  return withBuffer(buffer, [&] { fillElements(*buffer, element); });
 }
 
 kc_status kc_graph_begin(kc_device *device) {

@@ -4,6 +4,7 @@
 #include "Api.h"
 #include "Launch/Kernel.h"
 #include "Launch/Launch.h"
+#include "Launch/PlanListing.h"
 #include "Launch/Tuning.h"
 #include "System/System.h"
 
@@ -14,11 +15,6 @@ struct kc_blob {
 };
 
 namespace {
-
-template <class T>
-std::span<T> arrayOf(T *items, std::size_t count, const char *what) {
-  return {count ? &required(items, what) : items, count};
-}
 
 std::vector<const Kernel *> instancesOf(kc_kernel *const *kernels, std::size_t count) {
   std::vector<const Kernel *> instances;
@@ -236,6 +232,29 @@ kc_status kc_bundle_build(kc_kernel *const *kernels, size_t count, const char *t
         buildBundle(instancesOf(kernels, count), &KC_REQUIRED(targets), optionsOrDefault(options))};
   });
 }
+
+kc_status kc_kernel_plan(kc_kernel *kernel, const char *target, const kc_options *options,
+                         kc_plan **plan) {
+  return guard([&] {
+    kc_plan *&result = KC_REQUIRED(plan);
+    checkTarget(&KC_REQUIRED(target));
+    const Kernel &instance = KC_REQUIRED(kernel).specialize({});
+    ForkBarrier compiling;
+    result = kc_plan::of(instance, target, optionsOrDefault(options)).release();
+  });
+}
+
+const char *kc_plan_text(const kc_plan *plan) { return plan->text.c_str(); }
+
+kc_kernel *kc_plan_kernel(const kc_plan *plan, size_t index, const char **name) {
+  if (index >= plan->kernels.size())
+    return nullptr;
+  if (name)
+    *name = plan->kernels[index].name.c_str();
+  return plan->kernels[index].kernel;
+}
+
+void kc_plan_release(kc_plan *plan) { delete plan; }
 
 const void *kc_blob_data(const kc_blob *blob) { return blob->bytes.c_str(); }
 

@@ -3,10 +3,9 @@
 #include "ABI/Support.h"
 #include "Buffer.h"
 #include "Kernel.h"
+#include "kernelc/ABI/Spelling.h"
 
 #include <algorithm>
-#include <bit>
-#include <cmath>
 #include <cstring>
 
 namespace kernelc {
@@ -14,35 +13,30 @@ namespace {
 
 constexpr std::uint64_t kMaxCount = 0xffffffff;
 
-/// The nearest double, or if that is inexact the neighbour with an odd last bit, from which a
-/// narrower format rounds as it would from the integer itself.
-double roundToOdd(__int128_t integer) {
-  auto nearest = static_cast<double>(integer);
-  auto back = static_cast<__int128_t>(nearest);
-  if (back == integer || std::bit_cast<std::uint64_t>(nearest) % 2)
-    return nearest;
-  return std::nextafter(nearest, back < integer ? HUGE_VAL : -HUGE_VAL);
-}
-
 class ArgumentChecker {
 public:
   ArgumentChecker(const Kernel &kernel, Device &device)
       : kernel(kernel), device(device), scratch(device.scratch) {}
 
   void check(std::span<const kc_argument> arguments) {
-    scratch.facts.resize(arguments.size());
-    scratch.places.resize(arguments.size());
+    const std::size_t count = kernel.parameters.size();
+    scratch.facts.resize(count);
+    scratch.places.resize(count);
     scratch.values.assign(kernel.valueOffsets.back(), 0);
     scratch.specialization.aligned = true;
     scratch.specialization.aliases.clear();
-    for (std::uint32_t i = 0; i < arguments.size(); ++i) {
+    scratch.specialization.forms.clear();
+    scratch.specialization.isSmall = scratch.specialization.hasShortRows = false;
+    for (std::uint32_t i = 0; i < count; ++i) {
       scratch.places[i] = {};
       if (kernel.parameters[i].kind == KC_PARAMETER_VALUE)
-        takeValue(i, arguments[i]);
+        takeValue(i, argumentAt(arguments, i));
       else
-        takeBuffer(i, arguments[i]);
+        takeBuffer(i, argumentAt(arguments, i));
     }
-    for (std::uint32_t i = 0; i < arguments.size(); ++i)
+    if (!scratch.specialization.forms.empty())
+      checkTensorsTogether();
+    for (std::uint32_t i = 0; i < count; ++i)
       if (isMutable(i) && scratch.facts[i].value)
         checkOverlaps(i);
     std::ranges::sort(scratch.specialization.aliases);
@@ -107,28 +101,112 @@ private:
     const kc_type *type = kernel.parameters[i].type;
     if (argument.kind != KC_ARGUMENT_BUFFER || !argument.as.buffer)
       refuse(i, "takes a buffer of {}, but was given {}",
-             {type->name, argument.kind == KC_ARGUMENT_BUFFER ? "null" : "a value"});
+             {type->name, argument.kind == KC_ARGUMENT_BUFFER    ? "null"
+                          : argument.kind == KC_ARGUMENT_DEFAULT ? "none"
+                                                                 : "a value"});
     const View &view = *argument.as.buffer;
     if (view.type != type)
       refuse(i, "takes a buffer of {}, but was given one of {}", {type->name, view.type->name});
     if (&view.device() != &device)
       refuse(i, "was given a buffer of another device ('{}') than the launch is on ('{}')",
              {view.device().name(), device.name()});
+    if (kernel.parameters[i].rank)
+      return takeTensor(i, view);
+    if (!view.isDense)
+      refuse(
+          i,
+          "takes a dense buffer, but was given one of {}. Pass a copy, or declare it as a tensor",
+          {view.geometry.text()});
     if (view.length > kMaxCount)
       refuse(i, "was given {} elements, and the limit is {}", {view.length, kMaxCount});
 
     // An empty view may start at the very end, where nothing is left to bind.
     std::uint64_t start = view.length ? view.startBit : 0;
-    scratch.places[i] = {view.allocation.get(), start, start + view.bits()};
-    scratch.facts[i] = {view.length, start};
+    place(i, view, start, view.length);
+  }
+
+  void place(std::uint32_t i, const View &view, std::uint64_t start, std::uint64_t span) {
+    scratch.places[i] = {.allocation = view.allocation.get(),
+                         .begin = start,
+                         .end = start + span * view.type->bits,
+                         .length = static_cast<std::uint32_t>(std::min(span, kMaxCount))};
+    scratch.facts[i] = {view.length, start, view.geometry.shape()};
     scratch.specialization.aligned &= start % 128 == 0;
+  }
+
+  const Parameter &declared(std::uint32_t i) const {
+    return kernel.instance->signature.parameters[i];
+  }
+
+  [[noreturn, gnu::cold]] void refuseShape(std::uint32_t i, const View &view,
+                                           std::string_view more) const {
+    fail(KC_ERROR_ARGUMENT, "'{}' of '{}' is {} and was given {}{}",
+         {declared(i).name, kernel.name(), spellShape(declared(i)), view.geometry.shapeText(),
+          more});
+  }
+
+  void takeTensor(std::uint32_t i, const View &view) {
+    const std::vector<Dimension> &shape = declared(i).shape;
+    const Geometry geometry = view.geometry.normalized();
+    if (geometry.rank != shape.size())
+      refuseShape(i, view, ", which has another number of dimensions");
+    std::uint32_t *words = &scratch.values[kernel.valueOffsets[i]];
+    for (unsigned d = 0; d < geometry.rank; ++d) {
+      if (shape[d].name.empty() && geometry.sizes[d] != shape[d].size)
+        refuseShape(i, view, "");
+      if (geometry.sizes[d] > kMaxCount)
+        refuseShape(i, view, format(", but the limit of a size is {}", {kMaxCount}));
+      words[ShapeWords::size(d)] = geometry.sizes[d];
+      std::memcpy(words + ShapeWords::stride(d), &geometry.strides[d], sizeof(std::int64_t));
+    }
+    if (isMutable(i) && !view.isDense && geometry.mayOverlapItself())
+      refuse(i, "is written, but was given a buffer of {}, which may overlap itself",
+             {view.geometry.text()});
+
+    std::uint64_t origin = geometry.origin(), span = geometry.span();
+    std::memcpy(words + ShapeWords::kOrigin, &origin, sizeof origin);
+    place(i, view, span ? view.startBit - origin * view.type->bits : 0, span);
+    scratch.places[i].tensor = &view;
+    Specialization &launch = scratch.specialization;
+    launch.isSmall = (launch.isSmall || launch.forms.empty()) && span <= kMaxCount &&
+                     (kernel.gridTensor != i || view.length <= kMaxCount);
+    launch.forms.push_back(view.isDense ? TensorForm::Dense : geometry.form());
+  }
+
+  void checkTensorsTogether() {
+    for (auto [later, first] : kernel.equalSizes) {
+      const View &view = *scratch.places[later.parameter].tensor;
+      const Geometry &other = scratch.places[first.parameter].tensor->geometry;
+      if (view.geometry.sizes[later.dimension] == other.sizes[first.dimension])
+        continue;
+      const Parameter &parameter = declared(first.parameter);
+      refuseShape(later.parameter, view,
+                  later.parameter == first.parameter
+                      ? ""
+                      : format(", but '{}' is {} and was given {}",
+                               {parameter.name, spellShape(parameter), other.shapeText()}));
+    }
+
+    Specialization &launch = scratch.specialization;
+    if (!launch.isSmall || !kernel.gridTensor)
+      return;
+    // Along short rows, most of each hardware group would idle. A flat grid mends that, but it
+    // spoils the squarer groups that suit a transposed tensor, so one of those lowers the limit.
+    std::span sizes = scratch.facts[*kernel.gridTensor].shape;
+    std::uint64_t enough = std::ranges::count(launch.forms, TensorForm::Columns) ? 16 : 256;
+    launch.hasShortRows = sizes.size() >= 2 && (sizes.back() < enough || sizes.end()[-2] < 8);
   }
 
   void takeValue(std::uint32_t i, const kc_argument &argument) {
     const kc_type *type = kernel.parameters[i].type;
     std::uint32_t *words = &scratch.values[kernel.valueOffsets[i]];
+    scratch.facts[i].words = words;
     std::uint64_t bits = 0;
     switch (argument.kind) {
+    case KC_ARGUMENT_DEFAULT:
+      if (declared(i).defaultValue.empty())
+        refuse(i, "has no default value");
+      return takeValue(i, {KC_ARGUMENT_BYTES, type, {.bytes = declared(i).defaultValue.data()}});
     case KC_ARGUMENT_BYTES:
       if (argument.type && argument.type != type)
         refuse(i, "takes {}, but was given {}", {type->name, argument.type->name});
@@ -170,8 +248,7 @@ private:
   std::uint64_t encodeInteger(std::uint32_t i, __int128_t integer) const {
     const kc_type *type = kernel.parameters[i].type;
     if (type->kind == KC_TYPE_FLOAT)
-      return encodeFloat(type->data.scalar,
-                         type->bits == 64 ? static_cast<double>(integer) : roundToOdd(integer));
+      return encodeIntegerAsFloat(type->data.scalar, integer);
     if (!type->isInteger())
       refuse(i, "takes {}, but was given an integer", {type->name});
     __int128_t count = type->kind == KC_TYPE_BOOL ? 2 : __int128_t{1} << type->bits;
@@ -179,6 +256,12 @@ private:
     if (integer < lowest || integer >= lowest + count)
       refuse(i, "takes {}, which cannot hold {}", {type->name, toString(integer)});
     return integer;
+  }
+
+  Footprint footprintOf(std::uint32_t i) const {
+    const LaunchScratch::Place &place = scratch.places[i];
+    return {place.allocation->memory()->address * 8 + place.begin, kernel.parameters[i].type->bits,
+            (place.tensor ? place.tensor->geometry : Geometry::flat(place.length)).normalized()};
   }
 
   void checkOverlaps(std::uint32_t written) {
@@ -194,9 +277,16 @@ private:
           base + place.end <= otherBase + other.begin)
         continue;
 
+      bool isSameView = otherBase + other.begin == base + place.begin &&
+                        otherBase + other.end == base + place.end;
+      if (place.tensor || other.tensor) {
+        Footprint first = footprintOf(written), second = footprintOf(i);
+        isSameView &= first.elementBits == second.elementBits && first.geometry == second.geometry;
+        if (!isSameView && !shareBits(first, second))
+          continue;
+      }
       const char *name = kernel.parameters[written].name;
-      if (isMutable(i) || otherBase + other.begin != base + place.begin ||
-          otherBase + other.end != base + place.end)
+      if (isMutable(i) || !isSameView)
         refuse(i, "overlaps '{}', which the kernel writes", {name});
       std::array pair = {i, written};
       if (!std::ranges::count(kernel.instance->inPlace, pair))
@@ -208,22 +298,37 @@ private:
     }
   }
 
-  void collectParameters(const LaunchExpr &expr, std::set<std::int64_t> &found) const {
-    if (expr.op == LaunchOp::Param || expr.op == LaunchOp::Len)
-      found.insert(expr.value);
+  /// By parameter.
+  using Reads = std::multimap<std::int64_t, const LaunchExpr *>;
+
+  static void collectReads(const LaunchExpr &expr, Reads &found) {
+    if (namesParameter(expr.op) && expr.op != LaunchOp::Aligned)
+      found.emplace(expr.value, &expr);
     for (const LaunchExpr &operand : expr.operands)
-      collectParameters(operand, found);
+      collectReads(operand, found);
+  }
+
+  std::string valueOf(const LaunchExpr &read) const {
+    const Parameter &parameter = declared(read.value);
+    if (parameter.isBuffer())
+      return toString(
+          Expression(read, kernel.instance->signature.parameters).evaluate(scratch.facts.data()));
+    std::uint64_t bit = read.op == LaunchOp::Member ? read.operands[0].value : 0;
+    Scalar scalar = Member::find(parameter.type, bit).value().scalar;
+    const std::uint32_t *words = scratch.facts[read.value].words;
+    return infoOf(scalar).isFloat() ? spellValue({.scalar = scalar}, words, bit)
+                                    : toString(Member::read(scalar, words, bit));
   }
 
   [[noreturn, gnu::cold]] void failRequirement(const Requirement &requirement) const {
-    std::set<std::int64_t> mentioned;
-    collectParameters(requirement.condition, mentioned);
+    Reads reads;
+    collectReads(requirement.condition, reads);
+    std::set<std::string> shown;
     std::string values;
-    for (std::int64_t i : mentioned) {
-      const kc_parameter &parameter = kernel.parameters[i];
-      appendItem(values, format(parameter.kind == KC_PARAMETER_VALUE ? "{} is {}" : "len({}) is {}",
-                                {parameter.name, toString(scratch.facts[i].value)}));
-    }
+    for (auto [parameter, read] : reads)
+      if (auto [name, isNew] = shown.insert(spell(*read, kernel.instance->signature.parameters));
+          isNew)
+        appendItem(values, format("{} is {}", {*name, valueOf(*read)}));
     fail(KC_ERROR_ARGUMENT, "'{}' requires {}{}{}",
          {kernel.name(), requirement.text, values.empty() ? "" : ", but ", values});
   }
@@ -233,11 +338,22 @@ private:
   LaunchScratch &scratch;
 };
 
+[[noreturn, gnu::cold]] void refuseGivenGrid(const Kernel &kernel) {
+  if (kernel.gridTensor)
+    fail(KC_ERROR_ARGUMENT,
+         "'{}' runs once for each element of '{}', and takes no grid; add @grid to the kernel if "
+         "it should run over something else",
+         {kernel.name(), kernel.parameters[*kernel.gridTensor].name});
+  fail(KC_ERROR_ARGUMENT, "'{}' reads its grid from a buffer, and takes no grid", {kernel.name()});
+}
+
 } // namespace
 
 std::array<std::uint32_t, 3> checkArguments(const Kernel &kernel, Device &device,
                                             std::span<const kc_argument> arguments,
                                             const std::uint32_t *grid) {
+  if (grid && kernel.instance->signature.isGridFixed)
+    refuseGivenGrid(kernel);
   ArgumentChecker checker(kernel, device);
   checker.check(arguments);
   std::array size = grid ? std::array{grid[0], grid[1], grid[2]} : checker.defaultGrid();

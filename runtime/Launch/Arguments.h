@@ -7,7 +7,7 @@
 namespace kernelc {
 
 /// Fills in the facts, places, values and specialisation of the device's scratch, and gives the
-/// grid. Needs the device's lock.
+/// grid. The facts and places point into the arguments. Needs the device's lock.
 std::array<std::uint32_t, 3> checkArguments(const Kernel &kernel, Device &device,
                                             std::span<const kc_argument> arguments,
                                             const std::uint32_t *grid);

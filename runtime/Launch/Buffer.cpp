@@ -1,16 +1,12 @@
 #include "Buffer.h"
 
 #include "ABI/Support.h"
-#include "Graph.h"
 #include "kernelc/System/Interrupt.h"
 
 #include <algorithm>
-#include <cstring>
 
 namespace kernelc {
 namespace {
-
-using Bytes = std::vector<std::uint8_t>;
 
 /// Far past any device, and far enough from 2^64 that no sum of bits wraps.
 constexpr std::uint64_t kMaxBits = std::uint64_t{1} << 56;
@@ -26,60 +22,70 @@ std::uint64_t checkedBits(const kc_type *type, std::uint64_t length) {
   return length * type->bits;
 }
 
-bool isWholeBytes(const View &view) { return view.startBit % 8 == 0 && view.bits() % 8 == 0; }
+void checkRank(std::size_t rank) {
+  if (rank < 1 || rank > kMaxRank)
+    fail(KC_ERROR_ARGUMENT, "a buffer has from 1 to {} dimensions, not {}", {kMaxRank, rank});
+}
 
-/// Copies half-bytes between host arrays.
-void copyNibbles(std::uint8_t *to, std::uint64_t toBit, const std::uint8_t *from,
-                 std::uint64_t fromBit, std::uint64_t bits) {
-  if (toBit % 8 == 0 && fromBit % 8 == 0) {
-    std::memcpy(to + toBit / 8, from + fromBit / 8, bits / 8);
-    toBit += bits / 8 * 8;
-    fromBit += bits / 8 * 8;
-    bits %= 8;
+void checkDimension(const Geometry &geometry, std::uint32_t dimension) {
+  if (dimension >= geometry.rank)
+    fail(KC_ERROR_ARGUMENT, "a buffer of shape {} has no dimension {}",
+         {geometry.shapeText(), dimension});
+}
+
+/// Counts a size of 0 as 1, since the strides of an empty view must not wrap either.
+bool isAddressable(const kc_type *type, std::span<const std::uint64_t> shape) {
+  std::uint64_t room = kMaxBits / type->bits;
+  for (std::uint64_t size : shape)
+    room /= std::max<std::uint64_t>(size, 1);
+  return room != 0;
+}
+
+Geometry checkedShape(const kc_type *type, std::span<const std::uint64_t> shape,
+                      kc_status ifTooLarge) {
+  checkRank(shape.size());
+  Geometry geometry = Geometry::dense(shape);
+  if (!isAddressable(type, shape))
+    fail(ifTooLarge, "a shape of {} is too large for elements of {}",
+         {geometry.shapeText(), type->name});
+  return geometry;
+}
+
+/// The geometry of the same bits as other elements, if the rows divide into those.
+std::optional<Geometry> rescaled(const View &view, const kc_type *as) {
+  Geometry geometry = view.geometry.normalized();
+  std::uint32_t last = geometry.rank - 1;
+  std::uint64_t rowBits = geometry.sizes[last] * view.type->bits;
+  if (rowBits % as->bits)
+    return std::nullopt;
+  if (view.isDense) {
+    geometry.sizes[last] = rowBits / as->bits;
+    return Geometry::dense(geometry.shape());
   }
-  for (; bits; bits -= 4, toBit += 4, fromBit += 4) {
-    unsigned nibble = from[fromBit / 8] >> fromBit % 8 & 0xf;
-    to[toBit / 8] = (to[toBit / 8] & (0xf0 >> toBit % 8)) | nibble << toBit % 8;
-  }
-}
-
-void refuseHalfBytesInGraph(Device &device) {
-  if (device.recording())
-    fail(KC_ERROR_UNSUPPORTED,
-         "a graph cannot copy or fill a view that starts or ends in the middle of a byte");
-}
-
-void refuseRecordedMemory(const View &view, const char *action) {
-  if (Graph *graph = view.device().recording(); graph && graph->uses(*view.allocation))
-    fail(KC_ERROR_USAGE, "cannot {} a buffer that the graph being recorded uses", {action});
-}
-
-void fillBytes(const View &view, std::uint32_t pattern) {
-  Fill fill{view.allocation->memory(), view.startBit / 8, view.bytes(), pattern};
-  if (Graph *graph = view.device().recording()) {
-    graph->keep(*view.allocation);
-    graph->add({.kind = Command::Kind::Fill, .fill = fill});
-  } else {
-    view.device().driver->fill(fill);
-  }
-}
-
-/// The word that repeats in memory when `unit` does from `offset` on, if there is one.
-std::optional<std::uint32_t> repeatingWord(const Bytes &unit, std::uint64_t offset) {
-  std::uint32_t word = 0;
-  for (std::size_t i = 0; i < 4 * unit.size(); ++i) {
-    if (unit[i % unit.size()] != unit[i % 4 % unit.size()])
+  if (as->bits == view.type->bits)
+    return view.geometry;
+  if (geometry.sizes[last] != 1 && geometry.strides[last] != 1)
+    return std::nullopt;
+  for (std::int64_t &stride : std::span(geometry.strides).first(last)) {
+    std::int64_t bits = stride * static_cast<std::int64_t>(view.type->bits);
+    if (bits % static_cast<std::int64_t>(as->bits))
       return std::nullopt;
-    word |= std::uint32_t{unit[i % unit.size()]} << (offset + i) % 4 * 8;
+    stride = bits / static_cast<std::int64_t>(as->bits);
   }
-  return word;
+  geometry.sizes[last] = rowBits / as->bits;
+  geometry.strides[last] = 1;
+  return geometry;
 }
 
-bool overlap(const View &a, const View &b) {
-  std::uint64_t aStart = a.allocation->memory()->address * 8 + a.startBit;
-  std::uint64_t bStart = b.allocation->memory()->address * 8 + b.startBit;
-  return a.allocation->addressSpace() == b.allocation->addressSpace() &&
-         aStart < bStart + b.bits() && bStart < aStart + a.bits();
+Geometry without(Geometry geometry, std::uint32_t dimension) {
+  for (std::uint32_t d = dimension + 1; d < geometry.rank; ++d) {
+    geometry.sizes[d - 1] = geometry.sizes[d];
+    geometry.strides[d - 1] = geometry.strides[d];
+  }
+  --geometry.rank;
+  geometry.sizes[geometry.rank] = 0;
+  geometry.strides[geometry.rank] = 0;
+  return geometry;
 }
 
 } // namespace
@@ -121,9 +127,13 @@ Allocation::~Allocation() {
     release(user);
 }
 
+Geometry View::denseGeometry(const kc_type *type, std::span<const std::uint64_t> shape) {
+  return checkedShape(type, shape, KC_ERROR_OUT_OF_MEMORY);
+}
+
 View View::allocate(Device &device, const kc_type *type, std::uint64_t length) {
   std::uint64_t bytes = divideUp(checkedBits(type, length), 8);
-  return {std::make_shared<Allocation>(device, bytes), 0, length, type};
+  return {std::make_shared<Allocation>(device, bytes), 0, Geometry::flat(length), type};
 }
 
 View View::borrow(Device &device, const kc_type *type, std::uint64_t length, void *address) {
@@ -140,17 +150,36 @@ View View::borrow(Device &device, const kc_type *type, std::uint64_t length, voi
          {type->name, describeSize(type->alignmentInBits), describeSize(past)});
   Memory memory;
   memory.address = start - start % 256;
-  return {std::make_shared<Allocation>(device, memory), start % 256 * 8, length, type};
+  return {std::make_shared<Allocation>(device, memory), start % 256 * 8, Geometry::flat(length),
+          type};
+}
+
+View View::wholeSpan() const {
+  return {allocation, spanStartBit(), Geometry::flat(geometry.span()), type};
 }
 
 View View::slice(std::uint64_t begin, std::uint64_t end) const {
+  if (!isDense && geometry.rank > 1)
+    fail(KC_ERROR_ARGUMENT,
+         "a buffer of {} is not dense, so it has no flat slices; narrow one of its dimensions",
+         {geometry.text()});
   if (begin > end || end > length)
     fail(KC_ERROR_ARGUMENT, "slice {}..{} is not within a buffer of {} elements",
          {begin, end, length});
-  return {allocation, startBit + begin * type->bits, end - begin, type};
+  if (!isDense)
+    return narrow(0, begin, end);
+  return {allocation, startBit + begin * type->bits, Geometry::flat(end - begin), type};
 }
 
 View View::reinterpret(const kc_type *as) const {
+  if (as == type)
+    return *this;
+  std::optional<Geometry> result = rescaled(*this, as);
+  if (!result && !isDense)
+    fail(KC_ERROR_ARGUMENT,
+         "cannot view {} of {} as {}: that needs a last stride of 1, and rows and strides that are "
+         "multiples of its size of {}",
+         {type->name, geometry.text(), as->name, describeSize(as->bits)});
   if (bits() % as->bits)
     fail(KC_ERROR_ARGUMENT, "cannot view {} as {}: that is no multiple of its size of {}",
          {describeSize(bits()), as->name, describeSize(as->bits)});
@@ -158,113 +187,84 @@ View View::reinterpret(const kc_type *as) const {
     fail(KC_ERROR_ARGUMENT,
          "cannot view as {}: an offset of {} is no multiple of its alignment of {}",
          {as->name, describeSize(startBit), describeSize(as->alignmentInBits)});
-  return {allocation, startBit, bits() / as->bits, as};
+  if (!result)
+    result = Geometry::flat(bits() / as->bits);
+  else if (result->rank > 1 && result->shape().back() == 1 && !as->members.empty())
+    result = without(*result, result->rank - 1);
+  return {allocation, startBit, *result, as};
 }
 
-void View::write(const void *data) const {
-  refuseRecordedMemory(*this, "write");
-  Driver &driver = *device().driver;
-  Memory &memory = *allocation->memory();
-  if (length == 0)
-    return;
-  if (isWholeBytes(*this))
-    return driver.write(memory, startBit / 8, data, bytes());
-
-  // The bytes at the ends are shared with neighbours.
-  Bytes merged(divideUp(startBit % 8 + bits(), 8));
-  if (startBit % 8)
-    driver.read(memory, startBit / 8, &merged.front(), 1);
-  if ((startBit + bits()) % 8)
-    driver.read(memory, (startBit + bits()) / 8, &merged.back(), 1);
-  copyNibbles(merged.data(), startBit % 8, static_cast<const std::uint8_t *>(data), 0, bits());
-  driver.write(memory, startBit / 8, merged.data(), merged.size());
+View View::reshape(std::span<const std::uint64_t> shape) const {
+  Geometry result = checkedShape(type, shape, KC_ERROR_ARGUMENT);
+  if (!isDense)
+    fail(KC_ERROR_ARGUMENT, "cannot reshape a buffer of {}, which is not dense; copy it first",
+         {geometry.text()});
+  if (result.length() != length)
+    fail(KC_ERROR_ARGUMENT, "cannot reshape {} elements to {}, which has {}",
+         {length, result.shapeText(), result.length()});
+  return {allocation, startBit, result, type};
 }
 
-void View::read(void *data) const {
-  refuseRecordedMemory(*this, "read");
-  Driver &driver = *device().driver;
-  if (length == 0)
-    return driver.finish();
-  if (isWholeBytes(*this))
-    return driver.read(*allocation->memory(), startBit / 8, data, bytes());
-
-  Bytes covering(divideUp(startBit % 8 + bits(), 8));
-  driver.read(*allocation->memory(), startBit / 8, covering.data(), covering.size());
-  auto *to = static_cast<std::uint8_t *>(data);
-  to[bytes() - 1] = 0;
-  copyNibbles(to, 0, covering.data(), startBit % 8, bits());
+View View::narrow(std::uint32_t dimension, std::uint64_t begin, std::uint64_t end,
+                  std::int64_t step) const {
+  checkDimension(geometry, dimension);
+  if (begin > end || end > geometry.sizes[dimension])
+    fail(KC_ERROR_ARGUMENT, "{}..{} is not within dimension {} of a buffer of shape {}",
+         {begin, end, dimension, geometry.shapeText()});
+  if (step == 0)
+    fail(KC_ERROR_ARGUMENT, "cannot narrow a buffer with a step of 0");
+  std::uint64_t distance = step < 0 ? -static_cast<std::uint64_t>(step) : step;
+  Geometry result = geometry;
+  result.sizes[dimension] = divideUp(end - begin, distance);
+  // A step that is never taken may be of any size.
+  if (result.sizes[dimension] > 1)
+    result.strides[dimension] *= step;
+  auto first = static_cast<std::int64_t>(step < 0 ? end - 1 : begin);
+  return {allocation, bitAt(result.length() ? first * geometry.strides[dimension] : 0), result,
+          type};
 }
 
-void View::copyFrom(const View &source) const {
-  if (&device() != &source.device())
-    fail(KC_ERROR_ARGUMENT, "cannot copy between two devices: read the buffer, then write it");
-  if (type != source.type || length != source.length)
-    fail(KC_ERROR_ARGUMENT, "cannot copy {} elements of {} to {} elements of {}",
-         {source.length, source.type->name, length, type->name});
-  if (length == 0)
-    return;
-
-  if (!isWholeBytes(*this) || !isWholeBytes(source)) {
-    refuseHalfBytesInGraph(device());
-    Bytes data(bytes());
-    source.read(data.data());
-    write(data.data());
-  } else if (overlap(*this, source)) {
-    View aside = allocate(device(), type, length);
-    aside.copyFrom(source);
-    copyFrom(aside);
-  } else {
-    copyBytes(*allocation, startBit / 8, *source.allocation, source.startBit / 8, bytes());
-  }
+View View::select(std::uint32_t dimension, std::uint64_t index) const {
+  checkDimension(geometry, dimension);
+  if (geometry.rank == 1)
+    fail(KC_ERROR_ARGUMENT, "cannot select from a buffer's only dimension; take a slice");
+  if (index >= geometry.sizes[dimension])
+    fail(KC_ERROR_ARGUMENT, "index {} is not within dimension {} of a buffer of shape {}",
+         {index, dimension, geometry.shapeText()});
+  return {allocation, narrow(dimension, index, index + 1).startBit, without(geometry, dimension),
+          type};
 }
 
-void View::fill(const void *element) const {
-  if (length == 0)
-    return;
-  auto repeat = [&](std::uint64_t count) {
-    Bytes data(divideUp(count * type->bits, 8));
-    for (std::uint64_t i = 0; element && i < count; ++i)
-      copyNibbles(data.data(), i * type->bits, static_cast<const std::uint8_t *>(element), 0,
-                  type->bits);
-    return data;
-  };
-  if (!isWholeBytes(*this)) {
-    refuseHalfBytesInGraph(device());
-    return write(repeat(length).data());
-  }
-
-  // Two elements are always whole bytes.
-  if (std::optional<std::uint32_t> word = repeatingWord(repeat(2), startBit / 8))
-    return fillBytes(*this, *word);
-
-  // Upload the first few, and double them on the device.
-  std::uint64_t done = std::min(length, 2 * divideUp(std::uint64_t{1} << 18, type->bits));
-  View seed = allocate(device(), type, done);
-  seed.write(repeat(done).data());
-  slice(0, done).copyFrom(seed);
-  for (; done < length; done *= 2) {
-    std::uint64_t count = std::min(done, length - done);
-    slice(done, done + count).copyFrom(slice(0, count));
-  }
+View View::transpose(std::uint32_t first, std::uint32_t second) const {
+  checkDimension(geometry, first);
+  checkDimension(geometry, second);
+  Geometry result = geometry;
+  std::swap(result.sizes[first], result.sizes[second]);
+  std::swap(result.strides[first], result.strides[second]);
+  return {allocation, startBit, result, type};
 }
 
-void copyBytes(Allocation &to, std::uint64_t toOffset, Allocation &from, std::uint64_t fromOffset,
-               std::uint64_t bytes) {
-  Copy copy{to.memory(), toOffset, from.memory(), fromOffset, bytes};
-  if (Graph *graph = to.device->recording()) {
-    graph->keep(to);
-    graph->keep(from);
-    graph->add({.kind = Command::Kind::Copy, .copy = copy});
-  } else {
-    to.device->driver->copy(copy);
-  }
-}
+View View::strided(std::int64_t offset, std::span<const std::uint64_t> shape,
+                   std::span<const std::int64_t> strides) const {
+  Geometry result = checkedShape(type, shape, KC_ERROR_ARGUMENT);
+  if (result.length() == 0)
+    return {allocation, startBit, result, type};
 
-void copyBits(Allocation &to, std::uint64_t toBit, Allocation &from, std::uint64_t fromBit,
-              std::uint64_t bits) {
-  const kc_type *nibble = intern({.scalar = Scalar::U4});
-  View{to.shared_from_this(), toBit, bits / 4, nibble}.copyFrom(
-      {from.shared_from_this(), fromBit, bits / 4, nibble});
+  std::ranges::copy(strides, result.strides.begin());
+  __int128_t lowest = offset, highest = offset;
+  for (std::size_t d = 0; d < shape.size(); ++d)
+    (strides[d] < 0 ? lowest : highest) += __int128_t{strides[d]} * (shape[d] - 1);
+  __int128_t begin = -__int128_t{geometry.origin()}, end = begin + geometry.span();
+  if (lowest < begin || highest >= end)
+    fail(KC_ERROR_ARGUMENT,
+         "a view of {} at offset {} spans elements {}..{}, and its buffer only {}..{}",
+         {result.text(), offset, toString(lowest), toString(highest + 1), toString(begin),
+          toString(end)});
+  // Only the stride of a dimension of size 1 can still be this large, and it means nothing.
+  for (std::int64_t &stride : result.strides)
+    if (constexpr auto kLimit = std::int64_t{kMaxBits}; stride < -kLimit || stride > kLimit)
+      stride = 0;
+  return {allocation, bitAt(offset), result, type};
 }
 
 } // namespace kernelc

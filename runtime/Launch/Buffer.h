@@ -3,6 +3,7 @@
 #pragma once
 
 #include "Device.h"
+#include "Geometry.h"
 #include "TypeHandle.h"
 
 namespace kernelc {
@@ -36,35 +37,45 @@ private:
 };
 
 struct View {
-  std::shared_ptr<Allocation> allocation;
-  std::uint64_t startBit = 0;
-  std::uint64_t length = 0;
-  const kc_type *type = nullptr;
+  View(std::shared_ptr<Allocation> allocation, std::uint64_t startBit, const Geometry &geometry,
+       const kc_type *type)
+      : allocation(std::move(allocation)), startBit(startBit), length(geometry.length()),
+        type(type), isDense(geometry.isDense()), geometry(geometry) {}
 
+  /// The geometry of a new buffer. Throws if that is past any device's memory.
+  static Geometry denseGeometry(const kc_type *type, std::span<const std::uint64_t> shape);
   static View allocate(Device &device, const kc_type *type, std::uint64_t length);
   static View borrow(Device &device, const kc_type *type, std::uint64_t length, void *address);
 
   Device &device() const { return *allocation->device; }
+  /// Of the elements, without the gaps.
   std::uint64_t bits() const { return length * type->bits; }
   std::uint64_t bytes() const { return (bits() + 7) / 8; }
+  /// Where the element at this offset from the first starts.
+  std::uint64_t bitAt(std::int64_t offset) const { return startBit + offset * type->bits; }
+  std::uint64_t spanStartBit() const { return startBit - geometry.origin() * type->bits; }
+  /// All from the lowest element to the highest, in one dimension.
+  View wholeSpan() const;
 
+  // These are the kc_buffer functions of the same names, but for `reinterpret`, which is `view`.
   View slice(std::uint64_t begin, std::uint64_t end) const;
   View reinterpret(const kc_type *as) const;
+  View reshape(std::span<const std::uint64_t> shape) const;
+  View narrow(std::uint32_t dimension, std::uint64_t begin, std::uint64_t end,
+              std::int64_t step = 1) const;
+  View select(std::uint32_t dimension, std::uint64_t index) const;
+  View transpose(std::uint32_t first, std::uint32_t second) const;
+  View strided(std::int64_t offset, std::span<const std::uint64_t> shape,
+               std::span<const std::int64_t> strides) const;
 
-  // These need the device's lock.
-  void write(const void *data) const;
-  void read(void *data) const;
-  void copyFrom(const View &source) const;
-  void fill(const void *element) const;
+  std::shared_ptr<Allocation> allocation;
+  /// Of the first element, whose indices are all 0.
+  std::uint64_t startBit;
+  std::uint64_t length;
+  const kc_type *type;
+  bool isDense;
+  Geometry geometry;
 };
-
-/// Queues a copy of whole bytes that do not overlap, or records it. Needs the device's lock.
-void copyBytes(Allocation &to, std::uint64_t toOffset, Allocation &from, std::uint64_t fromOffset,
-               std::uint64_t bytes);
-
-/// The same for half-bytes, which if they split a byte go through the host.
-void copyBits(Allocation &to, std::uint64_t toBit, Allocation &from, std::uint64_t fromBit,
-              std::uint64_t bits);
 
 } // namespace kernelc
 

@@ -43,6 +43,17 @@ std::string whyNot(const Variant &variant, const Capabilities &device) {
   return {};
 }
 
+bool suitsForms(const Specialization &assumed, const Specialization &launch) {
+  for (std::size_t i = 0; i < assumed.forms.size(); ++i) {
+    TensorForm form = assumed.forms[i];
+    TensorForm given = i < launch.forms.size() ? launch.forms[i] : TensorForm::Any;
+    if (form != TensorForm::Any && form != given &&
+        !(form == TensorForm::Rows && given == TensorForm::Dense))
+      return false;
+  }
+  return true;
+}
+
 class BundleInstance final : public Instance {
 public:
   BundleInstance(Program program, std::string bundleName)
@@ -51,7 +62,8 @@ public:
     inPlace = std::move(program.inPlace);
     for (Program &part : program.parts) {
       auto instance = std::make_shared<BundleInstance>(std::move(part), this->bundleName);
-      parts[instance->signature.instance] = instance;
+      // Of two with one name, the first is the one that the steps were checked against.
+      parts.try_emplace(instance->signature.instance, instance);
     }
   }
 
@@ -61,9 +73,12 @@ public:
     std::string reason = "it needs other arguments";
     for (const Variant &variant : variants) {
       const Specialization &assumed = variant.specialization;
-      if (variant.target != device.target || (assumed.aligned && !launch.aligned))
+      if (variant.target != device.target || (assumed.aligned && !launch.aligned) ||
+          !suitsForms(assumed, launch))
         continue;
-      if (std::string problem = whyNot(variant, device); !problem.empty())
+      if (assumed.isSmall && !launch.isSmall)
+        reason = "a tensor spans 2^32 elements or more, and it is for smaller ones";
+      else if (std::string problem = whyNot(variant, device); !problem.empty())
         reason = problem;
       else if (std::string refusal = whyNotSteps(variant, device); !refusal.empty())
         reason = refusal;
@@ -88,8 +103,11 @@ public:
   }
 
   std::string emit(std::string_view, kc_output, const Options &) const override {
-    fail(KC_ERROR_ARGUMENT, "'{}' is a bundle, and only source or IR can be compiled",
-         {bundleName});
+    refuseToCompile();
+  }
+
+  std::optional<Plan> planFor(std::string_view, const Options &) const override {
+    refuseToCompile();
   }
 
   Behavior behaviorOn(const Capabilities &) const override {
@@ -102,13 +120,19 @@ public:
   }
 
 private:
+  [[noreturn]] void refuseToCompile() const {
+    fail(KC_ERROR_ARGUMENT, "'{}' is a bundle, and only source or IR can be compiled",
+         {bundleName});
+  }
+
   /// Empty if the device can run every step of the variant.
   std::string whyNotSteps(const Variant &variant, const Capabilities &device) const {
     if (!variant.plan)
       return {};
     try {
       for (const Plan::Step &step : variant.plan->steps)
-        (void)part(step.part)->variantFor(device, {});
+        if (!step.loop)
+          (void)part(step.part)->variantFor(device, {.isSmall = true});
     } catch (const Error &error) {
       return error.what();
     }

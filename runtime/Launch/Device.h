@@ -16,6 +16,7 @@ namespace kernelc {
 class Allocation;
 class Recipe;
 class Winner;
+struct View;
 using Device = ::kc_device;
 using Graph = ::kc_graph;
 using Kernel = ::kc_kernel;
@@ -48,17 +49,22 @@ struct LoadedCode {
 
 /// What a launch works in. It is kept between launches, so that they allocate nothing.
 struct LaunchScratch {
-  /// The bits of memory behind a buffer argument.
+  /// The span of a buffer argument, in bits.
   struct Place {
     Allocation *allocation = nullptr;
     std::uint64_t begin = 0;
     std::uint64_t end = 0;
     /// What its binding includes before it.
     std::uint32_t skipped = 0;
+    /// Its `Length` word.
+    std::uint32_t length = 0;
+    /// The argument, if its parameter is a tensor.
+    const View *tensor = nullptr;
   };
 
   std::vector<ArgumentFacts> facts;
   std::vector<Place> places;
+  /// The words of each value, and the ShapeWords of each tensor.
   std::vector<std::uint32_t> values;
   Specialization specialization;
   std::vector<Binding> bindings;
@@ -100,6 +106,9 @@ struct kc_device : kernelc::Counted<kc_device> {
   std::unique_ptr<kernelc::Memory> log;
   /// Scratch memory that recipes have finished with, by its size in bytes.
   std::multimap<std::uint64_t, std::unique_ptr<kernelc::Memory>> spareMemory;
+  /// While the steps of a recipe are checked, how many more it may take, with the recipes that it
+  /// launches.
+  std::uint64_t *stepsLeft = nullptr;
   bool isTiming = false;
   /// Set while a tuned kernel is compared with its defaults. Launches then run as they are and at
   /// once, even while a graph is recorded, and print nothing.

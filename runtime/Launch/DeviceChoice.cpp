@@ -149,9 +149,8 @@ private:
   Device *tryDevice(const Candidate &candidate) {
     try {
       std::unique_ptr<Device> device(open(*candidate.driver, candidate.index, options));
-      // Fresh buffers are aligned, so this is nearly always the code that the launch needs.
       for (const Kernel *kernel : kernels)
-        device->codeFor(*kernel, {.aligned = true});
+        device->codeFor(*kernel, kernel->usualLaunch());
       return device.release();
     } catch (const Error &error) {
       if (error.status < KC_ERROR_NO_DEVICE)

@@ -3,6 +3,7 @@
 #include "ABI/Names.h"
 #include "Buffer.h"
 #include "kernelc/ABI/Bundle.h"
+#include "kernelc/ABI/Spelling.h"
 
 #include <algorithm>
 
@@ -32,6 +33,8 @@ Hint hintOf(const kc_argument &argument) {
     return {argument.type ? argument.type : kU32, true};
   case KC_ARGUMENT_FLOAT:
     return {argument.type ? argument.type : kF32, true};
+  case KC_ARGUMENT_DEFAULT:
+    return {};
   default:
     return {argument.type};
   }
@@ -49,7 +52,8 @@ void addVariants(Program &program, const Instance &instance, const std::string &
   for (Variant &variant : instance.variantsFor(target, options)) {
     if (variant.plan)
       for (const Plan::Step &step : variant.plan->steps)
-        launched.insert(step.part);
+        if (!step.loop)
+          launched.insert(step.part);
     program.variants.push_back(std::move(variant));
   }
   for (const std::string &name : launched) {
@@ -78,10 +82,19 @@ struct kc_kernel::Deduction {
 kc_kernel::kc_kernel(kc_module &module, const KernelInfo &info, Options options,
                      std::shared_ptr<const Instance> known)
     : module(module), info(info), options(std::move(options)), instance(std::move(known)) {
-  for (const KernelInfo::Parameter &parameter : info.parameters)
+  for (const KernelInfo::Parameter &parameter : info.parameters) {
+    std::vector<const char *> &dimensions = dimensionNames.emplace_back();
+    for (const std::string &dimension : parameter.shape)
+      dimensions.push_back(dimension.c_str());
+    bool hasDefault = !parameter.defaultValue.empty();
     parameters.push_back({parameter.name.c_str(), static_cast<kc_parameter_kind>(parameter.kind),
                           parameter.type ? intern(*parameter.type) : nullptr,
-                          parameter.declared.c_str(), parameter.declaredLanes});
+                          parameter.declared.c_str(), parameter.declaredLanes,
+                          static_cast<std::uint32_t>(dimensions.size()), dimensions.data(),
+                          hasDefault ? parameter.defaultValue.c_str() : nullptr});
+    if (!hasDefault)
+      neededArguments = parameters.size();
+  }
   for (const KernelInfo::Generic &generic : info.generics) {
     auto given = this->options.definitions.find(generic.name);
     bool isGiven = given != this->options.definitions.end() && given->second != "_";
@@ -93,21 +106,15 @@ kc_kernel::kc_kernel(kc_module &module, const KernelInfo &info, Options options,
     return;
 
   const Signature &signature = instance->signature;
-  if (signature.parameters.size() != parameters.size())
+  auto isAlike = [](const Parameter &own, const kc_parameter &declared) {
+    return own.shape.size() == declared.rank && own.defaultValue.empty() == !declared.default_value;
+  };
+  if (!std::ranges::equal(signature.parameters, parameters, isAlike))
     fail(KC_ERROR_INTERNAL, "'{}' does not have its kernel's parameters", {name()});
   static std::atomic<std::uint64_t> lastId = 0;
   id = ++lastId;
   lifetime = std::make_shared<char>();
-  valueOffsets.push_back(0);
-  for (std::size_t i = 0; i < parameters.size(); ++i) {
-    parameters[i].type = intern(signature.parameters[i].type);
-    bool isValue = parameters[i].kind == KC_PARAMETER_VALUE;
-    std::uint64_t end =
-        valueOffsets.back() + (isValue ? divideUp(parameters[i].type->bits, 32) : 0);
-    if (end > 1 << 24)
-      fail(KC_ERROR_UNSUPPORTED, "the values that '{}' takes are over 64 MiB", {name()});
-    valueOffsets.push_back(end);
-  }
+  layOutParameters();
   for (const LaunchExpr &size : signature.grid)
     grid.emplace_back(size, signature.parameters);
   if (signature.impliedGrid)
@@ -116,6 +123,33 @@ kc_kernel::kc_kernel(kc_module &module, const KernelInfo &info, Options options,
                               signature.parameters);
   for (const Requirement &requirement : signature.requirements)
     requirements.emplace_back(requirement.condition, signature.parameters);
+  if (signature.isGridFixed && !grid.empty() && signature.grid[0].op == LaunchOp::Size &&
+      parameters[signature.grid[0].value].rank)
+    gridTensor = signature.grid[0].value;
+}
+
+void kc_kernel::layOutParameters() {
+  const Signature &signature = instance->signature;
+  std::map<std::string_view, DimensionOf> firstUses;
+  valueOffsets.push_back(0);
+  for (std::uint32_t i = 0; i < parameters.size(); ++i) {
+    const Parameter &parameter = signature.parameters[i];
+    parameters[i].type = intern(parameter.type);
+    std::uint64_t end = valueOffsets.back();
+    if (!parameter.isBuffer())
+      end += divideUp(parameters[i].type->bits, 32);
+    else if (parameter.isTensor())
+      end += ShapeWords::kCount;
+    if (end > 1 << 24)
+      fail(KC_ERROR_UNSUPPORTED, "the values that '{}' takes are over 64 MiB", {name()});
+    valueOffsets.push_back(end);
+
+    for (std::uint32_t d = 0; d < parameter.shape.size(); ++d) {
+      auto [first, isNew] = firstUses.try_emplace(parameter.shape[d].name, i, d);
+      if (!isNew && !first->first.empty())
+        equalSizes.push_back({DimensionOf{i, d}, first->second});
+    }
+  }
 }
 
 kc_kernel::~kc_kernel() {
@@ -130,10 +164,7 @@ kc_kernel &kc_kernel::part(const std::string &partName) const {
     if (known->kernel->name() == partName)
       return *known->kernel;
   std::shared_ptr<const Instance> found = instance->part(partName);
-  auto made = std::make_unique<Part>(Part{{.name = found->signature.name}});
-  for (const Parameter &parameter : found->signature.parameters)
-    made->info.parameters.push_back(
-        {parameter.name, parameter.kind, parameter.type.str(), parameter.type});
+  auto made = std::make_unique<Part>(describeKernel(found->signature));
   made->kernel = std::make_unique<kc_kernel>(module, made->info, options, found);
   return *parts.emplace_back(std::move(made))->kernel;
 }
@@ -163,21 +194,44 @@ kc_kernel &kc_kernel::candidate(const Definitions &constants) const {
   auto made = std::make_unique<kc_kernel>(
       module, info, changed,
       constants.empty() ? instance : module.source->instantiate(info, changed, types));
-  for (std::size_t i = 0; i < parameters.size(); ++i)
-    if (made->parameters[i].type != parameters[i].type)
-      fail(KC_ERROR_ARGUMENT, "parameter '{}' would change from {} to {}",
-           {parameters[i].name, parameters[i].type->name, made->parameters[i].type->name});
+  // A candidate takes the arguments as they were checked for this kernel.
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    const Parameter &before = instance->signature.parameters[i];
+    const Parameter &after = made->instance->signature.parameters[i];
+    auto refuse = [&](const std::string &from, const std::string &to) {
+      fail(KC_ERROR_ARGUMENT, "parameter '{}' would change from {} to {}", {before.name, from, to});
+    };
+    if (before.type != after.type)
+      refuse(before.type.str(), after.type.str());
+    if (before.shape != after.shape)
+      refuse(spellShape(before), spellShape(after));
+    if (before.defaultValue != after.defaultValue)
+      refuse("a default of " + spellValue(before.type, before.defaultValue.data()),
+             spellValue(after.type, after.defaultValue.data()));
+  }
   return *(candidates[constants] = std::move(made));
 }
 
 void kc_kernel::checkArgumentCount(std::size_t count) const {
-  if (count == parameters.size())
+  if (count >= neededArguments && count <= parameters.size())
     return;
   std::string names;
-  for (const kc_parameter &parameter : parameters)
+  for (const kc_parameter &parameter : parameters) {
     appendItem(names, parameter.name);
-  fail(KC_ERROR_ARGUMENT, "'{}' takes {} argument{} ({}), but was given {}",
-       {name(), parameters.size(), parameters.size() == 1 ? "" : "s", names, count});
+    if (parameter.default_value)
+      names += format(" = {}", {parameter.default_value});
+  }
+  std::string fewest =
+      neededArguments < parameters.size() ? format("{} to ", {neededArguments}) : "";
+  fail(KC_ERROR_ARGUMENT, "'{}' takes {}{} argument{} ({}), but was given {}",
+       {name(), fewest, parameters.size(), parameters.size() == 1 && fewest.empty() ? "" : "s",
+        names, count});
+}
+
+Specialization kc_kernel::usualLaunch() const {
+  std::size_t tensors = std::ranges::count_if(instance->signature.parameters, &Parameter::isTensor);
+  return {
+      .aligned = true, .forms = std::vector(tensors, TensorForm::Dense), .isSmall = tensors != 0};
 }
 
 std::vector<const DataType *> kc_kernel::genericTypes(std::span<const kc_type *const> types) const {
@@ -214,9 +268,10 @@ kc_kernel &kc_kernel::specializeFor(std::span<const kc_argument> arguments) {
   for (const Deduction *known = deductions.load(std::memory_order_acquire); known;
        known = known->next) {
     std::size_t i = 0;
-    while (i < arguments.size() && (parameters[i].type || known->hints[i] == hintOf(arguments[i])))
+    while (i < parameters.size() &&
+           (parameters[i].type || known->hints[i] == hintOf(argumentAt(arguments, i))))
       ++i;
-    if (i == arguments.size())
+    if (i == parameters.size())
       return *known->result;
   }
   return deduce(arguments);
@@ -227,8 +282,8 @@ kc_kernel &kc_kernel::deduce(std::span<const kc_argument> arguments) {
   std::scoped_lock lock(mutex);
   std::vector<Hint> hints;
   std::vector<const kc_type *> types;
-  for (const kc_argument &argument : arguments) {
-    hints.push_back(hintOf(argument));
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    hints.push_back(hintOf(argumentAt(arguments, i)));
     types.push_back(hints.back().isWeak ? nullptr : hints.back().type);
   }
 

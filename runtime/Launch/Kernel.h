@@ -13,10 +13,21 @@
 
 namespace kernelc {
 using Kernel = ::kc_kernel;
+
+/// Argument `index` of a launch, which may have left it out.
+inline const kc_argument &argumentAt(std::span<const kc_argument> arguments, std::size_t index) {
+  static constexpr kc_argument kDefault{.kind = KC_ARGUMENT_DEFAULT};
+  return index < arguments.size() ? arguments[index] : kDefault;
+}
+
 } // namespace kernelc
 
 /// Belongs to its module, whose reference count it shares.
 struct kc_kernel {
+  struct DimensionOf {
+    std::uint32_t parameter, dimension;
+  };
+
   /// With `instance` null, one whose generic parameters are still to be deduced.
   kc_kernel(kc_module &module, const kernelc::KernelInfo &info, kernelc::Options options,
             std::shared_ptr<const kernelc::Instance> instance = nullptr);
@@ -33,7 +44,11 @@ struct kc_kernel {
   kc_kernel &candidate(const kernelc::Definitions &constants) const;
 
   const std::string &name() const { return instance ? instance->signature.instance : info.name; }
+  /// Allows fewer than there are parameters, if the rest have defaults.
   void checkArgumentCount(std::size_t count) const;
+
+  /// What a launch with fresh buffers is specialised on, and so nearly always the code it needs.
+  kernelc::Specialization usualLaunch() const;
 
   kc_module &module;
   const kernelc::KernelInfo &info;
@@ -48,8 +63,12 @@ struct kc_kernel {
   std::uint64_t id = 0;
   /// Devices watch this to know when they can unload the code.
   std::shared_ptr<const void> lifetime;
-  /// Where each value parameter's words start among all of them, and last their total.
+  /// Where the words of each value or tensor start among all of them, and last their total.
   std::vector<std::uint32_t> valueOffsets;
+  /// Pairs of dimensions that have one name, each with the first that has it.
+  std::vector<std::array<DimensionOf, 2>> equalSizes;
+  /// The tensor for each of whose elements it runs once, if there is one.
+  std::optional<std::uint32_t> gridTensor;
   std::vector<kernelc::Expression> grid;
   /// One for each buffer of the signature's implied grid.
   std::vector<kernelc::Expression> gridLimits;
@@ -62,11 +81,16 @@ private:
   struct Deduction;
   struct Part;
 
+  void layOutParameters();
   /// Those of `types` whose parameters depend on a generic, as a Module takes them.
   std::vector<const kernelc::DataType *> genericTypes(std::span<const kc_type *const> types) const;
   kc_kernel &instantiate(std::span<const kc_type *const> types);
   kc_kernel &deduce(std::span<const kc_argument> arguments);
 
+  /// What `parameters` point into.
+  std::vector<std::vector<const char *>> dimensionNames;
+  /// Up to the last parameter without a default.
+  std::size_t neededArguments = 0;
   mutable std::mutex mutex;
   mutable std::vector<std::unique_ptr<Part>> parts;
   mutable std::map<kernelc::Definitions, std::unique_ptr<kc_kernel>> candidates;

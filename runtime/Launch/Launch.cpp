@@ -5,11 +5,11 @@
 
 #include "ABI/Support.h"
 #include "Arguments.h"
-#include "Buffer.h"
 #include "Graph.h"
 #include "Kernel.h"
 #include "Log.h"
 #include "Recipe.h"
+#include "Transfers.h"
 #include "Tuning.h"
 
 #include <algorithm>
@@ -20,11 +20,21 @@ namespace {
 using Place = LaunchScratch::Place;
 using Size3 = std::array<std::uint32_t, 3>;
 
+Size3 flattened(const Kernel &kernel, const Size3 &grid) {
+  __int128_t count = __int128_t{grid[0]} * grid[1] * grid[2];
+  if (count > UINT32_MAX)
+    fail(KC_ERROR_ARGUMENT,
+         "the grid of '{}' has {} work-items, which is more than a u32 can count",
+         {kernel.name(), toString(count)});
+  return {static_cast<std::uint32_t>(count), 1, 1};
+}
+
 class Launch {
 public:
   Launch(const Kernel &kernel, Device &device, const std::shared_ptr<LoadedCode> &code, Size3 grid)
       : kernel(kernel), device(device), driver(*device.driver), scratch(device.scratch), code(code),
-        layout(code->variant.layout), grid(grid), graph(device.recording()) {}
+        layout(code->variant.layout), grid(layout.isFlat ? flattened(kernel, grid) : grid),
+        graph(device.recording()) {}
 
   void run() {
     if (!scratch.specialization.aliases.empty())
@@ -42,8 +52,7 @@ public:
     }
     for (const Staged &view : staged)
       if (isMutable(view.parameter) && view.original.begin != view.original.end)
-        copyBits(*view.original.allocation, view.original.begin, *view.copy,
-                 scratch.places[view.parameter].begin, view.original.end - view.original.begin);
+        copyBack(view);
     if (log && !graph)
       report();
   }
@@ -83,7 +92,26 @@ private:
     if (begin != end)
       copyBytes(*copy, 0, *place.allocation, place.begin / 8, divideUp(end, 8));
     staged.push_back({parameter, place, copy});
-    place = {copy.get(), begin, end};
+    moveTo(place, {copy.get(), begin, end});
+  }
+
+  static void moveTo(Place &place, const Place &target) {
+    place.allocation = target.allocation;
+    place.begin = target.begin;
+    place.end = target.end;
+  }
+
+  /// Only the elements, since the kernel may have written another view in their gaps.
+  void copyBack(const Staged &view) {
+    const Place &place = view.original;
+    View to = place.tensor
+                  ? *place.tensor
+                  : View(place.allocation->shared_from_this(), place.begin,
+                         Geometry::flat(place.length), kernel.parameters[view.parameter].type);
+    View from = to;
+    from.allocation = view.copy;
+    from.startBit -= place.begin / 8 * 8;
+    copyElements(to, from);
   }
 
   void stageUnexpectedAliases() {
@@ -120,7 +148,7 @@ private:
     }
     // A parameter without a binding of its own lies wherever its twin now does.
     for (auto [reader, writer] : code->variant.specialization.aliases)
-      scratch.places[reader] = scratch.places[writer];
+      moveTo(scratch.places[reader], scratch.places[writer]);
   }
 
   Binding bindLog() {
@@ -165,7 +193,7 @@ private:
     case Word::Source::Shape:
       return scratch.values[kernel.valueOffsets[word.index] + word.part];
     case Word::Source::Length:
-      return scratch.facts[word.index].value;
+      return scratch.places[word.index].length;
     case Word::Source::Offset:
       return scratch.places[word.index].skipped;
     case Word::Source::Grid:

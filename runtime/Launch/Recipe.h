@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "ABI/PlanExpressions.h"
 #include "Launch.h"
 #include "TypeHandle.h"
 
@@ -18,13 +19,12 @@ public:
               bool *hasStarted = nullptr) const;
 
 private:
-  void launchSteps(Device &device, std::span<const kc_argument> values,
-                   std::span<const ArgumentFacts> facts, LaunchAction action) const;
+  class Run;
 
   const Kernel &recipe;
   PlanExpressions expressions;
   std::vector<const kc_type *> scratchTypes;
-  /// What each step launches.
+  /// What each step launches; null for a loop.
   std::vector<Kernel *> parts;
 };
 

@@ -5,10 +5,10 @@
 #include "Trial.h"
 
 #include "ABI/Support.h"
-#include "Buffer.h"
 #include "Kernel.h"
 #include "Launch.h"
 #include "System/System.h"
+#include "Transfers.h"
 
 #include <algorithm>
 #include <cmath>
@@ -26,22 +26,35 @@ std::uint64_t elementsIn(std::uint64_t bytes, const kc_type *type) {
   return 2 * (4 * bytes / type->bits | 1);
 }
 
-/// Whether `holds(expected, actual, length)` for each part of two views, which are read in parts to
-/// spare the host's memory.
+/// Whether `holds(expected, actual, length)` for each part of two views of one geometry, which are
+/// read in parts to spare the host's memory.
 template <class Predicate>
 bool allParts(const View &first, const View &second, Predicate holds) {
-  std::string one, other;
-  std::uint64_t step = elementsIn(16 << 20, first.type);
-  for (std::uint64_t begin = 0; begin < first.length; begin += step) {
-    std::uint64_t end = std::min(begin + step, first.length);
-    one.resize(bytesOf(first.type, end - begin));
-    other.resize(one.size());
-    first.slice(begin, end).read(one.data());
-    second.slice(begin, end).read(other.data());
-    if (!holds(one, other, end - begin))
-      return false;
+  const Geometry &geometry = first.geometry;
+  if (first.length == 0)
+    return true;
+  std::optional<std::uint32_t> outermost;
+  for (std::uint32_t d = 0; d < geometry.rank; ++d) {
+    if (geometry.sizes[d] == 1)
+      continue;
+    // Repeats show nothing new.
+    if (geometry.strides[d] == 0)
+      return allParts(first.narrow(d, 0, 1), second.narrow(d, 0, 1), holds);
+    if (!outermost || std::abs(geometry.strides[d]) > std::abs(geometry.strides[*outermost]))
+      outermost = d;
   }
-  return true;
+  if (outermost && first.bytes() > 16 << 20) {
+    std::uint64_t size = geometry.sizes[*outermost];
+    auto holdsIn = [&](std::uint64_t begin, std::uint64_t end) {
+      return allParts(first.narrow(*outermost, begin, end), second.narrow(*outermost, begin, end),
+                      holds);
+    };
+    return holdsIn(0, size / 2) && holdsIn(size / 2, size);
+  }
+  std::string one(first.bytes(), '\0'), other = one;
+  readElements(first, one.data());
+  readElements(second, other.data());
+  return holds(one, other, first.length);
 }
 
 /// No value is zero, so each one that is left out shows. Floats have few digits and either sign, so
@@ -64,10 +77,10 @@ void makeUp(const View &view, std::uint32_t seed) {
     for (const Leaf &leaf : leaves)
       storeBits(pattern, i * view.type->bits + leaf.bitOffset, leaf.type,
                 madeUpBits(leaf.type, random()));
-  view.slice(0, done).write(pattern.data());
+  writeElements(view.slice(0, done), pattern.data());
   for (; done < view.length; done *= 2)
-    view.slice(done, std::min(2 * done, view.length))
-        .copyFrom(view.slice(0, std::min(done, view.length - done)));
+    copyElements(view.slice(done, std::min(2 * done, view.length)),
+                 view.slice(0, std::min(done, view.length - done)));
 }
 
 /// A launch's arguments, with copies in place of some buffers.
@@ -78,13 +91,21 @@ public:
 
   const View &operator[](std::size_t parameter) const { return *arguments[parameter].as.buffer; }
 
-  /// Gives a parameter zeroed memory that is aligned as its own was, so that the same code runs.
+  /// Gives a parameter zeroed memory with the strides and the alignment of its own, so that the
+  /// same code runs.
   const View &replace(std::size_t parameter) {
     const View &old = (*this)[parameter];
-    std::uint64_t start = old.startBit % (256 * 8UL);
-    auto memory = std::make_shared<Allocation>(old.device(), divideUp(start + old.bits(), 8));
+    View span = old.wholeSpan();
+    std::uint64_t start = span.startBit % (256 * 8UL);
+    auto memory = std::make_shared<Allocation>(old.device(), divideUp(start + span.bits(), 8));
+    return move(parameter, memory, start + (old.startBit - span.startBit));
+  }
+
+  /// Puts a parameter's first element at this place.
+  const View &move(std::size_t parameter, std::shared_ptr<Allocation> memory, std::uint64_t start) {
+    const View &old = (*this)[parameter];
     arguments[parameter].as.buffer =
-        &buffers.emplace_back(View{memory, start, old.length, old.type});
+        &buffers.emplace_back(View{std::move(memory), start, old.geometry, old.type});
     return buffers.back();
   }
 
@@ -120,7 +141,7 @@ public:
     Copies inputs(arguments);
     for (std::size_t i = 0; i < arguments.size(); ++i)
       if (kindOf(i) != KC_PARAMETER_VALUE)
-        makeUp(inputs.replace(i), i);
+        makeUp(inputs.replace(i).wholeSpan(), i);
       else
         inputs.enlargeFloats(i, defaults.parameters[i].type, valueBytes(i));
     return on(inputs.arguments);
@@ -176,11 +197,11 @@ private:
   bool runs(Kernel &kernel, Copies &copies) const {
     for (std::size_t i = 0; i < copies.arguments.size(); ++i)
       if (kindOf(i) == KC_PARAMETER_MUTABLE_BUFFER) {
-        const View &original = copies[i];
-        copies.replace(i).copyFrom(original);
+        View original = copies[i].wholeSpan();
+        copyElements(copies.replace(i).wholeSpan(), original);
       }
     for (auto [reader, writer] : aliases)
-      copies.arguments[reader] = copies.arguments[writer];
+      copies.move(reader, copies[writer].allocation, copies[writer].startBit);
     try {
       launch(kernel, &device, copies.arguments, nullptr, LaunchAction::Run);
       return true;
@@ -214,13 +235,15 @@ bool Trial::isPossible(const Device &device) const {
 }
 
 Trial::Outcome Trial::run(Kernel &defaults, Kernel &candidate, Device &device,
-                          std::span<const kc_argument> arguments) const {
+                          std::span<const kc_argument> given) const {
   if (wouldStrainHost(device))
     return {Verdict::Unknown, "the buffers are too large to check it on copies"};
   // A failure of earlier work must not be taken for the trial's.
   device.driver->finish();
   // The launches before this one have not run, so the buffers do not yet hold its data.
   bool isRecording = device.recording();
+  std::vector<kc_argument> arguments(given.begin(), given.end());
+  arguments.resize(defaults.parameters.size(), {.kind = KC_ARGUMENT_DEFAULT});
   try {
     Rehearsal rehearsal(defaults, candidate, device, standard);
     if (trustsData)

@@ -72,8 +72,7 @@ std::shared_ptr<Winner> Winner::find(const Kernel &defaults, Device &device) {
     Behavior behavior = behaviorOf(defaults, device);
     refuseIfExact(defaults, behavior);
     Kernel &tuned = defaults.candidate(result->constants);
-    // Fresh buffers are aligned, so this is nearly always the code that the launch needs.
-    device.codeFor(tuned, {.aligned = true});
+    device.codeFor(tuned, tuned.usualLaunch());
     Trial trial{Standard::acrossConstants(&defaults, behavior.floatUse, result->tolerance),
                 behavior.trustsData || behaviorOf(tuned, device).trustsData};
     std::string list;
@@ -90,8 +89,12 @@ std::shared_ptr<Winner> Winner::find(const Kernel &defaults, Device &device) {
 Winner::Winner(Kernel &kernel, Trial trial)
     : kernel(kernel), trial(trial), integerBits(kernel.valueOffsets.back()) {
   for (std::size_t i = 0; i < kernel.parameters.size(); ++i) {
-    if (kernel.parameters[i].kind != KC_PARAMETER_VALUE)
+    if (kernel.parameters[i].kind != KC_PARAMETER_VALUE) {
+      // A tensor's sizes and strides, which also decide its form.
+      std::fill(integerBits.begin() + kernel.valueOffsets[i],
+                integerBits.begin() + kernel.valueOffsets[i + 1], ~0U);
       continue;
+    }
     for (const Leaf &leaf : leavesOf(kernel.parameters[i].type))
       for (std::uint64_t bit = leaf.bitOffset;
            leaf.type->isInteger() && bit < leaf.bitOffset + leaf.type->bits; ++bit)
@@ -105,6 +108,7 @@ void Winner::readSizes(const LaunchScratch &scratch) {
     if (kernel.parameters[i].kind != KC_PARAMETER_VALUE) {
       sizes.push_back(scratch.facts[i].value);
       sizes.push_back(scratch.facts[i].startBit % 128);
+      sizes.push_back(scratch.facts[i].shape.back());
     }
   for (std::size_t i = 0; i < integerBits.size(); ++i)
     sizes.push_back(scratch.values[i] & integerBits[i]);

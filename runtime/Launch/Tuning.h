@@ -28,7 +28,7 @@ private:
   void readSizes(const LaunchScratch &scratch);
 
   Trial trial;
-  /// For each word of the value parameters, the bits that are integers.
+  /// For each word of the values and tensors, the bits that are integers.
   std::vector<std::uint32_t> integerBits;
   /// All that may decide how the work of the current launch is divided. A member, so that a launch
   /// allocates nothing.

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "ABI/Floats.h"
 #include "kernelc/ABI/Type.h"
 #include "kernelc/kernelc.h"
 
@@ -25,9 +26,5 @@ struct kc_type {
 namespace kernelc {
 
 const kc_type *intern(const DataType &type);
-
-/// The language's casts between f64 and the bits of a float type.
-std::uint64_t encodeFloat(Scalar type, double value);
-double decodeFloat(Scalar type, std::uint64_t bits);
 
 } // namespace kernelc

@@ -73,6 +73,11 @@ public:
   virtual std::string emit(std::string_view target, kc_output output,
                            const Options &options) const = 0;
 
+  /// The plan of a recipe, for the device that emit() assumes. Nothing for any other kernel.
+  virtual std::optional<Plan> planFor(std::string_view /*target*/, const Options &) const {
+    return std::nullopt;
+  }
+
   /// Of the code for `device`, with all that it launches. Throws KC_ERROR_UNSUPPORTED in a bundle.
   virtual Behavior behaviorOn(const Capabilities &device) const = 0;
 

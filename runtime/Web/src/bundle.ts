@@ -89,7 +89,7 @@ export interface KernelEntry {
 }
 
 const magic = [0x89, 0x4b, 0x43, 0x42, 0x0d, 0x0a, 0x1a, 0x0a];
-const version = 1;
+const version = 2;
 const headerBytes = 32;
 
 // The index as it is stored, where a key with its default value may be left out.
