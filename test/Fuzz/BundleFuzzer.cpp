@@ -29,8 +29,13 @@ void prepare(const Kernel &kernel) {
   while (const kc_parameter *parameter = kc_kernel_parameter(kernel.handle(), arguments.size())) {
     if (kc_type_bits(parameter->type) > 4096)
       return;
-    if (parameter->kind == KC_PARAMETER_VALUE)
+    if (parameter->default_value)
+      arguments.push_back(toArgument(UseDefault()));
+    else if (parameter->kind == KC_PARAMETER_VALUE)
       arguments.push_back({.kind = KC_ARGUMENT_INT, .as = {.i = 1}});
+    else if (parameter->rank)
+      arguments.push_back(toArgument(buffers.emplace_back(
+          device.allocate(parameter->type, std::vector<std::uint64_t>(parameter->rank, 2)))));
     else
       arguments.push_back(toArgument(buffers.emplace_back(device.allocate(parameter->type, 32))));
   }

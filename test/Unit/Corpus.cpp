@@ -29,7 +29,7 @@ std::string bundleOf(const Json &kernel) {
   const std::uint64_t sizes[] = {32 + index.size(), index.size()};
   std::string rest = std::string(reinterpret_cast<const char *>(sizes), sizeof sizes) + index;
   const std::uint32_t fields[] = {
-      1, static_cast<std::uint32_t>(
+      2, static_cast<std::uint32_t>(
              crc32(0, reinterpret_cast<const Bytef *>(rest.data()), rest.size()))};
   return "\x89KCB\r\n\x1a\n" + std::string(reinterpret_cast<const char *>(fields), sizeof fields) +
          rest;
@@ -63,6 +63,8 @@ public:
       for (const std::string &part : launch.value("mentions", std::vector<std::string>()))
         EXPECT_NE(message.find(part), std::string::npos) << message;
     }
+    if (launch.contains("shortRows"))
+      EXPECT_EQ(sawShortRows(device.handle()), launch.at("shortRows").get<bool>());
     EXPECT_EQ(transcript.commands, launch.value("commands", std::vector<std::string>()));
   }
 
@@ -81,6 +83,8 @@ private:
   }
 
   kc_argument argumentOf(const Json &given) {
+    if (given.is_null())
+      return toArgument(UseDefault());
     if (given.is_boolean())
       return toArgument(given.get<bool>());
     if (given.is_number_float())
@@ -100,10 +104,18 @@ private:
     AnyBuffer &memory = memories[name];
     if (!memory) {
       transcript.nextName = name;
-      memory = device.allocate<std::uint8_t>(kMemoryBytes);
+      memory = device.allocate<std::uint8_t>(launch.value("memoryBytes", kMemoryBytes));
     }
-    return toArgument(
-        views.emplace_back(memory.view(parseType(given.at(1))).slice(given.at(2), given.at(3))));
+    AnyBuffer whole = memory.view(parseType(given.at(1)));
+    if (given.at(3).is_number())
+      return toArgument(views.emplace_back(whole.slice(given.at(2), given.at(3))));
+    std::vector<std::uint64_t> shape = given.at(3);
+    std::vector<std::int64_t> strides(shape.size(), 1);
+    for (std::size_t d = shape.size() - 1; d > 0; --d)
+      strides[d - 1] = strides[d] * static_cast<std::int64_t>(shape[d]);
+    if (given.size() > 4)
+      given.at(4).get_to(strides);
+    return toArgument(views.emplace_back(whole.strided(given.at(2), shape, strides)));
   }
 
   Json kernel, launch;

@@ -211,7 +211,7 @@ TEST(Kernels, GiveMessagesWithTheirParts) {
   Kernel kernel = Module::fromSource(source, options, "k.kc").kernel();
   Error assertion = errorOf([&] { kernel.on(Device::open("ref", options))(1U); });
   EXPECT_EQ(assertion.location(), "k.kc:3:1");
-  EXPECT_EQ(assertion.summary(), "assertion failed in work-item (0, 0, 0)");
+  EXPECT_EQ(assertion.summary(), "assertion failed in work-item (0, 0, 0): n == 0");
   EXPECT_EQ(heard, (std::vector<std::string>{"k.kc:2:24", "warning: true"}));
 }
 
@@ -271,7 +271,7 @@ TEST(Bundles, AreRefusedByNameWhenDamaged) {
     EXPECT_TRUE(refused(flipped, "corrupt")) << at;
   }
   EXPECT_TRUE(refused(good + "x", "corrupt"));
-  EXPECT_TRUE(refused(std::string(good).replace(8, 1, "\2"), "newer"));
+  EXPECT_TRUE(refused(std::string(good).replace(8, 1, "\3"), "newer"));
   EXPECT_TRUE(refused(edited(good, "\"bindings\":[0", "\"bindings\":[9"), "invalid binding"));
   EXPECT_TRUE(refused(edited(good, "\"precise\"", "\"precisa\""), "'mode'"));
   EXPECT_NO_THROW(Module::fromBundle(edited(good, "\"declared\"", "\"whatever\"")));

@@ -1,11 +1,16 @@
 // Launches and graphs on every device.
 
 #include "Support.h"
+#include "kernelc/ABI/EmbeddedFile.h"
 
 #include <fstream>
 #include <thread>
 
 #include <unistd.h>
+
+namespace kernelc {
+std::span<const EmbeddedFile> storedBundles();
+} // namespace kernelc
 
 using namespace kernelc;
 
@@ -38,6 +43,21 @@ TEST_P(Launches, DeduceTheirTypes) {
   Buffer y = device.allocate<bf16>(2);
   kernel("quantize")(device.upload(std::vector{2.0F, -6.0F}), y, 0.5F);
   EXPECT_EQ(y.view<std::uint32_t>().download(), Words{0xc040'3f80});
+}
+
+TEST_P(Launches, RunABundleOfFormat1) {
+  if (GetParam() == "ref")
+    GTEST_SKIP() << "no bundle holds code for the interpreter";
+  std::string_view bytes = storedBundles()[0].contents;
+  ASSERT_EQ(bytes[8], 1);
+  Module module = Module::fromBundle(bytes);
+  Buffer x = device.upload(Words{9, 1, 2, 3}).slice(1, 4), y = device.allocate<std::uint32_t>(3);
+  module.kernel("scale_twice")(x, y, 2);
+  EXPECT_EQ(y.download(), (Words{6, 12, 18}));
+  module.kernel("scale")(y, y, 10);
+  EXPECT_EQ(y.download(), (Words{60, 120, 180}));
+  EXPECT_TRUE(fails(KC_ERROR_ARGUMENT, {"len(x) == len(y)"},
+                    [&] { module.kernel("scale")(x, y.slice(0, 2), 1); }));
 }
 
 TEST_P(Launches, TakeGenericArguments) {

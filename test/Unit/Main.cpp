@@ -48,7 +48,9 @@ bool writeBundle(const std::string &path) {
                     "sum_ten",
                     "coordinates",
                     "group_ids",
-                    "report"},
+                    "report",
+                    "add_bias",
+                    "part_columns"},
                    "cpu,ptx,spirv,opencl");
   return file.flush().good();
 }

@@ -98,3 +98,5 @@ kc_device *openRecordingDevice(const RecordedDevice &description, Transcript &tr
   return new kc_device("recorder",
                        std::make_unique<kernelc::RecordingDriver>(description, transcript), {});
 }
+
+bool sawShortRows(const kc_device *device) { return device->scratch.specialization.hasShortRows; }

@@ -26,3 +26,6 @@ struct Transcript {
 
 /// `transcript` must outlive the result, which the caller owns.
 kc_device *openRecordingDevice(const RecordedDevice &description, Transcript &transcript);
+
+/// Whether the latest launch would have asked the compiler for a flat grid.
+bool sawShortRows(const kc_device *device);

@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { gzipSync } from "node:zlib";
 
-import { borrowedCases, cases, fails, prepare } from "./cases.mjs";
+import { borrowedCases, cases, equal, fails, prepare } from "./cases.mjs";
 import * as support from "./support.mjs";
 
 const folder = support.buildPackage();
@@ -36,6 +36,23 @@ test("webgpu on the caller's device", { skip: support.needsChromium }, async (co
   await runCases(context, { gpuDevice }, borrowedCases);
 });
 
+for (const [name, skip] of [
+  ["wasm", false],
+  ["webgpu", support.needsChromium],
+]) {
+  test(`a bundle of format 1 runs on ${name}`, { skip }, async (context) => {
+    const stored = readFileSync(join(support.root, "test/Bundles/format1.kcb"));
+    assert.equal(stored.readUInt32LE(8), 1);
+    const device = await kernelc.openDevice(name);
+    context.after(() => device.close());
+    const kernels = await kernelc.loadBundle(device, stored);
+    const y = device.allocate("u32", 3);
+    kernels.scale_twice(device.upload(Uint32Array.of(9, 1, 2, 3)).slice(1, 4), y, 2);
+    kernels.scale(y, y, 10);
+    equal(await y.download(), [60, 120, 180]);
+  });
+}
+
 test("a bad bundle is refused", async () => {
   const device = await kernelc.openDevice("wasm");
   const changed = (at, byte) => Buffer.from(bundle).fill(byte, at, at + 1);
@@ -44,7 +61,7 @@ test("a bad bundle is refused", async () => {
     [new ArrayBuffer(0), /not a kernelc bundle/],
     [bundle.subarray(0, 5), /truncated/],
     [bundle.subarray(0, -1), /truncated/],
-    [changed(8, 2), /format 2, newer/],
+    [changed(8, 3), /format 3, newer/],
     [changed(bundle.length - 1, ~bundle.at(-1)), /checksum/],
     [support.withChecksum(changed(32, 0)), /corrupt/],
   ];
