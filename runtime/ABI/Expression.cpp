@@ -294,9 +294,9 @@ Integer Expression::evaluate(const ArgumentFacts *arguments) const {
   case Op::Member:
     return Member::read(scalar, arguments[value].words, place);
   case Op::ToFloat:
-    return resultOf(decodeFloat(scalar, encodeIntegerAsFloat(scalar, operand(0))));
+    return packFloat(decodeFloat(scalar, encodeIntegerAsFloat(scalar, operand(0))));
   case Op::Round:
-    return resultOf(decodeFloat(scalar, encodeFloat(scalar, unpackFloat(operand(0)))));
+    return packFloat(decodeFloat(scalar, encodeFloat(scalar, unpackFloat(operand(0)))));
   case Op::Neg:
     return subtract(0, operand(0));
   case Op::Not:
