@@ -4,7 +4,6 @@
 
 #include <nanobind/stl/vector.h>
 
-#include <algorithm>
 #include <unordered_map>
 
 namespace kernelc::python {
@@ -21,8 +20,9 @@ constexpr std::uint64_t kReadOnlyFlag = 1;
 
 /// Attribute names, made once.
 struct Names {
-  nb::handle dataPtr = intern("data_ptr"), dtype = intern("dtype"), nbytes = intern("nbytes"),
-             isContiguous = intern("is_contiguous"), shape = intern("shape");
+  nb::handle dataPtr = intern("data_ptr"), dtype = intern("dtype"), shape = intern("shape"),
+             stride = intern("stride"), isContiguous = intern("is_contiguous"),
+             elementSize = intern("element_size");
 };
 
 const Names &names() {
@@ -32,36 +32,25 @@ const Names &names() {
 
 nb::handle arraysHelper(const char *name) { return helper("kernelc._arrays", name); }
 
-void requireContiguous(bool isContiguous) {
-  if (!isContiguous)
-    refuse("the array is not contiguous in row-major order; pass a contiguous copy");
-}
+struct ElementType {
+  const kc_type *type;
+  bool needsConversion;
+};
 
 /// The element type that an array of `dtype` gives a parameter that wants `wanted`, or anything.
-const kc_type *elementType(nb::handle dtype, const kc_type *wanted) {
+ElementType elementType(nb::handle dtype, const kc_type *wanted) {
+  // Each answer is kept as one integer, with the flag in the lowest bit of the type's address.
   static auto &known = *new std::unordered_map<const kc_type *, nb::dict>;
   nb::dict &byDtype = known[wanted];
-  if (PyObject *type = PyDict_GetItem(byDtype.ptr(), dtype.ptr()))
-    return static_cast<const kc_type *>(PyLong_AsVoidPtr(type));
-  nb::object name =
+  if (PyObject *found = PyDict_GetItem(byDtype.ptr(), dtype.ptr())) {
+    std::uintptr_t word = PyLong_AsSize_t(found);
+    return {reinterpret_cast<const kc_type *>(word & ~std::uintptr_t{1}), (word & 1) != 0};
+  }
+  nb::object pair =
       callPython(arraysHelper("element_type"), dtype, wanted ? kc_type_name(wanted) : "");
-  const kc_type *type = parseType(nb::cast<const char *>(name));
-  byDtype[dtype] = reinterpret_cast<std::uintptr_t>(type);
-  return type;
-}
-
-bool isSequence(const kc_type *type) {
-  kc_type_kind kind = kc_type_kind_of(type);
-  return kind == KC_TYPE_VECTOR || kind == KC_TYPE_ARRAY;
-}
-
-/// How many lanes one of `type` has, and one of each of its dimensions, in rising order.
-std::vector<std::int64_t> spansOf(const kc_type *type) {
-  if (!isSequence(type))
-    return {1};
-  std::vector<std::int64_t> spans = spansOf(kc_type_member(type, 0, nullptr, nullptr));
-  spans.push_back(spans.back() * kc_type_member_count(type));
-  return spans;
+  ElementType result{parseType(nb::cast<const char *>(pair[0])), nb::cast<bool>(pair[1])};
+  byDtype[dtype] = reinterpret_cast<std::uintptr_t>(result.type) + (result.needsConversion ? 1 : 0);
+  return result;
 }
 
 } // namespace
@@ -79,34 +68,10 @@ std::string nameOfPlace(int ordinal) {
   return ordinal == kHost ? "the host" : "cuda:" + std::to_string(ordinal);
 }
 
-void requireReach(const Device &device, int ordinal) {
+void requireReach(const Device &device, int ordinal, std::string_view advice) {
   if (device.ordinal != ordinal)
     refuse("the array is on " + nameOfPlace(ordinal) + ", which " + device.name() +
-           " cannot reach; copy it there with Device.upload()");
-}
-
-// From the last axis on, the array's axes follow the element's dimensions, until one holds a whole
-// number of the next. So f32x4 fits (N, 4), (N, 2, 2), (H, 4 * W) and (4 * N), but not (N, 3) or
-// (N, 2).
-void requireWholeRows(std::span<const std::int64_t> shape, const kc_type *type) {
-  if (std::ranges::count_if(shape, [](std::int64_t size) { return size != 1; }) < 2 ||
-      std::ranges::count(shape, 0))
-    return;
-  std::vector<std::int64_t> rows = {1};
-  for (std::size_t axis = shape.size(); axis-- > 0;)
-    rows.push_back(rows.back() * shape[axis]);
-  std::vector<std::int64_t> spans = spansOf(type);
-  for (std::int64_t span : spans) {
-    auto row = std::ranges::lower_bound(rows, span);
-    if (row == rows.end() || *row == span ||
-        (*row % span == 0 && std::ranges::count(spans, row[-1])))
-      continue;
-    std::string sizes;
-    for (std::int64_t size : shape)
-      sizes += (sizes.empty() ? "" : ", ") + std::to_string(size);
-    refuse("the rows of an array of shape (" + sizes + ") do not hold whole elements of " +
-           kc_type_name(type) + "; reshape it to one axis if elements are meant to span rows");
-  }
+           " cannot reach; copy it there with Device.upload()" + std::string(advice));
 }
 
 Array::Array(nb::handle given, Library givenLibrary)
@@ -145,20 +110,25 @@ void Array::openTorch() {
   if (hasTensor) {
     readLayout();
   } else {
-    requireContiguous(callMethod(object, names().isContiguous).is(Py_True));
-    address =
-        reinterpret_cast<void *>(nb::cast<std::uintptr_t>(callMethod(object, names().dataPtr)));
-    bytes = nb::cast<std::uint64_t>(object.attr(names().nbytes));
+    auto sizes = nb::cast<Strides>(object.attr(names().shape));
+    Strides strides;
+    if (!callMethod(object, names().isContiguous).is(Py_True))
+      strides = nb::cast<Strides>(callMethod(object, names().stride));
+    address = nb::cast<std::uintptr_t>(callMethod(object, names().dataPtr));
+    layout.itemBytes = nb::cast<std::uint64_t>(callMethod(object, names().elementSize));
+    layout.assign(static_cast<int>(sizes.size()), sizes.data(),
+                  strides.empty() ? nullptr : strides.data(), layout.itemBytes);
     dtype = object.attr(names().dtype);
   }
-  requirePlainMemory(object, address, bytes, viewedAs);
+  // PyTorch has no negative strides, so the span starts at the address.
+  requirePlainMemory(object, reinterpret_cast<void *>(address), layout.span(), viewedAs);
 }
 
 void Array::openNumPy() {
   HostBytes host(object, PyBUF_STRIDES);
-  requireContiguous(PyBuffer_IsContiguous(&host.view, 'C'));
-  address = host.view.buf;
-  bytes = host.view.len;
+  address = reinterpret_cast<std::uintptr_t>(host.view.buf);
+  layout.itemBytes = host.view.itemsize;
+  layout.assign(host.view.ndim, host.view.shape, host.view.strides, 1);
   isReadOnly = host.view.readonly;
   dtype = object.attr(names().dtype);
   if (viewedAs && nb::cast<bool>(dtype.attr("hasobject")))
@@ -184,23 +154,18 @@ void Array::openDLPack(std::uintptr_t stream) {
   hasTensor = true;
   isReadOnly |= library == Library::Jax;
   readLayout();
-  if (!tensor.data && bytes)
+  if (!tensor.data && layout.count)
     refuse("the array has no storage");
 }
 
 void Array::readLayout() {
-  std::int64_t count = 1;
-  bool isContiguous = true;
-  for (std::int32_t axis = tensor.ndim; axis-- > 0; count *= tensor.shape[axis])
-    isContiguous &= !tensor.strides || tensor.shape[axis] == 1 || tensor.strides[axis] == count;
-  requireContiguous(isContiguous || count == 0);
   std::uint64_t itemBits = std::uint64_t(tensor.dtype.bits) * tensor.dtype.lanes;
   if (itemBits % 8 != 0)
     refuse(
         "libraries differ on how 4-bit arrays are laid out; pass packed bytes in kernelc.view()");
-  address =
-      reinterpret_cast<void *>(reinterpret_cast<std::uintptr_t>(tensor.data) + tensor.byte_offset);
-  bytes = count * itemBits / 8;
+  address = reinterpret_cast<std::uintptr_t>(tensor.data) + tensor.byte_offset;
+  layout.itemBytes = itemBits / 8;
+  layout.assign(tensor.ndim, tensor.shape, tensor.strides, layout.itemBytes);
   dtype = nb::int_(tensor.dtype.bits << 8 | tensor.dtype.code);
 }
 
@@ -213,27 +178,52 @@ void Array::open(std::uintptr_t stream) {
     openDLPack(stream);
 }
 
-std::vector<std::int64_t> Array::shape() const {
-  std::vector<std::int64_t> sizes;
-  if (hasTensor)
-    sizes.assign(tensor.shape, tensor.shape + tensor.ndim);
-  else
-    sizes = nb::cast<std::vector<std::int64_t>>(object.attr(names().shape));
+void Array::setType(const kc_type *wanted) {
+  ElementType found = viewedAs ? ElementType{viewedAs, false} : elementType(dtype, wanted);
+  type = found.type;
+  needsConversion = found.needsConversion;
+}
+
+Shape Array::lanes() const {
+  Shape sizes = layout.sizes;
+  if (library == Library::NumPy || layout.itemBytes != 1 ||
+      kc_type_bits(elementType(dtype, nullptr).type) != 4)
+    return sizes;
   // In PyTorch's float4_e2m1fn_x2, each item is two values.
-  if (!sizes.empty() && library != Library::NumPy && kc_type_bits(elementType(dtype, nullptr)) == 4)
-    sizes.back() *= 2;
+  if (sizes.empty())
+    return {2};
+  sizes.back() *= 2;
   return sizes;
 }
 
-void Array::setType(const kc_type *wanted) {
-  type = viewedAs ? viewedAs : elementType(dtype, wanted);
-  if (!viewedAs && isSequence(type))
-    requireWholeRows(shape(), type);
-  std::uint64_t bits = kc_type_bits(type);
-  if (8 * bytes % bits != 0)
-    refuse("the array's " + std::to_string(bytes) + " bytes are no multiple of the " +
-           std::to_string(bits / 8) + " in one " + kc_type_name(type));
-  length = 8 * bytes / bits;
+Shape Array::shapeFor(const kc_parameter *parameter) const {
+  std::uint32_t rank = parameter ? parameter->rank : 0;
+  if (viewedAs)
+    return reinterpret(layout, type, rank);
+  return rank ? foldLanes(lanes(), type, *parameter) : foldLanes(lanes(), type);
+}
+
+kc_status Array::borrow(const Device &device, const Shape &shape, const Strides *strides,
+                        void (*release)(void *), kc_buffer **buffer) {
+  std::uint64_t bits = kc_type_bits(type), origin = layout.origin();
+  kc_buffer *span = nullptr;
+  kc_status status =
+      kc_buffer_borrow(device.get(), type, 8 * layout.span() / bits,
+                       reinterpret_cast<void *>(address - origin), release, owner.ptr(), &span);
+  if (status != KC_OK)
+    return status;
+  if (release)
+    owner.release();
+  if (!strides && shape.size() <= 1) {
+    *buffer = span;
+    return KC_OK;
+  }
+  auto rank = static_cast<std::uint32_t>(shape.size());
+  status = strides ? kc_buffer_strided(span, static_cast<std::int64_t>(8 * origin / bits),
+                                       shape.data(), strides->data(), rank, buffer)
+                   : kc_buffer_reshape(span, shape.data(), rank, buffer);
+  kc_buffer_release(span);
+  return status;
 }
 
 } // namespace kernelc::python

@@ -2,13 +2,12 @@
 
 #pragma once
 
-#include "Support.h"
+#include "Layout.h"
 
 #include <nanobind/ndarray.h>
 
 #include <cstdint>
-#include <span>
-#include <vector>
+#include <string_view>
 
 namespace kernelc::python {
 
@@ -16,11 +15,8 @@ namespace kernelc::python {
 Library libraryOf(nb::handle object);
 
 /// Fails unless `device` can reach memory at `ordinal`.
-void requireReach(const Device &device, int ordinal);
+void requireReach(const Device &device, int ordinal, std::string_view advice = {});
 std::string nameOfPlace(int ordinal);
-
-/// Fails if an element of `type` would take its lanes from two rows of an array of `shape`.
-void requireWholeRows(std::span<const std::int64_t> shape, const kc_type *type);
 
 class Array {
 public:
@@ -33,7 +29,15 @@ public:
   void open(std::uintptr_t stream);
   /// Then sees it as elements of `wanted`, or if that is null of its own type.
   void setType(const kc_type *wanted);
-  std::vector<std::int64_t> shape() const;
+  /// In values of its own type.
+  Shape lanes() const;
+  /// In elements of `type`, for that parameter or for none.
+  Shape shapeFor(const kc_parameter *parameter) const;
+
+  /// Makes a buffer of `shape` in the array's own memory, as kc_buffer_borrow() does. `strides` is
+  /// null for a dense array. `release`, if given, takes over `owner`.
+  kc_status borrow(const Device &device, const Shape &shape, const Strides *strides,
+                   void (*release)(void *), kc_buffer **buffer);
 
   nb::object object;
   Library library;
@@ -41,15 +45,17 @@ public:
   const kc_type *viewedAs = nullptr;
 
   // Set by open().
-  void *address = nullptr;
-  std::uint64_t bytes = 0;
+  /// Of the item whose indices are all 0.
+  std::uintptr_t address = 0;
+  Layout layout;
   bool isReadOnly = false;
   /// Keeps `address` valid.
   nb::object owner;
 
   // Set by setType().
   const kc_type *type = nullptr;
-  std::uint64_t length = 0;
+  /// Whether its values have another byte order than elements of `type`, or a byte for 4 bits.
+  bool needsConversion = false;
 
 private:
   void openTorch();

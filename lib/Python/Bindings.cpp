@@ -51,9 +51,8 @@ void bindTypes(nb::module_ &m) {
       members.append(nb::make_tuple(name, kc_type_name(member), offset));
     return nb::make_tuple(kc_type_name(type), +kc_type_kind_of(type), kc_type_bits(type), members);
   });
-  m.def("require_whole_rows", [](const std::vector<std::int64_t> &shape, const char *type) {
-    requireWholeRows(shape, parseType(type));
-  });
+  m.def("fold_lanes",
+        [](const Shape &lanes, const char *type) { return foldLanes(lanes, parseType(type)); });
   m.def("float_encode",
         [](const char *type, double value) { return kc_float_encode(parseType(type), value); });
 }
@@ -82,10 +81,16 @@ void bindKernels(nb::module_ &m) {
   m.def("kernel_name", [](const Kernel &kernel) { return kc_kernel_name(kernel.get()); });
   m.def("kernel_parameters", [](const Kernel &kernel) {
     nb::list list;
-    while (const kc_parameter *parameter = kc_kernel_parameter(kernel.get(), list.size()))
-      list.append(
-          nb::make_tuple(parameter->name, +parameter->kind,
-                         parameter->type ? kc_type_name(parameter->type) : parameter->declared));
+    while (const kc_parameter *parameter = kc_kernel_parameter(kernel.get(), list.size())) {
+      nb::list shape;
+      for (const char *dimension : std::span(parameter->dimensions, parameter->rank))
+        shape.append(dimension);
+      list.append(nb::make_tuple(
+          parameter->name, parameter->type ? kc_type_name(parameter->type) : parameter->declared,
+          parameter->kind != KC_PARAMETER_VALUE, parameter->kind == KC_PARAMETER_MUTABLE_BUFFER,
+          nb::tuple(shape),
+          parameter->default_value ? nb::cast(parameter->default_value) : nb::none()));
+    }
     return list;
   });
   m.def("kernel_compile",

@@ -4,6 +4,7 @@
 #include "Ordering.h"
 
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include <charconv>
 #include <string_view>
@@ -60,6 +61,17 @@ Buffer borrowArray(nb::handle deviceObject, nb::handle object) {
   array.setType(nullptr);
   if (array.isReadOnly)
     refuse("a Buffer can be written, but the array is read-only");
+  if (array.needsConversion)
+    refuse("the array has another byte order than this machine, or a whole byte for each 4-bit "
+           "value; copy it with Device.upload()");
+  Shape shape = array.shapeFor(nullptr);
+  std::optional<Strides> strides;
+  if (!array.layout.isDense()) {
+    strides = array.layout.stridesFor(shape, kc_type_bits(array.type));
+    if (!strides)
+      refuse("a Buffer has up to " + std::to_string(KC_MAX_RANK) +
+             " dimensions, with strides of whole elements; copy the array with Device.upload()");
+  }
 
   Buffer buffer{nb::borrow(deviceObject), array.library, {}, {}};
   if (array.library == Library::Torch) {
@@ -68,10 +80,8 @@ Buffer borrowArray(nb::handle deviceObject, nb::handle object) {
   }
   ordering.run(device, [&] {
     kc_buffer *borrowed = nullptr;
-    kc_status status = kc_buffer_borrow(device.get(), array.type, array.length, array.address,
-                                        dropLater, array.owner.ptr(), &borrowed);
-    if (status == KC_OK)
-      array.owner.release();
+    kc_status status =
+        array.borrow(device, shape, strides ? &*strides : nullptr, dropLater, &borrowed);
     buffer.handle.owned.reset(borrowed);
     return status;
   });
@@ -118,6 +128,26 @@ void bindBuffers(nb::module_ &m) {
                                     parseType(type), length)};
   });
   m.def("buffer_borrow", borrowArray, nb::arg(), nb::arg().none());
+  m.def("buffer_at",
+        [](nb::handle device, const char *type, std::uint64_t length, std::uintptr_t address) {
+          return Buffer{nb::borrow(device),
+                        Library::None,
+                        {},
+                        create<kc_buffer>(kc_buffer_borrow, nb::cast<Device &>(device).get(),
+                                          parseType(type), length,
+                                          reinterpret_cast<void *>(address), nullptr, nullptr)};
+        });
+  m.def("buffer_reshape", [](const Buffer &buffer, const Shape &shape) {
+    return partOf(buffer, create<kc_buffer>(kc_buffer_reshape, buffer.get(), shape.data(),
+                                            static_cast<std::uint32_t>(shape.size())));
+  });
+  m.def("buffer_strided",
+        [](const Buffer &buffer, std::int64_t offset, const Shape &shape, Strides strides) {
+          strides.resize(shape.size());
+          return partOf(buffer, create<kc_buffer>(kc_buffer_strided, buffer.get(), offset,
+                                                  shape.data(), strides.data(),
+                                                  static_cast<std::uint32_t>(shape.size())));
+        });
   m.def("buffer_slice", [](const Buffer &buffer, std::uint64_t begin, std::uint64_t end) {
     return partOf(buffer, create<kc_buffer>(kc_buffer_slice, buffer.get(), begin, end));
   });
@@ -125,9 +155,15 @@ void bindBuffers(nb::module_ &m) {
     return partOf(buffer, create<kc_buffer>(kc_buffer_view, buffer.get(), parseType(type)));
   });
   m.def("buffer_info", [](const Buffer &buffer) {
-    return nb::make_tuple(kc_type_name(kc_buffer_type(buffer.get())),
-                          kc_buffer_length(buffer.get()), kc_buffer_bytes(buffer.get()),
-                          reinterpret_cast<std::uintptr_t>(kc_buffer_address(buffer.get())));
+    const kc_buffer *view = buffer.get();
+    nb::list shape, strides;
+    for (std::uint32_t d = 0; d < kc_buffer_rank(view); ++d) {
+      shape.append(kc_buffer_shape(view)[d]);
+      strides.append(kc_buffer_strides(view)[d]);
+    }
+    return nb::make_tuple(kc_type_name(kc_buffer_type(view)), nb::tuple(shape), nb::tuple(strides),
+                          kc_buffer_is_dense(view) != 0, kc_buffer_bytes(view),
+                          reinterpret_cast<std::uintptr_t>(kc_buffer_address(view)));
   });
   m.def("buffer_write", [](const Buffer &buffer, nb::handle data) {
     HostBytes bytes(data);

@@ -3,6 +3,7 @@
 #include "Arrays.h"
 #include "Ordering.h"
 
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
@@ -35,24 +36,27 @@ std::optional<Grid> toGrid(nb::handle given) {
 class Launch {
 public:
   Launch(kc_kernel *kernel, const nb::tuple &given, bool onlyPrepare)
-      : kernel(kernel), onlyPrepare(onlyPrepare), arguments(given.size()) {
-    if (std::size_t count = kc_kernel_parameter_count(kernel); count != given.size())
-      refuse(std::string("'") + kc_kernel_name(kernel) + "' takes " + std::to_string(count) +
-             " arguments, not " + std::to_string(given.size()));
+      : kernel(kernel), onlyPrepare(onlyPrepare), given(given),
+        arguments(kc_kernel_parameter_count(kernel), {.kind = KC_ARGUMENT_DEFAULT}) {
+    if (arguments.size() != given.size())
+      checkCount();
     arrays.reserve(given.size());
     for (std::size_t i = 0; i < given.size(); ++i)
       forParameter(i, [&](const kc_parameter &parameter) { take(i, parameter, given[i]); });
   }
 
-  /// `given` is a Device, a name or None.
-  void pickDevice(nb::handle given) {
+  /// `named` is a Device, a name or None.
+  void pickDevice(nb::handle named) {
     int ordinal = arrays.empty() ? kHost : arrays[0].array.ordinal();
-    if (nb::isinstance<nb::str>(given))
-      deviceObject = callPython(helper("kernelc._arrays", "named_device"), given,
+    copiesFromHost = !named.is_none();
+    for (std::size_t i = 1; copiesFromHost && ordinal == kHost && i < arrays.size(); ++i)
+      ordinal = arrays[i].array.ordinal();
+    if (nb::isinstance<nb::str>(named))
+      deviceObject = callPython(helper("kernelc._arrays", "named_device"), named,
                                 deviceObject.is_valid() ? deviceObject : nb::none(),
                                 arrays.empty() ? kElsewhere : ordinal);
-    else if (!given.is_none())
-      deviceObject = nb::borrow(given);
+    else if (!named.is_none())
+      deviceObject = nb::borrow(named);
     if (deviceObject.is_valid() && !deviceObject.is_none())
       device = &nb::cast<Device &>(deviceObject);
 
@@ -79,9 +83,29 @@ public:
     for (ArrayArgument &argument : arrays)
       forParameter(argument.index,
                    [&](const kc_parameter &parameter) { borrow(parameter, argument); });
-    for (ArrayArgument &argument : arrays)
-      if (!argument.borrowed)
-        forParameter(argument.index, [&](const kc_parameter &) { copy(argument); });
+  }
+
+  /// Has kernelc._copies replace the arguments that cannot be used where they are.
+  void makeCopies(nb::handle kernelObject) {
+    if (!needsCopies)
+      return;
+    nb::dict descriptions;
+    for (const ArrayArgument &argument : arrays) {
+      const Array &array = argument.array;
+      Shape shape = array.shapeFor(kc_kernel_parameter(kernel, argument.index));
+      descriptions[nb::int_(argument.index)] = nb::make_tuple(
+          array.object, static_cast<int>(array.library), array.ordinal() == kHost, array.address,
+          array.layout.itemBytes, array.layout.sizes, array.layout.strides, array.needsConversion,
+          kc_type_name(array.type), shape, array.layout.stridesFor(shape, kc_type_bits(array.type)),
+          !argument.borrowed);
+      // Such an array is ready on the launch's stream, which the device must join before it copies.
+      if (!argument.borrowed && array.ordinal() != kHost && !hasStream(array.library))
+        ordering.run(*device, [] { return KC_OK; });
+    }
+    copies = callPython(helper("kernelc._copies", "Copies"), kernelObject, deviceObject, given,
+                        descriptions, !onlyPrepare);
+    for (auto [index, buffer] : nb::cast<nb::dict>(copies.attr("buffers")))
+      arguments[nb::cast<std::size_t>(index)].as.buffer = nb::cast<const Buffer &>(buffer).get();
   }
 
   void run(const std::optional<Grid> &grid) {
@@ -89,10 +113,6 @@ public:
     auto work = [&] {
       kc_status status = function(kernel, device->get(), arguments.data(), arguments.size(),
                                   grid ? grid->data() : nullptr);
-      for (const ArrayArgument &argument : arrays)
-        if (kc_buffer *copy = argument.copy.get();
-            copy && argument.array.bytes && status == KC_OK && isWritten(argument.index))
-          status = kc_buffer_read(copy, argument.array.address, kc_buffer_bytes(copy));
       if (status == KC_OK && mustWait && !onlyPrepare)
         status = kc_device_finish(device->get());
       // The kernel runs on, so its arrays can never be given back.
@@ -101,7 +121,18 @@ public:
           argument.array.owner.release();
       return status;
     };
-    ordering.run(*device, work, mustWait || device->ordinal < 0 ? Duration::Any : Duration::Short);
+    try {
+      ordering.run(*device, work,
+                   mustWait || device->ordinal < 0 ? Duration::Any : Duration::Short);
+    } catch (Failure &failure) {
+      if (failure.status == KC_ERROR_ARGUMENT)
+        explainShapes(failure.message);
+      throw;
+    }
+    if (copies.is_valid() && !onlyPrepare) {
+      static const nb::handle kWriteBack = intern("write_back");
+      callMethod(copies, kWriteBack);
+    }
   }
 
 private:
@@ -112,10 +143,34 @@ private:
   struct ArrayArgument {
     std::size_t index;
     Array array;
-    /// At most one of these. The first takes no lock, and so is released under the GIL.
+    /// Null if it needs a copy. Releasing it takes no lock, and so is done under the GIL.
     std::unique_ptr<kc_buffer, ReleaseBorrowed> borrowed;
-    Handle<kc_buffer> copy;
   };
+
+  void checkCount() const {
+    std::size_t most = arguments.size(), fewest = most;
+    while (fewest > 0 && kc_kernel_parameter(kernel, fewest - 1)->default_value)
+      --fewest;
+    if (given.size() < fewest || given.size() > most)
+      refuse(std::string("'") + kc_kernel_name(kernel) + "' takes " +
+             (fewest < most ? std::to_string(fewest) + " to " : "") + std::to_string(most) +
+             " arguments, not " + std::to_string(given.size()));
+  }
+
+  /// The runtime's messages have shapes in elements, which the caller has not seen if the elements
+  /// are vectors or come from kernelc.view().
+  void explainShapes(std::string &message) const {
+    for (const ArrayArgument &argument : arrays) {
+      const Array &array = argument.array;
+      const kc_parameter &parameter = *kc_kernel_parameter(kernel, argument.index);
+      std::string name = std::string("'") + parameter.name + "'";
+      if (!parameter.rank || message.find(name) == std::string::npos)
+        continue;
+      if (Shape shape = array.shapeFor(&parameter); shape != array.layout.sizes)
+        message += ". The array for " + name + " has shape " + spell(array.layout.sizes) +
+                   ", which is " + spell(shape) + " of " + kc_type_name(array.type);
+    }
+  }
 
   bool isMutable(std::size_t index) const {
     return kc_kernel_parameter(kernel, index)->kind == KC_PARAMETER_MUTABLE_BUFFER;
@@ -142,17 +197,18 @@ private:
     }
   }
 
-  void take(std::size_t index, const kc_parameter &parameter, nb::handle given) {
+  void take(std::size_t index, const kc_parameter &parameter, nb::handle object) {
     kc_argument &argument = arguments[index];
     if (parameter.kind == KC_PARAMETER_VALUE)
-      return takeValue(parameter, given, argument);
+      return takeValue(parameter, object, argument);
     argument.kind = KC_ARGUMENT_BUFFER;
-    Library library = libraryOf(given);
+    Library library = libraryOf(object);
     if (library != Library::Own)
-      return arrays.push_back({index, Array(given, library), {}, {}});
+      return arrays.push_back({index, Array(object, library), {}});
     static const nb::handle kHandle = intern("_handle");
-    const auto &buffer = nb::cast<const Buffer &>(given.attr(kHandle));
+    const auto &buffer = nb::cast<const Buffer &>(object.attr(kHandle));
     argument.as.buffer = buffer.get();
+    needsCopies |= !parameter.rank && !kc_buffer_is_dense(buffer.get());
     ordering.add(buffer, isWritten(index));
     if (!deviceObject.is_valid())
       deviceObject = buffer.device;
@@ -190,11 +246,14 @@ private:
   }
 
   void place(const Array &array, int firstOrdinal) {
+    bool mayTravel = copiesFromHost && array.ordinal() == kHost;
     if (device) {
-      requireReach(*device, array.ordinal());
+      if (!mayTravel)
+        requireReach(*device, array.ordinal(),
+                     array.ordinal() == kHost ? ", or for one call give device=" : "");
       if (recordingOn(*device))
         refuse("a graph must keep its arrays; use Device.borrow()");
-    } else if (array.ordinal() != firstOrdinal) {
+    } else if (array.ordinal() != firstOrdinal && !mayTravel) {
       refuse("the array is on " + nameOfPlace(array.ordinal()) + ", but an earlier one is on " +
              nameOfPlace(firstOrdinal));
     }
@@ -215,7 +274,7 @@ private:
       bool isOpen = array && !array->viewedAs && !kc_kernel_parameter(kernel, i)->type;
       facts.append(
           nb::make_tuple(type ? kc_type_name(type) : "",
-                         isOpen ? nb::object(nb::tuple(nb::cast(array->shape()))) : nb::none()));
+                         isOpen ? nb::object(nb::tuple(nb::cast(array->lanes()))) : nb::none()));
     }
     nb::object types = callPython(deduce, nb::tuple(facts));
     for (ArrayArgument &argument : arrays)
@@ -225,65 +284,47 @@ private:
       });
   }
 
-  /// Leaves an array that is empty, or misaligned on the host, to copy().
+  /// Uses the array's own memory, or else notes that it needs a copy.
   void borrow(const kc_parameter &parameter, ArrayArgument &argument) {
     Array &array = argument.array;
     if (array.isReadOnly && parameter.kind == KC_PARAMETER_MUTABLE_BUFFER)
       refuse("the kernel writes it, but the array is read-only");
     if (array.library == Library::Torch && isWritten(argument.index))
       ordering.addWrittenTensor(array.object);
-    if (array.length == 0)
-      return;
+    // The commonest argument needs no shape.
+    bool isPlain = !parameter.rank && array.layout.sizes.size() == 1 &&
+                   kc_type_bits(array.type) == 8 * array.layout.itemBytes &&
+                   !isSequence(array.type);
+    Shape shape = isPlain ? Shape() : array.shapeFor(&parameter);
+    std::optional<Strides> strides;
+    if (parameter.rank && !array.layout.isDense())
+      strides = array.layout.stridesFor(shape, kc_type_bits(array.type));
+
     kc_buffer *buffer = nullptr;
-    kc_status status = kc_buffer_borrow(device->get(), array.type, array.length, array.address,
-                                        nullptr, nullptr, &buffer);
-    if (status != KC_ERROR_ARGUMENT || array.ordinal() != kHost)
-      check(status);
+    if ((array.layout.isDense() || strides) && array.layout.count && !array.needsConversion &&
+        array.ordinal() == device->ordinal) {
+      kc_status status =
+          array.borrow(*device, shape, strides ? &*strides : nullptr, nullptr, &buffer);
+      // That one means misaligned, as arrays from a network or a file often are.
+      if (status != KC_ERROR_ARGUMENT)
+        check(status);
+    }
+    needsCopies |= !buffer;
     argument.borrowed.reset(buffer);
     arguments[argument.index].as.buffer = buffer;
   }
 
-  /// Arrays that came over a network or out of a file are often misaligned. The runtime cannot see
-  /// that a copy's original overlaps another argument, so its rule is applied here.
-  void copy(ArrayArgument &argument) {
-    const Array &array = argument.array;
-    const kc_buffer *&passed = arguments[argument.index].as.buffer;
-    for (std::size_t i = 0; i < arguments.size() && array.bytes; ++i) {
-      if (i == argument.index || arguments[i].kind != KC_ARGUMENT_BUFFER ||
-          !(isMutable(i) || isMutable(argument.index)))
-        continue;
-      auto other = std::ranges::find(arrays, i, &ArrayArgument::index);
-      bool isArray = other != arrays.end();
-      auto begin = reinterpret_cast<std::uintptr_t>(array.address);
-      auto otherBegin = reinterpret_cast<std::uintptr_t>(
-          isArray ? other->array.address : kc_buffer_address(arguments[i].as.buffer));
-      std::uint64_t otherBytes =
-          isArray ? other->array.bytes : kc_buffer_bytes(arguments[i].as.buffer);
-      if (std::max(begin, otherBegin) >= std::min(begin + array.bytes, otherBegin + otherBytes))
-        continue;
-      if (!isArray || other->borrowed || begin != otherBegin || array.bytes != otherBytes ||
-          (isMutable(i) && isMutable(argument.index)))
-        refuse(std::string("it overlaps '") + kc_kernel_parameter(kernel, i)->name +
-               "', and the kernel writes " + (isMutable(i) ? "that" : "it"));
-      // The very same bytes share one copy, and the runtime says if the kernel can work in place.
-      if (i < argument.index)
-        argument.copy = create<kc_buffer>(kc_buffer_view, other->copy.get(), array.type);
-    }
-    if (!argument.copy.get()) {
-      argument.copy =
-          create<kc_buffer>(kc_buffer_allocate, device->get(), array.type, array.length);
-      if (array.bytes)
-        call([&] { return kc_buffer_write(argument.copy.get(), array.address, array.bytes); });
-    }
-    passed = argument.copy.get();
-  }
-
   kc_kernel *kernel;
   bool onlyPrepare;
+  const nb::tuple &given;
   nb::object deviceObject;
   Device *device = nullptr;
   Ordering ordering;
   bool mustWait = false;
+  /// A call that names its device may take host arrays there.
+  bool copiesFromHost = false;
+  bool needsCopies = false;
+  nb::object copies;
   std::vector<kc_argument> arguments;
   std::vector<ArrayArgument> arrays;
   std::vector<nb::object> encodedValues;
@@ -311,7 +352,9 @@ struct Launcher {
     Launch launch(kernel, arguments, onlyPrepare);
     launch.pickDevice(device);
     launch.borrowArrays(deduce);
-    launch.run(toGrid(grid));
+    std::optional<Grid> sizes = toGrid(grid);
+    launch.makeCopies(handle);
+    launch.run(sizes);
   }
 
   nb::object handle;

@@ -39,10 +39,10 @@ def test_numpy_arrays_are_written_in_place(rng, name):
 def test_any_dlpack_producer():
     x, y = np.arange(6, dtype=np.int16).reshape(2, 3), np.zeros(6, np.float32)
     convert(Foreign(x), Foreign(y))
-    assert_bits(kernelc.Device("cpu").upload(Foreign(x)).download(), range(6))
+    assert_bits(kernelc.Device("cpu").upload(Foreign(x)).download(), x)
     assert_bits(y, range(6))
-    with pytest.raises(kernelc.ArgumentError, match=r"'x'.*not contiguous"):
-        convert(Foreign(x.T), y)
+    convert(Foreign(x.T), Foreign(y[::-1]))
+    assert_bits(y, [5, 2, 4, 1, 3, 0])
     y.flags.writeable = False
     with pytest.raises(kernelc.ArgumentError, match=r"'y'.*read-only"):
         convert(x, Foreign(y))
@@ -140,7 +140,6 @@ def test_the_fields_of_a_value_go_by_name():
     [
         [("b", "u4"), ("a", "u4")],
         [("a", "u4"), ("b", "f4")],
-        [("a", "u4"), ("b", ">u4")],
         {"names": ["a", "b"], "formats": ["u4", "u4"], "offsets": [4, 0]},
         {"names": ["b", "a"], "formats": ["u4", "u4"], "offsets": [0, 4]},
         {"names": ["a", "b"], "formats": ["u4", "u4"], "itemsize": 16},
@@ -236,13 +235,10 @@ X = np.zeros(8, np.float32)
     ("arguments", "message"),
     [
         ((X.astype(np.float64), X.copy()), "'x' of 'reverse'.*f64.*f32"),
-        ((X.astype(">f4"), X.copy()), "'x'.*>f4 has another byte order"),
         ((X.astype(np.complex64), X.copy()), "'x'.*complex64"),
-        ((X, X.copy()[::2]), "'y'.*not contiguous"),
-        ((X.reshape(2, 4).T, X.copy()), "'x'.*not contiguous"),
         ((X, np.frombuffer(bytes(32), np.float32)), "'y'.*read-only"),
         (([1.0], X.copy()), "'x'.*not list"),
-        ((X.astype(ml_dtypes.int4), X.copy()), "'x'.*whole byte"),
+        ((X.astype(ml_dtypes.int4), X.copy()), "'x'.*i4.*f32"),
         ((X,), "takes 2 arguments, not 1"),
         ((X, X), "in place"),
     ],
@@ -301,7 +297,7 @@ def test_borrowed_arrays_live_as_long_as_their_graph():
 
 
 @pytest.mark.plain
-def test_host_arrays_need_a_host_device(runner):
+def test_host_arrays_go_only_to_a_device_that_is_named(runner):
     y = runner.device.allocate("f32", 8)
     if runner.name in ("cpu", "ref"):
         convert(X + 2, y)
@@ -309,3 +305,5 @@ def test_host_arrays_need_a_host_device(runner):
     else:
         with pytest.raises(kernelc.ArgumentError, match=rf"'x'.*{runner.name}.*upload"):
             convert(X, y)
+    convert(X + 3, y, device=runner.device)
+    assert_bits(y.download(), X + 3)

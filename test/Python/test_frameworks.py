@@ -48,13 +48,104 @@ def test_torch_tensors(torch, place):
         y = torch.zeros(1000, dtype=dtype, device=place)[1:]
         convert(x, y)
         assert torch.equal(y.float(), x.detach().flatten().to(dtype).float())
-    with pytest.raises(kernelc.ArgumentError, match=r"'x'.*not contiguous"):
-        convert(x.t(), y)
     with pytest.raises(kernelc.ArgumentError, match=r"'y'.*f16.*f32"):
         module_of("memory.kc").reverse(x, y)
     if place == "cuda":
         with pytest.raises(kernelc.ArgumentError, match=r"'y'.*host.*cuda:0"):
             convert(x, y.cpu())
+
+
+#: Each gives an input and an output of one shape, which are parts of an 8 by 8 array.
+STRIDED_PAIRS = [
+    lambda x: (x[1:5, 2:8:2].T, x[5:8, 4:8]),
+    lambda x: (x[:, :3], x[:, 5:]),
+    lambda x: (x[::2].T, x[::2].T),
+]
+STRIDED = """
+kernel add_one<T>(x: [m, n]T, y: [m, n]mut T) {
+  let (r, c) = position();
+  y[r, c] = x[r, c] + 1.0;
+}
+kernel add_one_flat<T>(x: []T, y: []mut T) { y[global_id(0)] = x[global_id(0)] + 1.0; }
+kernel add_one_wide(x: [n]f32x4, y: [n]mut f32x4) { y[global_id(0)] = x[global_id(0)] + 1.0; }
+"""
+
+
+def check_strides(to_library, to_numpy, pairs):
+    module = module_of(STRIDED)
+    start = np.arange(64, dtype=np.float32).reshape(8, 8) % 13
+    cases = [(kernel, pair) for kernel in (module.add_one, module.add_one_flat) for pair in pairs]
+    # These vectors are misaligned, and these have gaps between their lanes.
+    cases.append((module.add_one_wide, lambda x: (x[:4, 1:5], x[4:, ::2])))
+    for kernel, pair in cases:
+        memory, expected = to_library(start.copy()), start.copy()
+        x, y = pair(expected)
+        y[...] = x + 1
+        kernel(*pair(memory))
+        assert_bits(to_numpy(memory), expected)
+    for kernel in (module.add_one, module.add_one_flat):
+        with pytest.raises(kernelc.ArgumentError, match="overlaps"):
+            kernel(memory[:, :4], memory[:, 3:7])
+
+
+def test_strides_of_torch(torch, place):
+    check_strides(lambda x: torch.from_numpy(x).to(place), lambda x: x.cpu().numpy(), STRIDED_PAIRS)
+    module = module_of(STRIDED)
+    row = torch.arange(4, device=place).to(torch.float8_e4m3fn)
+    for kernel in (module.add_one, module.add_one_flat):
+        y = torch.zeros(4, 3, device=place).to(row.dtype).T
+        version = y._version
+        kernel(row.expand(3, 4), y)
+        assert y.float().tolist() == [[1, 2, 3, 4]] * 3
+        assert y._version > version
+        with pytest.raises(kernelc.ArgumentError, match=r"'y'.*overlap itself"):
+            kernel(y, row.expand(3, 4))
+    x = torch.arange(12.0, device=place).reshape(3, 4)
+    borrowed = kernelc.Device(place).borrow(x.T[1:])
+    assert (borrowed.shape, borrowed.strides) == ((3, 3), (1, 4))
+    assert borrowed.download().tolist() == x.T[1:].tolist()
+
+
+def test_strides_in_a_cuda_graph(cuda, torch):
+    module, x, y = module_of(STRIDED), *torch.zeros(2, 64, 64, device="cuda")
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        module.add_one_flat(x.T[:32], y[:, :32].T)
+        module.add_one(x[:, 32:], y[:, 32:])
+    x.normal_()
+    graph.replay()
+    assert torch.equal(y, x + 1)
+
+
+def test_strides_of_cupy(cupy):
+    pairs = [*STRIDED_PAIRS, lambda x: (x[3::-1], x[4:, ::-1])]
+    with cupy.cuda.Stream(non_blocking=True):
+        check_strides(cupy.asarray, lambda x: x.get(), pairs)
+
+
+def test_strides_of_any_library_on_the_gpu(cupy):
+    class Foreign:
+        def __init__(self, array):
+            self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+        __dlpack__ = None
+
+    module, x = module_of(STRIDED), cupy.arange(12, dtype=cupy.float32).reshape(3, 4)
+    for kernel in (module.add_one, module.add_one_flat):
+        y = cupy.zeros((4, 6), cupy.float32)
+        kernel(Foreign(x.T), Foreign(y[:, ::2]))
+        assert_bits(y.get()[:, ::2], x.get().T + 1)
+        assert not y.get()[:, 1::2].any()
+
+
+def test_strides_beside_jax_and_numpy(cupy, monkeypatch):
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    jnp = pytest.importorskip("jax.numpy")
+    x = np.arange(12, dtype=np.float32).reshape(3, 4)
+    for given, device in [(jnp.asarray(x), None), (x, "cuda")]:
+        y = cupy.zeros((4, 3), cupy.float32)
+        module_of(STRIDED).add_one(given, y.T, device=device)
+        assert_bits(y.get().T, x + 1)
 
 
 def test_torch_streams_and_graphs(cuda, torch):
@@ -224,9 +315,9 @@ def test_upload_takes_tensors_of_every_type(torch, place):
     x = torch.tensor([[1, 2, 3], [4, 6, 8]], device=place)
     for dtype, name in [(torch.bfloat16, "bf16"), (torch.float8_e4m3fn, "f8e4m3")]:
         buffer = device.upload(x.to(dtype).t())
-        assert (buffer.type, buffer.download().tolist()) == (name, [1, 4, 2, 6, 3, 8])
+        assert (buffer.type, buffer.download().tolist()) == (name, [[1, 4], [2, 6], [3, 8]])
         buffer.write(x.to(dtype))
-        assert buffer.download().tolist() == [1, 2, 3, 4, 6, 8]
+        assert buffer.download().tolist() == [[1, 2], [3, 4], [6, 8]]
     assert_bits(device.upload(torch.nn.Parameter(x.float())[0, 1]).download(), [2])
     y = torch.zeros(6, device=place)
     convert(x, y, device=y.device)

@@ -60,7 +60,8 @@ class Out:
     """An output buffer. It starts poisoned, so that a missing store shows."""
 
     type: object
-    length: int
+    #: A count of elements, or a shape.
+    length: int | tuple[int, ...]
 
 
 class Runner:
@@ -81,12 +82,21 @@ class Runner:
         self.kernel(source, name, arguments, **options)(*arguments, grid=grid, device=self.device)
 
     def run(self, source, name, *arguments, grid=None, **options):
-        """Also takes arrays and `Out`, and gives the `mut` buffer, or a list of them."""
-        arguments = [self.buffer(argument) for argument in arguments]
-        kernel = self.kernel(source, name, arguments, **options)
-        kernel(*arguments, grid=grid, device=self.device)
-        pairs = zip(arguments, kernel.parameters, strict=True)
-        outputs = [buffer.download() for buffer, parameter in pairs if parameter.is_mutable]
+        """Also takes arrays and `Out`, and gives the `mut` buffer, or a list of them.
+
+        That of a tensor or an `Out` has its shape, and any other is flat.
+        """
+        passed = [self.buffer(argument) for argument in arguments]
+        kernel = self.kernel(source, name, passed, **options)
+        kernel(*passed, grid=grid, device=self.device)
+        outputs = []
+        # Parameters with defaults may have no argument.
+        for given, buffer, parameter in zip(arguments, passed, kernel.parameters, strict=False):
+            if parameter.is_mutable:
+                values = buffer.download()
+                is_flat = not parameter.shape and not isinstance(given, Out)
+                flat_shape = (len(buffer), *values.shape[buffer.ndim :])
+                outputs.append(values.reshape(flat_shape) if is_flat else values)
         return outputs[0] if len(outputs) == 1 else outputs
 
     def buffer(self, argument):

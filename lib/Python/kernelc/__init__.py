@@ -5,7 +5,8 @@ from kernelc import _library  # noqa: F401 (it must come before the extension)
 # isort: split
 from kernelc import _native, std
 from kernelc._arrays import view
-from kernelc._device import Buffer, Device, DeviceInfo, Graph, devices
+from kernelc._buffer import Buffer
+from kernelc._device import Device, DeviceInfo, Graph, devices
 from kernelc._errors import (
     ArgumentError,
     BundleError,
@@ -18,7 +19,8 @@ from kernelc._errors import (
     OutOfMemoryError,
     UnsupportedError,
 )
-from kernelc._module import Kernel, Module, Parameter, bundle, compile, load
+from kernelc._module import Kernel, Module, bundle, compile, load
+from kernelc._parameters import Parameter
 from kernelc._types import dtype
 
 __version__: str = _native.version()

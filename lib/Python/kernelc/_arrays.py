@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from kernelc import _native, _types
-from kernelc._device import Buffer, Device
+from kernelc._buffer import Buffer
+from kernelc._device import Device
 from kernelc._errors import ArgumentError, checked, require
 
 _HOST, _ELSEWHERE = -1, -2
@@ -136,25 +137,35 @@ def named_device(
     return None if arrays_at != _ELSEWHERE and name in ("auto", usual) else _shared_device(name)
 
 
-def element_type(dtype: Any, wanted: str) -> str:
-    """The type of an array's elements for a parameter of type `wanted`, which may be unknown."""
-    if isinstance(dtype, np.dtype) and wanted and (dtype.names or dtype.type is np.void):
-        if dtype != _types.dtype(wanted):
-            raise ArgumentError(f"the array holds {dtype}, but needs {_types.dtype(wanted)}")
-        return wanted
-    if isinstance(dtype, int):
-        bits, code = divmod(dtype, 256)
-        if (code, bits) not in _DLPACK_TYPES:
-            raise ArgumentError(f"the language has no type for DLPack's type {code} of {bits} bits")
-        dtype = _DLPACK_TYPES[code, bits]
-    held = _types.resolve(dtype)
-    if isinstance(dtype, np.dtype) and held.bits == 4:
-        raise ArgumentError(
-            f"NumPy gives each {held.name} a whole byte; pack them with Device.upload(), "
-            "or pass packed bytes in kernelc.view()"
-        )
-    if isinstance(dtype, np.dtype) and dtype != _types.dtype(held.name):
+def element_type(dtype: Any, wanted: str) -> tuple[str, bool]:
+    """The type of an array's elements for a parameter of type `wanted`, which may be unknown.
+
+    With it comes whether the values must be converted, from another byte order or by packing.
+    """
+    if not isinstance(dtype, np.dtype):
+        return _matching_type(
+            _dlpack_type(dtype) if isinstance(dtype, int) else dtype, wanted
+        ), False
+    native = _types.in_native_order(dtype)
+    if wanted and (dtype.names or dtype.type is np.void):
+        if native != _types.dtype(wanted).base:
+            raise ArgumentError(f"the array holds {dtype}, but needs {_types.dtype(wanted).base}")
+        return wanted, native != dtype
+    held = _types.resolve(native)
+    if native != _types.dtype(held.name):
         raise ArgumentError(f"{dtype} does not have C's layout; make it with align=True")
+    return _matching_type(held.name, wanted), native != dtype or held.bits == 4
+
+
+def _dlpack_type(number: int) -> str:
+    bits, code = divmod(number, 256)
+    if (code, bits) not in _DLPACK_TYPES:
+        raise ArgumentError(f"the language has no type for DLPack's type {code} of {bits} bits")
+    return _DLPACK_TYPES[code, bits]
+
+
+def _matching_type(lane: _types.TypeLike, wanted: str) -> str:
+    held = _types.resolve(lane)
     if wanted and held != _types.resolve(wanted).lane:
         raise ArgumentError(f"the array holds {held.name}, but the type must be {wanted}")
     return wanted or held.name

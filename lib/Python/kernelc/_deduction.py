@@ -13,19 +13,21 @@ from collections.abc import Callable, Iterable
 
 from kernelc import _native, _types
 from kernelc._errors import ArgumentError, CompileError
+from kernelc._parameters import parameters_of
 
 #: For each argument its type, or "", and its shape if it is an array for a generic parameter.
 Facts = tuple[tuple[str, tuple[int, ...] | None], ...]
 
 _ARRAY = re.compile(r"\[(?P<size>[^\]]+)\](?P<inner>.+)")
 _VECTOR = re.compile(r"vec<.+,(?P<size>[^,]+)>")
-_LANE_COUNTS = (2, 4, 8, 16)
+_MATRIX = re.compile(r"mat<(?P<lane>.+),(?P<rows>[^,]+),(?P<columns>[^,]+)>$")
+_LANE_COUNTS = (2, 3, 4, 8, 16)
 
 
 def _grouped(declared: str, lane: str, shape: tuple[int, ...], guess: int) -> str:
     """A size that the declaration only names is that of the array's axis, or else `guess`."""
     sizes = []
-    declared = declared.replace(" ", "")
+    declared = _MATRIX.sub(r"[\g<columns>]vec<\g<lane>,\g<rows>>", declared.replace(" ", ""))
     while match := _ARRAY.fullmatch(declared):
         sizes.append(match["size"])
         declared = match["inner"]
@@ -40,13 +42,17 @@ def _grouped(declared: str, lane: str, shape: tuple[int, ...], guess: int) -> st
 
 
 def _deduce(kernel: _native.Kernel, facts: Facts) -> list[str]:
-    parameters = _native.kernel_parameters(kernel)
+    parameters = parameters_of(kernel)
 
     def hints(guess: int) -> list[str]:
         # A number speaks for its type only if nothing else does, which is left to the launch.
         return [
-            "" if not kind else lane if shape is None else _grouped(declared, lane, shape, guess)
-            for (_, kind, declared), (lane, shape) in zip(parameters, facts, strict=True)
+            ""
+            if not p.is_buffer
+            else lane
+            if shape is None
+            else _grouped(p.type, lane, shape, guess)
+            for p, (lane, shape) in zip(parameters, facts, strict=True)
         ]
 
     def types_given(hints: list[str]) -> list[str]:
@@ -54,13 +60,13 @@ def _deduce(kernel: _native.Kernel, facts: Facts) -> list[str]:
             instance = _native.kernel_specialize(kernel, hints)
         except (ArgumentError, CompileError):
             return hints
-        return [type for _, _, type in _native.kernel_parameters(instance)]
+        return [parameter.type for parameter in parameters_of(instance)]
 
     # If the guess makes no difference, the size is a constant or has been given.
     first, second = hints(2), hints(4)
     types = types_given(first)
     others = types if first == second else types_given(second)
-    for (name, _, declared), type, other in zip(parameters, types, others, strict=True):
+    for (name, declared, *_), type, other in zip(parameters, types, others, strict=True):
         if type != other:
             raise ArgumentError(
                 f"parameter '{name}' of '{_native.kernel_name(kernel)}': the array's shape does "
@@ -84,7 +90,7 @@ def _may_be_aggregate(generics: str) -> bool:
 
 def deducer(kernel: _native.Kernel, generics: Iterable[str]) -> Callable[[Facts], list[str]] | None:
     """None for a kernel whose arrays need no grouping. `generics` are those given."""
-    buffers = [type for _, kind, type in _native.kernel_parameters(kernel) if kind]
+    buffers = [parameter.type for parameter in parameters_of(kernel) if parameter.is_buffer]
     if not any(map(_is_generic_aggregate, buffers)) and not any(map(_may_be_aggregate, generics)):
         return None
     return functools.lru_cache(maxsize=256)(functools.partial(_deduce, kernel))

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import operator
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NoReturn
-
-import numpy as np
-from numpy.typing import DTypeLike, NDArray
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 from kernelc import _native, _streams, _types
+from kernelc._buffer import Buffer, Local, to_shape
 from kernelc._errors import ArgumentError, Error, checked, require
 from kernelc._types import TypeLike
 
@@ -50,12 +48,7 @@ def devices(*, absent: bool = False) -> list[DeviceInfo]:
     return [info for info in map(_to_info, _native.device_list()) if absent or not info.absent]
 
 
-class _Local:
-    def __reduce__(self) -> NoReturn:
-        raise ArgumentError(f"a {type(self).__name__} cannot be pickled or copied")
-
-
-class Device(_Local):
+class Device(Local):
     """An open device, with one queue on which work runs in order.
 
     `without` hides capabilities, `threads` sets the workers of cpu and wasm, `check` makes ref a
@@ -89,25 +82,25 @@ class Device(_Local):
         return f"<kernelc.Device {self.info.name}: {self.info.description}>"
 
     @checked
-    def allocate(self, type: TypeLike, length: int) -> Buffer:
-        """A buffer of `length` elements of zero bits."""
-        if not 0 <= operator.index(length) < 1 << 64:
+    def allocate(self, type: TypeLike, length: int | Sequence[int]) -> Buffer:
+        """A buffer of zero bits. `length` is a count of elements, or a shape."""
+        shape = to_shape(length)
+        if any(not 0 <= size < 1 << 64 for size in (*shape, math.prod(shape))):
             raise ArgumentError(f"a buffer cannot have {length} elements")
-        return Buffer(
-            self, _native.buffer_allocate(self._handle, _types.resolve(type).name, length)
-        )
+        handle = _native.buffer_allocate(self._handle, _types.resolve(type).name, math.prod(shape))
+        return Buffer(self, handle if len(shape) == 1 else _native.buffer_reshape(handle, shape))
 
     @checked
     def upload(self, values: Any, type: TypeLike | None = None) -> Buffer:
-        """A buffer with a copy of any array, or of a list or bytes whose `type` is given."""
+        """A copy, in the same shape, of any array, or of a list or bytes whose `type` is given."""
         if type is None and not hasattr(values, "dtype") and not hasattr(values, "__dlpack__"):
             raise ArgumentError("only an array has a type of its own; give one, such as 'f32'")
         if type is None:
             values = _types.to_numpy(values)
-            type = values.dtype.newbyteorder("=")
+            type = _types.in_native_order(values.dtype)
         element = _types.resolve(type)
-        data, length = _types.to_memory(values, element)
-        buffer = self.allocate(element.name, length)
+        data, shape = _types.to_memory(values, element)
+        buffer = self.allocate(element.name, shape)
         _native.buffer_write(buffer._handle, data)
         return buffer
 
@@ -150,7 +143,7 @@ class Device(_Local):
         graph._handle = _native.graph_end(self._handle)
 
 
-class Graph(_Local):
+class Graph(Local):
     """Recorded work. It fixes scalars, grids and views, and reads the buffers afresh."""
 
     _handle: _native.Graph | None = None
@@ -160,62 +153,3 @@ class Graph(_Local):
         if self._handle is None:
             raise ArgumentError("the graph's recording has not ended")
         _native.graph_launch(self._handle)
-
-
-class Buffer(_Local):
-    """A typed view of device memory. Slices and views share that memory."""
-
-    def __init__(self, device: Device, handle: _native.Buffer) -> None:
-        self._handle = handle
-        self.device = device
-        #: `address` is the first element's on cpu, ref and cuda, and 0 elsewhere.
-        self.type, self._length, self.nbytes, self.address = _native.buffer_info(handle)
-
-    def __repr__(self) -> str:
-        return f"<kernelc.Buffer of {len(self)} {self.type} on {self.device.info.name}>"
-
-    def __len__(self) -> int:
-        return self._length
-
-    @checked
-    def __getitem__(self, elements: slice) -> Buffer:
-        if not isinstance(elements, slice) or elements.step not in (None, 1):
-            raise ArgumentError("a Buffer takes only slices without a step; download() it first")
-        begin, end, _ = elements.indices(len(self))
-        return Buffer(self.device, _native.buffer_slice(self._handle, begin, max(begin, end)))
-
-    def __setitem__(self, elements: slice, values: Any) -> NoReturn:
-        raise ArgumentError("a Buffer is not assigned to; use buffer[a:b].write() or .fill()")
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        if copy is False:
-            raise ArgumentError("a Buffer becomes an array only by a copy")
-        return np.asarray(self.download(), dtype)
-
-    @checked
-    def view(self, type: TypeLike) -> Buffer:
-        """The same bytes as elements of `type`."""
-        return Buffer(self.device, _native.buffer_view(self._handle, _types.resolve(type).name))
-
-    @checked
-    def download(self) -> NDArray[Any]:
-        """Waits for queued work, and copies the elements. Vectors become rows."""
-        data = np.empty(self.nbytes, np.uint8)
-        _native.buffer_read(self._handle, data)
-        return _types.from_memory(data, _types.resolve(self.type), len(self))
-
-    @checked
-    def write(self, values: Any) -> None:
-        """Replaces every element, from another Buffer or from what `Device.upload` takes."""
-        if isinstance(values, Buffer):
-            _native.buffer_copy(self._handle, values._handle)
-            return
-        data, length = _types.to_memory(values, _types.resolve(self.type))
-        if length != len(self):
-            raise ArgumentError(f"the buffer has {len(self)} elements, but {length} were given")
-        _native.buffer_write(self._handle, data)
-
-    @checked
-    def fill(self, value: Any) -> None:
-        """Sets every element to `value`."""
-        _native.buffer_fill(self._handle, _types.encode(value, _types.resolve(self.type)))

@@ -9,24 +9,17 @@ import os
 import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from kernelc import _deduction, _native, _types
 from kernelc._device import comma_separated, settings
 from kernelc._errors import ArgumentError, NoKernelError, checked, for_file, require
+from kernelc._parameters import Parameter, parameters_of
 
 Mode = Literal["fast", "precise", "exact"]
 StrPath = str | os.PathLike[str]
 _Pairs = tuple[tuple[str, str], ...]
 _OUTPUTS = {"code": 0, "asm": 1, "llvm": 2, "ir": 3}
-
-
-class Parameter(NamedTuple):
-    name: str
-    #: The value's type or the elements', as the source has it while it is generic.
-    type: str
-    is_buffer: bool
-    is_mutable: bool
 
 
 @dataclasses.dataclass(frozen=True)
@@ -122,7 +115,7 @@ class Kernel(_native.Launcher):
         return Module._select, (self._module, self._selection)
 
     def __repr__(self) -> str:
-        return f"<kernelc.Kernel {self.name}({', '.join(p.name for p in self.parameters)})>"
+        return f"<kernelc.Kernel {self.name}({', '.join(map(str, self.parameters))})>"
 
     @property
     def name(self) -> str:
@@ -130,8 +123,7 @@ class Kernel(_native.Launcher):
 
     @property
     def parameters(self) -> list[Parameter]:
-        rows = _native.kernel_parameters(self._handle)
-        return [Parameter(name, type, kind > 0, kind > 1) for name, kind, type in rows]
+        return parameters_of(self._handle)
 
     def prepare(self, /, *arguments: Any, **options: Any) -> None:
         """Checks and compiles as a call with the same arguments would, and runs nothing."""

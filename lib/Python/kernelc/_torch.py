@@ -63,6 +63,20 @@ def require_memory(tensor: Any) -> None:
         raise ArgumentError(f"the tensor has {'too little' if present else 'no'} storage")
 
 
+def _copyable(tensor: Any) -> Any:
+    """The same memory, out of autograd's sight. PyTorch cannot copy every type of one byte."""
+    return tensor.detach().view(torch.uint8) if tensor.element_size() == 1 else tensor.detach()
+
+
+def dense_copy(tensor: Any) -> Any:
+    return _copyable(tensor).clone(memory_format=torch.contiguous_format)
+
+
+def assign(tensor: Any, copy: Any) -> None:
+    with torch.inference_mode(tensor.is_inference()):
+        _copyable(tensor).copy_(copy)
+
+
 def to_numpy(tensor: Any) -> NDArray[Any]:
     """The values on the host. NumPy cannot take bf16 or fp8 from PyTorch."""
     refuse_tracing()
@@ -73,5 +87,5 @@ def to_numpy(tensor: Any) -> NDArray[Any]:
     data: NDArray[Any] = flat.as_strided(flat.shape, (1,)).view(torch.uint8).numpy()
     shape = tuple(tensor.shape)
     if held.bits == 4:
-        return _types.from_memory(data, held, 2 * data.size).reshape(*shape[:-1], -1)
+        return _types.from_memory(data, held, [2 * data.size]).reshape(*shape[:-1], -1)
     return data.view(_types.dtype(held.name)).reshape(shape)

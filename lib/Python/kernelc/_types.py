@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import enum
 import functools
+import math
 import numbers
 import operator
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 import ml_dtypes
@@ -36,6 +37,7 @@ SCALARS: dict[str, np.dtype[Any]] = {
 # PyTorch spells its types as NumPy does. A dtype in the other byte order prints as ">f4".
 _BY_NUMPY_NAME = {str(numpy): name for name, numpy in SCALARS.items()}
 _BY_NUMPY_NAME["float4_e2m1fn_x2"] = "f4e2m1"
+_LISTS = (list, tuple, range)
 
 
 class Kind(enum.IntEnum):
@@ -87,6 +89,11 @@ def _spell(numpy: np.dtype[Any]) -> str:
     if str(numpy) not in _BY_NUMPY_NAME:
         raise ArgumentError(f"the language has no type for {numpy}")
     return _BY_NUMPY_NAME[str(numpy)]
+
+
+def in_native_order(numpy: np.dtype[Any]) -> np.dtype[Any]:
+    # `isnative` does not look into a field that is an array.
+    return numpy if numpy.isnative and not numpy.names else numpy.newbyteorder("=")
 
 
 def resolve(given: TypeLike) -> Type:
@@ -216,36 +223,44 @@ def to_numpy(values: Any) -> NDArray[Any]:
     return np.from_dlpack(values) if is_only_dlpack else np.asarray(values)
 
 
-def to_memory(values: Any, type: Type) -> tuple[NDArray[np.uint8], int]:
-    """The bytes and the count of elements, from an array of just that type, a list, or bytes."""
-    if isinstance(values, (list, tuple, range)):
-        elements = b"".join(encode(value, type) for value in values)
-        data, count = np.frombuffer(elements, np.uint8), len(values)
-        return (_pack_nibbles(data) if type.bits == 4 else data), count
+def _unnest(values: Any, type: Type) -> tuple[Any, tuple[int, ...]]:
+    """The elements of a list, and its shape. Only lists of scalars can be nested for that."""
+    shape = [len(values)]
+    while not type.members and values and isinstance(values[0], _LISTS):
+        shape.append(len(values[0]))
+        if any(not isinstance(row, _LISTS) or len(row) != shape[-1] for row in values):
+            raise ArgumentError("the rows of a nested list must have one length")
+        values = [value for row in values for value in row]
+    return values, tuple(shape)
+
+
+def to_memory(values: Any, type: Type) -> tuple[NDArray[np.uint8], tuple[int, ...]]:
+    """The bytes and the shape in elements, from an array of just that type, a list, or bytes."""
+    if isinstance(values, _LISTS):
+        values, shape = _unnest(values, type)
+        data = np.frombuffer(b"".join(encode(value, type) for value in values), np.uint8)
+        return (_pack_nibbles(data) if type.bits == 4 else data), shape
     if isinstance(values, (bytes, bytearray, memoryview)):
         data = np.frombuffer(values, np.uint8)
-        bits = 8 * data.size
-    else:
-        array, wanted = to_numpy(values), dtype(type.name).base
-        if not array.dtype.isnative:
-            array = array.astype(array.dtype.newbyteorder("="))
-        if array.dtype != wanted:
-            raise ArgumentError(f"the array holds {array.dtype}, but {type.name} needs {wanted}")
-        _native.require_whole_rows(array.shape, type.name)
-        data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-        bits = data.size * min(type.lane.bits, 8)
-        if type.lane.bits == 4:
-            data = _pack_nibbles(data)
-    if bits % type.bits:
-        raise ArgumentError(f"{bits} bits are no multiple of the {type.bits} in one {type.name}")
-    return data, bits // type.bits
+        if (bits := 8 * data.size) % type.bits:
+            raise ArgumentError(
+                f"{bits} bits are no multiple of the {type.bits} in one {type.name}"
+            )
+        return data, (bits // type.bits,)
+    array, wanted = to_numpy(values), dtype(type.name).base
+    if in_native_order(array.dtype) != wanted:
+        raise ArgumentError(f"the array holds {array.dtype}, but {type.name} needs {wanted}")
+    shape = tuple(_native.fold_lanes(array.shape, type.name))
+    data = np.ascontiguousarray(array, wanted).reshape(-1).view(np.uint8)
+    return (_pack_nibbles(data) if type.lane.bits == 4 else data), shape
 
 
-def from_memory(data: NDArray[np.uint8], type: Type, length: int) -> NDArray[Any]:
+def from_memory(data: NDArray[np.uint8], type: Type, shape: Sequence[int]) -> NDArray[Any]:
     element = dtype(type.name)
     if type.lane.bits == 4:
-        data = np.stack([data & 15, data >> 4], axis=1).reshape(-1)[: length * type.bits // 4]
-    return data.view(element.base).reshape(length, *element.shape)
+        lanes = math.prod(shape) * type.bits // 4
+        data = np.stack([data & 15, data >> 4], axis=1).reshape(-1)[:lanes]
+    return data.view(element.base).reshape(*shape, *element.shape)
 
 
 def _pack_nibbles(data: NDArray[np.uint8]) -> NDArray[np.uint8]:

@@ -120,6 +120,9 @@ class Tensor(Array):
     def is_contiguous(self):
         return True
 
+    def element_size(self):
+        return 4
+
     def is_neg(self):
         return False
 
