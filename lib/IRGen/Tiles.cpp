@@ -3,6 +3,7 @@
 #include "Memory.h"
 #include "Numbers.h"
 #include "Statements.h"
+#include "Tensors.h"
 #include "kernelc/IR/ModuleInfo.h"
 #include "kernelc/IR/Properties.h"
 #include "kernelc/IR/Tiles.h"
@@ -48,9 +49,34 @@ static void mapElements(Emitter &e, const Operand &accumulator,
   body(position);
 }
 
+/// A view that an index outside its dimension selected has no rows. lower-tensors simplifies the
+/// strides, once their form is known.
+static Values tensorOperands(Emitter &e, ArrayRef<Operand> in) {
+  Builder &b = e.builder;
+  const Operand &tensor = in[1];
+  ArrayRef<Tensor::Axis> axes = tensor.tensor->axes;
+  Value row = e.ssa(in[2]), column = e.ssa(in[3]);
+  Address start = firstElementOf(e, tensor);
+  Value exists = std::exchange(start.guard, {});
+  auto strideOf = [&](const Tensor::Axis &axis) -> Value {
+    return b.make<kc::ShapeOp>(b.getI32Type(), start.memory, ShapeWords::stride(axis.dimension));
+  };
+  return {in[0].value,
+          pointerTo(b, e.irType(tensor.type->element), start),
+          exists ? b.select(exists, axes[0].size, b.i32(0)) : axes[0].size,
+          axes[1].size,
+          strideOf(axes[0]),
+          row,
+          column,
+          strideOf(axes[1]),
+          b.i32(0)};
+}
+
 /// The operands of a load or store, with a place kept for the matrix.
 static Values transferOperands(Emitter &e, const Node &node, ArrayRef<Operand> in) {
   const Operand &memory = in[1];
+  if (memory.tensor)
+    return tensorOperands(e, in);
   Address start = memory.place->address;
   if (!kc::canHoldMatrix(start.space()))
     e.reporter.report(

@@ -56,18 +56,39 @@ public:
   }
 
 private:
+  /// As Window::at. An element of a tensor is named by its coordinates, as `x[r, c]` is.
+  template <typename Op>
+  Address inMemory(Op op, Value down, Value across) {
+    Window window(op);
+    if (!op.getStep())
+      return window.at(b, down, across);
+    Value tensor = window.start.memory;
+    Values coordinates =
+        window.start.indices.front().getDefiningOp<kc::ElementOp>().getCoordinates();
+    auto moveAlong = [&](Value stride, Value distance) {
+      unsigned part = stride.getDefiningOp<kc::ShapeOp>().getPart();
+      Value &coordinate = coordinates[(part - ShapeWords::stride(0)) / 2];
+      coordinate = b.add(coordinate, distance);
+    };
+    moveAlong(op.getStride(), b.add(window.row, down));
+    moveAlong(op.getStep(), b.add(window.column, across));
+    Address address = Address{tensor}.plus(
+        b.make<kc::ElementOp>(b.getI32Type(), tensor, coordinates), laneBits(window.element));
+    address.guard = b.both(b.ult(down, window.rowsLeft(b)), b.ult(across, window.columnsLeft(b)));
+    return address;
+  }
+
   void expandElement(Operation *op, const Array &array, Value row, Value column) {
     Address own = array.at(row, column);
     // The edges are branches, since the checker reports an access whose guard is false.
-    if (isa<kc::TileLoadOp>(op)) {
-      Window window(op);
-      Address from = window.at(b, row, column);
+    if (auto load = dyn_cast<kc::TileLoadOp>(op)) {
+      Address from = inMemory(load, row, column);
       b.store(b.zero(array.element), own);
       b.ifThen(from.guard, [&] {
-        b.store(convertElement(b, b.load(window.element, from), array.element), own);
+        b.store(convertElement(b, b.load(Window(op).element, from), array.element), own);
       });
-    } else if (isa<kc::TileStoreOp>(op)) {
-      Address to = Window(op).at(b, row, column);
+    } else if (auto store = dyn_cast<kc::TileStoreOp>(op)) {
+      Address to = inMemory(store, row, column);
       b.ifThen(to.guard, [&] { b.store(b.load(array.element, own), to); });
     } else if (auto product = dyn_cast<kc::TileMmaOp>(op)) {
       b.store(addProducts(product, b.load(array.element, own), row, column), own);

@@ -4,7 +4,7 @@
 
 namespace kernelc::interpreter {
 
-/// Replaces each tile operation with its definition.
+/// Replaces each tile operation with its definition. Tensors must not have been lowered.
 void expandTiles(mlir::ModuleOp module);
 
 } // namespace kernelc::interpreter

@@ -542,10 +542,10 @@ private:
 
 FailureOr<kernelc::Variant> kernelc::compileForInterpreter(ModuleOp module,
                                                            const llvm::SourceMgr *sources) {
+  interpreter::expandTiles(module);
   if (failed(lowerTensors(module)))
     return failure();
   interpreter::expandGroupLoops(module);
-  interpreter::expandTiles(module);
   if (failed(expandMathFunctions(module)))
     return failure();
   Variant variant{.target = "ref"};

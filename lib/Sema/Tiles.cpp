@@ -32,8 +32,27 @@ const Operand &requireMatrix(Context &c, const BuiltinCall &call, unsigned index
   return operand;
 }
 
-/// The operands of a load or store, from `(matrix, memory, [rows, columns], [row, column],
-/// stride)`.
+/// The memory of a load or store: a tensor of two dimensions, or a buffer that is given a shape.
+Operand requireMemory(Context &c, const BuiltinCall &call) {
+  if (!call[1].isTensor()) {
+    Operand memory = asView(c, call[1], call.user());
+    if (call.arguments.size() == 3)
+      c.fail(call.range, memory.describe() + " has no shape, so " + call.user() +
+                             " needs '[rows, columns]' before '[row, column]'");
+    return memory;
+  }
+  if (size_t rank = call[1].type->sizes.size(); rank != 2)
+    c.fail(call[1].range, call.user() + " needs a tensor of 2 dimensions, and " +
+                              call[1].describe() + " has " + Twine(rank) +
+                              (rank > 2 ? "; pick one matrix, as in 'x[i, .., ..]'" : ""));
+  if (call.arguments.size() > 3)
+    c.fail(call.range, "a tensor has its own shape and strides, so " + call.user() +
+                           " takes only '[row, column]' after it");
+  return call[1];
+}
+
+/// The operands of a load or store, from `(matrix, tensor, [row, column])` or
+/// `(matrix, buffer, [rows, columns], [row, column], stride)`.
 SmallVector<const Node *> transferOperands(Context &c, const BuiltinCall &call,
                                            const Operand &memory) {
   if (memory.isLocal)
@@ -45,6 +64,10 @@ SmallVector<const Node *> transferOperands(Context &c, const BuiltinCall &call,
     for (size_t index : {0, 1})
       operands.push_back(read(c, partOf(c, pair, index)).node);
   };
+  if (memory.isTensor()) {
+    addPair(call[2], "the first row and column");
+    return operands;
+  }
   addPair(call[2], "the matrix's rows and columns");
   const Node *columns = operands.back();
   addPair(call[3], "the first row and column");
@@ -56,7 +79,7 @@ SmallVector<const Node *> transferOperands(Context &c, const BuiltinCall &call,
 Operand checkLoad(Context &c, const BuiltinCall &call) {
   requireWholeGroup(c, call.range, call.user());
   const Operand &tile = requireMatrix(c, call, 0, TypeInfo::Kind::Tile);
-  Operand memory = asView(c, call[1], call.user());
+  Operand memory = requireMemory(c, call);
   Type source = memory.type->element;
   if (!source->isScalar() || !canLoadAs(source->scalar, tile.type->element->scalar))
     c.fail(call[1].range,
@@ -67,9 +90,11 @@ Operand checkLoad(Context &c, const BuiltinCall &call) {
 Operand checkStore(Context &c, const BuiltinCall &call) {
   requireWholeGroup(c, call.range, call.user());
   const Operand &source = requireMatrix(c, call, 0, TypeInfo::Kind::Accumulator);
-  Operand memory = asView(c, call[1], call.user());
+  Operand memory = requireMemory(c, call);
   if (!memory.type->isMutable)
-    c.fail(call[1].range, call.user() + " needs a '[]mut' buffer, but this is read-only");
+    c.fail(call[1].range, call.user() + " needs a " +
+                              (memory.isTensor() ? "'mut' tensor" : "'[]mut' buffer") +
+                              ", but this is read-only");
   SmallVector<const Node *> operands = transferOperands(c, call, memory);
 
   Type converted = nullptr;
@@ -175,8 +200,8 @@ Operand elementOf(Context &c, const Operand &accumulator, const Operand &positio
 
 ArrayRef<Builtin> tileBuiltins() {
   static constexpr Builtin table[] = {
-      {"tile_load", Id::TileLoad, checkLoad, {4, 5}, 0, Builtin::Passing::Views},
-      {"tile_store", Id::TileStore, checkStore, {4, 5}, 0, Builtin::Passing::Views},
+      {"tile_load", Id::TileLoad, checkLoad, {3, 5}, 0, Builtin::Passing::Views},
+      {"tile_store", Id::TileStore, checkStore, {3, 5}, 0, Builtin::Passing::Views},
       {"tile_mma", Id::TileMma, checkMma, 3},
       {"tile_fill", Id::TileFill, checkFill, 2},
   };

@@ -8,6 +8,7 @@
 #include "Common/LayoutBuilder.h"
 #include "Common/Regions.h"
 #include "kernelc/IR/Tensors.h"
+#include "kernelc/IR/Tiles.h"
 #include "kernelc/Transforms/Passes.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -44,6 +45,7 @@ private:
   Value read(Builder &b, Value tensor, uint32_t part, Type type) const;
   Value offsetOf(Builder &b, kc::ElementOp element, Type type, bool withLast) const;
   void lower(kc::ElementOp element);
+  Value strideOf(Builder &b, kc::ShapeOp word) const;
   template <typename Op>
   void lowerTransfer(Op op);
 
@@ -199,27 +201,64 @@ void TensorLowering::lower(kc::ElementOp element) {
   });
 }
 
-/// A matrix whose rows lie together is as one in a buffer. Any other is found from the span's
-/// start, since a stride may be negative.
+/// `word` is the low word of a stride.
+unsigned dimensionOf(kc::ShapeOp word) { return (word.getPart() - ShapeWords::stride(0)) / 2; }
+
+/// The stride that `word` reads, as a constant or from the sizes where the form allows.
+Value TensorLowering::strideOf(Builder &b, kc::ShapeOp word) const {
+  Value tensor = word.getTensor();
+  if (hasUnitStride(tensor, dimensionOf(word)))
+    return b.i32(1);
+  ArrayRef<Dimension> inner = shapeOf(tensor).drop_front(dimensionOf(word) + 1);
+  if (formOf(tensor) != TensorForm::Dense || (inner.size() > 1 && !specialization.isSmall))
+    return word;
+  Value product = b.i32(1);
+  for (const Dimension &dimension : inner)
+    product = b.mul(product, sizeOf(b, kernel, dimension));
+  return product;
+}
+
+/// The front end starts at the matrix's first element, and gives the low words of both strides.
+///
+/// A step of 1 is dropped, which leaves the operation of a buffer. An index cannot be negative, so
+/// where a stride may be, `start` moves to the start of a small tensor's span, and `origin` leads
+/// back. In a large tensor it moves to the matrix's lowest element, and lower-tiles works out the
+/// origin in 64 bits. For that it finds the high word of a stride beside the low one.
 template <typename Op>
 void TensorLowering::lowerTransfer(Op op) {
-  auto step = op.getStep() ? op.getStep().template getDefiningOp<kc::ShapeOp>() : nullptr;
-  if (!step)
+  if (!op.getStep())
     return;
-  auto start = op.getStart().template getDefiningOp<kc::AddressOp>();
-  auto element = start.getIndices().front().template getDefiningOp<kc::ElementOp>();
-  if (hasUnitStride(step.getTensor(), (step.getPart() - ShapeWords::stride(0)) / 2)) {
-    Builder b(op);
-    OperationState state(op.getLoc(), op->getName(), op->getOperands().drop_back(2), {},
-                         op->getAttrs());
-    b.create(state);
-    return op.erase();
-  }
+  auto stride = op.getStride().template getDefiningOp<kc::ShapeOp>();
+  auto step = op.getStep().template getDefiningOp<kc::ShapeOp>();
+  Value tensor = step.getTensor();
   Builder b(op);
-  op.getOriginMutable().assign(offsetOf(b, element, b.getI32Type(), /*withLast=*/true));
-  auto span = cast<kc::AddressOp>(b.clone(*start));
-  Address{step.getTensor()}.assignTo(span);
-  op.getStartMutable().assign(span);
+  if (formOf(tensor) != TensorForm::Any) {
+    op.getStrideMutable().assign(strideOf(b, stride));
+    op.getStepMutable().assign(strideOf(b, step));
+    if (constantOf(op.getStep()) == 1)
+      op->eraseOperands(op->getNumOperands() - 2, 2);
+    return;
+  }
+
+  auto start = op.getStart().template getDefiningOp<kc::AddressOp>();
+  auto first = start.getIndices().front().template getDefiningOp<kc::ElementOp>();
+  Address address{tensor};
+  if (specialization.isSmall) {
+    op.getOriginMutable().assign(offsetOf(b, first, b.getI32Type(), /*withLast=*/true));
+  } else {
+    Values lowest = first.getCoordinates();
+    auto moveAlong = [&](kc::ShapeOp word, Value size) {
+      Value high = read(b, tensor, word.getPart() + 1, b.getI32Type());
+      Value isNegative = b.compare(arith::CmpIPredicate::slt, high, b.i32(0));
+      Value &coordinate = lowest[dimensionOf(word)];
+      coordinate = b.add(coordinate, b.select(isNegative, b.sub(size, b.i32(1)), b.i32(0)));
+    };
+    moveAlong(stride, op.getRows());
+    moveAlong(step, op.getColumns());
+    address = address.plus(b.make<kc::ElementOp>(b.getI32Type(), tensor, lowest),
+                           start.getStrides().front());
+  }
+  op.getStartMutable().assign(pointerTo(b, start.getPointee(), address));
 }
 
 /// A work-item's position is inside every tensor that shares the dimension.

@@ -5,6 +5,7 @@ target_sources(KernelcTransforms PRIVATE
   Storage.cpp
   StoreAccumulator.cpp
   TileCopy.cpp
+  Transfer.cpp
 )
 add_subdirectory(Cooperative)
 add_subdirectory(Plain)

@@ -199,13 +199,13 @@ private:
             lowerMap(b, group, map, unit->spread(b, type));
           })
           .Case([&](kc::TileLoadOp load) {
-            TileCopy(b, group.facts, Window(load), group.tiles.at(load.getMatrix()),
+            TileCopy(b, group.facts, Transfer(b, load), group.tiles.at(load.getMatrix()),
                      b.id(kc::IdKind::local_index), group.size)
                 .run({}, /*mayBeAsync=*/false);
           })
           .Case([&](kc::TileStoreOp store) {
             kc::AccumulatorType type = store.getMatrix().getType();
-            storeAccumulator(b, group.facts, Window(store),
+            storeAccumulator(b, group.facts, Transfer(b, store),
                              group.accumulators.at(store.getMatrix()), type.getColumns(),
                              unit->spread(b, type));
           });

@@ -65,12 +65,12 @@ static Value recompute(Builder &b, Value value, scf::ForOp loop, IRMapping &mapp
   return mapping.lookupOrDefault(value);
 }
 
-Window Pipeline::windowAt(Builder &b, kc::TileLoadOp load, Value trip) const {
+Transfer Pipeline::windowAt(Builder &b, kc::TileLoadOp load, Value trip) const {
   IRMapping mapping;
   mapping.map(scf::ForOp(loop).getInductionVar(), trip);
-  return Window(load, llvm::map_to_vector(load->getOperands(), [&](Value operand) {
-                  return recompute(b, operand, loop, mapping);
-                }));
+  return Transfer(b, load, llvm::map_to_vector(load->getOperands(), [&](Value operand) {
+                    return recompute(b, operand, loop, mapping);
+                  }));
 }
 
 namespace {
@@ -160,8 +160,7 @@ void feedThroughRegisters(Group &group, const MatrixUnit &unit, const Pipeline &
   Builder &b = feeder.b;
   Values registers;
   for (kc::TileLoadOp load : pipeline.loads) {
-    unsigned bytes =
-        TileCopy::bytesAhead(group.tiles.at(load.getMatrix()), Window(load).element, group.size);
+    unsigned bytes = TileCopy::bytesAhead(group.tiles.at(load.getMatrix()), load, group.size);
     registers.push_back(bytes != 0 ? b.alloc(kc::Space::local, bytes, "ahead") : Value());
   }
   auto fetch = [&](Value trip, unsigned ahead) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "MatrixUnit.h"
+#include "Transfer.h"
 
 namespace kernelc::tiles {
 
@@ -13,7 +14,7 @@ struct Pipeline {
   unsigned stages = 1;
 
   /// What `load` would reach on another trip.
-  Window windowAt(Builder &b, kc::TileLoadOp load, mlir::Value trip) const;
+  Transfer windowAt(Builder &b, kc::TileLoadOp load, mlir::Value trip) const;
 };
 
 /// One for each loop that asks for stages and has a load that can run early.

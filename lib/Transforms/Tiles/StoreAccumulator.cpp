@@ -68,7 +68,7 @@ struct Rows {
 
 } // namespace
 
-void storeAccumulator(Builder &b, ValueFacts &facts, const Window &window,
+void storeAccumulator(Builder &b, ValueFacts &facts, const Transfer &window,
                       const Accumulator &accumulator, unsigned columns, const Spread &spread) {
   unsigned longest = kChunkBits / laneBits(accumulator.element);
   unsigned run = std::min(spread.run, longest);
@@ -84,7 +84,7 @@ void storeAccumulator(Builder &b, ValueFacts &facts, const Window &window,
       b.store(value, window.at(b, b.add(spread.row, b.i32(offset.down)),
                                b.add(spread.column, b.i32(offset.across))));
   };
-  if (run == 1)
+  if (run == 1 || window.step)
     return storeElements();
 
   Pieces pieces(b, facts, window, run * lanesJoined);

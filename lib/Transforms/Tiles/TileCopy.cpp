@@ -10,9 +10,13 @@ namespace kernelc::tiles {
 /// Past this many chunks for a thread, a copy is a loop.
 static constexpr unsigned kMaxUnrolledTurns = 16;
 
-Pieces::Pieces(Builder &b, ValueFacts &facts, const Window &window, unsigned perPiece)
+Pieces::Pieces(Builder &b, ValueFacts &facts, const Transfer &window, unsigned perPiece)
     : b(b), window(window), perPiece(perPiece),
       perUnit(std::min(perPiece, kChunkBits / laneBits(window.element))) {
+  if (window.step) {
+    isAligned = b.boolean(false);
+    return;
+  }
   auto [unit, shift] = roundDown(b, window.start, perUnit * laneBits(window.element), facts);
   firstUnit = unit;
   isAligned = b.eq(b.bitOr(shift, b.rem(b.bitOr(window.stride, window.column), perUnit)), b.i32(0));
@@ -26,15 +30,16 @@ Value Pieces::areWhole(unsigned columns) const {
 
 Address Pieces::at(Value down, Value across) const {
   Value inRow = b.add(b.div(window.column, perUnit), b.div(across, perUnit));
-  Value index = b.add(b.mul(b.add(window.row, down), b.div(window.stride, perUnit)), inRow);
-  Address address = firstUnit.plus(index, perUnit * laneBits(window.element));
+  Value row = window.asOffset(b, b.add(window.row, down));
+  Value index = b.add(b.mul(row, b.div(window.fullStride, perUnit)), window.asOffset(b, inRow));
+  Address address = window.advance(b, firstUnit, index, perUnit * laneBits(window.element));
   address.guard = b.both(b.ult(down, window.rowsLeft(b)), b.ult(across, window.columnsLeft(b)));
   return address;
 }
 
-TileCopy::TileCopy(Builder &b, ValueFacts &facts, Window source, const Tile &tile, Value thread,
+TileCopy::TileCopy(Builder &b, ValueFacts &facts, Transfer source, const Tile &tile, Value thread,
                    unsigned threads)
-    : b(b), window(std::move(source)), tile(tile), thread(thread), threads(threads),
+    : b(b), facts(facts), window(std::move(source)), tile(tile), thread(thread), threads(threads),
       pieces(b, facts, window, tile.perChunk()) {}
 
 static unsigned turnsOf(const Tile &tile, unsigned threads) {
@@ -61,6 +66,23 @@ void TileCopy::forEachChunk(bool unrolls, function_ref<void(const Chunk &)> body
   });
 }
 
+/// Visits the top chunk of each block of `height` rows. Neighbouring threads take `abreast` blocks
+/// side by side, and then go down the tile.
+void TileCopy::forEachBlock(unsigned height, unsigned abreast,
+                            function_ref<void(const Chunk &)> body) {
+  unsigned down = tile.rows / height;
+  unsigned count = down * tile.chunksPerRow();
+  b.ifThen(count < threads ? b.ult(thread, b.i32(count)) : Value(), [&] {
+    repeat(b, b.i32(llvm::divideCeil(count, threads)), [&](Value turn) {
+      Value index = b.add(b.mul(turn, b.i32(threads)), thread);
+      Value number =
+          b.add(b.mul(b.div(index, abreast * down), b.i32(abreast)), b.rem(index, abreast));
+      body({0, b.mul(b.rem(b.div(index, abreast), down), b.i32(height)), number,
+            b.mul(number, b.i32(tile.perChunk()))});
+    });
+  });
+}
+
 void TileCopy::put(Value elements, const Chunk &chunk, Value stage) {
   Value rounded = convertElement(b, elements, tile.declared);
   b.store(b.bitcast(convertElement(b, rounded, tile.element), chunkType(b)),
@@ -68,16 +90,48 @@ void TileCopy::put(Value elements, const Chunk &chunk, Value stage) {
 }
 
 void TileCopy::copyElements(Value stage) {
-  forEachChunk(/*unrolls=*/false, [&](const Chunk &chunk) {
+  auto copyChunk = [&](const Chunk &chunk) {
     Values elements;
     for (unsigned index = 0; index < tile.perChunk(); ++index)
       elements.push_back(
           b.load(window.element, window.at(b, chunk.row, b.add(chunk.column, b.i32(index)))));
     put(b.build(elements), chunk, stage);
-  });
+  };
+  if (window.isTransposed())
+    forEachBlock(/*height=*/1, /*abreast=*/1, copyChunk);
+  else
+    forEachChunk(/*unrolls=*/false, copyChunk);
+}
+
+/// A thread loads a piece of each of a chunk's columns, and transposes them in its registers.
+void TileCopy::copyTransposed(Value stage) {
+  // 16 registers hold such a block. With four side by side, eight neighbouring threads store to
+  // different banks.
+  constexpr unsigned kHeight = 4;
+  constexpr unsigned kAbreast = 4;
+  Transfer source = window.transposed(b);
+  Pieces columns(b, facts, source, kHeight);
+  auto copyBlock = [&](Chunk chunk) {
+    Values loaded;
+    for (unsigned index = 0; index < tile.perChunk(); ++index)
+      loaded.push_back(b.load(vectorOf(window.element, kHeight),
+                              columns.at(b.add(chunk.column, b.i32(index)), chunk.row)));
+    Value top = chunk.row;
+    for (unsigned down = 0; down < kHeight; ++down) {
+      chunk.row = b.add(top, b.i32(down));
+      put(b.build(llvm::map_to_vector(loaded, [&](Value piece) { return b.extract(piece, down); })),
+          chunk, stage);
+    }
+  };
+  ifOrElse(
+      b, columns.areWhole(tile.rows),
+      [&] { forEachBlock(kHeight, std::min(kAbreast, tile.chunksPerRow()), copyBlock); },
+      [&] { copyElements(stage); });
 }
 
 void TileCopy::copy(Value stage, bool mayBeAsync, bool unrolls) {
+  if (window.step)
+    return window.isTransposed() ? copyTransposed(stage) : copyElements(stage);
   bool isAsync = mayBeAsync && window.element == tile.element && tile.declared == tile.element &&
                  window.start.space() == kc::Space::input;
   auto copyChunk = [&](const Chunk &chunk) {
@@ -97,8 +151,10 @@ void TileCopy::copy(Value stage, bool mayBeAsync, bool unrolls) {
       [&] { copyElements(stage); });
 }
 
-unsigned TileCopy::bytesAhead(const Tile &tile, Type source, unsigned threads) {
-  unsigned bytes = turnsOf(tile, threads) * tile.perChunk() * laneBits(source) / 8;
+unsigned TileCopy::bytesAhead(const Tile &tile, kc::TileLoadOp load, unsigned threads) {
+  if (load.getStep())
+    return 0;
+  unsigned bytes = turnsOf(tile, threads) * tile.perChunk() * laneBits(Window(load).element) / 8;
   return turnsOf(tile, threads) <= kMaxUnrolledTurns && bytes <= kMaxUnrolledTurns * kChunkBytes
              ? bytes
              : 0;

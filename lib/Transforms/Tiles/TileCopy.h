@@ -3,24 +3,25 @@
 #pragma once
 
 #include "Storage.h"
+#include "Transfer.h"
 
 namespace kernelc::tiles {
 
 /// A window that is accessed in pieces of several elements.
 class Pieces {
 public:
-  Pieces(Builder &b, ValueFacts &facts, const Window &window, unsigned perPiece);
+  Pieces(Builder &b, ValueFacts &facts, const Transfer &window, unsigned perPiece);
 
-  /// Whether every piece is aligned.
+  /// Whether every piece lies together, and is aligned.
   mlir::Value areAligned() const { return isAligned; }
   /// Whether, too, none of those in the first `columns` columns straddles the matrix's edge.
   mlir::Value areWhole(unsigned columns) const;
-  /// Only where they are whole: the piece that starts at that element, guarded as in Window::at.
+  /// Only where they are whole: the piece that starts at that element, guarded as in Transfer::at.
   Address at(mlir::Value down, mlir::Value across) const;
 
 private:
   Builder &b;
-  const Window &window;
+  const Transfer &window;
   unsigned perPiece;
   /// Alignment is counted in units of the piece, or of 16 bytes if that is less.
   unsigned perUnit;
@@ -32,7 +33,7 @@ private:
 class TileCopy {
 public:
   /// `thread` is below `threads`.
-  TileCopy(Builder &b, ValueFacts &facts, Window window, const Tile &tile, mlir::Value thread,
+  TileCopy(Builder &b, ValueFacts &facts, Transfer window, const Tile &tile, mlir::Value thread,
            unsigned threads);
 
   /// With `mayBeAsync`, the caller must commit and await the copies.
@@ -40,8 +41,9 @@ public:
   /// The same, asynchronous if it can be, for threads that have few registers.
   void runInLoop(mlir::Value stage) { copy(stage, /*mayBeAsync=*/true, /*unrolls=*/false); }
 
-  /// The local memory that fetch() needs, or 0 if it would be too many registers.
-  static unsigned bytesAhead(const Tile &tile, mlir::Type source, unsigned threads);
+  /// The local memory that fetch() needs, or 0 if that is too many registers, or the
+  /// elements of a row do not lie together.
+  static unsigned bytesAhead(const Tile &tile, kc::TileLoadOp load, unsigned threads);
   /// The two halves of run() for a tile of one stage, so that other work can hide the wait between
   /// them.
   void fetch(mlir::Value registers);
@@ -56,20 +58,24 @@ private:
   };
 
   void forEachChunk(bool unrolls, llvm::function_ref<void(const Chunk &)> body);
+  void forEachBlock(unsigned height, unsigned abreast,
+                    llvm::function_ref<void(const Chunk &)> body);
   mlir::Type sourceType() const { return vectorOf(window.element, tile.perChunk()); }
   void put(mlir::Value elements, const Chunk &chunk, mlir::Value stage);
   void copy(mlir::Value stage, bool mayBeAsync, bool unrolls);
   void copyElements(mlir::Value stage);
+  void copyTransposed(mlir::Value stage);
 
   Builder &b;
-  Window window;
+  ValueFacts &facts;
+  Transfer window;
   const Tile &tile;
   mlir::Value thread;
   unsigned threads;
   Pieces pieces;
 };
 
-void storeAccumulator(Builder &b, ValueFacts &facts, const Window &window,
+void storeAccumulator(Builder &b, ValueFacts &facts, const Transfer &window,
                       const Accumulator &accumulator, unsigned columns, const Spread &spread);
 
 } // namespace kernelc::tiles

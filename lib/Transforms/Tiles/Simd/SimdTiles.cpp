@@ -8,6 +8,8 @@
 
 #include "SimdTiles.h"
 
+#include "Tiles/Transfer.h"
+
 using namespace mlir;
 
 namespace kernelc::tiles {
@@ -89,9 +91,9 @@ public:
         if (auto product = dyn_cast<kc::TileMmaOp>(op))
           multiply(product);
         else if (isa<kc::TileLoadOp>(op))
-          load(tiles.at(op->getOperand(0)), Window(op));
+          load(tiles.at(op->getOperand(0)), Transfer(b, op));
         else
-          store(accumulators.at(op->getOperand(0)), Window(op));
+          store(accumulators.at(op->getOperand(0)), Transfer(b, op));
       });
       b.make<kc::BarrierOp>();
     }
@@ -112,38 +114,81 @@ private:
                      vectorOf(b.getI32Type(), laneCount(elements.getType()) / 2));
   }
 
-  void load(const Panels &tile, const Window &window) {
-    unsigned side = std::min({lanes, 8U, tile.depth});
-    unsigned across = side * tile.perWord();
-    forEach(tile.rows, side, [&](Value row) {
-      forEach(tile.depth, side, [&](Value k) {
-        Value column = b.mul(k, b.i32(tile.perWord()));
-        auto whole = [&] {
-          Values rows;
-          for (unsigned down = 0; down < side; ++down) {
-            Address from = window.at(b, b.add(row, b.i32(down)), column);
-            from.guard = {};
-            rows.push_back(toWords(tile, b.load(vectorOf(window.element, across), from)));
-          }
-          transpose(b, rows);
-          for (auto [index, words] : llvm::enumerate(rows))
-            b.store(words, tile.at(b, row, k).plus(index * tile.width * 32));
-        };
-        auto atEdge = [&] {
-          forEach(side * side, 1, [&](Value index) {
-            Value down = b.add(row, b.rem(index, side));
-            Value step = b.add(k, b.div(index, side));
-            Values elements;
-            for (unsigned part = 0; part < tile.perWord(); ++part)
-              elements.push_back(b.load(
-                  window.element,
-                  window.at(b, down, b.add(b.mul(step, b.i32(tile.perWord())), b.i32(part)))));
-            b.store(toWords(tile, b.build(elements)), tile.at(b, down, step));
-          });
-        };
-        Address last = window.at(b, b.add(row, b.i32(side - 1)), b.add(column, b.i32(across - 1)));
-        ifOrElse(b, last.guard, whole, atEdge);
+  /// `side` by `side` words of a tile, from (`row`, `k`) on. The first element is in `column`.
+  struct Square {
+    Value row, k, column;
+    unsigned side;
+  };
+
+  /// The square's columns, from a matrix that has all of it and whose rows lie together.
+  Values readRows(const Panels &tile, const Transfer &window, const Square &at) {
+    Values rows;
+    for (unsigned down = 0; down < at.side; ++down) {
+      Address from = window.at(b, b.add(at.row, b.i32(down)), at.column);
+      from.guard = {};
+      rows.push_back(
+          toWords(tile, b.load(vectorOf(window.element, at.side * tile.perWord()), from)));
+    }
+    transpose(b, rows);
+    return rows;
+  }
+
+  /// The same from a matrix whose columns lie together, as a panel's do.
+  Values readColumns(const Panels &tile, const Transfer &window, const Square &at) {
+    auto read = [&](unsigned across) {
+      Address from = window.at(b, at.row, b.add(at.column, b.i32(across)));
+      from.guard = {};
+      return b.load(vectorOf(window.element, at.side), from);
+    };
+    SmallVector<int32_t> pairs;
+    for (int32_t lane = 0; lane < int32_t(at.side); ++lane)
+      pairs.append({lane, lane + int32_t(at.side)});
+    Values columns;
+    for (unsigned word = 0; word < at.side; ++word) {
+      Value elements = read(word * tile.perWord());
+      if (tile.perWord() == 2)
+        elements = b.shuffle(elements, read(2 * word + 1), pairs);
+      columns.push_back(toWords(tile, elements));
+    }
+    return columns;
+  }
+
+  void loadSquare(const Panels &tile, const Transfer &window, Value row, Value k, unsigned side) {
+    Square square{row, k, b.mul(k, b.i32(tile.perWord())), side};
+    auto whole = [&] {
+      Values columns =
+          window.step ? readColumns(tile, window, square) : readRows(tile, window, square);
+      for (auto [index, words] : llvm::enumerate(columns))
+        b.store(words, tile.at(b, row, k).plus(index * tile.width * 32));
+    };
+    auto byElements = [&] {
+      forEach(side * side, 1, [&](Value index) {
+        Value down = b.add(row, b.rem(index, side));
+        Value step = b.add(k, b.div(index, side));
+        Values elements;
+        for (unsigned part = 0; part < tile.perWord(); ++part)
+          elements.push_back(
+              b.load(window.element,
+                     window.at(b, down, b.add(b.mul(step, b.i32(tile.perWord())), b.i32(part)))));
+        b.store(toWords(tile, b.build(elements)), tile.at(b, down, step));
       });
+    };
+    if (window.step && !window.isTransposed())
+      return byElements();
+    Address last = window.at(b, b.add(row, b.i32(side - 1)),
+                             b.add(square.column, b.i32(side * tile.perWord() - 1)));
+    ifOrElse(b, last.guard, whole, byElements);
+  }
+
+  /// The inner loop goes the way that memory does.
+  void load(const Panels &tile, const Transfer &window) {
+    unsigned side = std::min({lanes, 8U, tile.depth});
+    if (window.isTransposed())
+      return forEach(tile.depth, side, [&](Value k) {
+        forEach(tile.rows, side, [&](Value row) { loadSquare(tile, window, row, k, side); });
+      });
+    forEach(tile.rows, side, [&](Value row) {
+      forEach(tile.depth, side, [&](Value k) { loadSquare(tile, window, row, k, side); });
     });
   }
 
@@ -189,7 +234,7 @@ private:
     });
   }
 
-  void store(const Sums &sums, const Window &window) {
+  void store(const Sums &sums, const Transfer &window) {
     auto atMost = [&](Value count, unsigned limit) {
       return b.math(kc::MathKind::min_u, {count, b.i32(limit)});
     };
@@ -200,6 +245,8 @@ private:
         to.guard = {};
         b.store(b.load(vectorOf(sums.element, count), sums.at(row, column)), to);
       };
+      if (window.step)
+        return repeat(b, columns, [&](Value column) { move(column, 1); });
       repeat(b, b.div(columns, kMinTileSide),
              [&](Value index) { move(b.mul(index, b.i32(kMinTileSide)), kMinTileSide); });
       Value rest = b.rem(columns, kMinTileSide);

@@ -163,8 +163,9 @@ void feedFromProducer(Group &group, ArrayRef<Pipeline> pipelines) {
       if (own.emplace_back(addTensorMap(kernel, load, group.tiles.at(load.getMatrix()))))
         continue;
       canPair = false;
-      emitRemark(load.getLoc(), "threads copy this tile: the copy engine needs a matrix of the "
-                                "tile's type that is the same for every group");
+      emitRemark(load.getLoc(), "threads copy this tile: the copy engine needs a matrix ")
+          << (load.getStep() ? "whose last stride is known to be 1"
+                             : "of the tile's type that is the same for every group");
     }
   }
   Layout layout = layoutOf(kernel);

@@ -11,7 +11,7 @@ namespace kernelc::tiles {
 static constexpr uint32_t kMaxTensorSide = 1 << 30;
 
 struct Ring::Load {
-  Window window;
+  Transfer window;
   const Tile &tile;
   unsigned map;
   /// Whether the partner wants the same.
@@ -61,12 +61,16 @@ std::pair<Value, Value> Ring::step(Builder &b) const {
 
 /// Whether the launch has made the window's tensor map, and the window's corner suits it.
 /// docs/internals/abi.md has the rule.
-static Value suitsEngine(Builder &b, ValueFacts &facts, const Window &window) {
+static Value suitsEngine(Builder &b, ValueFacts &facts, const Transfer &window) {
   auto isInRange = [&](Value side) { return b.ult(b.sub(side, b.i32(1)), b.i32(kMaxTensorSide)); };
-  return b.both(
-      b.both(isInRange(window.rows), isInRange(window.columns)),
-      b.both(b.ule(window.columns, window.stride),
-             Pieces(b, facts, window, kChunkBits / laneBits(window.element)).areAligned()));
+  Value suits =
+      b.both(b.both(isInRange(window.rows), isInRange(window.columns)),
+             b.both(b.ule(window.columns, window.stride),
+                    Pieces(b, facts, window, kChunkBits / laneBits(window.element)).areAligned()));
+  // The map has only the low word of the stride.
+  return window.isWide()
+             ? b.both(suits, b.ule(window.fullStride, b.like(window.fullStride, UINT32_MAX)))
+             : suits;
 }
 
 void Ring::startCopies(Builder &b, const Load &load, Value stage) const {

@@ -106,7 +106,7 @@ private:
 
 std::optional<unsigned> addTensorMap(kc::KernelOp kernel, kc::TileLoadOp load, const Tile &tile) {
   Window window(load);
-  if (window.element != tile.element)
+  if (window.element != tile.element || load.getStep())
     return std::nullopt;
   LayoutBuilder words(kernel);
   ExpressionReader reader(words);
