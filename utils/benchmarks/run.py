@@ -22,6 +22,7 @@ import llm
 import math_functions
 import matmul
 import standard
+import tensors
 import users.suite
 import views
 from bench import Bench
@@ -30,6 +31,7 @@ SUITES: dict[str, Callable[[Bench], None]] = {
     "elementwise": elementwise.run,
     "groups": groups.run,
     "views": views.run,
+    "tensors": tensors.run,
     "math": math_functions.run,
     "std": standard.run,
     "matmul": matmul.run,
