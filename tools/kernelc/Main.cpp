@@ -17,8 +17,12 @@ namespace {
 constexpr const char *kArgumentHelp = R"(Arguments:
   a=2.5                       a scalar; p={1,[2,3]} a struct, v=1,2,3,4 a vector
   x=[TYPE:]SOURCE             a buffer. The type is needed if neither kernel nor file gives it.
+  x=[TYPE:]30x40:SOURCE       the same elements in that shape, for a tensor
+  A parameter with a default value may be left out.
 Sources:
-  in.npy  in.bin  model.safetensors:TENSOR  1,2,3  zeros:N  random:N[:SEED]  normal:N[:SEED])";
+  in.npy  in.bin  model.safetensors:TENSOR  1,2,3  [[1,2],[3,4]]
+  zeros:N  random:N[:SEED]  normal:N[:SEED]
+  N is a length or a shape such as 30x40. A tensor needs none if other arguments give its sizes.)";
 
 /// Takes one value at a time, so that the flag never swallows the arguments after it.
 CLI::Option *addRepeatable(CLI::App &command, const std::string &flag,
@@ -77,7 +81,9 @@ void declareCommands(CLI::App &app, Invocation &given) {
   addSourceFlags(compile, given);
   addRepeatable(compile, "--target", given.targets, "T,...", join(kernelc::targetNames(), " "))
       ->delimiter(',');
-  compile.add_option("-o,--output", given.output, "The file to write; NAME.kcb is a bundle")
+  compile
+      .add_option("-o,--output", given.output,
+                  "The file to write, or the folder for a recipe; NAME.kcb is a bundle")
       ->type_name("OUT");
   compile.add_option("--emit", given.emit, "Print an earlier stage, or the code as text")
       ->check(CLI::IsMember({"ir", "llvm", "asm"}));

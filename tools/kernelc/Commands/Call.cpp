@@ -2,8 +2,10 @@
 
 #include "Data/Literals.h"
 #include "Data/Source.h"
+#include "Parameters.h"
 
 #include <algorithm>
+#include <charconv>
 #include <span>
 #include <utility>
 
@@ -32,6 +34,7 @@ struct Slot {
   bool isGiven = false;
   std::optional<Source> source;
 
+  bool isSettled() const { return source || (!isGiven && parameter.default_value); }
   std::string name() const { return parameter.name; }
   std::string context() const { return "argument " + quote(name()) + ": "; }
 };
@@ -39,11 +42,8 @@ struct Slot {
 std::vector<Slot> readArguments(const Kernel &kernel, const Invocation &invocation,
                                 Failures &failures) {
   std::vector<Slot> slots;
-  std::vector<std::string> names;
-  for (const kc_parameter &parameter : kernel.parameters()) {
+  for (const kc_parameter &parameter : kernel.parameters())
     slots.push_back({parameter});
-    names.emplace_back(parameter.name);
-  }
 
   for (const std::string &text : invocation.arguments)
     failures.attempt("", [&] {
@@ -51,17 +51,21 @@ std::vector<Slot> readArguments(const Kernel &kernel, const Invocation &invocati
       auto slot = std::ranges::find(slots, name, &Slot::name);
       if (slot == slots.end())
         throw Failure(quote(kernel.name()) + " has no parameter " + quote(name) + "; it takes " +
-                      (names.empty() ? "none" : join(names)));
+                      (slots.empty() ? "none" : spellDeclarations(kernel.parameters())));
       if (std::exchange(slot->isGiven, true))
         throw Failure("argument " + quote(name) + " is given twice");
       failures.attempt(slot->context(), [&] { slot->source.emplace(slot->parameter, value); });
     });
 
   for (const Slot &slot : slots) {
-    constexpr const char *kExamples[] = {"=1", "=in.npy", "=zeros:1024"};
-    if (!slot.isGiven)
-      failures.add("argument " + quote(slot.name()) + " is missing; give it as in " + slot.name() +
-                   kExamples[slot.parameter.kind]);
+    const kc_parameter &parameter = slot.parameter;
+    if (slot.isGiven || parameter.default_value)
+      continue;
+    std::string sizes = parameter.rank ? joinSizes(Shape(parameter.rank, 4), "x") : "1024";
+    const std::string examples[] = {"=1", "=in.npy", "=zeros:" + sizes};
+    failures.add("argument " + quote(slot.name()) + " is missing; give " +
+                 (parameter.rank ? spellDeclaration(parameter) : "it") + " as in " + slot.name() +
+                 examples[parameter.kind]);
   }
   return slots;
 }
@@ -124,11 +128,41 @@ Kernel specialize(const Kernel &kernel, std::span<const Slot> slots) {
   }
 }
 
-Array takeValue(Source &source, const kc_type *type) {
-  Array value = source.take(type);
-  if (value.length() != 1)
-    throw Failure("it takes one " + nameOf(type) + ", not " + std::to_string(value.length()));
-  return value;
+Array take(Source &source, const kc_parameter &parameter) {
+  Array data = source.take(parameter.type);
+  if (parameter.kind == KC_PARAMETER_VALUE && data.length() != 1)
+    throw Failure("it takes one " + nameOf(parameter.type) + ", not " +
+                  std::to_string(data.length()));
+  if (parameter.rank && parameter.rank != data.shape.size())
+    throw Failure("it is " + spellDimensions(parameter) + shortNameOf(parameter.type) +
+                  " and was given [" + joinSizes(data.shape) +
+                  "], which has another number of dimensions" +
+                  (data.shape.size() == 1 ? "; a shape goes before the data, as in " +
+                                                joinSizes(Shape(parameter.rank, 4), "x") + ":..."
+                                          : ""));
+  return data;
+}
+
+/// The size of a dimension that is a number, or is spelled like one of an argument that is read.
+std::uint64_t sizeOf(std::string_view dimension, std::span<const kc_parameter> parameters,
+                     std::span<const Argument> arguments) {
+  std::uint64_t size = 0;
+  if (auto [end, error] = std::from_chars(dimension.begin(), dimension.end(), size);
+      error == std::errc() && end == dimension.end())
+    return size;
+  for (std::size_t i = 0; i < parameters.size(); ++i)
+    for (std::uint32_t d = 0; d < parameters[i].rank; ++d)
+      if (arguments[i].data.type && parameters[i].dimensions[d] == dimension)
+        return arguments[i].data.shape[d];
+  throw Failure("no other argument gives its size " + quote(dimension) +
+                "; add a shape, as in zeros:30x40");
+}
+
+/// A flat parameter takes any number of dimensions, but a buffer has from 1 to KC_MAX_RANK.
+Shape shapeOnDevice(Shape shape) {
+  for (; shape.size() > KC_MAX_RANK; shape.erase(shape.begin()))
+    shape[1] *= shape[0];
+  return shape.empty() ? Shape{1} : shape;
 }
 
 } // namespace
@@ -139,22 +173,36 @@ Call::Call(const Session &session, const Invocation &invocation)
   Failures failures;
   std::vector<Slot> slots = readArguments(kernel, invocation, failures);
   // With an argument missing, what cannot be deduced is no news.
-  if (std::ranges::all_of(slots, [](const Slot &slot) { return slot.source.has_value(); }))
+  if (std::ranges::all_of(slots, &Slot::isSettled))
     failures.attempt("", [&] { instance = specialize(kernel, slots); });
 
   std::vector<kc_parameter> parameters = (instance ? instance : kernel).parameters();
+  std::vector<std::size_t> shapeless;
   for (std::size_t i = 0; i < slots.size(); ++i) {
     const kc_parameter &parameter = parameters[i];
     std::optional<Source> &source = slots[i].source;
-    failures.attempt(slots[i].context(), [&] {
-      if (source && parameter.type)
-        arguments.push_back({parameter.name, parameter.kind,
-                             parameter.kind == KC_PARAMETER_VALUE
-                                 ? takeValue(*source, parameter.type)
-                                 : source->take(parameter.type),
-                             source->location()});
-    });
+    Argument &argument = arguments.emplace_back(Argument{parameter.name,
+                                                         parameter.kind,
+                                                         parameter.rank != 0,
+                                                         {},
+                                                         source ? source->location() : Location()});
+    if (source && source->needsShape())
+      shapeless.push_back(i);
+    else if (source && parameter.type)
+      failures.attempt(slots[i].context(), [&] { argument.data = take(*source, parameter); });
   }
+  failures.throwIfAny();
+
+  for (std::size_t i : shapeless)
+    failures.attempt(slots[i].context(), [&] {
+      Shape shape;
+      for (const char *dimension : std::span(parameters[i].dimensions, parameters[i].rank))
+        shape.push_back(sizeOf(dimension, parameters, arguments));
+      if (std::optional<Source> &source = slots[i].source) {
+        source->setShape(shape);
+        arguments[i].data = take(*source, parameters[i]);
+      }
+    });
   failures.throwIfAny();
 }
 
@@ -180,8 +228,9 @@ DeviceCall::DeviceCall(const Call &call, const Device &device, const Kernel &lau
     const Array &data = argument.data;
     AnyBuffer &buffer = buffers.emplace_back();
     if (argument.kind == KC_PARAMETER_VALUE) {
-      arguments.push_back(
-          {KC_ARGUMENT_BYTES, data.type, {.bytes = std::string_view(data.bytes).data()}});
+      arguments.push_back({data.type ? KC_ARGUMENT_BYTES : KC_ARGUMENT_DEFAULT,
+                           data.type,
+                           {.bytes = std::string_view(data.bytes).data()}});
       continue;
     }
     buffer = device.allocate(data.type, data.length());
@@ -192,6 +241,7 @@ DeviceCall::DeviceCall(const Call &call, const Device &device, const Kernel &lau
           std::min(begin + 8 * piece.size() / kc_type_bits(data.type), data.length());
       buffer.slice(std::exchange(begin, end), end).writeBytes(piece.data(), piece.size());
     });
+    buffer = buffer.reshape(shapeOnDevice(data.shape));
     arguments.push_back(toArgument(buffer));
   }
 }

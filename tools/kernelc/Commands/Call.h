@@ -12,7 +12,8 @@ namespace kernelc::cli {
 struct Argument {
   std::string name;
   kc_parameter_kind kind;
-  /// One element for a value.
+  bool isTensor = false;
+  /// One element for a value. It has no type if the value is left to its default.
   Array data;
   /// Its path is empty unless the data came from a file.
   Location origin;

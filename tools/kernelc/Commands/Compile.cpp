@@ -1,8 +1,8 @@
-// `kernelc compile`: one target's plain code, or a bundle.
+// `kernelc compile`: one target's plain code of a kernel or a recipe, or a bundle.
 
 #include "Data/Files.h"
 #include "Declarations.h"
-#include "Session.h"
+#include "RecipeCode.h"
 
 #include <algorithm>
 
@@ -36,7 +36,39 @@ std::vector<Kernel> bundledKernels(const Session &session, const Invocation &inv
   return kernels;
 }
 
-std::string buildCode(const Session &session, const Invocation &invocation) {
+bool isPrinted(const Invocation &invocation) {
+  return invocation.output.empty() || invocation.output == "-";
+}
+
+void compileBundle(const Session &session, const Invocation &invocation) {
+  session.checkOutput(invocation.output);
+  if (!invocation.declarations.empty())
+    session.checkOutput(invocation.declarations);
+  std::vector<Kernel> kernels = bundledKernels(session, invocation);
+  OutputFiles files;
+  files.add(invocation.output,
+            buildBundle(kernels, join(invocation.targets, ","), session.options()));
+  if (!invocation.declarations.empty())
+    files.add(invocation.declarations, typeScriptDeclarations(kernels));
+  files.commit();
+}
+
+void compileKernel(const Session &session, const Invocation &invocation, const Kernel &kernel,
+                   const std::string &target, kc_output output) {
+  if (!isPrinted(invocation))
+    session.checkOutput(invocation.output);
+  std::string code = kernel.compile(target, output, session.options());
+  if (isPrinted(invocation)) {
+    if (standardOutputIsTerminal() && code.find('\0') != std::string::npos)
+      throw Failure("this target's code is binary: add -o FILE, or --emit asm", kBadUsage);
+    return print(code);
+  }
+  OutputFiles files;
+  files.add(invocation.output, code);
+  files.commit();
+}
+
+void compilePlainCode(const Session &session, const Invocation &invocation) {
   std::vector<std::string> names = namedKernels(invocation);
   if (names.size() > 1)
     throw Failure("several kernels need a bundle: add -o NAME.kcb", kBadUsage);
@@ -44,15 +76,26 @@ std::string buildCode(const Session &session, const Invocation &invocation) {
                      : invocation.emit == "llvm" ? KC_OUTPUT_LLVM
                      : invocation.emit == "asm"  ? KC_OUTPUT_ASSEMBLY
                                                  : KC_OUTPUT_CODE;
-  return session.kernel(names.empty() ? "" : names[0])
-      .compile(invocation.targets.empty() ? "" : invocation.targets[0], output, session.options());
+  Kernel kernel = session.kernel(names.empty() ? "" : names[0]);
+  std::string target = invocation.targets.empty() ? "" : invocation.targets[0];
+  // IR needs no target, and any will do to tell a recipe from a kernel.
+  std::optional<RecipePlan> plan =
+      target.empty() ? kernel.plan("cpu") : kernel.plan(target, session.options());
+  if (!plan)
+    return compileKernel(session, invocation, kernel, target, output);
+  if (target.empty())
+    throw Failure("a recipe's plan depends on the target: add --target", kBadUsage);
+  RecipeCode code(session, *plan, target, output);
+  if (isPrinted(invocation))
+    print(code.text());
+  else
+    code.writeTo(invocation.output);
 }
 
 } // namespace
 
 void compileCommand(const Invocation &invocation) {
   bool isBundle = extensionOf(invocation.output) == ".kcb";
-  bool isPrinted = invocation.output.empty() || invocation.output == "-";
   if (invocation.targets.empty() && invocation.emit != "ir")
     throw Failure("--target is required", kBadUsage);
   if (invocation.targets.size() > 1 && !isBundle)
@@ -66,27 +109,10 @@ void compileCommand(const Invocation &invocation) {
     throw Failure("--dts would replace " + quote(declarations), kBadUsage);
 
   Session session(invocation);
-  if (!isPrinted)
-    session.checkOutput(invocation.output);
-  if (!declarations.empty())
-    session.checkOutput(declarations);
-  std::vector<Kernel> kernels;
   if (isBundle)
-    kernels = bundledKernels(session, invocation);
-  std::string code = isBundle
-                         ? buildBundle(kernels, join(invocation.targets, ","), session.options())
-                         : buildCode(session, invocation);
-  if (isPrinted) {
-    if (standardOutputIsTerminal() && code.find('\0') != std::string::npos)
-      throw Failure("this target's code is binary: add -o FILE, or --emit asm", kBadUsage);
-    print(code);
-    return;
-  }
-  OutputFiles files;
-  files.add(invocation.output, code);
-  if (!declarations.empty())
-    files.add(declarations, typeScriptDeclarations(kernels));
-  files.commit();
+    compileBundle(session, invocation);
+  else
+    compilePlainCode(session, invocation);
 }
 
 } // namespace kernelc::cli

@@ -1,6 +1,7 @@
 #include "Declarations.h"
 
 #include "Json.h"
+#include "Parameters.h"
 
 #include <algorithm>
 #include <cctype>
@@ -42,21 +43,39 @@ std::string valueType(const kc_type *type) {
 }
 
 std::string argumentList(const Kernel &instance) {
+  std::vector<kc_parameter> parameters = instance.parameters();
   std::vector<std::string> arguments;
-  for (const kc_parameter &parameter : instance.parameters()) {
-    std::string name = parameter.name;
+  for (auto parameter = parameters.begin(); parameter != parameters.end(); ++parameter) {
+    std::string name = parameter->name;
+    bool isOptional =
+        std::ranges::all_of(parameter, parameters.end(), &kc_parameter::default_value);
     arguments.push_back((isIdentifier(name) ? name : "_" + std::to_string(arguments.size())) +
-                        ": " +
-                        (parameter.kind == KC_PARAMETER_VALUE
-                             ? valueType(parameter.type)
-                             : "DeviceBuffer<" + jsonString(kc_type_name(parameter.type)) + ">"));
+                        (isOptional ? "?: " : ": ") +
+                        (parameter->kind == KC_PARAMETER_VALUE
+                             ? valueType(parameter->type)
+                             : "DeviceBuffer<" + jsonString(kc_type_name(parameter->type)) + ">") +
+                        (parameter->default_value ? " | undefined" : ""));
   }
   return "[" + join(arguments) + "]";
 }
 
+/// Says what TypeScript's types cannot: the shapes of tensors, and the default values.
+std::string commentOn(const Kernel &kernel) {
+  std::vector<kc_parameter> parameters = kernel.parameters();
+  if (std::ranges::none_of(parameters, [](const kc_parameter &parameter) {
+        return parameter.rank || parameter.default_value;
+      }))
+    return "";
+  std::string text = spellDeclarations(parameters);
+  // An expression may hold a comment of its own.
+  for (std::size_t end = 0; (end = text.find("*/")) != std::string::npos;)
+    text.insert(end + 1, " ");
+  return "  /** `" + text + "` */\n";
+}
+
 /// The distinct argument lists of one kernel's instances.
 struct Overloads {
-  std::string name;
+  std::string name, comment;
   std::vector<std::string> lists;
 };
 
@@ -65,7 +84,7 @@ std::vector<Overloads> overloadsOf(const std::vector<Kernel> &kernels) {
   for (const Kernel &kernel : kernels) {
     auto known = std::ranges::find(all, kernel.name(), &Overloads::name);
     if (known == all.end())
-      known = all.insert(known, {std::string(kernel.name())});
+      known = all.insert(known, {std::string(kernel.name()), commentOn(kernel)});
     if (std::string list = argumentList(kernel.specialize());
         !std::ranges::count(known->lists, list))
       known->lists.push_back(list);
@@ -77,11 +96,11 @@ std::vector<Overloads> overloadsOf(const std::vector<Kernel> &kernels) {
 
 std::string typeScriptDeclarations(const std::vector<Kernel> &kernels) {
   std::string members;
-  for (const auto &[name, lists] : overloadsOf(kernels)) {
+  for (const auto &[name, comment, lists] : overloadsOf(kernels)) {
     // As loadBundle renames it.
-    members += "  readonly " + propertyName(name == "then" ? "then_" : name) + ": Kernel<" +
-               (lists.size() == 1 ? lists[0] : "\n    | " + join(lists, "\n    | ") + "\n  ") +
-               ">;\n";
+    members +=
+        comment + "  readonly " + propertyName(name == "then" ? "then_" : name) + ": Kernel<" +
+        (lists.size() == 1 ? lists[0] : "\n    | " + join(lists, "\n    | ") + "\n  ") + ">;\n";
   }
   bool hasBuffers = members.find("DeviceBuffer<") != std::string::npos;
   return "// Written by `kernelc compile`. Use it as loadBundle<Kernels>(device, bytes).\n\n"

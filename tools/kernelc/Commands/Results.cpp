@@ -11,15 +11,24 @@ namespace {
 /// An error beyond this is no rounding, and a tolerance that hid it would hide anything.
 constexpr double kLargestRounding = 0.1;
 
-std::string describeFailure(const Comparison &comparison, const std::string &name,
+/// "y[7]", or for a tensor "y[1, 3]".
+std::string nameElement(const Argument &argument, std::uint64_t index) {
+  Shape position = argument.isTensor ? argument.data.shape : Shape(1);
+  for (std::size_t d = position.size(); d-- > 1; index /= argument.data.shape[d])
+    position[d] = index % argument.data.shape[d];
+  position[0] = index;
+  return argument.name + "[" + joinSizes(position) + "]";
+}
+
+std::string describeFailure(const Comparison &comparison, const Argument &argument,
                             const Array &expected, const Array &actual,
                             const std::string &reference) {
   std::uint64_t index = comparison.firstWrong.value_or(0);
   std::uint64_t offset = index * kc_type_bits(expected.type);
   return std::to_string(comparison.wrongFloats + comparison.wrongIntegers) + " of " +
-         std::to_string(comparison.values) + " values differ; " + name + "[" +
-         std::to_string(index) + "] is " + formatValue(actual.bytes, offset, actual.type) +
-         ", and " + reference + " has " + formatValue(expected.bytes, offset, expected.type);
+         std::to_string(comparison.values) + " values differ; " + nameElement(argument, index) +
+         " is " + formatValue(actual.bytes, offset, actual.type) + ", and " + reference + " has " +
+         formatValue(expected.bytes, offset, expected.type);
 }
 
 std::string describeDemand(const Standard &standard, double neededTolerance) {
@@ -60,7 +69,7 @@ Differences compareResults(const Call &call, const std::vector<Array> &expected,
                           actual[i].bytes, standard);
     if (!comparison.passes())
       faults.push_back(
-          describeFailure(comparison, call.arguments[i].name, expected[i], actual[i], reference));
+          describeFailure(comparison, call.arguments[i], expected[i], actual[i], reference));
     neededTolerance =
         std::max(neededTolerance, comparison.integersPass ? comparison.neededTolerance : HUGE_VAL);
     differences.integers += comparison.wrongIntegers;

@@ -2,6 +2,7 @@
 
 #include "Failure.h"
 #include "Records.h"
+#include "Text.h"
 
 #include <algorithm>
 
@@ -17,6 +18,13 @@ std::uint64_t countOf(const Shape &shape) {
     if (__builtin_mul_overflow(count, size, &count) || count > kLimit)
       throw Failure("the shape has more than 2^48 elements");
   return count;
+}
+
+std::string joinSizes(const Shape &shape, std::string_view separator) {
+  std::vector<std::string> sizes;
+  for (std::uint64_t size : shape)
+    sizes.push_back(std::to_string(size));
+  return join(sizes, separator);
 }
 
 const kc_type *StoredArray::scalarType() const {

@@ -14,6 +14,9 @@ using Shape = std::vector<std::uint64_t>;
 /// The product of the sizes. Fails if it is too large for any file or buffer.
 std::uint64_t countOf(const Shape &shape);
 
+/// The numbers, such as sizes or indices, with `separator` between them.
+std::string joinSizes(const Shape &shape, std::string_view separator = ", ");
+
 /// Elements of one of the language's types, laid out as in a buffer.
 struct Array {
   const kc_type *type = nullptr;

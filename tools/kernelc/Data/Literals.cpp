@@ -9,6 +9,7 @@
 #include <charconv>
 #include <cmath>
 #include <cstdlib>
+#include <utility>
 
 namespace kernelc::cli {
 namespace {
@@ -81,24 +82,43 @@ public:
   explicit LiteralParser(std::string_view text) : rest(text) {}
 
   Array parseAll(const kc_type *type) {
+    Shape shape = parseList(type, 1);
+    if (peek())
+      throw Failure("expected ',' " + here());
+    return {type, shape, std::move(bytes)};
+  }
+
+private:
+  static constexpr std::string_view kOpeners = "[({", kClosers = "])}", kSpace = " \t\r\n";
+
+  Shape parseList(const kc_type *type, unsigned depth) {
+    if (depth > KC_MAX_RANK)
+      throw Failure("a list has at most " + std::to_string(KC_MAX_RANK) + " dimensions");
     // Only a list of scalars can be told from an element by its brackets.
     char close = isScalar(type) ? open() : '\0';
-    std::uint64_t count = 0;
+    bool hasRows = close && kOpeners.find(peek()) != std::string_view::npos;
+    std::uint64_t size = 0;
+    Shape row;
     while (peek() != close) {
-      bytes.resize(bytesOf(type, count + 1));
-      parseValue(type, count++ * kc_type_bits(type));
+      if (!hasRows) {
+        bytes.resize(bytesOf(type, count + 1));
+        parseValue(type, count++ * kc_type_bits(type));
+      } else if (kOpeners.find(peek()) == std::string_view::npos) {
+        throw Failure("expected a row in brackets " + here());
+      } else if (Shape before = std::exchange(row, parseList(type, depth + 1));
+                 size && row != before) {
+        throw Failure("a row of " + joinSizes(row, "x") + " follows one of " +
+                      joinSizes(before, "x"));
+      }
+      ++size;
       if (!accept(','))
         break;
     }
     if (close)
       expect(close);
-    if (peek())
-      throw Failure("expected ',' " + here());
-    return {type, {count}, std::move(bytes)};
+    row.insert(row.begin(), size);
+    return row;
   }
-
-private:
-  static constexpr std::string_view kOpeners = "[({", kClosers = "])}", kSpace = " \t\r\n";
 
   char peek() {
     rest.remove_prefix(std::min(rest.find_first_not_of(kSpace), rest.size()));
@@ -181,6 +201,8 @@ private:
 
   std::string_view rest;
   std::string bytes;
+  /// Of the elements so far.
+  std::uint64_t count = 0;
 };
 
 std::string formatScalar(std::uint64_t bits, const kc_type *type) {
@@ -255,14 +277,10 @@ std::string formatValue(std::string_view bytes, std::uint64_t bitOffset, const k
 
 std::string formatAbridged(const Array &array,
                            const std::function<Bytes(std::uint64_t index)> &elementAt) {
-  std::vector<std::string> sizes;
-  for (std::uint64_t size : array.shape)
-    sizes.push_back(std::to_string(size));
   std::string elements = formatList(array.length(), isScalar(array.type) ? 8 : 2, [&](auto index) {
     return formatValue(elementAt(index), 0, array.type);
   });
-  std::string type = nameOf(array.type);
-  return type.substr(0, type.find('{')) + "[" + join(sizes, "x") + "] = [" + elements + "]";
+  return shortNameOf(array.type) + "[" + joinSizes(array.shape, "x") + "] = [" + elements + "]";
 }
 
 } // namespace kernelc::cli

@@ -7,6 +7,7 @@
 namespace kernelc::cli {
 
 /// Reads elements of `type` separated by commas. Brackets around an element's members are optional.
+/// Lists of scalars may be nested, which gives them a shape.
 Array parseElements(std::string_view text, const kc_type *type);
 
 /// Whether `text` starts as a literal would, whatever its type.

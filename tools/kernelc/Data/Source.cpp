@@ -47,6 +47,10 @@ std::uint64_t parseNatural(std::string_view text, const std::string &what) {
   return value;
 }
 
+bool looksLikeShape(std::string_view text) {
+  return text.find_first_of("0123456789") == 0 && text.find_first_not_of("0123456789x^") == kNone;
+}
+
 /// "1024", "2^20" or "3x2^10".
 Shape parseShape(std::string_view text) {
   const std::string what = "a length such as 1000, 2^20 or 30x40";
@@ -61,8 +65,6 @@ Shape parseShape(std::string_view text) {
   }
   if (text.starts_with("0x"))
     throw Failure("expected " + what + ", not " + quote(text));
-  if (countOf(shape) > UINT32_MAX)
-    throw Failure(std::string(text) + " elements are too many: a buffer holds fewer than 2^32");
   return shape;
 }
 
@@ -72,16 +74,22 @@ Source::Source(const kc_parameter &parameter, std::string_view text) {
   if (std::size_t colon = findPrefixEnd(text); colon != kNone) {
     std::string head(text.substr(0, colon));
     prefix = findType(head);
-    bool namesStruct = parameter.type && nameOf(parameter.type).starts_with(head + "{");
+    std::string own = parameter.type ? nameOf(parameter.type) : "";
+    bool namesStruct = own.starts_with(head + "{") || own.starts_with(head + "<");
     if (prefix || namesStruct)
       text.remove_prefix(colon + 1);
-    else if (!isGenerator(text) && head.find_first_of("./") == kNone &&
+    else if (!isGenerator(text) && !looksLikeShape(head) && head.find_first_of("./") == kNone &&
              !pathExists(std::string(text)))
-      throw Failure(quote(head) + " is not a type, nor one of zeros, random and normal");
+      throw Failure(quote(head) + " is not a type, a shape, or one of zeros, random and normal");
+  }
+  if (std::size_t colon = text.find(':'); colon != kNone && looksLikeShape(text.substr(0, colon)) &&
+                                          !pathExists(splitTensorName(std::string(text)).path)) {
+    shape = parseShape(text.substr(0, colon));
+    text.remove_prefix(colon + 1);
   }
 
   if (isGenerator(text))
-    data = parseGenerator(text);
+    data = parseGenerator(text, parameter);
   else if (startsLikeLiteral(text) && !text.ends_with(".npy") && !text.ends_with(".bin"))
     data = std::string(text);
   else if (parameter.kind == KC_PARAMETER_VALUE && !pathExists(std::string(text)) &&
@@ -91,13 +99,21 @@ Source::Source(const kc_parameter &parameter, std::string_view text) {
     data = readFile(text, parameter.name);
 }
 
-Source::Generator Source::parseGenerator(std::string_view text) {
+Source::Generator Source::parseGenerator(std::string_view text, const kc_parameter &parameter) {
   std::size_t first = text.find(':');
   std::string name(text.substr(0, first));
-  if (first == kNone)
+  std::size_t second = name == "zeros" || first == kNone ? kNone : text.find(':', first + 1);
+  std::string_view sizes = first == kNone ? "" : text.substr(first + 1, second - first - 1);
+  if (!sizes.empty() && shape)
+    throw Failure("the shape is given twice");
+  if (!sizes.empty())
+    shape = parseShape(sizes);
+  if (!shape && !parameter.rank)
     throw Failure(quote(name) + " needs a length, as in " + name + ":1024");
-  std::size_t second = name == "zeros" ? kNone : text.find(':', first + 1);
-  return {name, parseShape(text.substr(first + 1, second - first - 1)),
+  if (shape && !parameter.rank && countOf(*shape) > UINT32_MAX)
+    throw Failure(std::to_string(countOf(*shape)) +
+                  " elements are too many: only a tensor holds 2^32 or more");
+  return {name,
           second == kNone ? 0 : parseNatural(text.substr(second + 1), "a natural number as seed")};
 }
 
@@ -141,24 +157,40 @@ const kc_type *Source::fallbackType() const {
 Array Source::take(const kc_type *type) {
   if (prefix && prefix != type && prefix != laneOf(type))
     throw Failure("the argument says " + nameOf(prefix) + ", but the type must be " + nameOf(type));
+  if (const auto *generator = std::get_if<Generator>(&data))
+    return generate(*generator, type);
+  Array array = takeUnshaped(type);
+  if (shape && countOf(*shape) != array.length())
+    throw Failure("the shape " + joinSizes(*shape, "x") + " has " +
+                  std::to_string(countOf(*shape)) + " elements, but " +
+                  std::to_string(array.length()) + " were given");
+  array.shape = shape.value_or(array.shape);
+  return array;
+}
+
+Array Source::takeUnshaped(const kc_type *type) {
   if (const auto *literal = std::get_if<std::string>(&data))
     return parseElements(*literal, type);
-
-  if (auto *file = std::get_if<File>(&data)) {
-    try {
-      return interpretAs(std::move(file->array), type, hasPrefix());
-    } catch (const Failure &failure) {
-      const auto &[path, tensor] = file->location;
-      throw Failure(path + (tensor.empty() ? "" : ":") + tensor + ": " + failure.what());
-    }
+  File &file = std::get<File>(data);
+  try {
+    return interpretAs(std::move(file.array), type, hasPrefix());
+  } catch (const Failure &failure) {
+    const auto &[path, tensor] = file.location;
+    throw Failure(path + (tensor.empty() ? "" : ":") + tensor + ": " + failure.what());
   }
+}
 
-  const Generator &generator = std::get<Generator>(data);
-  std::uint64_t length = countOf(generator.shape);
+Array Source::generate(const Generator &generator, const kc_type *type) const {
+  Shape sizes = shape.value_or(Shape());
+  std::uint64_t length = countOf(sizes);
+  if (length > UINT64_MAX / 2 / kc_type_bits(type))
+    throw Failure(std::to_string(length) + " elements of " + nameOf(type) + " are too many");
   if (generator.name == "zeros")
-    return {type, generator.shape, Bytes::zeros(bytesOf(type, length))};
+    return {type, sizes, Bytes::zeros(bytesOf(type, length))};
+  if (length > UINT32_MAX)
+    throw Failure(quote(generator.name) + " makes fewer than 2^32 elements; use zeros or a file");
   auto make = generator.name == "random" ? randomElements : normalElements;
-  return {type, generator.shape, make(type, length, generator.seed)};
+  return {type, sizes, make(type, length, generator.seed)};
 }
 
 } // namespace kernelc::cli

@@ -1,4 +1,4 @@
-// The right-hand side of an argument: `[TYPE:]SOURCE`.
+// The right-hand side of an argument: `[TYPE:][SHAPE:]SOURCE`.
 
 #pragma once
 
@@ -22,13 +22,16 @@ public:
   /// Its path is empty unless the source is a file.
   Location location() const;
 
+  /// Whether it is a generator that leaves a tensor's shape to the other arguments.
+  bool needsShape() const { return !shape && std::holds_alternative<Generator>(data); }
+  void setShape(Shape sizes) { shape = std::move(sizes); }
+
   /// Gives the data as elements of `type`, once.
   Array take(const kc_type *type);
 
 private:
   struct Generator {
     std::string name;
-    Shape shape;
     std::uint64_t seed = 0;
   };
   struct File {
@@ -36,10 +39,14 @@ private:
     StoredArray array;
   };
 
-  static Generator parseGenerator(std::string_view text);
+  Generator parseGenerator(std::string_view text, const kc_parameter &parameter);
   static File readFile(std::string_view text, const std::string &parameterName);
+  Array generate(const Generator &generator, const kc_type *type) const;
+  Array takeUnshaped(const kc_type *type);
 
   const kc_type *prefix = nullptr;
+  /// A generator's, or the one before a literal or a file.
+  std::optional<Shape> shape;
   /// The string is a literal.
   std::variant<std::string, Generator, File> data;
 };

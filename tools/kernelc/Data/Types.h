@@ -14,4 +14,17 @@ inline const kc_type *findType(const std::string &text) {
 
 inline std::string nameOf(const kc_type *type) { return kc_type_name(type); }
 
+/// Without the fields of any struct.
+inline std::string shortNameOf(const kc_type *type) {
+  std::string name;
+  int depth = 0;
+  for (char letter : nameOf(type)) {
+    depth += letter == '{';
+    if (depth == 0)
+      name += letter;
+    depth -= letter == '}';
+  }
+  return name;
+}
+
 } // namespace kernelc::cli
