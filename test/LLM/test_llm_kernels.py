@@ -61,7 +61,7 @@ def test_every_block_format_unpacks_as_gguf_does(runner, rng):
     data, expected = np.zeros((len(formats), room), np.uint8), []
     for row, format in zip(data, formats, strict=True):
         buffer, values = matrix(runner, rng, format, 1, 32 * units)
-        row[: buffer.nbytes] = buffer.view("u8").download()
+        row[: buffer.nbytes] = buffer.view("u8").download().ravel()
         expected.append(values)
     actual = runner.run(source, "unpack", data, Out("f32", 32 * units * len(formats)))
     np.testing.assert_array_equal(actual.reshape(len(formats), -1), np.vstack(expected))

@@ -26,7 +26,7 @@ def python(*arguments, **environment):
 def test_modules_list_and_specialise_their_kernels():
     module = kernelc.compile(FILL)
     assert list(module) == ["fill"]
-    assert module.fill.parameters == [("y", "T", True, True)]
+    assert module.fill.parameters == [("y", "T", True, True, (), None)]
     assert module.fill.specialize(N=7).specialize(np.float16).name == "fill<f16,7>"
     y = np.zeros(2, np.int8)
     module["fill<i8,3>"](y)
@@ -173,7 +173,8 @@ def test_prints_go_to_pythons_stdout(capsys):
 def test_buffers_take_arrays_lists_and_bytes():
     device = kernelc.Device("cpu")
     assert_bits(
-        device.upload(np.arange(6, dtype=">i2").reshape(2, 3).T).download(), [0, 3, 1, 4, 2, 5]
+        device.upload(np.arange(6, dtype=">i2").reshape(2, 3).T).download(),
+        [[0, 3], [1, 4], [2, 5]],
     )
     assert_bits(device.upload([1, -8, 7], "i4").view("u4").download(), [1, 8, 7])
     assert_bits(np.asarray(device.upload(b"\x80\x3f", "bf16")), [1])
