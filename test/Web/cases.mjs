@@ -22,11 +22,11 @@ export async function fails(action, kind, pattern) {
   throw new Error(`expected ${kind} ${pattern}, but nothing failed`);
 }
 
-function sequence(ArrayType, length, valueOf = (index) => index) {
+export function sequence(ArrayType, length, valueOf = (index) => index) {
   return ArrayType.from({ length }, (_, index) => valueOf(index));
 }
 
-function seeded(seed) {
+export function seeded(seed) {
   return (limit) =>
     ((seed = (Math.imul(seed, 1664525) + 1013904223) >>> 0) * 2 ** -32 * limit) >>> 0;
 }
@@ -245,10 +245,21 @@ export const cases = {
     equal(await x.download(), [1, -2]);
   },
 
+  async "reports the prints of every turn of a recipe's loop"({ device, kernels, printed }) {
+    const x = device.allocate("u32", 1);
+    printed.length = 0;
+    kernels.report_turns(x, 70);
+    equal(await x.download(), [(70 * 69) / 2]);
+    equal(
+      printed.splice(0),
+      sequence(Array, 70, (turn) => `turn ${turn}`),
+    );
+  },
+
   async "names what is wrong with a call"({ device, kernels }) {
     const x = device.allocate("u32", 8);
     const refusals = [
-      [() => kernels.reverse(x), /takes 2 arguments \(x, y\), not 1/],
+      [() => kernels.reverse(x), /takes 2 arguments \(x, y\), but was given 1/],
       [() => kernels.reverse(new Uint32Array(8), x), /'x' takes a buffer.*Uint32Array/],
       [() => kernels.reverse(x, x), /cannot run in place: 'x' overlaps 'y'/],
       [() => kernels.reverse(x.slice(0, 5), x.slice(4)), /do not overlap/],

@@ -6,13 +6,9 @@ import { cpSync, existsSync, mkdirSync, readFileSync, writeFileSync } from "node
 import { join } from "node:path";
 import { test } from "node:test";
 
-import { launchBrowser, needsChromium, root, run, scratch, serve, tool } from "./support.mjs";
+import { launchBrowser, manualBlock as block, needsChromium } from "./support.mjs";
+import { root, run, scratch, serve, tool } from "./support.mjs";
 
-const manual = readFileSync(join(root, "docs/javascript.md"), "utf8");
-const block = (language, marker) =>
-  [...manual.matchAll(/```(\w*)\n([^]*?)```/g)].find(
-    ([, tag, text]) => tag === language && text.includes(marker),
-  )[2];
 const npm = (cwd, ...words) => run("npm", [...words, "--prefer-offline", "--no-audit"], { cwd });
 
 /** The files of the package, as a repository of their own, so that uncommitted work is tested. */

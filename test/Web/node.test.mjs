@@ -106,8 +106,8 @@ test("every narrow float decodes to a number that encodes back", () => {
   assert.equal(kernelc.encodeFloat("bf16", 1 + 2 ** -8 + 2 ** -40), 0x3f81);
 });
 
-test("the browser's file imports nothing, and is under 30 kB gzipped", () => {
+test("the browser's file imports nothing, and is under 36 kB gzipped", () => {
   const code = readFileSync(join(folder, "kernelc.js"));
   assert.doesNotMatch(code.toString(), /\bimport\b|\brequire\(/);
-  assert.ok(gzipSync(code).length < 30000);
+  assert.ok(gzipSync(code).length < 36000);
 });

@@ -7,6 +7,8 @@ import { tmpdir } from "node:os";
 import { extname, join, resolve } from "node:path";
 import { crc32 } from "node:zlib";
 
+import { buildSync } from "esbuild";
+
 export const root = resolve(import.meta.dirname, "../..");
 export const tool = resolve(process.env.KERNELC ?? join(root, "build/bin/kernelc"));
 export const scratch = mkdtempSync(join(tmpdir(), "kernelc-web-"));
@@ -21,6 +23,14 @@ export function run(program, words, options = {}) {
   return execFileSync(program, words, { encoding: "utf8", stdio: "pipe", ...options });
 }
 
+/** The first block of docs/javascript.md in a language that has `marker` in it. */
+export function manualBlock(language, marker) {
+  const manual = readFileSync(join(root, "docs/javascript.md"), "utf8");
+  return [...manual.matchAll(/```(\w*)\n([^]*?)```/g)].find(
+    ([, tag, text]) => tag === language && text.includes(marker),
+  )[2];
+}
+
 /** Builds the package's JavaScript, and returns its folder. */
 export function buildPackage() {
   const folder = join(scratch, "package");
@@ -28,10 +38,18 @@ export function buildPackage() {
   return folder;
 }
 
-export function compileBundle(source, instances, ...flags) {
+/** Imports `contents`, a module that may export what the package keeps to itself. */
+export function importSources(contents) {
+  const outfile = join(scratch, "sources.mjs");
+  const stdin = { contents, resolveDir: join(root, "runtime/Web/src") };
+  buildSync({ stdin, bundle: true, format: "esm", outfile });
+  return import(outfile);
+}
+
+export function compileBundle(source, instances, targets = "wasm,wgsl") {
   const output = join(scratch, "kernels.kcb");
   const picks = instances.flatMap((instance) => ["--instance", instance]);
-  run(tool, ["compile", source, "--target", "wasm,wgsl", "-o", output, ...picks, ...flags]);
+  run(tool, ["compile", source, "--target", targets, "-o", output, ...picks]);
   return readFileSync(output);
 }
 
@@ -40,7 +58,7 @@ export function compileTestKernels() {
   return compileBundle(join(import.meta.dirname, "kernels.kc"), [
     ...narrowFloats.map((type) => `narrow<${type}>`),
     ..."quantize<f32,bf16> add<u8> add<u32> increase<1> increase<10> reverse split".split(" "),
-    ..."unpack positions count_groups churn talk nine".split(" "),
+    ..."unpack positions count_groups churn talk nine report_turns".split(" "),
   ]);
 }
 

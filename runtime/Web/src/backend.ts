@@ -68,7 +68,14 @@ export interface Dispatch<M = Memory, P = Program> {
   groups: Triple;
 }
 
-/** Copies between ranges that do not overlap. It counts bits, in multiples of 4. */
+/** Repeats a copy `size` times, so many bits apart. */
+export interface Axis {
+  size: number;
+  toStride: number;
+  fromStride: number;
+}
+
+/** Copies between bits that do not overlap. It counts bits, in multiples of 4. */
 export interface Copy<M = Memory> {
   kind: "copy";
   from: M;
@@ -76,6 +83,11 @@ export interface Copy<M = Memory> {
   to: M;
   toBit: number;
   bits: number;
+  /**
+   * Up to six, from the innermost, which make this one run of many. Each `toStride` is positive,
+   * and clears all that the axes inside it write.
+   */
+  axes?: Axis[];
 }
 
 /** The byte at offset n of the memory becomes byte n % 4 of `pattern`, low byte first. */

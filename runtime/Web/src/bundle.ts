@@ -2,26 +2,39 @@
 
 import type { Triple } from "./backend.js";
 import { fail, messageOf } from "./errors.js";
+import { compileExpression } from "./expression.js";
 import type { Expression } from "./expression.js";
-import { parseType } from "./types.js";
+import { forms } from "./geometry.js";
+import type { Form } from "./geometry.js";
+import { readPlan } from "./plan.js";
+import type { Plan } from "./plan.js";
+import { Stored } from "./stored.js";
+import { parseType, scalarNames } from "./types.js";
 import type { DataType, Scalar } from "./types.js";
-import { validate } from "./validate.js";
+import { modes, validate } from "./validate.js";
 
 export type FloatMode = "fast" | "precise" | "exact";
 
 /** Bytes on the host. */
 export type HostData = ArrayBufferLike | ArrayBufferView;
 
+const kinds = ["value", "buffer", "mutablebuffer"] as const;
+const wordSources = ["value", "length", "offset", "grid", "groupbase", "shape"] as const;
+
 /** @internal */
 export interface Parameter {
   name: string;
-  kind: "value" | "buffer" | "mutablebuffer";
+  kind: (typeof kinds)[number];
   type: DataType;
+  /** The name or fixed size of each dimension of a tensor. Empty for anything else. */
+  shape: (string | number)[];
+  /** The bytes of a value that a launch may leave out. */
+  defaultValue: ArrayBuffer | undefined;
 }
 
 /** @internal */
 export interface Word {
-  source: "value" | "length" | "offset" | "grid" | "groupbase";
+  source: (typeof wordSources)[number];
   index: number;
   part: number;
 }
@@ -37,23 +50,27 @@ export interface Message {
 /** A read-only parameter, and the mutable one that is the very same view. @internal */
 export type Alias = [number, number];
 
-/** The launches that stand in for a recipe's code. @internal */
-export interface Plan {
-  scratch: { name: string; type: DataType; length: Expression }[];
-  steps: { part: Instance; condition: Expression; arguments: Expression[] }[];
+/** What a variant assumes of its arguments, or what those of a launch allow it to. @internal */
+export interface Specialization {
+  aligned: boolean;
+  aliases: Alias[];
+  /** One for each tensor, or none for "any". */
+  forms: Form[];
+  /** There are tensors, and each spans fewer than 2^32 elements. */
+  isSmall: boolean;
 }
 
 /** @internal */
-export interface Variant {
+export interface Variant extends Specialization {
   plan: Plan | undefined;
   target: string;
   features: string[];
-  aligned: boolean;
-  aliases: Alias[];
   bindings: number[];
   words: Word[];
   threads: number;
   itemsPerGroup: Triple;
+  /** The grid is dispatched in one dimension, as the product of its sizes. */
+  isFlat: boolean;
   sharedBytes: number;
   messages: Message[];
   entry: string;
@@ -62,8 +79,10 @@ export interface Variant {
 
 /** What must hold before a kernel with no `@grid` runs once per element of a buffer. @internal */
 export interface ImpliedGrid {
-  buffers?: { parameter?: number; limit?: Expression }[];
-  highestDimension?: number;
+  /** The parameter whose length the grid is. */
+  output: number;
+  buffers: { parameter: number; limit: Expression | undefined }[];
+  highestDimension: number;
 }
 
 /** @internal */
@@ -71,10 +90,16 @@ export interface Instance {
   instance: string;
   mode: FloatMode;
   parameters: Parameter[];
+  hasTensors: boolean;
   group: Triple | undefined;
   grid: Expression[];
+  /** A launch may not give a grid. */
+  isGridFixed: boolean;
+  /** The tensor whose shape a fixed grid is. */
+  gridTensor: number | undefined;
   impliedGrid: ImpliedGrid | undefined;
-  requirements: { condition: Expression; text: string }[];
+  /** `source` is the condition as it is stored. */
+  requirements: { condition: Expression; source: unknown; text: string }[];
   inPlace: Alias[];
   variants: Variant[];
 }
@@ -82,51 +107,18 @@ export interface Instance {
 /** @internal */
 export interface KernelEntry {
   name: string;
-  generics: { name: string; defaultValue?: string }[];
-  /** One has a `type` unless that depends on a generic parameter. */
-  parameters: { kind?: Parameter["kind"]; type?: string }[];
+  generics: { name: string; defaultValue: string }[];
+  /**
+   * As the source has them. `type` is empty if it depends on a generic parameter, and `defaultValue`
+   * if there is none.
+   */
+  parameters: { kind: Parameter["kind"]; type: string; rank: number; defaultValue: string }[];
   instances: Instance[];
 }
 
 const magic = [0x89, 0x4b, 0x43, 0x42, 0x0d, 0x0a, 0x1a, 0x0a];
 const version = 2;
 const headerBytes = 32;
-
-// The index as it is stored, where a key with its default value may be left out.
-interface StoredPlan {
-  scratch?: { name: string; type: string; length: Expression }[];
-  steps?: { part: string; condition: Expression; arguments?: Expression[] }[];
-}
-
-interface StoredVariant extends Partial<Pick<Variant, "target" | "entry">> {
-  plan?: StoredPlan;
-  features?: string[];
-  specialization?: Partial<Variant>;
-  layout?: Partial<Omit<Variant, "words" | "messages">> & {
-    words?: Partial<Word>[];
-    messages?: Partial<Message>[];
-  };
-  code?: { offset?: number; size?: number };
-}
-
-interface StoredInstance {
-  signature: Partial<Omit<Instance, "parameters">> & {
-    name?: string;
-    parameters?: { name: string; kind?: Parameter["kind"]; type: string }[];
-  };
-  inPlace?: Alias[];
-  variants?: StoredVariant[];
-  parts?: StoredInstance[];
-}
-
-interface StoredKernel extends Partial<Pick<KernelEntry, "generics" | "parameters">> {
-  name: string;
-  instances?: StoredInstance[];
-}
-
-interface StoredIndex {
-  kernels?: StoredKernel[];
-}
 
 /** @internal */
 export function bytesOf(data: HostData): Uint8Array {
@@ -146,80 +138,133 @@ function crc32(bytes: Uint8Array): number {
   return ~crc >>> 0;
 }
 
-function readPlan({ scratch = [], steps = [] }: StoredPlan, parts: Instance[]): Plan {
-  return {
-    scratch: scratch.map((buffer) => ({ ...buffer, type: parseType(buffer.type) })),
-    steps: steps.map(({ part: name, condition, arguments: values = [] }) => {
-      const part = parts.find(({ instance }) => instance === name);
-      if (!part) throw new Error(`there is no part for the step '${name}'`);
-      return { part, condition, arguments: values };
-    }),
-  };
+function readPairs(stored: Stored): Alias[] {
+  return stored.list((pair) => pair.counts(2) as Alias);
 }
 
-function readVariant(stored: StoredVariant, parts: Instance[], area: Uint8Array): Variant {
-  const { target = "", entry = "", features = [], specialization, layout = {} } = stored;
-  const { offset = 0, size = 0 } = stored.code ?? {};
+function readTriple(stored: Stored): Triple | undefined {
+  return stored.optional((sizes) => sizes.counts(3) as Triple);
+}
+
+function readVariant(stored: Stored, area: Uint8Array, plan: Plan | undefined): Variant {
+  const [assumed, layout] = [stored.at("specialization"), stored.at("layout")];
+  const [entry, code] = [stored.at("entry").text(), stored.at("code")];
+  const [offset, size] = [code.at("offset").count(), code.at("size").count()];
   if (offset + size > area.length) throw new Error(`the code of '${entry}' is not within the file`);
   return {
-    plan: stored.plan && readPlan(stored.plan, parts),
-    target,
-    features,
-    aligned: specialization?.aligned ?? false,
-    aliases: specialization?.aliases ?? [],
-    bindings: layout.bindings ?? [],
-    words: (layout.words ?? []).map((word) => ({ source: "value", index: 0, part: 0, ...word })),
-    threads: layout.threads ?? 1,
-    itemsPerGroup: layout.itemsPerGroup ?? [1, 1, 1],
-    sharedBytes: layout.sharedBytes ?? 0,
-    messages: (layout.messages ?? []).map((message) => ({
-      ...{ isAssertion: false, location: "", format: "", values: [] },
-      ...message,
+    plan,
+    target: stored.at("target").text(),
+    features: stored.at("features").list((name) => name.text()),
+    aligned: assumed.at("aligned").flag(),
+    aliases: readPairs(assumed.at("aliases")),
+    forms: assumed.at("forms").list((form) => form.word(forms)),
+    isSmall: assumed.at("isSmall").flag(),
+    bindings: layout.at("bindings").counts(),
+    words: layout.at("words").list((word) => ({
+      source: word.at("source").word(wordSources),
+      index: word.at("index").count(),
+      part: word.at("part").count(),
+    })),
+    threads: layout.at("threads").count(1),
+    itemsPerGroup: readTriple(layout.at("itemsPerGroup")) ?? [1, 1, 1],
+    isFlat: layout.at("isFlat").flag(),
+    sharedBytes: layout.at("sharedBytes").count(),
+    messages: layout.at("messages").list((message) => ({
+      isAssertion: message.at("isAssertion").flag(),
+      location: message.at("location").text(),
+      format: message.at("format").text(),
+      values: message.at("values").list((type) => type.word(scalarNames)),
     })),
     entry,
     code: area.subarray(offset, offset + size),
   };
 }
 
-function readInstance(stored: StoredInstance, area: Uint8Array): Instance {
-  const { signature, inPlace = [], variants = [] } = stored;
-  const {
-    name = "",
-    mode = "precise",
-    grid = [],
-    requirements = [],
-    group,
-    impliedGrid,
-  } = signature;
-  const parameters = (signature.parameters ?? []).map(({ name, kind = "value", type }) => ({
-    name,
-    kind,
-    type: parseType(type),
-  }));
-  const parts = (stored.parts ?? []).map((part) => readInstance(part, area));
+function readParameter(stored: Stored): Parameter {
+  const [name, kind] = [stored.at("name").text(), stored.at("kind").word(kinds)];
+  const type = parseType(stored.at("type").text());
+  const shape = stored.at("shape").list((side) => {
+    const size = side.at("size").count();
+    return side.at("name").text() || size;
+  });
+  const words = Uint32Array.from(stored.at("defaultValue").counts());
+  if (words.length && (kind !== "value" || words.length !== Math.ceil(type.bits / 32))) {
+    throw new Error(`'${name}' has an invalid default value`);
+  }
+  const defaultValue = words.length ? words.buffer.slice(0, Math.ceil(type.bits / 8)) : undefined;
+  return { name, kind, type, shape, defaultValue };
+}
+
+function readInstance(stored: Stored, area: Uint8Array): Instance {
+  const signature = stored.at("signature");
+  const name = signature.at("instance").text() || signature.at("name").text();
+  const parameters = signature.at("parameters").list(readParameter);
+  const compile = ({ json }: Stored): Expression =>
+    compileExpression(json, { parameters, loops: 0 });
+  const grid = signature.at("grid").list(compile);
+  const isGridFixed = signature.at("isGridFixed").flag();
+  const [firstSize] = signature.at("grid").list(({ json }) => json);
+  const [operator, operand = -1] = Array.isArray(firstSize) ? (firstSize as [string, number]) : [];
+  const isShape = isGridFixed && operator === "size" && parameters[operand]?.shape.length;
+  const parts = stored.at("parts").list((part) => readInstance(part, area));
   const instance: Instance = {
-    instance: signature.instance ?? name,
-    mode,
+    instance: name,
+    mode: signature.at("mode").word(modes, "precise"),
     parameters,
-    group,
+    hasTensors: parameters.some(({ shape }) => shape.length),
+    group: readTriple(signature.at("group")),
     grid,
-    impliedGrid,
-    requirements,
-    inPlace,
-    variants: variants.map((variant) => readVariant(variant, parts, area)),
+    isGridFixed,
+    gridTensor: isShape ? operand : undefined,
+    impliedGrid: signature.at("impliedGrid").optional((implied) => ({
+      output: operator === "len" ? operand : -1,
+      buffers: implied.at("buffers").list((buffer) => ({
+        parameter: buffer.at("parameter").count(),
+        limit: buffer.at("limit").optional(compile),
+      })),
+      highestDimension: implied.at("highestDimension").count(),
+    })),
+    requirements: signature.at("requirements").list((requirement) => ({
+      condition: compile(requirement.at("condition")),
+      source: requirement.at("condition").json,
+      text: requirement.at("text").text(),
+    })),
+    inPlace: readPairs(stored.at("inPlace")),
+    variants: stored.at("variants").list((variant) => {
+      const plan = variant.at("plan").optional((each) => readPlan(each, name, parameters, parts));
+      return readVariant(variant, area, plan);
+    }),
   };
   validate(instance);
   return instance;
 }
 
-function readKernel(stored: StoredKernel, area: Uint8Array): KernelEntry {
-  const { name, generics = [], parameters = [] } = stored;
-  const instances = (stored.instances ?? []).map((instance) => readInstance(instance, area));
-  const kindsOf = (list: KernelEntry["parameters"] | Parameter[]): string =>
-    list.map(({ kind = "value" }) => kind).join();
-  const odd = instances.find((instance) => kindsOf(instance.parameters) !== kindsOf(parameters));
-  if (odd) throw new Error(`'${odd.instance}' has an invalid parameter list`);
-  return { name, generics, parameters, instances };
+function readKernel(stored: Stored, area: Uint8Array): KernelEntry {
+  const generics = stored.at("generics").list((generic) => ({
+    name: generic.at("name").text(),
+    defaultValue: generic.at("defaultValue").text(),
+  }));
+  const parameters = stored.at("parameters").list((parameter) => ({
+    kind: parameter.at("kind").word(kinds),
+    type: parameter.at("type").text(),
+    rank: parameter.at("shape").list((side) => side.text()).length,
+    defaultValue: parameter.at("defaultValue").text(),
+  }));
+  const isDeclared = ({ kind, shape, defaultValue }: Parameter, index: number): boolean => {
+    const declared = parameters[index];
+    return (
+      kind === declared?.kind &&
+      shape.length === declared.rank &&
+      !defaultValue === !declared.defaultValue
+    );
+  };
+  const instances = stored.at("instances").list((instance) => readInstance(instance, area));
+  for (const { instance, parameters: own } of instances) {
+    if (own.length !== parameters.length || !own.every(isDeclared)) {
+      throw new Error(`'${instance}' has an invalid parameter list`);
+    }
+  }
+  return { name: stored.at("name").text(), generics, parameters, instances };
 }
 
 /** The result does not refer to `data`. @internal */
@@ -245,9 +290,7 @@ export function readBundle(data: HostData): KernelEntry[] {
   try {
     const text = new TextDecoder().decode(bytes.subarray(headerBytes, indexEnd));
     const area = bytes.subarray(indexEnd);
-    // A key whose value is null counts as left out.
-    const index = JSON.parse(text, (_, value: unknown) => value ?? undefined) as StoredIndex;
-    return (index.kernels ?? []).map((kernel) => readKernel(kernel, area));
+    return new Stored(JSON.parse(text)).at("kernels").list((kernel) => readKernel(kernel, area));
   } catch (error) {
     return refuse(`corrupt: ${messageOf(error)}`);
   }

@@ -1,7 +1,7 @@
 // Picks a kernel's instance from a launch's types, and its variant from a device's capabilities.
 
 import type { BackendInfo } from "./backend.js";
-import type { Alias, FloatMode, Instance, KernelEntry, Variant } from "./bundle.js";
+import type { FloatMode, Instance, KernelEntry, Specialization, Variant } from "./bundle.js";
 import { fail } from "./errors.js";
 import { parseType } from "./types.js";
 import { modes } from "./validate.js";
@@ -62,7 +62,7 @@ export function chooseInstance(
 
   let fitting = kernel.instances.filter(score);
   let winner = winnerOf(fitting);
-  for (const [index, { kind = "value", type }] of kernel.parameters.entries()) {
+  for (const [index, { kind, type }] of kernel.parameters.entries()) {
     if (winner || kind !== "value" || type) continue;
     const alike = fitting.filter(({ parameters }) => parameters[index]?.type.name === types[index]);
     if (alike.length) winner = winnerOf((fitting = alike));
@@ -84,7 +84,7 @@ export function chooseInstance(
   );
 }
 
-function whyNot(variant: Variant, device: BackendInfo): string | undefined {
+function findProblem(variant: Variant, device: BackendInfo): string | undefined {
   const { features, limits } = device;
   // A later release's bundle may name a feature that this one does not know.
   const missing = variant.features.find((name) => !features.some((feature) => feature === name));
@@ -99,22 +99,51 @@ function whyNot(variant: Variant, device: BackendInfo): string | undefined {
   if (device.target !== "wasm" && variant.sharedBytes > limits.sharedBytes) {
     return `it needs ${variant.sharedBytes} bytes of shared memory, and the limit is ${limits.sharedBytes}`;
   }
-  const parts = variant.plan?.steps.map(({ part }) => chooseVariant(part, device, false, []));
-  return parts?.find((outcome) => typeof outcome === "string");
+  return variant.plan && whyUnsuited([...variant.plan.parts], device);
 }
 
-/** A variant with exactly these aliases, else one with none. Failing both, the reason. */
+/** Launches and nested recipes ask about the same variants over and over. */
+const problems = new WeakMap<Variant, { device: BackendInfo; problem: string | undefined }>();
+
+function whyNot(variant: Variant, device: BackendInfo): string | undefined {
+  let known = problems.get(variant);
+  if (known?.device !== device) {
+    known = { device, problem: findProblem(variant, device) };
+    problems.set(variant, known);
+  }
+  return known.problem;
+}
+
+/** Why a device cannot run one of these with tensors of any strides, if it cannot. */
+export function whyUnsuited(instances: Instance[], device: BackendInfo): string | undefined {
+  const launch = { aligned: false, aliases: [], forms: [], isSmall: true };
+  const outcomes = instances.map((instance) => chooseVariant(instance, device, launch));
+  return outcomes.find((outcome) => typeof outcome === "string");
+}
+
+function suitsForms({ forms }: Specialization, launch: Specialization): boolean {
+  return forms.every((form, index) => {
+    const given = launch.forms[index];
+    return form === "any" || form === given || (form === "rows" && given === "dense");
+  });
+}
+
+/** A variant with exactly the launch's aliases, else one with none. Failing both, the reason. */
 export function chooseVariant(
   { instance, variants }: Instance,
   device: BackendInfo,
-  aligned: boolean,
-  aliases: Alias[],
+  launch: Specialization,
 ): Variant | string {
+  const { aligned, aliases, isSmall } = launch;
   let fallback: Variant | undefined;
   let reason: string | undefined;
   for (const variant of variants) {
     if (variant.target !== device.target || (variant.aligned && !aligned)) continue;
-    const problem = whyNot(variant, device);
+    if (!suitsForms(variant, launch)) continue;
+    const problem =
+      variant.isSmall && !isSmall
+        ? "a tensor spans 2^32 elements or more, and it is for smaller ones"
+        : whyNot(variant, device);
     const matches =
       variant.aliases.length === aliases.length &&
       variant.aliases.every(([a, b]) => aliases.some(([c, d]) => a === c && b === d));

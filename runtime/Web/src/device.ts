@@ -1,17 +1,18 @@
-import { roundUp } from "./backend.js";
 import type { Backend, Recording } from "./backend.js";
-import { bytesFor, checkLength, DeviceBuffer, lengthOf, scalarOf } from "./buffer.js";
+import { bytesFor, DeviceBuffer, scalarOf } from "./buffer.js";
 import { readBundle } from "./bundle.js";
-import type { HostData, Instance } from "./bundle.js";
-import { chooseVariant } from "./choose.js";
+import type { HostData } from "./bundle.js";
+import { whyUnsuited } from "./choose.js";
 import { fail, messageOf } from "./errors.js";
 import { checkFeature } from "./features.js";
 import type { Feature } from "./features.js";
+import { listText } from "./geometry.js";
 import { backends } from "./platform.js";
 import { Queue, Shared } from "./queue.js";
 import type { Allocation, Work } from "./queue.js";
-import { parseType } from "./types.js";
+import { describeValue, parseType } from "./types.js";
 import type { Scalar, ScalarOf } from "./types.js";
+import { denseGeometry, denseView, lengthOf, maxCount } from "./views.js";
 import { WebGPUBackend } from "./webgpu/backend.js";
 
 export type DeviceName = "webgpu" | "wasm" | "webgl";
@@ -43,7 +44,7 @@ export interface PassedOver {
   readonly reason: string;
 }
 
-/** Launches, copies and clears with fixed scalars, grids and views. It reads buffers afresh. */
+/** Launches, copies and fills with fixed scalars, grids and views. It reads buffers afresh. */
 export class Graph {
   private readonly queue: Queue;
   private readonly work: Work;
@@ -102,23 +103,51 @@ export class Device {
     return this.features.includes(checkFeature(feature));
   }
 
-  /** `length` elements of zero bits. */
-  allocate<const T extends Scalar | (string & {})>(type: T, length: number): DeviceBuffer<T> {
+  /** Elements of zero bits: so many in one dimension, or row-major with these sizes. */
+  allocate<const T extends Scalar | (string & {})>(
+    type: T,
+    shape: number | readonly number[],
+  ): DeviceBuffer<T> {
+    const { queue } = this;
     const element = parseType(type);
-    const bytes = roundUp(checkLength(length) * element.bits || 1, 128) / 8;
-    return new DeviceBuffer(this.queue, element, this.queue.allocate(bytes), 0, length);
+    const geometry = denseGeometry(element, sizesOf(shape), "memory");
+    return new DeviceBuffer(
+      queue,
+      denseView(element, geometry, (bytes) => queue.allocate(bytes)),
+    );
   }
 
-  /** A new buffer with a copy of a typed array. */
-  upload<A extends ArrayBufferView>(data: A): DeviceBuffer<ScalarOf<A>>;
+  /** A new buffer with a copy of a typed array, by default in one dimension. */
+  upload<A extends ArrayBufferView>(data: A, shape?: readonly number[]): DeviceBuffer<ScalarOf<A>>;
   /** A new buffer with a copy of any bytes, as elements of `type`. Nothing is converted. */
-  upload<const T extends Scalar | (string & {})>(data: HostData, type: T): DeviceBuffer<T>;
-  upload(data: HostData, type: string | undefined = scalarOf(data)): DeviceBuffer {
+  upload<const T extends Scalar | (string & {})>(
+    data: HostData,
+    type: T,
+    shape?: readonly number[],
+  ): DeviceBuffer<T>;
+  upload(
+    data: HostData,
+    second?: string | readonly number[],
+    third?: readonly number[],
+  ): DeviceBuffer {
+    const [type = scalarOf(data), shape] = Array.isArray(second)
+      ? [undefined, second as number[]]
+      : [second as string | undefined, third];
     const element = parseType(
       type ?? fail("input", "upload takes a TypedArray, or bytes and a type"),
     );
     const bytes = bytesFor(element, data);
-    const buffer = this.allocate(element.name, lengthOf(element, bytes.length * 8));
+    if (shape !== undefined) {
+      const needed = Math.ceil((denseGeometry(element, shape).length * element.bits) / 8);
+      if (bytes.length !== needed) {
+        fail(
+          "input",
+          `cannot upload ${bytes.length} bytes as ${listText(shape)} of ${element.name}, which ` +
+            `takes ${needed}`,
+        );
+      }
+    }
+    const buffer = this.allocate(element.name, shape ?? lengthOf(element, bytes.length * 8));
     // Even while recording: no recorded work can have used the new memory.
     this.queue.backend.write(buffer.span.allocation.value, 0, bytes);
     return buffer;
@@ -135,11 +164,14 @@ export class Device {
     let allocation = this.wrapped.get(buffer);
     if (!allocation || allocation.freed) allocation = new Shared(backend.wrap(buffer as GPUBuffer));
     this.wrapped.set(buffer, allocation);
-    const length = checkLength(Math.floor((buffer.size * 8) / element.bits));
-    return new DeviceBuffer(this.queue, element, allocation, 0, length);
+    const geometry = denseGeometry(element, [Math.floor((buffer.size * 8) / element.bits)]);
+    return new DeviceBuffer(
+      this.queue,
+      denseView(element, geometry, () => allocation),
+    );
   }
 
-  /** Records the launches, copies and clears that `steps` makes, and runs none of them. */
+  /** Records the launches, copies and fills that `steps` makes, and runs none of them. */
   record(steps: () => void): Graph {
     const { queue } = this;
     queue.checkImmediate("record");
@@ -180,9 +212,12 @@ function runSynchronously(steps: () => unknown): void {
   if (steps() instanceof Promise) fail("input", "the steps to record or time must not be async");
 }
 
-function whyUnsuited(backend: Backend, instances: Instance[]): string | undefined {
-  const outcomes = instances.map((instance) => chooseVariant(instance, backend.info, false, []));
-  return outcomes.find((outcome) => typeof outcome === "string");
+function sizesOf(shape: number | readonly number[]): number[] {
+  return [shape].flat().map((size) => {
+    if (Number.isInteger(size) && size >= 0 && size <= maxCount) return size;
+    const what = typeof shape === "object" ? "each size" : "a buffer's length";
+    return fail("input", `${what} must be from 0 to 2^32 - 1, not ${describeValue(size)}`);
+  });
 }
 
 /** Opens the fastest device that there is, or the first that works of those asked for. */
@@ -207,7 +242,7 @@ export async function openDevice(
     let reason: string | undefined;
     try {
       const backend = await backends[name]({ gpuDevice, threads });
-      reason = whyUnsuited(backend, instances);
+      reason = whyUnsuited(instances, backend.info);
       if (reason) {
         backend.close();
       } else if (backend.info.software && device === "auto" && !gpuDevice) {

@@ -55,3 +55,59 @@ export function decodeFloat(type: NarrowFloat, bits: number): number {
   const exponent = Math.max(code >> fractionBits, 1);
   return sign * (code - ((exponent - 1) << fractionBits)) * 2 ** (exponent - bias - fractionBits);
 }
+
+/** @internal */
+export type Float = NarrowFloat | "f32" | "f64";
+
+const quietNaN = 0x7ff8n << 48n;
+
+/** The bits of an f64, as a signed number. A NaN is the quiet one. @internal */
+export function packFloat(value: number): bigint {
+  if (Number.isNaN(value)) return quietNaN;
+  scratch.setFloat64(0, value);
+  return scratch.getBigInt64(0);
+}
+
+/** @internal */
+export function unpackFloat(bits: bigint): number {
+  scratch.setBigInt64(0, bits);
+  return scratch.getFloat64(0);
+}
+
+function signBitOf(type: NarrowFloat | "f32"): bigint {
+  if (type === "f32") return 1n << 31n;
+  const [exponentBits, fractionBits] = formats[type];
+  return fractionBits ? 1n << BigInt(exponentBits + fractionBits) : 0n;
+}
+
+/** Casts the bits of an f64 to those of `type`. Unlike a number, they keep a NaN's sign. @internal */
+export function narrowBits(type: Float, bits: bigint): bigint {
+  if (type === "f64") return BigInt.asUintN(64, bits);
+  const value = unpackFloat(bits);
+  if (Number.isNaN(value)) {
+    const nan = type === "f32" ? 0x7fc00000 : encodeFloat(type, value);
+    return BigInt(nan) ^ (bits < 0n ? signBitOf(type) : 0n);
+  }
+  if (type !== "f32") return BigInt(encodeFloat(type, value));
+  scratch.setFloat32(0, value);
+  return BigInt(scratch.getUint32(0));
+}
+
+/** The other way, which is exact. @internal */
+export function widenBits(type: Float, code: bigint): bigint {
+  if (type === "f64") return BigInt.asIntN(64, code);
+  scratch.setUint32(0, Number(code));
+  const value = type === "f32" ? scratch.getFloat32(0) : decodeFloat(type, Number(code));
+  return packFloat(value) | (code & signBitOf(type) ? -1n << 63n : 0n);
+}
+
+/**
+ * The integer, or if a double cannot hold it the neighbour with an odd last bit, from which a
+ * narrower format rounds as it would from the integer itself.
+ * @internal
+ */
+export function roundToOdd(integer: bigint): number {
+  let [magnitude, scale] = integer < 0n ? [-integer, -1] : [integer, 1];
+  for (; magnitude >> 53n; scale *= 2) magnitude = (magnitude >> 1n) | (magnitude & 1n);
+  return Number(magnitude) * scale;
+}

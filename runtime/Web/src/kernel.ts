@@ -1,7 +1,7 @@
 import type { Triple } from "./backend.js";
 import { DeviceBuffer } from "./buffer.js";
 import { readBundle } from "./bundle.js";
-import type { FloatMode, HostData, Instance, KernelEntry } from "./bundle.js";
+import type { FloatMode, HostData, Instance, KernelEntry, Parameter } from "./bundle.js";
 import { chooseInstance } from "./choose.js";
 import type { Device } from "./device.js";
 import { fail } from "./errors.js";
@@ -31,11 +31,18 @@ export interface KernelInstance {
     readonly name: string;
     readonly kind: "value" | "buffer" | "mutablebuffer";
     readonly type: string;
+    /** The name or fixed size of each dimension of a tensor. Empty for anything else. */
+    readonly shape: readonly (string | number)[];
+    /** Whether a call may leave it out. */
+    readonly hasDefault: boolean;
   }[];
 }
 
-/** Calling it queues a launch. Bad arguments throw; a later failure rejects the next promise. */
-export interface Kernel<Arguments extends readonly unknown[] = Argument[]> {
+/**
+ * Calling it queues a launch. Bad arguments throw; a later failure rejects the next promise. A value
+ * that is left out or `undefined` has its default.
+ */
+export interface Kernel<Arguments extends readonly unknown[] = (Argument | undefined)[]> {
   (...values: Arguments): void;
   /** The same kernel with these options added. */
   with(options: KernelOptions): Kernel<Arguments>;
@@ -59,16 +66,26 @@ function literalTypeOf(value: unknown): string {
   return typeof value === "boolean" ? "bool" : "";
 }
 
+function checkCount(entry: KernelEntry, parameters: Parameter[], count: number): void {
+  const most = parameters.length;
+  let fewest = most;
+  while (parameters[fewest - 1]?.defaultValue) fewest--;
+  if (count >= fewest && count <= most) return;
+  const names = parameters.map(({ name, defaultValue }, index) =>
+    defaultValue ? `${name} = ${entry.parameters[index]?.defaultValue ?? ""}` : name,
+  );
+  const range = fewest < most ? `${fewest} to ${most}` : `${most}`;
+  fail(
+    "input",
+    `'${entry.name}' takes ${range} argument${range === "1" ? "" : "s"} (${names.join(", ")}), ` +
+      `but was given ${count}`,
+  );
+}
+
 /** Checks each argument's kind, and gives the types that choose an instance. */
 function typesOf(queue: Queue, entry: KernelEntry, values: readonly unknown[]): string[] {
   const parameters = entry.instances[0]?.parameters ?? [];
-  if (values.length !== parameters.length) {
-    const names = parameters.map(({ name }) => name).join(", ");
-    fail(
-      "input",
-      `${entry.name} takes ${parameters.length} arguments (${names}), not ${values.length}`,
-    );
-  }
+  if (values.length !== parameters.length) checkCount(entry, parameters, values.length);
   return parameters.map(({ name, kind }, index) => {
     const value = values[index];
     const refuse = (problem: string): never => fail("input", `${entry.name}: '${name}' ${problem}`);
@@ -97,7 +114,7 @@ function makeKernel(queue: Queue, entry: KernelEntry, options: KernelOptions): K
     fail("input", `a mode is fast, precise or exact, not '${mode}'`);
   }
   const chosen = new Map<string, Instance>();
-  const call = (...values: Argument[]): void => {
+  const call = (...values: unknown[]): void => {
     const types = typesOf(queue, entry, values);
     const key = types.join(" ");
     const instance = chosen.get(key) ?? chooseInstance(entry, types, generics, mode);
@@ -106,7 +123,8 @@ function makeKernel(queue: Queue, entry: KernelEntry, options: KernelOptions): K
       readOperand(instance, parameter, values[index]),
     );
     queue.run((work, temporary) => {
-      launch(queue, instance, operands, grid, work, temporary);
+      const batch = { queue, work, temporary, staging: [], stepsTaken: 0, scratchInUse: 0 };
+      launch(batch, instance, operands, grid);
     });
   };
   return Object.assign(call, {
@@ -119,7 +137,13 @@ function makeKernel(queue: Queue, entry: KernelEntry, options: KernelOptions): K
     instances: entry.instances.map(({ instance, mode, parameters }) => ({
       name: instance,
       mode,
-      parameters: parameters.map(({ name, kind, type }) => ({ name, kind, type: type.name })),
+      parameters: parameters.map(({ name, kind, type, shape, defaultValue }) => ({
+        name,
+        kind,
+        type: type.name,
+        shape: [...shape],
+        hasDefault: !!defaultValue,
+      })),
     })),
   });
 }

@@ -2,23 +2,26 @@
 
 import { roundUp } from "./backend.js";
 import type { Triple } from "./backend.js";
-import { overlap } from "./buffer.js";
-import type { DeviceBuffer, Span } from "./buffer.js";
 import type { Alias, Instance, Parameter } from "./bundle.js";
 import { fail } from "./errors.js";
-import { evaluate } from "./expression.js";
-import type { Facts } from "./expression.js";
+import { describeReads } from "./expression.js";
+import type { Scope } from "./expression.js";
+import { Geometry, shareBits } from "./geometry.js";
+import type { Footprint } from "./geometry.js";
 import { encodeValue } from "./types.js";
-import type { DataType } from "./types.js";
+import { maxCount, overlap } from "./views.js";
+import type { Span, View } from "./views.js";
 
-/** A checked argument: a buffer's span, or a value's bytes. */
+/** A checked argument: a buffer's view, or a value's bytes. */
 export interface Operand {
   name: string;
-  type: DataType;
   isWritten: boolean;
-  span?: Span;
-  length: number;
-  bytes?: DataView;
+  view?: View;
+  /** What is bound: the view's span, until it is moved aside. */
+  span?: Span | undefined;
+  /** The view's geometry, if the parameter is a tensor. */
+  tensor?: Geometry | undefined;
+  bytes?: DataView | undefined;
 }
 
 let slab = new ArrayBuffer(0);
@@ -31,47 +34,54 @@ function zeroedBytes(size: number): DataView {
   return new DataView(slab, slabUsed - size, size);
 }
 
-/** A buffer is already known to suit its parameter. */
-export function readOperand(
-  instance: Instance,
-  { name, kind, type }: Parameter,
-  value: unknown,
-): Operand {
-  if (kind !== "value") {
-    const { span, length } = value as DeviceBuffer;
-    // An empty view may start at the very end, where nothing is left to bind.
-    const bound = length ? span : { ...span, bit: 0 };
-    return { name, type, isWritten: kind === "mutablebuffer", span: bound, length };
+function refuseArgument({ instance }: Instance, name: string, problem: string): never {
+  fail("input", `parameter '${name}' of '${instance}' ${problem}`);
+}
+
+/** A buffer is already known to have its parameter's type. A tensor's shape is checked later. */
+export function readOperand(instance: Instance, parameter: Parameter, value: unknown): Operand {
+  const { name, kind, type } = parameter;
+  if (kind === "value") {
+    if (value === undefined) {
+      value = parameter.defaultValue ?? refuseArgument(instance, name, "has no default value");
+    }
+    const bytes = zeroedBytes(roundUp(type.bits, 64) / 8);
+    encodeValue(type, value, bytes, 0, `${instance.instance}: '${name}'`);
+    return { name, isWritten: false, bytes };
   }
-  const bytes = zeroedBytes(roundUp(type.bits, 64) / 8);
-  encodeValue(type, value, bytes, 0, `${instance.instance}: '${name}'`);
-  return { name, type, isWritten: false, length: 0, bytes };
+  const view = value as View;
+  const { geometry } = view;
+  const tensor = parameter.shape.length ? geometry : undefined;
+  if (!tensor && !geometry.isDense) {
+    refuseArgument(
+      instance,
+      name,
+      `takes a dense buffer, but was given one of ${geometry.text()}. Pass a copy, or declare it ` +
+        "as a tensor",
+    );
+  }
+  if (!tensor && geometry.length > maxCount) {
+    const problem = `was given ${geometry.length} elements, and the limit is ${maxCount}`;
+    refuseArgument(instance, name, problem);
+  }
+  // An empty view may start at the very end, where nothing is left to bind.
+  const span = geometry.length ? view.span : { ...view.span, bit: 0 };
+  return { name, isWritten: kind === "mutablebuffer", view, span, tensor };
 }
 
-export function factsOf(operands: Operand[]): Facts {
-  const at = (index: number): Operand =>
-    operands[index] ?? fail("input", `the bundle is corrupt: there is no parameter ${index}`);
-  return {
-    valueOf: (index) => {
-      const { type, bytes, length } = at(index);
-      if (!bytes) return BigInt(length);
-      const value = bytes.getBigUint64(0, true);
-      return type.name.startsWith("i") ? BigInt.asIntN(type.bits, value) : value;
-    },
-    startBitOf: (index) => at(index).span?.bit ?? 0,
-  };
-}
-
-export function checkRequirements(instance: Instance, facts: Facts): void {
-  for (const { condition, text } of instance.requirements) {
-    if (!evaluate(condition, facts)) fail("input", `${instance.instance} requires ${text}`);
+export function checkRequirements(instance: Instance, scope: Scope): void {
+  for (const { condition, source, text } of instance.requirements) {
+    if (condition(scope)) continue;
+    const values = describeReads(source, instance.parameters, scope).join(", ");
+    fail("input", `'${instance.instance}' requires ${text}${values && ", but "}${values}`);
   }
 }
 
-function checkImpliedGrid(instance: Instance, facts: Facts, size: number): void {
-  const { buffers = [], highestDimension = 0 } = instance.impliedGrid ?? {};
+function checkImpliedGrid(instance: Instance, scope: Scope, size: number): void {
+  if (!instance.impliedGrid) return;
+  const { output: index, buffers, highestDimension } = instance.impliedGrid;
   const refuse = (problem: string, grid: string): never => {
-    const output = instance.parameters[(instance.grid[0] as ["len", number])[1]]?.name;
+    const output = instance.parameters[index]?.name;
     return fail(
       "input",
       `${instance.instance} has no @grid, so it would run once for each element of ` +
@@ -83,29 +93,39 @@ function checkImpliedGrid(instance: Instance, facts: Facts, size: number): void 
     const grid = highestDimension === 1 ? "@grid(X, Y)" : "@grid(X, Y, Z)";
     refuse(`it reads global_id(${highestDimension})`, grid);
   }
-  for (const { parameter = 0, limit } of buffers) {
-    const length = Number(facts.valueOf(parameter));
+  for (const { parameter, limit } of buffers) {
+    const length = scope.operands[parameter]?.view?.geometry.length ?? 0;
     if (length === size) continue;
-    if (limit !== undefined && evaluate(limit, facts) <= Math.min(length, size)) continue;
+    if (limit && limit(scope) <= Math.min(length, size)) continue;
     const name = instance.parameters[parameter]?.name ?? "";
     refuse(`'${name}' is accessed at global_id(0), and has ${length}`, `@grid(len(${name}))`);
   }
 }
 
-export function defaultGrid(instance: Instance, facts: Facts): Triple {
+export function defaultGrid(instance: Instance, scope: Scope): Triple {
   if (!instance.grid.length) {
     fail("input", `${instance.instance} has no default grid: give one with .with({ grid })`);
   }
   const grid: Triple = [1, 1, 1];
   instance.grid.forEach((expression, axis) => {
-    const size = Number(evaluate(expression, facts));
+    const size = Number(expression(scope));
     if (size < 0 || size >= 2 ** 32) {
       fail("input", `${instance.instance}: its grid of ${size} is not from 0 to 2^32 - 1`);
     }
     grid[axis] = size;
   });
-  checkImpliedGrid(instance, facts, grid[0]);
+  checkImpliedGrid(instance, scope, grid[0]);
   return grid;
+}
+
+export function refuseGivenGrid({ instance, parameters, gridTensor = -1 }: Instance): never {
+  const tensor = parameters[gridTensor];
+  if (!tensor) fail("input", `'${instance}' reads its grid from a buffer, and takes no grid`);
+  fail(
+    "input",
+    `'${instance}' runs once for each element of '${tensor.name}', and takes no grid; add @grid ` +
+      "to the kernel if it should run over something else",
+  );
 }
 
 /** A group kernel's `global_id` must fit a u32, as a free kernel's does. */
@@ -121,14 +141,25 @@ export function checkWorkItems({ instance, group }: Instance, grid: Triple): voi
   });
 }
 
+function footprintOf({ element, geometry, span }: View, isTensor: boolean): Footprint {
+  const own = isTensor ? geometry : new Geometry([geometry.length]);
+  return { bit: span.bit, elementBits: element.bits, geometry: own };
+}
+
 /** Refuses any other overlap with a written view. */
 export function findAliases(instance: Instance, operands: Operand[]): Alias[] {
   const aliases: Alias[] = [];
   operands.forEach((written, mutable) => {
     if (!written.isWritten) return;
-    operands.forEach(({ span, name }, index) => {
-      if (index === mutable || !span || !written.span || !overlap(span, written.span)) return;
-      const isSame = span.bit === written.span.bit && span.bits === written.span.bits;
+    operands.forEach(({ view, tensor, name }, index) => {
+      const other = written.view;
+      if (index === mutable || !view || !other || !overlap(view.span, other.span)) return;
+      let isSame = view.span.bit === other.span.bit && view.span.bits === other.span.bits;
+      if (tensor ?? written.tensor) {
+        const [a, b] = [footprintOf(other, !!written.tensor), footprintOf(view, !!tensor)];
+        isSame &&= a.elementBits === b.elementBits && a.geometry.equals(b.geometry);
+        if (!isSame && !shareBits(a, b)) return;
+      }
       if (!isSame || !instance.inPlace.some(([a, b]) => a === index && b === mutable)) {
         const problem = isSame ? "cannot run in place" : "needs views that do not overlap";
         fail("input", `${instance.instance} ${problem}: '${name}' overlaps '${written.name}'`);

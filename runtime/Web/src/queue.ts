@@ -116,10 +116,13 @@ export class Queue {
         return allocation;
       });
       if (this.recording) {
-        for (const resource of work.resources) resource.retain();
+        // A recipe's loop may make more of these than one call can take as arguments.
+        for (const resource of work.resources) {
+          resource.retain();
+          this.recording.resources.push(resource);
+        }
         for (const command of work.commands) this.recording.commands.push(command);
-        this.recording.resources.push(...work.resources);
-        this.recording.logs.push(...work.logs);
+        for (const log of work.logs) this.recording.logs.push(log);
       } else {
         for (const command of work.commands) this.backend.submit(command);
         this.readLogs(work.logs);

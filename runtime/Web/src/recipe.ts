@@ -1,39 +1,78 @@
 // Runs a recipe: a kernel whose variant is a plan of launches, with scratch buffers between them.
 
-import { roundUp } from "./backend.js";
-import { checkLength } from "./buffer.js";
-import type { Instance, Plan } from "./bundle.js";
-import { evaluate } from "./expression.js";
-import { factsOf, readOperand } from "./operands.js";
+import type { Instance } from "./bundle.js";
+import { fail } from "./errors.js";
+import type { Scope } from "./expression.js";
 import type { Operand } from "./operands.js";
+import type { Plan, Step } from "./plan.js";
 import type { Queue } from "./queue.js";
+import { denseGeometry, denseView, maxCount } from "./views.js";
 
-/** Calls `launch` for each step whose condition holds. */
+/** Of steps and turns of loops in one launch, with the recipes that it launches. */
+const maxSteps = 2 ** 20;
+
+/** What the recipes of one launch share. */
+export interface Recipes {
+  queue: Queue;
+  stepsTaken: number;
+  /** How many of the queue's scratch slots belong to those that are under way. */
+  scratchInUse: number;
+}
+
+function addScratch(shared: Recipes, recipe: string, plan: Plan, scope: Scope): void {
+  for (const { slot, sizes } of plan.scratch) {
+    const shape = sizes.map((expression, d) => {
+      const size = expression(scope);
+      if (size >= 0 && size <= maxCount) return Number(size);
+      const where = sizes.length > 1 ? ` in dimension ${d}` : "";
+      return fail(
+        "input",
+        `'${recipe}' needs a scratch buffer of ${size} elements${where}, not from 0 to ${maxCount}`,
+      );
+    });
+    const view = denseView(slot.type, denseGeometry(slot.type, shape, "memory"), (bytes) =>
+      shared.queue.scratch(shared.scratchInUse++, bytes),
+    );
+    scope.operands.push({ name: slot.name, isWritten: true, view, span: view.span });
+  }
+}
+
+/** Calls `launch` for each step whose condition holds, in each turn of the loops around it. */
 export function expandRecipe(
-  queue: Queue,
+  shared: Recipes,
+  recipe: string,
   plan: Plan,
   given: Operand[],
-  firstSlot: number,
   launch: (part: Instance, operands: Operand[]) => void,
 ): void {
-  // Scratch buffers are numbered on from the parameters.
-  const operands = [...given];
-  const facts = factsOf(operands);
-  plan.scratch.forEach(({ name, type, length: expression }, slot) => {
-    const length = checkLength(Number(evaluate(expression, facts)));
-    const bits = length * type.bits;
-    const allocation = queue.scratch(firstSlot + slot, roundUp(bits || 1, 128) / 8);
-    operands.push({ name, type, isWritten: true, length, span: { allocation, bit: 0, bits } });
-  });
-
-  for (const { part, condition, arguments: values } of plan.steps) {
-    if (!evaluate(condition, facts)) continue;
-    const passed = part.parameters.map((parameter, index) => {
-      const value = values[index] ?? 0;
-      const whole = Array.isArray(value) && value[0] === "param" && operands[value[1] as number];
-      if (!whole) return readOperand(part, parameter, evaluate(value, facts));
-      return { ...whole, name: parameter.name, isWritten: parameter.kind === "mutablebuffer" };
-    });
-    launch(part, passed);
-  }
+  const scope: Scope = { operands: [...given], counters: [] };
+  const spend = (steps: number): void => {
+    if ((shared.stepsTaken += steps) <= maxSteps) return;
+    fail(
+      "input",
+      `at '${recipe}', this launch would take more steps and turns of loops than the limit of ` +
+        `${maxSteps}`,
+    );
+  };
+  const follow = (steps: Step[], loops: number): void => {
+    for (const entry of steps) {
+      if (!entry.condition(scope)) continue;
+      if ("part" in entry) {
+        spend(1);
+        const operands = entry.arguments.map((argument) => argument(scope));
+        launch(entry.part, operands);
+        continue;
+      }
+      const [begin, end, step] = [entry.begin(scope), entry.end(scope), entry.step(scope)];
+      if (step < 1 || begin >= end) continue;
+      spend(Number((end - begin - 1n) / step) + 1);
+      for (let counter = begin; counter < end; counter += step) {
+        scope.counters[loops] = counter;
+        follow(entry.body, loops + 1);
+      }
+    }
+  };
+  addScratch(shared, recipe, plan, scope);
+  follow(plan.steps, 0);
+  shared.scratchInUse -= plan.scratch.length;
 }

@@ -2,8 +2,8 @@
 
 import { roundUp } from "./backend.js";
 import { fail } from "./errors.js";
-import { encodeFloat } from "./floats.js";
-import type { NarrowFloat } from "./floats.js";
+import { encodeFloat, widenBits } from "./floats.js";
+import type { Float, NarrowFloat } from "./floats.js";
 
 interface Arrays {
   bool: Uint8Array<ArrayBuffer>;
@@ -34,7 +34,7 @@ export type ArrayOf<T extends string> = string extends T
   ? Arrays[Scalar]
   : T extends Scalar
     ? Arrays[T]
-    : T extends `${infer Lane extends Scalar}x${2 | 4 | 8 | 16}`
+    : T extends `${infer Lane extends Scalar}x${2 | 3 | 4 | 8 | 16}`
       ? Arrays[Lane]
       : T extends `vec<${infer Lane extends Scalar},${string}>`
         ? Arrays[Lane]
@@ -112,10 +112,18 @@ const scalars: Record<Scalar, [bits: number, array: new (buffer: ArrayBuffer) =>
     f64: [64, Float64Array],
   };
 
+/** In the order in which launch expressions number them. @internal */
+export const scalarNames = Object.keys(scalars) as Scalar[];
+
+// These keep hostile text from overflowing the stack, and sizes exact.
+const maxDepth = 64;
+const maxBits = 2 ** 35;
+
 const parsed = new Map<string, DataType>();
 
 /**
- * Reads "bf16", "f32x4", "vec<f32,4>", "[32]i8" or "Q8Block{scale:f16,q:[32]i8}".
+ * Reads "bf16", "f32x4", "vec<f32,4>", "[32]i8", "Q8Block{scale:f16,q:[32]i8}" or
+ * "Pair<f32>{a:f32,b:f32}".
  * @internal
  */
 export function parseType(text: string): DataType {
@@ -132,9 +140,12 @@ export function parseType(text: string): DataType {
     return { name, bits, alignment: bits, lane: name as Scalar };
   };
   const vector = (lane: string, lanes: string): DataType => {
-    const element = /^(2|4|8|16)$/.test(lanes) ? scalar(lane) : refuse();
+    const element = /^(2|3|4|8|16)$/.test(lanes) ? scalar(lane) : refuse();
     const bits = element.bits * Number(lanes);
-    return { ...element, name: `${lane}x${lanes}`, bits, alignment: Math.min(bits, 128), element };
+    // Three lanes of 4 bits would not fill whole bytes.
+    if (bits % 8) refuse();
+    const alignment = lanes === "3" ? element.bits : Math.min(bits, 128);
+    return { ...element, name: `${lane}x${lanes}`, bits, alignment, element };
   };
   const struct = (name: string): DataType => {
     const fields: NonNullable<DataType["fields"]> = [];
@@ -148,7 +159,23 @@ export function parseType(text: string): DataType {
     const list = after("}", () => fields.map((field) => `${field.name}:${field.type.name}`));
     return { name: `${name}{${list.join()}}`, bits: roundUp(end, alignment), alignment, fields };
   };
+  // They only tell one struct's name from another's.
+  const genericArguments = (): string => {
+    let list = "<";
+    for (let open = 1; open;) {
+      const token = next();
+      open += Number(token === "<") - Number(token === ">");
+      list += token;
+    }
+    return list;
+  };
+  let depth = 0;
   const any = (): DataType => {
+    const type = depth++ > maxDepth ? refuse() : unchecked();
+    depth--;
+    return type.bits > maxBits ? refuse() : type;
+  };
+  const unchecked = (): DataType => {
     const word = next();
     if (word === "[") {
       const count = next();
@@ -160,6 +187,10 @@ export function parseType(text: string): DataType {
       const type = vector(next(), after(",", next));
       return after(">", () => type);
     }
+    if (take("<")) {
+      const name = word + genericArguments();
+      return after("{", () => struct(name));
+    }
     if (take("{")) return struct(word);
     const [lane = "", lanes, rest] = word.split("x");
     return lanes === undefined || rest !== undefined ? scalar(word) : vector(lane, lanes);
@@ -168,6 +199,51 @@ export function parseType(text: string): DataType {
   if (tokens.length) refuse();
   parsed.set(text, type);
   return type;
+}
+
+/** Whether it is a scalar float. @internal */
+export function isFloat({ name, lane }: DataType): boolean {
+  return name === lane && name.includes("f");
+}
+
+/**
+ * The scalar that starts `bit` bits into a type, if one does, and its path, such as ".size[2]".
+ * @internal
+ */
+export function findMember(
+  type: DataType,
+  bit: number,
+): { type: DataType; path: string } | undefined {
+  const within = (step: string, part: DataType, rest: number): ReturnType<typeof findMember> => {
+    const member = findMember(part, rest);
+    return member && { type: member.type, path: step + member.path };
+  };
+  const { element, fields } = type;
+  if (bit < 0 || bit >= type.bits) return undefined;
+  if (fields) {
+    const field = fields.findLast((each) => each.bit <= bit);
+    return field && within(`.${field.name}`, field.type, bit - field.bit);
+  }
+  if (!element) return bit ? undefined : { type, path: "" };
+  const index = Math.floor(bit / element.bits);
+  const isNamed = !type.name.startsWith("[") && type.bits <= 4 * element.bits;
+  return within(isNamed ? `.${"xyzw".charAt(index)}` : `[${index}]`, element, bit % element.bits);
+}
+
+/**
+ * A scalar as a launch expression gives it: an integer, or the bits of an f64.
+ * @internal
+ */
+export function readScalar(type: DataType, from: DataView, bit: number): bigint {
+  const { name, bits } = type;
+  // Scalars are aligned, so none but those of 64 bits crosses a word.
+  const code =
+    bits === 64
+      ? from.getBigUint64(bit / 8, true)
+      : BigInt(((from.getUint32(Math.floor(bit / 32) * 4, true) >>> bit) << -bits) >>> -bits);
+  if (isFloat(type)) return widenBits(name as Float, code);
+  if (name === "bool") return BigInt(code !== 0n);
+  return name.startsWith("i") ? BigInt.asIntN(bits, code) : code;
 }
 
 /** @internal */
@@ -219,7 +295,8 @@ export function encodeValue(
     if (value.byteLength !== Math.ceil(type.bits / 8)) refuse(`${Math.ceil(type.bits / 8)} bytes`);
     new Uint8Array(to.buffer).set(new Uint8Array(value), to.byteOffset + at);
     if (name === "bool") to.setUint8(at, Number(to.getUint8(at) !== 0));
-    else if (type.bits === 4) to.setUint8(at, to.getUint8(at) & 15);
+    const last = at + value.byteLength - 1;
+    if (type.bits % 8) to.setUint8(last, to.getUint8(last) & 15);
   } else if (element) {
     const count = type.bits / element.bits;
     const items = value as ArrayLike<unknown> | null;
@@ -234,13 +311,12 @@ export function encodeValue(
       encodeValue(field.type, member, to, bit + field.bit, `${what}.${field.name}`);
     }
   } else {
-    const isFloat = name.includes("f");
-    if (isFloat && typeof value !== "number") refuse("a number");
+    if (isFloat(type) && typeof value !== "number") refuse("a number");
     if (name === "f32") to.setFloat32(at, value as number, true);
     else if (name === "f64") to.setFloat64(at, value as number, true);
     else if (type.bits === 64) to.setBigUint64(at, toInteger(type, value, what), true);
     else {
-      const code = isFloat
+      const code = isFloat(type)
         ? encodeFloat(name as NarrowFloat, value as number)
         : Number(toInteger(type, value, what));
       // Scalars are aligned, so none crosses a word.

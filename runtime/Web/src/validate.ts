@@ -1,47 +1,26 @@
-// Checks everything in a bundle's index that a launch uses as an index or a divisor, or evaluates.
+// Checks everything in a bundle's index that a launch uses as an index or a divisor. Expressions and
+// plans are checked as they are read.
 
-import type { Alias, Instance, Parameter, Plan, Variant, Word } from "./bundle.js";
-import { isExpression, isInteger } from "./expression.js";
-import type { Expression } from "./expression.js";
+import type { Alias, Instance, Parameter, Variant, Word } from "./bundle.js";
+import { maxRank } from "./geometry.js";
+import { shapeWordCount } from "./tensors.js";
 
 /** Stands in `bindings` for the buffer that collects messages. */
 export const logBinding = 0xffffffff;
 
 /** From the weakest to the strictest. */
-export const modes = ["fast", "precise", "exact"];
+export const modes = ["fast", "precise", "exact"] as const;
 
 function isBuffer(parameter: Parameter | undefined): boolean {
-  return parameter?.kind === "buffer" || parameter?.kind === "mutablebuffer";
+  return !!parameter && parameter.kind !== "value";
 }
 
 function isWord({ source, index, part }: Word, parameters: Parameter[]): boolean {
   const parameter = parameters[index];
   if (source === "value") return parameter?.kind === "value" && part * 32 < parameter.type.bits;
   if (source === "length" || source === "offset") return isBuffer(parameter);
-  return ["grid", "groupbase"].includes(source) && [0, 1, 2].includes(index);
-}
-
-function canPass(value: Expression | undefined, slots: Parameter[], to: Parameter): boolean {
-  if (!Array.isArray(value) || value[0] !== "param") {
-    return isInteger(to) && isExpression(value, slots);
-  }
-  const from = slots[value[1] as number];
-  const isSameKind = from?.kind === to.kind || (isBuffer(from) && to.kind === "buffer");
-  return isSameKind && from?.type.name === to.type.name;
-}
-
-function isPlan({ scratch, steps }: Plan, parameters: Parameter[]): boolean {
-  const slots = [...parameters];
-  for (const { name, type, length } of scratch) {
-    if (!isExpression(length, slots)) return false;
-    slots.push({ name, type, kind: "mutablebuffer" });
-  }
-  return steps.every(
-    ({ part, condition, arguments: values }) =>
-      isExpression(condition, slots) &&
-      values.length === part.parameters.length &&
-      part.parameters.every((to, index) => canPass(values[index], slots, to)),
-  );
+  if (source === "shape") return !!parameter?.shape.length && part < shapeWordCount;
+  return index < 3;
 }
 
 /** Throws what is wrong. An instance's parts have been checked already. */
@@ -50,18 +29,13 @@ export function validate(instance: Instance): void {
   const expect = (condition: boolean, what: string): void => {
     if (!condition) throw new Error(`'${instance.instance}' has an invalid ${what}`);
   };
-  const isValid = (expression: unknown): boolean => isExpression(expression, parameters);
+  const tensors = parameters.filter(({ shape }) => shape.length).length;
   const isPair = ([read, written]: Alias): boolean =>
     parameters[read]?.kind === "buffer" && parameters[written]?.kind === "mutablebuffer";
-  const checkVariant = ({
-    aliases,
-    bindings,
-    words,
-    threads,
-    itemsPerGroup,
-    plan,
-  }: Variant): void => {
+  const checkVariant = (variant: Variant): void => {
+    const { aliases, forms, bindings, words, threads, itemsPerGroup } = variant;
     expect(aliases.every(isPair), "pair of in-place parameters");
+    expect(!forms.length || forms.length === tensors, "list of forms");
     expect(
       bindings.every((index) => index === logBinding || isBuffer(parameters[index])),
       "binding",
@@ -71,25 +45,17 @@ export function validate(instance: Instance): void {
       "launch word",
     );
     expect(Math.min(threads, ...itemsPerGroup) >= 1, "group size");
-    expect(!plan || isPlan(plan, parameters), "step");
   };
 
-  expect(modes.includes(instance.mode), "mode");
-  expect(
-    parameters.every((each) => each.kind === "value" || isBuffer(each)),
-    "parameter list",
-  );
-  expect(grid.length <= 3 && grid.every(isValid), "grid");
-  if (impliedGrid) {
-    expect(grid.length === 1 && Array.isArray(grid[0]) && grid[0][0] === "len", "grid");
-    for (const { parameter = 0, limit = 0 } of impliedGrid.buffers ?? []) {
-      expect(isBuffer(parameters[parameter]) && isValid(limit), "grid");
-    }
+  for (const parameter of parameters) {
+    expect(parameter.shape.length <= (isBuffer(parameter) ? maxRank : 0), "shape");
   }
-  expect(
-    instance.requirements.every(({ condition }) => isValid(condition)),
-    "requirement",
-  );
+  expect(grid.length <= 3 && !(instance.isGridFixed && !grid.length), "grid");
+  if (impliedGrid) {
+    expect(grid.length === 1 && isBuffer(parameters[impliedGrid.output]), "grid");
+    for (const { parameter } of impliedGrid.buffers)
+      expect(isBuffer(parameters[parameter]), "grid");
+  }
   expect(instance.inPlace.every(isPair), "pair of in-place parameters");
   instance.variants.forEach(checkVariant);
 }

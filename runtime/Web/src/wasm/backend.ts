@@ -5,6 +5,7 @@
 import { roundUp } from "../backend.js";
 import type { Backend, BackendInfo, Code, Command, Copy, Dispatch, Fill } from "../backend.js";
 import type { Memory, Program, Recording } from "../backend.js";
+import { forEachRun, unitOf } from "../copies.js";
 import { asError, fail, KernelcError, messageOf } from "../errors.js";
 import { Heap } from "./heap.js";
 import { fitModule } from "./module.js";
@@ -50,6 +51,8 @@ const stackBytes = 1 << 20;
 const inlineMilliseconds = 0.04;
 /** How long the calling thread may work before the event loop gets a turn. */
 const turnMilliseconds = 8;
+/** Up to here, a loop copies a run sooner than a call does. */
+const shortRunBits = 256;
 
 export class WasmBackend implements Backend<WasmMemory, WasmProgram> {
   readonly info: BackendInfo;
@@ -357,10 +360,25 @@ export class WasmBackend implements Backend<WasmMemory, WasmProgram> {
     else this.info.description = "WebAssembly SIMD128, 1 thread (workers failed to start)";
   }
 
-  private copy({ from, fromBit, to, toBit, bits }: Copy<WasmMemory>): void {
+  private copy(copy: Copy<WasmMemory>): void {
+    const { to, from, bits } = copy;
+    const unit = copy.axes && bits <= shortRunBits ? unitOf(copy) : 4;
+    if (unit === 4) {
+      forEachRun(copy, 4, (target, source) => {
+        this.copyNibbles(to.address * 2 + target, from.address * 2 + source, bits);
+      });
+      return;
+    }
+    const [cells, size] = unit === 32 ? [this.heap.words, 4] : [this.heap.bytes, 1];
+    const [toCell, fromCell, count] = [to.address / size, from.address / size, bits / 8 / size];
+    forEachRun(copy, size * 8, (target, source) => {
+      for (let i = 0; i < count; i++)
+        cells[toCell + target + i] = cells[fromCell + source + i] ?? 0;
+    });
+  }
+
+  private copyNibbles(target: number, source: number, bits: number): void {
     const { bytes } = this.heap;
-    const source = from.address * 2 + fromBit / 4;
-    const target = to.address * 2 + toBit / 4;
     let nibble = 0;
     if (source % 2 === 0 && target % 2 === 0) {
       nibble = Math.floor(bits / 8) * 2;

@@ -6,7 +6,7 @@ import { Context } from "./context.js";
 import type { Texture } from "./context.js";
 import { RasterKernel } from "./kernel.js";
 import { modes } from "./shaders.js";
-import { Download, upload } from "./transfer.js";
+import { copyStrided, Download, upload } from "./transfer.js";
 
 /** Its code may have been rejected, in which case each launch reports that. */
 interface Loaded extends Program {
@@ -85,7 +85,9 @@ export class WebGLBackend implements Backend<Texture, Loaded> {
 
   submit(command: Command<Texture, Loaded>): void {
     const { context } = this;
-    if (command.kind === "copy") {
+    if (command.kind === "copy" && command.axes) {
+      copyStrided(context, command);
+    } else if (command.kind === "copy") {
       const { to, toBit, from, fromBit, bits } = command;
       context.merge(to, toBit / 4, (toBit + bits) / 4, modes.copy, fromBit / 4, from);
     } else if (command.kind === "fill") {

@@ -1,7 +1,7 @@
 // Textures as arrays of words, and the pass by which all of them are changed.
 
 import { roundUp } from "../backend.js";
-import type { Memory } from "../backend.js";
+import type { Axis, Memory } from "../backend.js";
 import { fail } from "../errors.js";
 import { coverShader, mergeShader, seedShader } from "./shaders.js";
 
@@ -155,6 +155,7 @@ export class Context {
     operand: number,
     source = memory,
     sums = this.noSums,
+    axes: Axis[] = [],
   ): void {
     if (first === end) return;
     const { gl, merger, rowBits } = this;
@@ -167,6 +168,11 @@ export class Context {
     });
     for (const [name, value] of Object.entries({ rowBits, firstRow, mode, first, end, operand }))
       gl.uniform1ui(merger.uniform(name), value);
+    if (axes.length) {
+      const words = axes.flatMap((axis) => [axis.size, axis.toStride / 4, axis.fromStride / 4]);
+      gl.uniform1ui(merger.uniform("axisCount"), axes.length);
+      gl.uniform3uiv(merger.uniform("axes"), Uint32Array.from(words));
+    }
     gl.drawArrays(gl.TRIANGLES, 0, 3);
     gl.bindTexture(gl.TEXTURE_2D, memory.handle);
     gl.copyTexSubImage2D(gl.TEXTURE_2D, 0, 0, firstRow, 0, 0, memory.width, rows);

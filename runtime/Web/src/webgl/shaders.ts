@@ -1,5 +1,7 @@
 // The fixed shaders of the webgl device. docs/internals/raster.md says how they fit together.
 
+import { maxRank } from "../geometry.js";
+
 const header = "#version 300 es\nprecision highp float; precision highp int;\n";
 
 /**
@@ -34,16 +36,18 @@ void main() {
   sum = vec4(uintBitsToFloat(texelFetch(old, at(start + index), 0).x), 0, 0, 0);
 }`;
 
-export const modes = { fill: 0, copy: 1, store: 2, add: 3, add_float: 4 };
+export const modes = { fill: 0, copy: 1, store: 2, add: 3, add_float: 4, strided: 5 };
 
 /**
  * Gives each word of some rows of `old` its next value. Only the nibbles from `first` up to `end`
  * change. `operand` is a fill's pattern, a copy's first source nibble, or the bits in a stored unit.
+ * A strided copy has `axes` too, from the innermost: a size and two strides, in nibbles.
  */
 export const mergeShader = `${header}
 uniform highp usampler2D old, source;
 uniform highp sampler2D sums;
-uniform uint rowBits, firstRow, mode, first, end, operand;
+uniform uint rowBits, firstRow, mode, first, end, operand, axisCount;
+uniform uvec3 axes[${maxRank + 1}];
 out uint result;
 ${texelOfWord}
 uint below(uint nibble, uint start) {
@@ -62,6 +66,22 @@ void main() {
     uint nibble = word * 8u + 8u + operand - first, shift = nibble % 8u * 4u;
     value = nibble < 8u ? 0u : texelFetch(source, at(nibble / 8u - 1u), 0).x >> shift;
     if (shift != 0u) value |= texelFetch(source, at(nibble / 8u), 0).x << 32u - shift;
+  } else if (mode == ${modes.strided}u) {
+    // Each stride clears the axes inside it, so dividing finds a unit's indices, if it has any.
+    uint unit = axes[0].y, ones = ~0u >> 32u - unit * 4u;
+    for (uint place = 0u; place < 8u; place += unit) {
+      uint rest = word * 8u + place - first, nibble = operand;
+      bool isInside = true;
+      for (uint a = axisCount; a-- > 0u;) {
+        uint i = rest / axes[a].y;
+        isInside = isInside && i < axes[a].x;
+        rest -= i * axes[a].y;
+        nibble += i * axes[a].z;
+      }
+      if (!isInside) continue;
+      uint bits = texelFetch(source, at(nibble / 8u), 0).x >> nibble % 8u * 4u & ones;
+      value = value & ~(ones << place * 4u) | bits << place * 4u;
+    }
   } else if (mode == ${modes.store}u) {
     for (uint shift = 0u; shift < 32u; shift += operand) {
       uvec4 unit = texelFetch(source, at(index * (32u / operand) + shift / operand), 0);

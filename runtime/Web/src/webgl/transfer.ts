@@ -1,5 +1,7 @@
-// Moves bytes between the host and a texture.
+// Moves bytes between the host and a texture, and strided views between textures.
 
+import type { Copy } from "../backend.js";
+import { countRuns, extentOf, inUnits, split } from "../copies.js";
 import type { Context, Texture } from "./context.js";
 import { modes } from "./shaders.js";
 
@@ -12,6 +14,21 @@ export function upload(context: Context, memory: Texture, offset: number, bytes:
   gl.texSubImage2D(gl.TEXTURE_2D, 0, 0, 0, width, height, gl.RED_INTEGER, gl.UNSIGNED_INT, words);
   context.merge(memory, offset * 2, (offset + bytes.length) * 2, modes.copy, 0, source);
   source.free();
+}
+
+/** A draw takes about as long as merging this many bits. */
+const bitsPerDraw = 2 ** 23;
+
+/** A merge passes over the gaps of its target too, so very wide ones are left between draws. */
+export function copyStrided(context: Context, copy: Copy<Texture>): void {
+  const fits = (piece: Required<Copy>): boolean =>
+    extentOf(piece, "to")[1] <= 2 * countRuns(piece) * piece.bits ||
+    piece.axes.every(({ size, toStride }) => size === 1 || toStride <= bitsPerDraw);
+  for (const piece of split(inUnits(copy), fits)) {
+    const { to, from, fromBit, axes } = piece;
+    const [bit, bits] = extentOf(piece, "to");
+    context.merge(to, bit / 4, (bit + bits) / 4, modes.strided, fromBit / 4, from, undefined, axes);
+  }
 }
 
 /** A read that is under way, of the memory as it was when the read began. */
