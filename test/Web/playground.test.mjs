@@ -116,6 +116,21 @@ test("the page edits and runs kernels", { skip: support.needsChromium }, async (
     assert.equal(cells.join(" "), "0 1 7 7 7 1 2 14 14 14 2 3 21 21 21");
   });
 
+  await context.test("a kernel with tensors and a default runs", async () => {
+    await page.fill(
+      "#source",
+      "kernel k(x: [n]u32, y: [m, n]mut u32, a: u32 = 10) {\n" +
+        "  let (r, c) = position();\n  y[r, c] = a * r + x[c];\n}",
+    );
+    await page.fill("#arguments", "x=1,2,3 y=zeros:2x3");
+    await page.click("#run");
+    await finished();
+    assert.match(await devices.innerText(), /webgpu.*same bits[^]*webgl.*same bits/);
+    assert.match(await page.innerText("#results"), /y: \[2, 3\]u32/);
+    const cells = await page.locator(".values td:nth-child(2)").allInnerTexts();
+    assert.equal(cells.join(" "), "1 2 3 11 12 13");
+  });
+
   await context.test("each tab has its target's code", async () => {
     const marks = {
       wgsl: "@compute",

@@ -11,7 +11,7 @@ interface Diagnostic {
 const tokenKinds = {
   comment: /\/\/.*|\/\*[^]*?(?:\*\/|$)/,
   keyword:
-    /@\w+|\b(?:kernel|fn|struct|const|type|import|let|var|shared|mut|if|else|while|for|in|step|break|continue|return)\b/,
+    /@\w+|\b(?:kernel|fn|recipe|struct|enum|const|type|import|as|private|let|var|shared|mut|inout|if|else|match|while|for|in|step|break|continue|return)\b/,
   type: /\b(?:vec|(?:bool|bf16|[iuf]\d+(?:e\dm\d)?)(?:x\d+)?)\b/,
   number: /"[^"\n]*"|\b(?:true|false|inf|nan|\d\w*(?:\.\d\w*)?)/,
   plain: /\w+|[^]/,

@@ -108,7 +108,11 @@ function showOutput(
       { length: asImage ? 0 : Math.min(output.length, shownRows) },
       (_, row) => [String(row), ...columns.map(([, contents]) => formatElement(contents, row))],
     );
-    const side = Math.min(width ?? Math.ceil(Math.sqrt(output.length)), 8192) || 1;
+    const side =
+      Math.min(
+        width ?? output.shape.slice(1).at(-1) ?? Math.ceil(Math.sqrt(output.length)),
+        8192,
+      ) || 1;
     body.replaceChildren(
       asImage ? drawImage(output, side) : makeTable(["", ...columns.map(([title]) => title)], rows),
     );
@@ -123,7 +127,7 @@ function showOutput(
   return make(
     "div",
     "",
-    make("h2", "", `${output.name}: [${output.length}]${output.type}`, toggle),
+    make("h2", "", `${output.name}: [${output.shape.join(", ")}]${output.type}`, toggle),
     body,
   );
 }

@@ -20,6 +20,7 @@ export interface Contents {
   name: string;
   type: string;
   length: number;
+  shape: number[];
   isOutput: boolean;
   bytes: Uint8Array<ArrayBuffer>;
 }
@@ -95,9 +96,10 @@ async function fillRandomly(buffer: DeviceBuffer, name: string, seed: bigint): P
 }
 
 async function makeBuffer(device: Device, text: string, type: string): Promise<DeviceBuffer> {
-  const [, kind, length, seed = "0"] = /^(zeros|random|normal):(\d+)(?::(\d+))?$/.exec(text) ?? [];
+  const pattern = /^(zeros|random|normal):(\d+(?:x\d+)*)(?::(\d+))?$/;
+  const [, kind, shape = "", seed = "0"] = pattern.exec(text) ?? [];
   if (!kind) return uploadList(device, text, type);
-  const buffer = device.allocate(type, Number(length));
+  const buffer = device.allocate(type, shape.split("x").map(Number));
   const kernel = kind === "random" ? "random_masked" : "random_normal";
   if (kind !== "zeros") await fillRandomly(buffer, kernel, BigInt(seed));
   return buffer;
@@ -132,14 +134,17 @@ export async function runOn(
     );
     if (stray) throw new Error(`the kernel has no parameter '${stray}'`);
 
-    const values: Argument[] = [];
-    for (const { name, kind, type } of parameters) {
+    const values: (Argument | undefined)[] = [];
+    for (const { name, kind, type, shape, hasDefault } of parameters) {
       const text = launch.values.get(name);
-      if (!text)
-        throw new Error(
-          `give '${name}' an argument, such as ${name}=${kind === "value" ? "1" : "zeros:64"}`,
-        );
-      values.push(kind === "value" ? parseValue(text, type) : await makeBuffer(device, text, type));
+      if (!text && !hasDefault) {
+        const sizes = shape.map((size) => (typeof size === "number" ? size : 8)).join("x");
+        const example = kind === "value" ? "1" : `zeros:${sizes || 64}`;
+        throw new Error(`give '${name}' an argument, such as ${name}=${example}`);
+      }
+      if (!text) values.push(undefined);
+      else if (kind === "value") values.push(parseValue(text, type));
+      else values.push(await makeBuffer(device, text, type));
     }
     kernel(...values);
     const buffers: Contents[] = [];
@@ -151,6 +156,7 @@ export async function runOn(
         name,
         type,
         length: buffer.length,
+        shape: buffer.shape,
         isOutput: kind === "mutablebuffer",
         bytes,
       });
