@@ -212,13 +212,25 @@ static bool saturationMatters(kc::ConvertOp op) {
 static bool isComputed(Value value) {
   using enum MathKind;
   auto op = value.getDefiningOp<kc::MathOp>();
-  auto mayBeConstant = [](Value operand) {
+  if (!op)
+    return false;
+  APFloat number(0.0F);
+  // It is no NaN at all.
+  if ((op.getKind() == min || op.getKind() == max) &&
+      llvm::any_of(op.getInputs(), [&](Value operand) {
+        return matchPattern(operand, m_ConstantFloat(&number)) && !number.isNaN();
+      }))
+    return true;
+  auto mayBeNeutral = [&](Value operand) {
+    if (matchPattern(operand, m_ConstantFloat(&number)))
+      return !number.isNormal() ||
+             (op.getKind() != add && op.getKind() != sub && llvm::abs(number).isExactlyValue(1));
     Operation *source = operand.getDefiningOp();
     return !source || source->getNumRegions() != 0 ||
            isa<arith::ConstantOp, arith::SelectOp>(source);
   };
-  return op && llvm::is_contained({add, sub, mul, div, fma}, op.getKind()) &&
-         llvm::none_of(op.getInputs(), mayBeConstant);
+  return llvm::is_contained({add, sub, mul, div, fma}, op.getKind()) &&
+         llvm::none_of(op.getInputs(), mayBeNeutral);
 }
 
 /// Most values that are narrowed were just computed, and their NaNs need less care.
