@@ -4,9 +4,13 @@
 #include "Checker.h"
 
 #include "Arithmetic.h"
+#include "Machine.h"
 #include "kernelc/ABI/Error.h"
 
 #include "llvm/Support/FormatVariadic.h"
+
+#include <algorithm>
+#include <numeric>
 
 namespace kernelc::interpreter {
 namespace {
@@ -29,12 +33,40 @@ std::string coordinates(uint64_t index, const std::array<uint32_t, 3> &size) {
   return llvm::formatv("({0}, {1}, {2})", index % size[0], row % size[1], row / size[1]);
 }
 
+/// "7" in a flat buffer, and "[1, 3]" in a tensor. `offset` counts from the lowest element.
+std::string indicesOf(uint64_t offset, const Argument &buffer) {
+  auto sizeOf = [&](unsigned d) { return buffer.shape[ShapeWords::size(d)]; };
+  auto strideOf = [&](unsigned d) {
+    const uint32_t *words = &buffer.shape[ShapeWords::stride(d)];
+    return static_cast<int64_t>((uint64_t(words[1]) << 32) | words[0]);
+  };
+  unsigned rank = 0;
+  while (rank < kMaxRank && sizeOf(rank) != 0)
+    ++rank;
+  if (rank == 0)
+    return std::to_string(offset);
+
+  // A written tensor does not overlap itself, so each stride clears the span of the smaller ones.
+  std::vector<unsigned> order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, std::greater(), [&](unsigned d) { return std::abs(strideOf(d)); });
+  std::vector<uint64_t> indices(rank);
+  for (const unsigned d : order) {
+    if (const uint64_t distance = std::abs(strideOf(d)); distance != 0) {
+      indices[d] = strideOf(d) < 0 ? sizeOf(d) - 1 - (offset / distance) : offset / distance;
+      offset %= distance;
+    }
+  }
+  return llvm::formatv("[{0}]", llvm::make_range(indices.begin(), indices.end()));
+}
+
 uint32_t volume(const std::array<uint32_t, 3> &size) { return size[0] * size[1] * size[2]; }
 
 } // namespace
 
-Checker::Checker(const Code &code, std::array<uint32_t, 3> grid)
-    : ordering(volume(code.shape.group)), code(code), grid(grid), shadows(code.memories.size()) {}
+Checker::Checker(const Code &code, const Launch &launch)
+    : ordering(volume(code.shape.group)), code(code), launch(launch),
+      shadows(code.memories.size()) {}
 
 void Checker::access(uint32_t item, const Access &access, uint64_t bit, Action action) {
   const Memory &memory = code.memories[access.memory];
@@ -177,10 +209,10 @@ std::string Checker::diagnostic(uint32_t place, std::string_view severity,
 
 std::string Checker::describeItem(uint64_t item) const {
   if (code.shape.isGroupKernel == 0)
-    return "work-item " + coordinates(item, grid);
+    return "work-item " + coordinates(item, launch.grid);
   const uint32_t size = volume(code.shape.group);
   return "work-item " + coordinates(item % size, code.shape.group) + " of group " +
-         coordinates(item / size, grid);
+         coordinates(item / size, launch.grid);
 }
 
 std::string Checker::describeMemory(uint32_t memory) const {
@@ -190,11 +222,13 @@ std::string Checker::describeMemory(uint32_t memory) const {
 
 std::string Checker::describeTarget(const Event &event) const {
   const Memory &memory = code.memories[event.access.memory];
+  const std::string name = describeMemory(event.access.memory);
   // The IR has forgotten the element type of a shared array.
-  const bool isBuffer = memory.space == kc::Space::global;
-  return llvm::formatv("{0} {1} of {2}", isBuffer ? "element" : "byte",
-                       event.bit / (isBuffer ? memory.bits : 8),
-                       describeMemory(event.access.memory));
+  if (memory.space != kc::Space::global)
+    return llvm::formatv("byte {0} of {1}", event.bit / 8, name);
+  return llvm::formatv("element {0} of {1}",
+                       indicesOf(event.bit / memory.bits, launch.arguments[memory.parameter]),
+                       name);
 }
 
 } // namespace kernelc::interpreter

@@ -12,9 +12,11 @@ namespace kernelc::interpreter {
 
 enum class Action : uint8_t { Read, Write, AtomicRead, AtomicWrite, AtomicUpdate };
 
+struct Launch;
+
 class Checker {
 public:
-  Checker(const Code &code, std::array<uint32_t, 3> grid);
+  Checker(const Code &code, const Launch &launch);
 
   /// `item` is a work-item of the running group, and `bit` counts from the start of the memory.
   void access(uint32_t item, const Access &access, uint64_t bit, Action action);
@@ -99,7 +101,7 @@ private:
   std::string describeTarget(const Event &event) const;
 
   const Code &code;
-  std::array<uint32_t, 3> grid;
+  const Launch &launch;
   std::vector<Shadow> shadows;
   std::set<std::tuple<Fault, uint32_t, uint32_t>> seen;
   std::set<uint32_t> racingPlaces;

@@ -101,7 +101,7 @@ public:
       interpreter::run(kernel.code, launch, nullptr);
       return;
     }
-    interpreter::Checker checker(kernel.code, launch.grid);
+    interpreter::Checker checker(kernel.code, launch);
     interpreter::run(kernel.code, launch, &checker);
     checker.throwFindings();
   }
