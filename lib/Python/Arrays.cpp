@@ -214,7 +214,7 @@ kc_status Array::borrow(const Device &device, const Shape &shape, const Strides 
     return status;
   if (release)
     owner.release();
-  if (!strides && shape.size() <= 1) {
+  if (!strides && shape.size() == 1) {
     *buffer = span;
     return KC_OK;
   }

@@ -136,15 +136,11 @@ public:
   }
 
 private:
-  struct ReleaseBorrowed {
-    void operator()(kc_buffer *buffer) const { kc_buffer_release(buffer); }
-  };
-
   struct ArrayArgument {
     std::size_t index;
     Array array;
-    /// Null if it needs a copy. Releasing it takes no lock, and so is done under the GIL.
-    std::unique_ptr<kc_buffer, ReleaseBorrowed> borrowed;
+    /// Null if it needs a copy.
+    Borrowed borrowed;
   };
 
   void checkCount() const {
@@ -291,27 +287,45 @@ private:
       refuse("the kernel writes it, but the array is read-only");
     if (array.library == Library::Torch && isWritten(argument.index))
       ordering.addWrittenTensor(array.object);
-    // The commonest argument needs no shape.
-    bool isPlain = !parameter.rank && array.layout.sizes.size() == 1 &&
-                   kc_type_bits(array.type) == 8 * array.layout.itemBytes &&
-                   !isSequence(array.type);
-    Shape shape = isPlain ? Shape() : array.shapeFor(&parameter);
-    std::optional<Strides> strides;
-    if (parameter.rank && !array.layout.isDense())
-      strides = array.layout.stridesFor(shape, kc_type_bits(array.type));
+    // The commonest array has one element for each item, and so is in the right shape already.
+    const Layout &layout = array.layout;
+    std::size_t rank = layout.sizes.size();
+    bool isPlain = (parameter.rank ? rank == parameter.rank : rank >= 1 && rank <= KC_MAX_RANK) &&
+                   kc_type_bits(array.type) == 8 * layout.itemBytes &&
+                   kc_type_member_count(array.type) == 0;
+    Shape folded = isPlain ? Shape() : array.shapeFor(&parameter);
+    const Shape &shape = isPlain ? layout.sizes : folded;
 
-    kc_buffer *buffer = nullptr;
-    if ((array.layout.isDense() || strides) && array.layout.count && !array.needsConversion &&
-        array.ordinal() == device->ordinal) {
-      kc_status status =
-          array.borrow(*device, shape, strides ? &*strides : nullptr, nullptr, &buffer);
-      // That one means misaligned, as arrays from a network or a file often are.
-      if (status != KC_ERROR_ARGUMENT)
-        check(status);
+    if (layout.count && !array.needsConversion && array.ordinal() == device->ordinal) {
+      if (layout.isDense())
+        argument.borrowed = denseViewOf(array, shape);
+      else if (std::optional<Strides> strides = layout.stridesFor(shape, kc_type_bits(array.type));
+               strides && parameter.rank)
+        argument.borrowed = viewOf(array, shape, &*strides);
     }
-    needsCopies |= !buffer;
-    argument.borrowed.reset(buffer);
-    arguments[argument.index].as.buffer = buffer;
+    needsCopies |= !argument.borrowed;
+    arguments[argument.index].as.buffer = argument.borrowed.get();
+  }
+
+  /// Null if the array is misaligned, as those from a network or a file often are.
+  Borrowed viewOf(Array &array, const Shape &shape, const Strides *strides) const {
+    kc_buffer *view = nullptr;
+    if (kc_status status = array.borrow(*device, shape, strides, nullptr, &view);
+        status != KC_ERROR_ARGUMENT)
+      check(status);
+    return Borrowed(view);
+  }
+
+  Borrowed denseViewOf(Array &array, const Shape &shape) const {
+    Borrowed &view = device->recentViews[array.address % device->recentViews.size()];
+    if (!view || reinterpret_cast<std::uintptr_t>(kc_buffer_address(view.get())) != array.address ||
+        kc_buffer_type(view.get()) != array.type ||
+        !std::ranges::equal(shape,
+                            std::span(kc_buffer_shape(view.get()), kc_buffer_rank(view.get()))))
+      view = viewOf(array, shape, nullptr);
+    if (view)
+      kc_buffer_retain(view.get());
+    return Borrowed(view.get());
   }
 
   kc_kernel *kernel;

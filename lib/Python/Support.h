@@ -4,6 +4,7 @@
 
 #include "Calls.h"
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -29,6 +30,12 @@ private:
     release(object);
   }
 };
+
+struct ReleaseBorrowed {
+  void operator()(kc_buffer *buffer) const { kc_buffer_release(buffer); }
+};
+/// A view of memory that nobody waits for. Releasing it takes no lock, and is done under the GIL.
+using Borrowed = std::unique_ptr<kc_buffer, ReleaseBorrowed>;
 
 template <typename T>
 struct Handle {
@@ -76,8 +83,11 @@ struct Device {
   /// Held from a change of stream until the work for that stream is queued.
   std::recursive_mutex streamMutex;
   const unsigned forks = forkCount();
-  /// Last, so that it goes before its stream.
+  /// After its stream, so that it goes before that.
   Handle<kc_device> handle;
+  /// Views of the dense arrays of recent launches, by a hash of their address. Making them again
+  /// would be a third of a short launch. They own no memory, so one may outlast its array.
+  std::array<Borrowed, 251> recentViews;
 };
 
 class BorrowedTensor;

@@ -296,6 +296,23 @@ def test_a_flat_parameter_learns_the_length_of_rows(device):
             kernel(unfitting, device=device)
 
 
+def test_one_address_with_other_shapes_and_types(module):
+    a = np.zeros(12, np.int32)
+    for view in (a.reshape(3, 4), a[:4].reshape(2, 2), a[:2].reshape(2, 1), a.view("u1")[None, :1]):
+        module.add_one(view, view)
+    assert_bits(a, [4, 3, 2, 2, *[1] * 8])
+
+
+def test_the_checker_names_an_element_by_its_coordinates():
+    kernel = module_of(
+        "@grid(2) kernel k(y: [a, b, c]mut i32) { y[1, 0, 2] = i32(global_id(0)); }"
+    ).k
+    checker = kernelc.Device("ref", check=True)
+    for y in (counting(2, 1, 3), counting(9, 4, 5)[::-2, 1:].T):
+        with pytest.raises(kernelc.CheckError, match=r"writes element \[1, 0, 2\] of 'y'"):
+            kernel(y, device=checker)
+
+
 def test_default_values(module):
     y = np.zeros(1, np.float32)
     for arguments, expected in [((), 20.1), ((3,), 30.1), ((3, 4), 34)]:

@@ -117,7 +117,7 @@ class Buffer(Local):
         return self._strided(0 if 0 in shape else offset, shape, strides)
 
     def _position(self, index: Any, dimension: int) -> int:
-        if isinstance(index, (bool, np.bool_)) or getattr(index, "ndim", 0):
+        if isinstance(index, (bool, np.bool_)) or np.ndim(index) > 0:
             raise ArgumentError("a Buffer's indices are integers, slices, None and an ellipsis")
         position, size = operator.index(index), self.shape[dimension]
         if not -size <= position < size:

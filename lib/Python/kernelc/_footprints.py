@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-#: Steps of the search for a shared element, after which there is taken to be one.
-_MAX_WORK = 10_000
+#: Steps of the search for a shared element, after which there is taken to be one. NumPy's
+#: annotations wrongly allow only -1 and 0.
+_MAX_WORK: Any = 10_000
 
 
 def array_at(
@@ -69,7 +70,7 @@ class Footprint:
         if self.memory is not other.memory:
             return False
         try:
-            return bool(np.shares_memory(self._model(), other._model(), _MAX_WORK))
+            return bool(np.shares_memory(self._model(), other._model(), max_work=_MAX_WORK))
         except RuntimeError:  # NumPy's TooHardError
             return True
 

@@ -4,6 +4,7 @@ import ctypes
 import gc
 import threading
 
+import numpy as np
 import pytest
 
 import kernelc
@@ -225,6 +226,21 @@ def test_short_lived_streams_do_not_pile_up_devices():
             counts.append(driver.simulatorAllocationCount() - before)
             assert y.tolist() == [3]
     assert sum(counts[3:]) == 0
+
+
+def test_a_strided_array_of_another_library_is_copied_on_the_device():
+    class EveryOther:
+        def __init__(self, array, start):
+            words = (ctypes.c_uint32 * array.shape[0]).from_address(array.address)
+            self.values = np.ctypeslib.as_array(words)[start::2]
+            self.__dlpack_device__ = array.__dlpack_device__
+
+        def __dlpack__(self, **_):
+            return self.values.__dlpack__()
+
+    memory = CuPyArray([1, 0, 3, 0, 5, 0])
+    module.add(EveryOther(memory, 0), EveryOther(memory, 1))
+    assert memory.tolist() == [1, 2, 3, 4, 5, 6]
 
 
 def test_writes_bump_a_tensors_version():
