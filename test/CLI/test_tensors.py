@@ -144,6 +144,13 @@ def test_three_vectors_and_generic_structs(cli, tmp_path):
     ) in (tmp_path / "k.d.ts").read_text()
 
 
+def test_a_file_gives_the_type_of_a_generic_matrix(cli, tmp_path):
+    (tmp_path / "k.kc").write_text("kernel k<T>(m: [n]mut mat<T, 2, 3>) {}")
+    np.save("m.npy", np.arange(6, dtype=np.float32).reshape(1, 3, 2))
+    shown = cli("run", "k.kc", "--device=ref", "m=m.npy").stdout
+    assert shown == "m: [3]f32x2[1] = [[[0, 1], [2, 3], [4, 5]]]\n"
+
+
 RECIPE = ["compile", "k.kc", "--kernel=twice"]
 
 

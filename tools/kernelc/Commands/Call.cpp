@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <regex>
 #include <span>
 #include <utility>
 
@@ -82,6 +83,10 @@ const kc_type *hintOf(const Slot &slot, std::span<const kc_generic> generics) {
     return generic->given ? nullptr : stated;
   if (!isScalar(stated))
     return stated;
+  // A matrix arrives as an array of its columns.
+  static const std::regex kMatrix(R"(mat<.+, *(\d), *(\d)>)");
+  if (std::cmatch sizes; std::regex_match(slot.parameter.declared, sizes, kMatrix))
+    return findType("[" + sizes.str(2) + "]" + nameOf(stated) + "x" + sizes.str(1));
   std::uint32_t lanes = slot.parameter.declared_lanes;
   return lanes ? findType(nameOf(stated) + "x" + std::to_string(lanes)) : nullptr;
 }
