@@ -1,11 +1,16 @@
 kernelc_add_compiler_library(KernelcIRGen
+  Branch.cpp
+  Choices.cpp
   DiagnosticLog.cpp
   Emitter.cpp
+  Evaluation.cpp
   Folder.cpp
   Functions.cpp
   Groups.cpp
   Instantiate.cpp
+  Lanes.cpp
   Loops.cpp
+  MathFunctions.cpp
   Memory.cpp
   Nodes.cpp
   Numbers.cpp

@@ -7,12 +7,16 @@
 
 namespace kernelc::irgen {
 
+class MathFunctions;
+
 /// The kc.kernel or kc.func that operations are going into.
 struct Routine {
   mlir::Block *body = nullptr;
   unsigned number = 0;
   /// Scratch space, where everything should fold.
   bool isConstant = false;
+  /// Set in scratch space, except that of the prelude itself.
+  MathFunctions *mathFunctions = nullptr;
 };
 
 /// One activation of a kernel or function.
@@ -27,7 +31,7 @@ struct Frame {
   mlir::Block *entry = nullptr;
   /// What such a `return` gave, or the memory that the others copy an aggregate to.
   Operand result;
-  /// Variables: whether statements still run; whether a `return` has run; and its scalar or vector.
+  /// Variables: whether statements still run; whether a `return` has run; and a primitive result.
   unsigned isLive = 0;
   unsigned hasReturned = 0;
   unsigned returnedValue = 0;
@@ -90,14 +94,14 @@ public:
   Operand constant(Type type, std::uint64_t bits);
   Operand boolean(bool truth) { return constant(types.boolean(), truth ? 1 : 0); }
   Operand list(Type type, std::vector<Operand> parts);
+  /// The lane of a Variable that `index` picks.
+  Operand lane(const Operand &variable, const Operand &index);
   Operand place(Type type, Place place);
   Operand view(Type type, Place place, Value length);
   Operand view(Type type, Place place, Tensor tensor);
   /// The SSA value of a Number.
   Value ssa(const Operand &number);
-  Value math(kc::MathKind kind, ArrayRef<Value> inputs) {
-    return builder.math(kind, inputs, frame->mode);
-  }
+  Value math(kc::MathKind kind, ArrayRef<Value> inputs);
 
   TypeTable &types;
   NodeArena &nodes;
@@ -112,6 +116,8 @@ public:
   Frame *frame = nullptr;
   ElementLoop elementLoop;
   Range here;
+  /// The bits that each allocation in scratch space holds.
+  llvm::DenseMap<Value, llvm::APInt> scratchMemory;
 
 private:
   std::span<const SourceFile> files;
@@ -121,9 +127,18 @@ private:
   /// By the node's id.
   std::vector<Operand> operands;
   std::deque<List> lists;
+  std::deque<Operand> laneIndices;
   std::deque<Place> places;
   std::deque<Tensor> tensors;
 };
+
+/// The Numbers in a Number or a List, in order.
+Operands leavesOf(const Operand &operand);
+/// The reverse. Takes as many as `type` needs off the front of `leaves`.
+Operand fromLeaves(Emitter &e, Type type, ArrayRef<Operand> &leaves);
+/// The same two for SSA values.
+void appendValues(Emitter &e, const Operand &operand, Values &values);
+Operand fromValues(Emitter &e, Type type, mlir::ValueRange &values);
 
 /// Names a value after the user's variable, unless it has a name.
 void giveName(const Operand &operand, StringRef name);

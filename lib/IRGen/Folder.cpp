@@ -6,16 +6,18 @@
 
 namespace kernelc::irgen {
 
-Folder::Folder(Emitter &emitter)
+Folder::Folder(Emitter &emitter, bool isLibrary)
     : e(emitter), scratch(e.builder.make<kc::FuncOp>("constants")),
       routine(e.newRoutine(&scratch->getRegion().emplaceBlock())) {
   routine.isConstant = true;
+  routine.mathFunctions = isLibrary ? nullptr : &mathFunctions;
 }
 
 const Node *Folder::evaluate(const Node &node, FloatMode mode) {
   Frame frame{.calls = e.reporter.calls ? *e.reporter.calls : CallStack(), .mode = toMode(mode)};
   Emitter::Entry inFrame(e, frame);
   Emitter::Redirection inScratch(e, routine);
+  llvm::SaveAndRestore isInConstant(e.budget.isInConstant, true);
   unsigned errorsBefore = e.reporter.errorCount();
   Operand result = emit(e, node);
   if (e.reporter.errorCount() != errorsBefore)
@@ -27,14 +29,16 @@ const Node *Folder::toNode(const Operand &constant) {
   if (const Node *known = aggregates.lookup(constant.list))
     return known;
   const Node *node = nullptr;
-  if (constant.list) {
+  if (constant.type->isAggregate()) {
     auto parts = llvm::map_to_vector(constant.list->parts,
                                      [&](const Operand &part) { return toNode(part); });
     node = aggregates[constant.list] = e.nodes.add({Node::Kind::Aggregate, constant.type, parts});
   } else {
-    node = e.nodes.constant(
-        constant.type,
-        llvm::map_to_vector(lanesOf(constant.constant), std::mem_fn(&llvm::APInt::getZExtValue)));
+    SmallVector<std::uint64_t> lanes;
+    for (const Operand &leaf : leavesOf(constant))
+      llvm::append_range(
+          lanes, llvm::map_range(lanesOf(leaf.constant), std::mem_fn(&llvm::APInt::getZExtValue)));
+    node = e.nodes.constant(constant.type, lanes);
   }
   e.bind(*node, constant);
   return node;

@@ -4,12 +4,14 @@
 #pragma once
 
 #include "Emitter.h"
+#include "MathFunctions.h"
 
 namespace kernelc::irgen {
 
 class Folder final : public Evaluator {
 public:
-  explicit Folder(Emitter &emitter);
+  /// The prelude, which `isLibrary`, cannot use the math functions that it defines.
+  Folder(Emitter &emitter, bool isLibrary);
 
   const Node *evaluate(const Node &node, FloatMode mode) override;
   std::optional<Intrinsic> findIntrinsic(StringRef name) const override;
@@ -20,6 +22,7 @@ private:
   Emitter &e;
   mlir::OwningOpRef<kc::FuncOp> scratch;
   Routine routine;
+  MathFunctions mathFunctions;
   /// Constants may share their parts.
   llvm::DenseMap<const List *, const Node *> aggregates;
 };

@@ -1,5 +1,6 @@
 #include "Functions.h"
 
+#include "Evaluation.h"
 #include "Memory.h"
 #include "Nodes.h"
 #include "Statements.h"
@@ -35,7 +36,7 @@ static Operand emitBody(Emitter &e) {
   frame.isLive = e.variables.declare(e.boolean(true));
   frame.hasReturned = e.variables.declare(e.boolean(false));
   frame.returnedValue =
-      e.variables.declare(type && type->isNumber() ? e.constant(type, 0) : Operand());
+      e.variables.declare(type && type->isPrimitive() ? e.constant(type, 0) : Operand());
 
   emitBlock(e, instance.body);
   if (!type)
@@ -46,29 +47,46 @@ static Operand emitBody(Emitter &e) {
     return frozen(e, frame.result);
   if (!frame.result.is(Kind::Nothing))
     return frame.result;
-  if (!type->isNumber())
+  if (!type->isPrimitive())
     e.reporter.fail(instance.decl->end, "'" + instance.decl->name + "' never returns");
   return e.variables[frame.returnedValue];
 }
 
-/// Gives the current routine an argument for each parameter of the current frame.
-static void addArguments(Emitter &e) {
+/// Gives the current routine an argument for each register of a primitive parameter.
+static Operand addValueArguments(Emitter &e, const Node &parameter) {
+  Type type = parameter.type;
+  Values arguments;
+  for (unsigned leaf = 0; leaf < type->leaves; ++leaf)
+    arguments.push_back(e.routine.body->addArgument(
+        e.irType(type->isTriple() ? type->element : type), e.builder.loc));
+  mlir::ValueRange rest = arguments;
+  Operand value = fromValues(e, type, rest);
+  giveName(value, parameter.name);
+  return value;
+}
+
+/// A kernel has one argument for each parameter, so what fits no register comes in memory.
+static Operand addKernelArgument(Emitter &e, const Node &parameter) {
   Builder &b = e.builder;
+  Type type = parameter.type;
+  if (type->fitsRegister())
+    return addValueArguments(e, parameter);
+  kc::Space space = !type->isView()   ? kc::Space::argument
+                    : type->isMutable ? kc::Space::global
+                                      : kc::Space::input;
+  mlir::BlockArgument argument =
+      e.routine.body->addArgument(kc::MemoryType::get(b.getContext(), space), b.loc);
+  setName(argument, parameter.name);
+  Place memory{{argument}, !type->isMutable};
+  return type->isTensor()   ? wholeTensor(e, type, argument)
+         : type->isBuffer() ? e.view(type, memory, b.make<kc::LengthOp>(b.getI32Type(), argument))
+                            : read(e, e.place(type, memory));
+}
+
+static void bindParameters(Emitter &e, Operand (*addArguments)(Emitter &, const Node &)) {
   for (const Node *parameter : e.frame->instance->parameters) {
     e.moveTo(parameter->range);
-    Type type = parameter->type;
-    kc::Space space = !type->isView()   ? kc::Space::argument
-                      : type->isMutable ? kc::Space::global
-                                        : kc::Space::input;
-    mlir::BlockArgument argument = e.routine.body->addArgument(
-        type->isNumber() ? e.irType(type) : kc::MemoryType::get(b.getContext(), space), b.loc);
-    setName(argument, parameter->name);
-    Place memory{{argument}, !type->isMutable};
-    e.bind(*parameter, type->isNumber()   ? e.number(type, argument)
-                       : type->isTensor() ? wholeTensor(e, type, argument)
-                       : type->isBuffer()
-                           ? e.view(type, memory, b.make<kc::LengthOp>(b.getI32Type(), argument))
-                           : e.place(type, memory));
+    e.bind(*parameter, addArguments(e, *parameter));
   }
 }
 
@@ -83,7 +101,7 @@ void emitKernel(Emitter &e, const CheckedKernel &kernel) {
   auto op = e.builder.make<kc::KernelOp>(
       decl.name, kc::SignatureAttr::get(e.builder.getContext(), kernel.signature), nullptr);
   Emitter::Redirection inBody(e, e.newRoutine(&op.getRegion().emplaceBlock()));
-  addArguments(e);
+  bindParameters(e, addKernelArgument);
   bindDimensions(e);
   if (ArrayRef<const Node *> grid = kernel.instance->grid; !grid.empty()) {
     emit(e, kernel.instance->gridCode);
@@ -107,10 +125,13 @@ kc::FuncOp emitFunction(Emitter &e, const Instance &instance) {
   mlir::OwningOpRef function =
       Builder(e.builder.getContext(), e.builder.loc).make<kc::FuncOp>(instance.symbol);
   Emitter::Redirection inBody(e, e.newRoutine(&function->getRegion().emplaceBlock()));
-  addArguments(e);
+  bindParameters(e, addValueArguments);
   Operand result = emitBody(e);
   e.moveTo(instance.decl->end);
-  e.builder.make<kc::ReturnOp>(instance.result ? Values{e.ssa(result)} : Values());
+  Values results;
+  if (instance.result)
+    appendValues(e, result, results);
+  e.builder.make<kc::ReturnOp>(results);
   tidy(*e.routine.body);
 
   // Callees come before their callers, and the kernel last.
@@ -128,10 +149,13 @@ Operand emitCall(Emitter &e, const Instance &callee, ArrayRef<Operand> arguments
     // It has no way to act but by its result.
     if (!callee.result)
       return {};
-    Values inputs =
-        llvm::map_to_vector<4>(arguments, [&](const Operand &value) { return e.ssa(value); });
-    auto op = e.builder.make<kc::CallOp>(e.irType(callee.result), function.getSymName(), inputs);
-    return e.number(callee.result, op.getResult(0));
+    Values inputs;
+    for (const Operand &argument : arguments)
+      appendValues(e, argument, inputs);
+    mlir::ValueRange results =
+        e.builder.make<kc::CallOp>(function.getReturned().getTypes(), function.getSymName(), inputs)
+            .getResults();
+    return fromValues(e, callee.result, results);
   }
 
   Frame frame = frameOf(callee);
@@ -141,6 +165,8 @@ Operand emitCall(Emitter &e, const Instance &callee, ArrayRef<Operand> arguments
   frame.isUnchecked |= e.frame->isUnchecked;
   Emitter::Entry inCallee(e, frame);
   for (auto [parameter, argument] : llvm::zip(callee.parameters, arguments)) {
+    if (e.routine.isConstant)
+      requireKnown(e, argument);
     giveName(argument, parameter->name);
     e.bind(*parameter, argument);
   }

@@ -66,7 +66,7 @@ Operand emitAtomic(Emitter &e, const Node &node, ArrayRef<Operand> in) {
 static Operand forEachScalar(Emitter &e, const Operand &operand,
                              llvm::function_ref<Value(Type, Value)> exchange) {
   Type type = operand.type;
-  if (type->isAggregate()) {
+  if (!type->fitsRegister()) {
     std::vector<Operand> parts;
     for (const Operand &part : explode(e, operand).list->parts)
       parts.push_back(forEachScalar(e, part, exchange));

@@ -11,7 +11,7 @@ namespace {
 struct FrontEnd {
   FrontEnd(mlir::MLIRContext &context, const Source &source, const Definitions &definitions,
            const Capabilities *capabilities)
-      : emitter(context, compilation, source.files()), folder(emitter),
+      : emitter(context, compilation, source.files()), folder(emitter, source.isLibrary()),
         checker(compilation, folder, source, definitions, capabilities) {}
 
   /// Says whether `work` reported no error.

@@ -2,6 +2,7 @@
 // if it can be left early.
 
 #include "kernelc/IR/Loops.h"
+#include "Choices.h"
 #include "Nodes.h"
 #include "Numbers.h"
 #include "Statements.h"
@@ -18,18 +19,20 @@ public:
   Loop(Emitter &e, const Statement &loop)
       : e(e), body(loop.body), stmt(*loop.syntax), scope(e.variables) {
     e.step(loop.assigned.size());
-    for (const Node *variable : loop.assigned)
-      carried.push_back(e[variable].variable);
+    // An `inout` parameter may be memory, or a lane of the variable that another one is a lane of.
+    for (const Node *assigned : loop.assigned)
+      if (Operand place = e[assigned]; place.is(Kind::Variable))
+        carried.insert(place.variable);
     isLooping = e.variables.declare(e.boolean(true));
     if (exitsEarly())
-      carried.push_back(isLooping);
+      carried.insert(isLooping);
     // Without a `break`, a loop that stopped early has returned.
     if (stmt.hasReturn && stmt.hasBreak) {
       e.variables.set(e.frame->hasReturned, e.boolean(false));
-      carried.push_back(e.frame->hasReturned);
+      carried.insert(e.frame->hasReturned);
     }
-    if (stmt.hasReturn && e.variables[e.frame->returnedValue].is(Kind::Number))
-      carried.push_back(e.frame->returnedValue);
+    if (stmt.hasReturn && !e.variables[e.frame->returnedValue].is(Kind::Nothing))
+      carried.insert(e.frame->returnedValue);
   }
 
   bool exitsEarly() const { return stmt.hasBreak || stmt.hasReturn; }
@@ -75,7 +78,11 @@ public:
           return holds;
         });
         e.builder.loc = location;
-        e.builder.make<scf::ConditionOp>(e.ssa(goesOn), in);
+        // The condition may have passed a variable as `inout`.
+        Values passed = current();
+        if (first)
+          passed.push_back(in.back());
+        e.builder.make<scf::ConditionOp>(e.ssa(goesOn), passed);
       });
 
       in = e.builder.createBlock(&op.getAfter(), {}, types, locations)->getArguments();
@@ -94,13 +101,15 @@ public:
 
 private:
   Values current() {
-    return llvm::map_to_vector<4>(carried,
-                                  [&](unsigned index) { return e.ssa(e.variables[index]); });
+    Values values;
+    for (unsigned index : carried)
+      appendValues(e, e.variables[index], values);
+    return values;
   }
 
   void bind(mlir::ValueRange values) {
-    for (auto [index, value] : llvm::zip(carried, values)) {
-      Operand operand = e.number(e.variables[index].type, value);
+    for (unsigned index : carried) {
+      Operand operand = fromValues(e, e.variables[index].type, values);
       giveName(operand, e.variables.nameOf(index));
       e.variables.set(index, operand);
     }
@@ -142,7 +151,7 @@ private:
   const Stmt &stmt;
   Variables::Scope scope;
   unsigned isLooping;
-  SmallVector<unsigned> carried;
+  llvm::SmallSetVector<unsigned, 8> carried;
 };
 
 } // namespace

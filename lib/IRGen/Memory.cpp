@@ -1,5 +1,7 @@
 #include "Memory.h"
 
+#include "Evaluation.h"
+#include "Lanes.h"
 #include "Numbers.h"
 #include "kernelc/IR/Constants.h"
 
@@ -10,9 +12,6 @@ namespace kernelc::irgen {
 using Kind = Operand::Kind;
 using kc::MathKind;
 
-/// An aggregate with more scalars and vectors than this is copied or zeroed by a loop.
-constexpr std::uint64_t kMaxUnrolledLeaves = 64;
-
 static mlir::Type memoryType(Emitter &e, Type type) {
   return e.irType(type->isBool() ? e.types.withLane(type, Scalar::U8) : type);
 }
@@ -22,14 +21,26 @@ static Operand movedTo(Emitter &e, const Operand &base, Type type, Address addre
 }
 
 Operand allocate(Emitter &e, Type type, kc::Space space, StringRef name) {
-  return e.place(type, {{e.builder.alloc(space, llvm::divideCeil(type->bits, 8), name)}});
+  Value memory = e.builder.alloc(space, llvm::divideCeil(type->bits, 8), name);
+  if (e.routine.isConstant)
+    allocateScratch(e, memory, type->bits);
+  return e.place(type, {{memory}});
 }
 
 Operand read(Emitter &e, const Operand &operand) {
-  if (!operand.is(Kind::Place) || !operand.type->isNumber())
+  if (operand.is(Kind::Variable)) {
+    const Operand &whole = e.variables[operand.variable];
+    return operand.lane ? extractLane(e, whole, *operand.lane) : whole;
+  }
+  if (!operand.is(Kind::Place) || !operand.type->isPrimitive())
     return operand;
+  if (operand.type->isTriple())
+    return explode(e, operand);
   e.step();
-  Value value = e.builder.load(memoryType(e, operand.type), operand.place->address);
+  mlir::Type type = memoryType(e, operand.type);
+  const Address &address = operand.place->address;
+  Value value =
+      e.routine.isConstant ? loadScratch(e, type, address) : e.builder.load(type, address);
   if (operand.type->isBool())
     value = e.builder.ne(value, e.builder.like(value, 0));
   return e.number(operand.type, value);
@@ -44,7 +55,7 @@ Operand part(Emitter &e, const Operand &aggregate, size_t index) {
 }
 
 Operand explode(Emitter &e, const Operand &operand) {
-  if (operand.type->isNumber())
+  if (operand.type->fitsRegister())
     return read(e, operand);
   if (operand.isConstant())
     return operand;
@@ -69,7 +80,7 @@ Operand hold(Emitter &e, const Operand &aggregate, StringRef name) {
   if (aggregate.isConstant() || (aggregate.is(Kind::Place) && aggregate.place->isStable))
     return aggregate;
   // Only an array can have an index that is unknown until run time, and so needs memory. A constant
-  // expression has no memory, and no such index.
+  // expression has no such index.
   if (!aggregate.type->hasArray || e.routine.isConstant)
     return aggregate.is(Kind::List) ? aggregate : explode(e, aggregate);
   return copyOf(e, aggregate, name);
@@ -79,7 +90,7 @@ Operand select(Emitter &e, const Operand &condition, const Operand &ifTrue,
                const Operand &ifFalse) {
   Type type = ifTrue.type;
   Builder &b = e.builder;
-  if (type->isNumber()) {
+  if (type->fitsRegister()) {
     Value first = e.ssa(ifTrue);
     Value second = e.ssa(ifFalse);
     return e.number(type, b.select(b.splat(e.ssa(condition), type->count), first, second));
@@ -123,7 +134,9 @@ static Operand toPlace(Emitter &e, const Operand &aggregate) {
   List &list = *aggregate.list;
   if (!list.isConstant)
     return copyOf(e, aggregate, {});
-  if (list.tableRoutine != e.routine.number) {
+  if (list.tableRoutine != e.routine.number && e.routine.isConstant) {
+    list.table = copyOf(e, aggregate, {}).place->address.memory;
+  } else if (list.tableRoutine != e.routine.number) {
     e.step(aggregate.type->leaves / 8);
     std::vector<std::int32_t> words(llvm::divideCeil(aggregate.type->bits, 32));
     pack(aggregate, 0, words);
@@ -131,8 +144,8 @@ static Operand toPlace(Emitter &e, const Operand &aggregate) {
     e.builder.setInsertionPointToStart(e.routine.body);
     list.table = e.builder.make<kc::TableOp>(
         kc::MemoryType::get(e.builder.getContext(), kc::Space::table), ArrayRef(words));
-    list.tableRoutine = e.routine.number;
   }
+  list.tableRoutine = e.routine.number;
   return e.place(aggregate.type, {.address = {list.table}, .isStable = true});
 }
 
@@ -192,15 +205,26 @@ static void copy(Emitter &e, const Operand &target, const Operand &source, bool 
 
 void store(Emitter &e, const Operand &target, const Operand &value) {
   assert(target.type == value.type);
-  e.step();
   Builder &b = e.builder;
   Type type = target.type;
-  if (type->isNumber()) {
+  if (target.is(Kind::Variable)) {
+    Operand whole =
+        target.lane ? insertLane(e, e.variables[target.variable], *target.lane, value) : value;
+    giveName(whole, e.variables.nameOf(target.variable));
+    return e.variables.set(target.variable, whole);
+  }
+  e.step();
+  if (type->fitsRegister()) {
     Value bits = e.ssa(read(e, value));
-    b.store(type->isBool() ? b.resize(bits, memoryType(e, type)) : bits, target.place->address);
+    if (type->isBool())
+      bits = b.resize(bits, memoryType(e, type));
+    if (e.routine.isConstant)
+      storeScratch(e, bits, target.place->address);
+    else
+      b.store(bits, target.place->address);
     return;
   }
-  bool isSmall = type->leaves <= kMaxUnrolledLeaves;
+  bool isSmall = type->leaves <= kMaxUnrolledLeaves || e.routine.isConstant;
   if (isSmall || (value.is(Kind::List) && !value.isConstant())) {
     // With all the loads before the stores, each kind can be merged into wider accesses.
     Operand parts = isSmall ? explode(e, value) : value;
@@ -220,35 +244,13 @@ void store(Emitter &e, const Operand &target, const Operand &value) {
 }
 
 void storeZero(Emitter &e, const Operand &target) {
-  if (target.type->isNumber())
+  // Only a new variable is cleared, and in scratch space that starts as zero bits.
+  if (e.routine.isConstant)
+    return;
+  if (target.type->isPrimitive())
     return store(e, target, e.constant(target.type, 0));
   forEachPart(e, target.type, /*isBackward=*/false,
               [&](auto partOf) { storeZero(e, partOf(target)); });
-}
-
-/// Whether an integer is one of the lanes of `vector`, or null if it need not be asked.
-static Value isLaneOf(Emitter &e, Type vector, const Operand &index) {
-  std::optional<__int128> known = index.integer();
-  if (e.frame->isUnchecked || (known && *known >= 0 && *known < vector->count))
-    return {};
-  // A constant expression has to fold, and no checker watches it.
-  if (known && e.routine.isConstant)
-    return e.builder.boolean(false);
-  return e.builder.make<kc::InBoundsOp>(e.builder.getI1Type(), e.ssa(index),
-                                        e.builder.i32(vector->count), index.type->isSigned());
-}
-
-static Value asU32(Emitter &e, const Operand &integer, bool saturates = false) {
-  return e.ssa(convert(e, integer, e.types.u32(), saturates));
-}
-
-Operand insertLane(Emitter &e, const Operand &vector, const Operand &index, const Operand &lane) {
-  Builder &b = e.builder;
-  Value old = e.ssa(vector);
-  Value result = b.make<kc::InsertOp>(old.getType(), e.ssa(lane), old, asU32(e, index));
-  if (Value isInside = isLaneOf(e, vector.type, index))
-    result = b.select(b.splat(isInside, vector.type->count), result, old);
-  return e.number(vector.type, result);
 }
 
 static Operand checkedAddress(Emitter &e, const Operand &operand) {
@@ -267,7 +269,9 @@ Value checkIndex(Emitter &e, const Operand &index, Value length, Value &guard) {
   bool isInside = known && limit && !isNegative && *known < *limit;
   bool isOutside = isNegative || (known && *known >= limit.value_or(UINT32_MAX));
   Value step = isOutside ? Value() : asU32(e, index);
-  if (!isInside && !e.frame->isUnchecked) {
+  if (isOutside && e.routine.isConstant) {
+    guard = b.boolean(false);
+  } else if (!isInside && !e.frame->isUnchecked) {
     bool mayBeNegative = index.type->isSigned() && (!known || isNegative);
     Value position = known && !isOutside ? b.i32(std::uint64_t(*known)) : e.ssa(index);
     guard = b.both(guard, b.make<kc::InBoundsOp>(b.getI1Type(), position, length, mayBeNegative));
@@ -278,11 +282,10 @@ Value checkIndex(Emitter &e, const Operand &index, Value length, Value &guard) {
 Operand indexInto(Emitter &e, const Operand &base, const Operand &index) {
   Builder &b = e.builder;
   Type element = base.type->element;
-  if (base.is(Kind::Number)) {
-    Value lane = b.fold<kc::ExtractOp>(e.irType(element), e.ssa(base), asU32(e, index));
-    Value isInside = isLaneOf(e, base.type, index);
-    return e.number(element, isInside ? b.select(isInside, lane, b.zero(lane.getType())) : lane);
-  }
+  if (base.is(Kind::Variable))
+    return e.lane(base, index);
+  if (base.type->isVector() && !base.is(Kind::Place))
+    return extractLane(e, base, index);
 
   if (std::optional<__int128> known = index.integer();
       base.is(Kind::List) && known && *known >= 0 && *known < base.type->count)

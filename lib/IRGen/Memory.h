@@ -7,10 +7,13 @@
 
 namespace kernelc::irgen {
 
+/// An aggregate with more scalars and vectors than this is copied or zeroed by a loop.
+constexpr std::uint64_t kMaxUnrolledLeaves = 64;
+
 Operand allocate(Emitter &e, Type type, kc::Space space, StringRef name);
-/// Loads a Place of a scalar or vector; leaves anything else alone.
+/// Reads a Variable, or a Place of a scalar, a vector or an enum; leaves anything else alone.
 Operand read(Emitter &e, const Operand &operand);
-/// `value` has the type of `target`.
+/// `target` is a Place or a Variable, and `value` has its type.
 void store(Emitter &e, const Operand &target, const Operand &value);
 void storeZero(Emitter &e, const Operand &target);
 
@@ -28,7 +31,6 @@ Value checkIndex(Emitter &e, const Operand &index, Value length, Value &guard);
 /// The first and the last of a slice, as far as they exist. A bound that is left out is Nothing.
 std::pair<Value, Value> clampBounds(Emitter &e, ArrayRef<Operand> bounds, Value length);
 Operand indexInto(Emitter &e, const Operand &base, const Operand &index);
-Operand insertLane(Emitter &e, const Operand &vector, const Operand &index, const Operand &lane);
 
 /// `type` is that of the view, here and below.
 Operand asView(Emitter &e, const Operand &array, Type type);

@@ -1,64 +1,16 @@
 #include "Nodes.h"
 
+#include "Choices.h"
+#include "Evaluation.h"
 #include "Functions.h"
 #include "Groups.h"
+#include "Lanes.h"
 #include "Memory.h"
 #include "Numbers.h"
 #include "Tensors.h"
 #include "Tiles.h"
-#include "kernelc/IR/MathKinds.h"
 
 namespace kernelc::irgen {
-
-namespace scf = mlir::scf;
-
-/// Whether running `block` when its result is not needed costs less than a branch.
-static bool isWorthSpeculating(mlir::Block &block) {
-  constexpr unsigned kMaxOperations = 8;
-  unsigned count = 0;
-  for (mlir::Operation &op : block) {
-    if (llvm::isa<mlir::arith::ConstantOp>(op))
-      continue;
-    if (++count > kMaxOperations || op.getNumRegions() != 0 || !mlir::isPure(&op))
-      return false;
-    auto math = llvm::dyn_cast<kc::MathOp>(op);
-    if (!math)
-      continue;
-    const kc::MathInfo &info = kc::infoOf(math.getKind());
-    if (info.isExpensive || (math.getRaw() && info.mayTrap))
-      return false;
-  }
-  return true;
-}
-
-Operand emitShortCircuit(Emitter &e, Operator op, const Operand &left,
-                         llvm::function_ref<Operand()> right) {
-  bool isAnd = op == Operator::LogicalAnd;
-  if (std::optional<bool> known = left.truth())
-    return *known == isAnd ? right() : left;
-
-  Builder &b = e.builder;
-  mlir::Location location = b.loc;
-  auto branch =
-      b.make<scf::IfOp>(b.getI1Type(), left.value, /*addThenBlock=*/true, /*addElseBlock=*/true);
-  mlir::Block *undecided = isAnd ? branch.thenBlock() : branch.elseBlock();
-  Value second;
-  {
-    mlir::OpBuilder::InsertionGuard guard(b);
-    b.setInsertionPointToEnd(undecided);
-    second = e.ssa(right());
-    b.loc = location;
-    if (!isWorthSpeculating(*undecided)) {
-      b.make<scf::YieldOp>(second);
-      b.setInsertionPointToEnd(isAnd ? branch.elseBlock() : branch.thenBlock());
-      b.make<scf::YieldOp>(b.boolean(!isAnd));
-      return e.number(left.type, branch.getResult(0));
-    }
-  }
-  branch->getBlock()->getOperations().splice(branch->getIterator(), undecided->getOperations());
-  branch.erase();
-  return e.number(left.type, isAnd ? b.bitAnd(left.value, second) : b.bitOr(left.value, second));
-}
 
 static Operand requireConstant(Emitter &e, const Node &node, const Operand &integer) {
   std::optional<__int128> value = integer.integer();
@@ -82,23 +34,6 @@ static void emitReport(Emitter &e, const Node &node, ArrayRef<Operand> scalars) 
   e.builder.make<kc::ReportOp>(node.name, values, signedValues, node.kind == Node::Kind::Fail);
 }
 
-static Operand emitVariable(Emitter &e, const Node &node, ArrayRef<Operand> in) {
-  switch (node.kind) {
-  case Node::Kind::Variable:
-    giveName(in[0], node.name);
-    return {.kind = Operand::Kind::Variable, .variable = e.variables.declare(in[0], node.name)};
-  case Node::Kind::Get:
-    return e.variables[in[0].variable];
-  case Node::Kind::Set:
-    giveName(in[1], e.variables.nameOf(in[0].variable));
-    e.variables.set(in[0].variable, in[1]);
-    return {};
-  default:
-    giveName(in[0], node.name);
-    return {};
-  }
-}
-
 /// A node whose operands have all run, and are `in`.
 static Operand lower(Emitter &e, const Node &node, ArrayRef<Operand> in) {
   using Kind = Node::Kind;
@@ -106,10 +41,13 @@ static Operand lower(Emitter &e, const Node &node, ArrayRef<Operand> in) {
   case Kind::Aggregate:
     return e.list(node.type, in.vec());
   case Kind::Variable:
-  case Kind::Get:
-  case Kind::Set:
+    giveName(in[0], node.name);
+    return {.kind = Operand::Kind::Variable,
+            .variable = e.variables.declare(in[0], node.name),
+            .type = node.type};
   case Kind::Name:
-    return emitVariable(e, node, in);
+    giveName(in[0], node.name);
+    return {};
 
   case Kind::Convert:
   case Kind::Saturate:
@@ -130,8 +68,6 @@ static Operand lower(Emitter &e, const Node &node, ArrayRef<Operand> in) {
   case Kind::Shuffle:
   case Kind::AcrossLanes:
     return emitAcrossLanes(e, node, in);
-  case Kind::InsertLane:
-    return insertLane(e, in[0], in[1], in[2]);
   case Kind::RequireConstant:
     return requireConstant(e, node, in[0]);
 
@@ -198,8 +134,7 @@ static Operand lower(Emitter &e, const Node &node, ArrayRef<Operand> in) {
     emitReport(e, node, in);
     return {};
   case Kind::Assert:
-    if (in[0].truth() != true)
-      e.builder.ifThen(negation(e, e.ssa(in[0])), [&] { emit(e, node.code); });
+    emitAssert(e, node, in[0]);
     return {};
   case Kind::Diagnose:
     e.reporter.report(*node.diagnostic);
@@ -208,16 +143,42 @@ static Operand lower(Emitter &e, const Node &node, ArrayRef<Operand> in) {
   case Kind::Constant:
   case Kind::Input:
   case Kind::Logical:
+  case Kind::If:
   case Kind::IfConstant:
     break;
   }
   llvm_unreachable("this node is not lowered on its own");
 }
 
+/// Whether it makes a vector of three lanes, each from the same lane of its operands.
+static bool isLanewiseOnTriples(const Node &node) {
+  using enum Node::Kind;
+  return node.type && node.type->isTriple() &&
+         llvm::is_contained({Convert, Saturate, RawConvert, Bitcast, Unary, Binary, Select,
+                             Lanewise, Intrinsic, RawIntrinsic},
+                            node.kind);
+}
+
+static Operand lowerEachLane(Emitter &e, const Node &node, ArrayRef<Operand> in) {
+  Node scalar = node;
+  scalar.type = node.type->element;
+  std::vector<Operand> lanes;
+  for (unsigned lane = 0; lane < node.type->count; ++lane) {
+    bool isSplat = lane > 0 && in.size() == 1 && in[0].type->isScalar();
+    lanes.push_back(isSplat
+                        ? lanes.front()
+                        : lower(e, scalar, llvm::map_to_vector<3>(in, [&](const Operand &operand) {
+                                  return laneOf(e, operand, lane);
+                                })));
+  }
+  return fromLanes(e, node.type, std::move(lanes));
+}
+
 /// Whether it only moves values about, and so needs no location and costs no step.
 static bool isFree(const Node &node) {
-  using Kind = Node::Kind;
-  return llvm::is_contained({Kind::Variable, Kind::Get, Kind::Name, Kind::Length}, node.kind);
+  using enum Node::Kind;
+  return llvm::is_contained({Variable, Name, Length}, node.kind) ||
+         (node.kind == Load && node.operands[0]->kind == Variable);
 }
 
 Operand emit(Emitter &e, const Node &node) {
@@ -232,6 +193,8 @@ Operand emit(Emitter &e, const Node &node) {
       emit(e, node.code);
       return e[node.operands[1]];
     });
+  } else if (node.kind == Node::Kind::If) {
+    emitIfExpression(e, node);
   } else if (node.kind == Node::Kind::IfConstant) {
     bool areConstants = llvm::all_of(node.operands.drop_front(2),
                                      [&](const Node *value) { return e[value].isConstant(); });
@@ -241,8 +204,11 @@ Operand emit(Emitter &e, const Node &node) {
     Operands in;
     for (const Node *operand : node.operands)
       in.push_back(operand ? e[operand] : Operand());
-    result = lower(e, node, in);
+    result = isLanewiseOnTriples(node) ? lowerEachLane(e, node, in) : lower(e, node, in);
   }
+  // In a function that a constant calls, loops and memory need every value.
+  if (e.routine.isConstant && e.frame->instance)
+    requireKnown(e, result);
   e.bind(node, result);
   return result;
 }

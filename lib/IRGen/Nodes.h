@@ -10,8 +10,4 @@ namespace kernelc::irgen {
 Operand emit(Emitter &e, const Node &node);
 void emit(Emitter &e, Code code);
 
-/// `left && right()` or `left || right()`.
-Operand emitShortCircuit(Emitter &e, Operator op, const Operand &left,
-                         llvm::function_ref<Operand()> right);
-
 } // namespace kernelc::irgen

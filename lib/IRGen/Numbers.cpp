@@ -1,5 +1,7 @@
 #include "Numbers.h"
 
+#include "Lanes.h"
+
 namespace kernelc::irgen {
 
 using Id = BuiltinId;
@@ -37,6 +39,10 @@ Operand convertRaw(Emitter &e, const Operand &source, Type type) {
                   e.builder.fold<kc::ConvertOp>(e.irType(type), e.ssa(source),
                                                 isSignedInteger(source.type), isSignedInteger(type),
                                                 /*saturate=*/false, /*raw=*/true));
+}
+
+Value asU32(Emitter &e, const Operand &integer, bool saturates) {
+  return e.ssa(convert(e, integer, e.types.u32(), saturates));
 }
 
 Value negation(Emitter &e, Value condition) {
@@ -273,11 +279,12 @@ static Value combineLanes(Emitter &e, const Node &node, ArrayRef<Operand> in) {
 }
 
 Operand emitAcrossLanes(Emitter &e, const Node &node, ArrayRef<Operand> in) {
+  // kc.swizzle does not fold.
+  if (node.kind == Node::Kind::Vector || node.type->isTriple() || in[0].type->isTriple() ||
+      (node.builtin == Id::Swizzle && e.routine.isConstant))
+    return emitAcrossScalars(e, node, in);
   if (node.kind == Node::Kind::AcrossLanes)
     return e.number(node.type, combineLanes(e, node, in));
-  if (node.kind == Node::Kind::Vector)
-    return e.number(node.type, e.builder.build(llvm::map_to_vector<4>(
-                                   in, [&](const Operand &lane) { return e.ssa(lane); })));
   auto lanes = llvm::map_to_vector(in.drop_front(2), [](const Operand &lane) {
     return std::int32_t(lane.integer().value_or(0));
   });

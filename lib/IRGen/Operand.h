@@ -18,12 +18,12 @@ struct Tensor;
 struct Operand {
   enum class Kind : std::uint8_t {
     Nothing,
-    Number,   ///< A scalar or vector: `constant`, or else `value`.
-    List,     ///< An array or struct, part by part.
+    Number,   ///< A scalar, a vector or an enum: `constant`, or else `value`.
+    List,     ///< An array, a struct or a vector of three lanes, part by part.
     Place,    ///< Memory that has not been read.
     View,     ///< A buffer or a part of one, of `value` elements; or a `tensor`.
     Matrix,   ///< A tile or an accumulator, which is passed by reference: `value`.
-    Variable, ///< Number `variable` of the Variables.
+    Variable, ///< Number `variable` of the Variables, unread; or its lane with the index `lane`.
   };
 
   Kind kind = Kind::Nothing;
@@ -34,6 +34,7 @@ struct Operand {
   List *list = nullptr;
   const Place *place = nullptr;
   const Tensor *tensor = nullptr;
+  const Operand *lane = nullptr;
 
   bool is(Kind other) const { return kind == other; }
   /// Whether it is known while compiling, and so belongs to no block of the IR.

@@ -8,91 +8,19 @@
 
 #include "Statements.h"
 
+#include "Branch.h"
+#include "Evaluation.h"
 #include "Memory.h"
 #include "Nodes.h"
-#include "Numbers.h"
 #include "Tiles.h"
 
 namespace kernelc::irgen {
 namespace {
 
-namespace scf = mlir::scf;
-
 /// Shading languages limit nesting. Past this depth, what follows an exit stays flat if it can.
 constexpr unsigned kMaxTidyDepth = 16;
 
 std::optional<bool> liveness(Emitter &e) { return e.variables[e.frame->isLive].truth(); }
-
-/// An scf.if whose results are not known until both arms have been generated.
-class Branch {
-public:
-  Branch(Emitter &e, const Operand &condition)
-      : e(e), condition(condition),
-        op(e.builder.make<scf::IfOp>(mlir::TypeRange(), condition.value, /*addThenBlock=*/true,
-                                     /*addElseBlock=*/true)) {}
-
-  /// Adds to the end of an arm.
-  void extend(bool arm, llvm::function_ref<void()> body) {
-    mlir::OpBuilder::InsertionGuard guard(e.builder);
-    e.builder.setInsertionPointToEnd(blockOf(arm));
-    e.variables.isolate(changesOf(arm), body);
-  }
-
-  bool alwaysExits(bool arm) { return valueIn(arm, e.frame->isLive).truth() == false; }
-
-  /// Gives each variable that an arm changed its value after the branch.
-  void finish() {
-    e.builder.loc = op.getLoc();
-    llvm::SmallSetVector<unsigned, 8> changed;
-    for (bool arm : {true, false})
-      changed.insert_range(llvm::make_first_range(changesOf(arm)));
-    e.step(changed.size());
-
-    SmallVector<unsigned> yielded;
-    for (unsigned index : changed) {
-      Operand first = valueIn(true, index);
-      Operand second = valueIn(false, index);
-      if (first.value == second.value && first.constant == second.constant)
-        e.variables.set(index, first);
-      else if (first.truth() && second.truth())
-        e.variables.set(index, first.truth() == true
-                                   ? condition
-                                   : e.number(condition.type, negation(e, condition.value)));
-      else
-        yielded.push_back(index);
-    }
-
-    Values values;
-    for (bool arm : {true, false}) {
-      mlir::OpBuilder::InsertionGuard guard(e.builder);
-      e.builder.setInsertionPointToEnd(blockOf(arm));
-      values = llvm::map_to_vector<4>(yielded, [&](unsigned i) { return e.ssa(valueIn(arm, i)); });
-      e.builder.make<scf::YieldOp>(values);
-    }
-    if (yielded.empty())
-      return;
-    auto merged = e.builder.make<scf::IfOp>(mlir::ValueRange(values).getTypes(), condition.value,
-                                            /*addThenBlock=*/false, /*addElseBlock=*/false);
-    merged.getThenRegion().takeBody(op.getThenRegion());
-    merged.getElseRegion().takeBody(op.getElseRegion());
-    op.erase();
-    for (auto [index, result] : llvm::zip(yielded, merged.getResults()))
-      e.variables.set(index, e.number(e.variables[index].type, result));
-  }
-
-private:
-  mlir::Block *blockOf(bool arm) { return arm ? op.thenBlock() : op.elseBlock(); }
-  Variables::Changes &changesOf(bool arm) { return changes[arm ? 1 : 0]; }
-  Operand valueIn(bool arm, unsigned index) {
-    auto *found = changesOf(arm).find(index);
-    return found != changesOf(arm).end() ? found->second : e.variables[index];
-  }
-
-  Emitter &e;
-  Operand condition;
-  scf::IfOp op;
-  std::array<Variables::Changes, 2> changes;
-};
 
 bool isTooDeep(Emitter &e) {
   unsigned depth = 0;
@@ -126,7 +54,7 @@ void setResult(Emitter &e, const Statement &statement) {
     e.moveTo(statement.syntax->range);
   if (e.builder.getInsertionBlock() == frame.entry) {
     frame.result = value.is(Operand::Kind::Place) ? hold(e, value) : value;
-  } else if (value.type->isNumber()) {
+  } else if (value.type->isPrimitive()) {
     e.variables.set(frame.returnedValue, value);
   } else if (value.type->isView()) {
     e.reporter.fail(statement.syntax->range, kViewOfRunTimeCondition);
@@ -153,9 +81,9 @@ void emitNext(Emitter &e, Block &rest) {
   case Kind::If:
     return emitIf(e, statement, rest);
   case Kind::While:
-    return emitWhile(e, statement);
+    return e.routine.isConstant ? evaluateWhile(e, statement) : emitWhile(e, statement);
   case Kind::For:
-    return emitFor(e, statement);
+    return e.routine.isConstant ? evaluateFor(e, statement) : emitFor(e, statement);
   case Kind::ForElements:
     return emitElementLoop(e, statement);
   case Kind::Return:

@@ -71,10 +71,11 @@ static Operand loadOr(Emitter &e, ArrayRef<Operand> in) {
     element = fix(e, element, 0, index);
   Place place = *element.place;
   if (!place.address.guard)
-    return element.type->isNumber() ? read(e, element) : hold(e, element);
+    return element.type->isPrimitive() ? read(e, element) : hold(e, element);
   // The checker reports a failed check only if it finds one in a guard, through `andi`s alone.
   Builder &b = e.builder;
-  place.address.guard = b.make<mlir::arith::OrIOp>(place.address.guard, b.boolean(false));
+  if (!e.routine.isConstant)
+    place.address.guard = b.make<mlir::arith::OrIOp>(place.address.guard, b.boolean(false));
   return select(e, e.number(e.types.boolean(), place.address.guard),
                 read(e, e.place(element.type, place)), in.back());
 }

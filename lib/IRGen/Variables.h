@@ -1,5 +1,6 @@
-// The current SSA value of each variable. Assignments go through a journal, so that a branch can be
-// generated, asked what it changed, and undone, in time that depends only on the branch.
+// The current SSA value of each variable, or a List of them. Assignments go through a journal, so
+// that a branch can be generated, asked what it changed, and undone, in time that depends only on
+// the branch.
 
 #pragma once
 

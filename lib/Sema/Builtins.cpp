@@ -71,7 +71,7 @@ Operand checkBitcast(Context &c, const BuiltinCall &call) {
   Type type = numberType(c, call);
   Operand source = call[0];
   // A literal takes the size that it needs to have.
-  if (source.isLiteral() && type->bits <= 64) {
+  if (source.isLiteral() && type->bits <= 64 && !type->isTriple()) {
     const Literal &literal = *source.literal;
     source =
         materialize(c, source,
@@ -206,8 +206,8 @@ ArrayRef<Builtin> coreBuiltins() {
 std::vector<const Builtin *> allBuiltins() {
   std::vector<const Builtin *> all;
   for (ArrayRef<Builtin> table :
-       {coreBuiltins(), reportBuiltins(), mathBuiltins(), vectorBuiltins(), groupBuiltins(),
-        tensorBuiltins(), tileBuiltins()})
+       {coreBuiltins(), reportBuiltins(), mathBuiltins(), vectorBuiltins(), formulaBuiltins(),
+        groupBuiltins(), tensorBuiltins(), tileBuiltins()})
     llvm::append_range(all, llvm::make_pointer_range(table));
   return all;
 }

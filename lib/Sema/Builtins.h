@@ -51,6 +51,7 @@ ArrayRef<Builtin> coreBuiltins();
 ArrayRef<Builtin> reportBuiltins();
 ArrayRef<Builtin> mathBuiltins();
 ArrayRef<Builtin> vectorBuiltins();
+ArrayRef<Builtin> formulaBuiltins();
 ArrayRef<Builtin> groupBuiltins();
 ArrayRef<Builtin> tensorBuiltins();
 ArrayRef<Builtin> tileBuiltins();

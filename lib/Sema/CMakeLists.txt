@@ -1,22 +1,30 @@
 add_library(KernelcSema STATIC
+  Assignments.cpp
   Builtins.cpp
   Calls.cpp
   Checker.cpp
+  Choices.cpp
   Constants.cpp
   Context.cpp
   Conversions.cpp
+  Declarations.cpp
+  Enums.cpp
   Expressions.cpp
+  FormulaBuiltins.cpp
   Generics.cpp
   Globals.cpp
-  GroupBuiltins.cpp
   Grids.cpp
+  GroupBuiltins.cpp
   Kernels.cpp
+  Lanes.cpp
   LaunchExpressions.cpp
   LaunchValues.cpp
   LaunchViews.cpp
   Literals.cpp
   Locals.cpp
+  Matches.cpp
   MathBuiltins.cpp
+  Mats.cpp
   Names.cpp
   Operand.cpp
   Operators.cpp
@@ -32,6 +40,7 @@ add_library(KernelcSema STATIC
   Tiles.cpp
   Tree.cpp
   Types.cpp
+  UnknownNames.cpp
   VectorBuiltins.cpp
 )
 target_link_libraries(KernelcSema PUBLIC KernelcSyntax)

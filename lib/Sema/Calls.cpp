@@ -1,10 +1,14 @@
 #include "Calls.h"
 
+#include "Assignments.h"
 #include "Builtins.h"
 #include "Constants.h"
 #include "Conversions.h"
+#include "Enums.h"
 #include "Expressions.h"
 #include "Generics.h"
+#include "Lanes.h"
+#include "Mats.h"
 #include "Places.h"
 #include "Statements.h"
 
@@ -18,8 +22,12 @@ using Kind = Operand::Kind;
 FunctionType evaluateFunctionType(Context &c) {
   const Decl &decl = *c.frame->decl;
   FunctionType type;
-  for (const Binding &parameter : decl.parameters)
-    type.parameters.push_back(evaluateType(c, *parameter.type));
+  for (const Binding &parameter : decl.parameters) {
+    Type given = type.parameters.emplace_back(evaluateType(c, *parameter.type));
+    if (parameter.isInOut && (given->isView() || given->isMatrix()))
+      c.fail(parameter.range,
+             quoted(given) + " is passed by reference already, and cannot be 'inout'");
+  }
   type.result = decl.type ? evaluateType(c, *decl.type) : nullptr;
   return type;
 }
@@ -32,7 +40,13 @@ Instance &beginInstance(Context &c, const FunctionType &type) {
     c.here = parameter.range;
     Operand input = c.input(type.parameters[index], parameter.name);
     instance.parameters.push_back(input.node);
-    (*c.frame)[decl.generics.size() + index] = {Local::Kind::Parameter, input};
+    if (parameter.isInOut) {
+      input.kind = Kind::Place;
+      // It may be a variable, and so takes no atomics.
+      input.isWritable = input.isLocal = true;
+    }
+    (*c.frame)[decl.generics.size() + index] = {
+        parameter.isInOut ? Local::Kind::Var : Local::Kind::Parameter, input};
     if (!c.isTensorType(*parameter.type))
       continue;
     for (auto [dimension, size] : llvm::enumerate(parameter.type->operands.drop_back())) {
@@ -88,7 +102,7 @@ const Instance &instantiateOutlined(Context &c, const FunctionType &type) {
   // The one copy serves every caller.
   c.frame->calls.caller = nullptr;
   auto requireNumber = [&](Type given, const Expr &syntax) {
-    if (!given->isNumber())
+    if (!given->isPrimitive())
       c.fail(syntax.range, "a @noinline function takes and returns only scalars and vectors, not " +
                                quoted(given));
   };
@@ -135,12 +149,17 @@ static Operand callDeclared(Context &c, const Function &function, ArrayRef<Opera
   }
 
   SmallVector<const Node *> passed;
-  for (auto [argument, parameter, wanted] : llvm::zip(arguments, decl.parameters, type.parameters))
-    passed.push_back(hold(c,
-                          coerce(c, argument, wanted,
-                                 "parameter '" + parameter.name + "' of '" + decl.name + "'"),
-                          parameter.name)
-                         .node);
+  for (auto [argument, parameter, wanted] :
+       llvm::zip(arguments, decl.parameters, type.parameters)) {
+    std::string target = ("parameter '" + parameter.name + "' of '" + decl.name + "'").str();
+    if (parameter.isInOut && argument.type != wanted)
+      c.fail(argument.range, "expected " + quoted(wanted) + " for the 'inout' " + target +
+                                 ", found " + argument.describe());
+    passed.push_back(parameter.isInOut
+                         ? argument.node
+                         : hold(c, coerce(c, argument, wanted, target), parameter.name).node);
+  }
+  refuseOverlap(c, decl, arguments);
 
   // Dead code needs only the result's type, and a function that is not generic is checked anyway.
   const Instance *callee = nullptr;
@@ -192,19 +211,22 @@ static Operand call(Context &c, const Function &function, ArrayRef<Operand> argu
 }
 
 static Operand construct(Context &c, Type type, ArrayRef<Operand> arguments) {
+  if (type->isEnum())
+    return constructEnum(c, type, arguments);
+  if (type->isMat)
+    return constructMat(c, type, arguments);
   if (!type->isNumber())
     c.fail(c.here, "only scalars and vectors can be converted to, not " + quoted(type) +
                        (type->isStruct() ? "; write '" + type->name + " { field: value }'" : ""));
-  if (arguments.size() == 1)
-    return convert(c, arguments.front(), type);
-  if (arguments.size() != type->count)
-    c.fail(c.here, quoted(type) + " takes one value" +
-                       (type->isVector() ? " or " + std::to_string(type->count) : "") + ", not " +
-                       Twine(arguments.size()));
-  SmallVector<const Node *> lanes;
-  for (const Operand &argument : arguments)
-    lanes.push_back(convert(c, argument, type->element).node);
-  return c.add({Node::Kind::Vector, type, lanes});
+  Operands numbers(arguments);
+  for (Operand &argument : numbers)
+    if (isEnum(argument) && type->isInteger())
+      argument = numberOf(c, argument);
+  if (numbers.size() == 1)
+    return convert(c, numbers.front(), type);
+  if (type->isScalar())
+    c.fail(c.here, quoted(type) + " takes one value, not " + Twine(numbers.size()));
+  return constructVector(c, type, numbers);
 }
 
 /// Whether an array that is argument number `index` is passed as a view of itself.
@@ -240,14 +262,19 @@ Operand checkCall(Context &c, const Expr &expr) {
       arguments.push_back(check(c, *argument));
       continue;
     }
+    const Decl *decl = callee.function ? callee.function->decl : nullptr;
+    const Binding *parameter =
+        decl && index < decl->parameters.size() ? &decl->parameters[index] : nullptr;
+    if (parameter && parameter->isInOut) {
+      arguments.push_back(checkInOutArgument(c, *argument));
+      continue;
+    }
     Operand &value = arguments.emplace_back(checkValue(c, *argument));
     // An array or struct is still in its memory, which a later argument may write.
     if (value.is(Kind::Place) && callee.function && argument != expr.operands.back() &&
         !takesView(c, *callee.function, index)) {
       c.here = expr.range;
-      const Decl *decl = callee.function->decl;
-      bool isNamed = decl && index < decl->parameters.size();
-      value = snapshot(c, value, isNamed ? decl->parameters[index].name : StringRef());
+      value = snapshot(c, value, parameter ? parameter->name : StringRef());
     }
   }
   c.here = expr.range;

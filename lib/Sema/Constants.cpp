@@ -3,6 +3,7 @@
 #include "Conversions.h"
 #include "Expressions.h"
 #include "Literals.h"
+#include "Mats.h"
 #include "Tensors.h"
 #include "Tiles.h"
 
@@ -19,7 +20,7 @@ Operand asConstant(Context &c, llvm::function_ref<Operand()> check) {
   llvm::SaveAndRestore here(c.here);
   Operand result = check();
   if (!result.isConstant())
-    c.fail(result.range, "this is not a constant: it cannot be computed while compiling");
+    c.fail(result.range, kNotConstant);
   return result;
 }
 
@@ -135,8 +136,10 @@ static Type vectorType(Context &c, const Operand &laneType, const Operand &laneC
     c.fail(laneType.range, "a vector's lanes must be scalars, not " + quoted(lane));
   std::int64_t count = requireInteger(c, laneCount, "a lane count", {INT64_MIN, INT64_MAX});
   if (!isLaneCount(count))
-    c.fail(laneCount.range, "a vector has 2, 4, 8 or 16 lanes, not " + Twine(count));
-  return c.types.number(lane->scalar, unsigned(count));
+    c.fail(laneCount.range, "a vector has 2, 3, 4, 8 or 16 lanes, not " + Twine(count));
+  Type type = c.types.number(lane->scalar, unsigned(count));
+  c.requireWholeBytes(laneCount.range, type);
+  return type;
 }
 
 Operand checkPredefinedName(Context &c, const Expr &expr, ArrayRef<Operand> generics) {
@@ -148,10 +151,14 @@ Operand checkPredefinedName(Context &c, const Expr &expr, ArrayRef<Operand> gene
   switch (meaning.kind) {
   case Meaning::Kind::Number:
     requireGenerics(0);
+    c.requireWholeBytes(expr.range, c.types.number(meaning.scalar, meaning.lanes));
     return Operand::ofType(c.types.number(meaning.scalar, meaning.lanes));
   case Meaning::Kind::Vec:
     requireGenerics(2);
     return Operand::ofType(vectorType(c, generics[0], generics[1]));
+  case Meaning::Kind::Mat:
+    requireGenerics(3);
+    return Operand::ofType(matType(c, generics));
   case Meaning::Kind::Tile:
     requireGenerics(3);
     return Operand::ofType(matrixType(c, TypeInfo::Kind::Tile, generics, expr.range));

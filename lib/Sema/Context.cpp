@@ -44,6 +44,11 @@ void Context::warnIfReached(Range range, const Twine &message) {
   reportIfReached({range, message.str(), Diagnostic::Severity::Warning});
 }
 
+void Context::requireWholeBytes(Range range, Type type) const {
+  if (type && type->isTriple() && type->laneBits() == 4)
+    fail(range, "there is no " + quoted(type) + ": three lanes of 4 bits do not fill whole bytes");
+}
+
 void Context::requireKernel(Range range, const Twine &what) const {
   if (setting.routine == Setting::Routine::Constant)
     fail(range, what + " cannot be used in a constant expression");
@@ -71,6 +76,7 @@ static bool mayFold(const Node &node) {
 Operand Context::add(Node node) {
   if (!node.range.isInFile())
     node.range = here;
+  requireWholeBytes(node.range, node.type);
   const Node *made = nodes.add(node);
   if (made->isConstant)
     return valueOf(made);

@@ -47,14 +47,16 @@ struct Local {
     Parameter,
     Let,
     Counter,
-    Var,
+    Var, ///< Also shared memory, and an `inout` parameter.
   };
 
   Kind kind = Kind::Failed;
   Operand operand;
 
-  /// Whether the operand's node is a Node::Kind::Variable.
-  bool isVariable() const { return kind == Kind::Var && operand.isNumber(); }
+  /// Whether the operand's node is a Node::Kind::Variable, or a parameter that may stand for one.
+  bool isVariable() const {
+    return kind == Kind::Var && operand.isLocal && operand.type->isPrimitive();
+  }
 };
 
 /// The locals of one kernel or function, or the top level of a file, which has none.
@@ -114,6 +116,8 @@ struct Context {
   /// calls, which IRGen knows, so this usually leaves it a node.
   void failIfReached(Range range, const Twine &message);
   void warnIfReached(Range range, const Twine &message);
+  /// Fails if `type` is a vector that cannot exist.
+  void requireWholeBytes(Range range, Type type) const;
   /// Fails unless `what` may be used in the current routine.
   void requireKernel(Range range, const Twine &what) const;
   void requireGroup(Range range, const Twine &what) const;

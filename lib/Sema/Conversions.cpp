@@ -2,6 +2,7 @@
 
 #include "Constants.h"
 #include "Literals.h"
+#include "Mats.h"
 #include "Operators.h"
 #include "Pitfalls.h"
 #include "Places.h"
@@ -169,6 +170,9 @@ Operand coerce(Context &c, const Operand &operand, Type type, const Twine &targe
   if (operand.hasType() && convertsImplicitly(operand.type, type))
     return convert(c, operand, type);
 
+  if (type->isMat && isMat(operand) && operand.type->count == type->count &&
+      convertsImplicitly(operand.type->element, type->element))
+    return convertMat(c, operand, type);
   if (type->isTuple && operand.is(Kind::List) && operand.list->isTuple &&
       operand.list->parts.size() == type->partCount())
     return coerceList(c, operand, type);
@@ -201,6 +205,12 @@ Operand coerce(Context &c, const Operand &operand, Type type, const Twine &targe
       (operand.type->isScalar() || operand.type->count == type->count))
     hint = type->isBool() ? "; compare it, as in 'x != 0'"
                           : "; convert it with " + type->str() + "(...)";
+  if (Type given = operand.isLiteral() ? defaultType(c, operand) : operand.type;
+      type->isEnum() && given && given->isInteger() && !operand.is(Kind::Type))
+    hint = "; write a case, as in '" + type->name + "." + type->cases.front() +
+           "', or convert it with " + type->name + "(...)";
+  if (operand.hasType() && operand.type->isEnum() && type->isInteger())
+    hint = "; convert it with u32(...)";
   if (operand.isTensor() && type->isBuffer())
     hint = "; a tensor's elements may lie apart, so take a tensor, as in '[n]" +
            type->element->str() + "'";

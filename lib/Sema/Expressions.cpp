@@ -1,9 +1,14 @@
 #include "Expressions.h"
 
 #include "Calls.h"
+#include "Choices.h"
 #include "Constants.h"
 #include "Conversions.h"
+#include "Enums.h"
+#include "Generics.h"
+#include "Lanes.h"
 #include "Literals.h"
+#include "Mats.h"
 #include "Operators.h"
 #include "Pitfalls.h"
 #include "Places.h"
@@ -20,11 +25,13 @@ static Operand checkLocal(Context &c, const Expr &expr, const Local &local) {
     throw Failure();
   if (c.frame->wantsConstant && local.kind != Local::Kind::Constant)
     c.fail(expr.range, "'" + expr.name + "' is not a constant");
-  if (!local.isVariable())
-    return local.operand;
-  Operand value = c.add({Node::Kind::Get, local.operand.type, local.operand.node});
-  value.hasLostDigits = local.operand.hasLostDigits;
-  return value;
+  return local.operand;
+}
+
+static void requireGenericCount(Context &c, const Expr &name, const Decl &decl) {
+  if (name.operands.size() > decl.generics.size())
+    c.fail(name.range,
+           "'" + name.name + "' takes " + countOf(decl.generics.size(), "generic argument"));
 }
 
 static Operand checkName(Context &c, const Expr &expr) {
@@ -46,13 +53,12 @@ static Operand checkName(Context &c, const Expr &expr) {
   const Decl &decl = *meaning.decl;
   if (decl.kind == Decl::Kind::Kernel)
     c.fail(expr.range, "'" + expr.name + "' is a kernel, which only the host can launch");
-  if (generics.size() > decl.generics.size())
-    c.fail(expr.range,
-           "'" + expr.name + "' takes " + countOf(decl.generics.size(), "generic argument"));
+  requireGenericCount(c, expr, decl);
   if (decl.kind == Decl::Kind::Function)
     return c.function({.name = decl.name, .decl = &decl, .generics = generics});
   llvm::SaveAndRestore here(c.here, expr.range);
-  return c.globals.valueOf(decl);
+  return decl.generics.empty() ? c.globals.valueOf(decl)
+                               : Operand::ofType(c.globals.instanceOf(decl, generics));
 }
 
 void checkDead(Context &c, llvm::function_ref<void()> work) {
@@ -106,6 +112,9 @@ static Operand checkBinaryChain(Context &c, const Expr &root) {
       left = checkLogical(c, *expr, left).at(expr->range);
       continue;
     }
+    // It is still in its memory, which the right side may write.
+    if (isMat(left))
+      left = snapshot(c, left);
     Operand right = checkValue(c, (*expr)[1]);
     c.here = expr->range;
     warnOfUnsignedComparison(c, *expr, {left, right});
@@ -126,12 +135,15 @@ static size_t findMember(Context &c, Type type, const Expr &field) {
   return found - type->members.begin();
 }
 
-static Operand checkMember(Context &c, const Expr &expr) {
-  Operand base = check(c, expr[0]);
+Operand checkMember(Context &c, const Operand &base, const Expr &expr) {
   c.here = expr.range;
+  if (base.is(Kind::Type) && base.type->isEnum())
+    return caseOf(c, base.type, expr);
+  if (base.hasType() && base.type->isVector())
+    return checkNamedLanes(c, base, expr);
   if (!base.hasType() || !base.type->isStruct())
-    c.fail(expr.range, base.describe() + " has no fields" +
-                           (base.hasType() && base.type->isVector() ? "; a lane is 'v[0]'" : ""));
+    c.fail(expr.range,
+           base.describe() + " has no fields" + (isMat(base) ? "; a column is 'm[0]'" : ""));
   return partOf(c, base, findMember(c, base.type, expr));
 }
 
@@ -187,18 +199,43 @@ static Operand checkArrayLiteral(Context &c, const Expr &expr) {
   return {.kind = Kind::List, .list = &c.lists.emplace_back(std::move(list))};
 }
 
+/// The instance of the generic struct `decl` that a literal's `values` ask for.
+static Type deduceStruct(Context &c, const Expr &literal, const Decl &decl,
+                         ArrayRef<Operand> values) {
+  requireGenericCount(c, literal[0], decl);
+  Operands generics = evaluateGenericArguments(c, literal[0]);
+  Operands byField(decl.parameters.size());
+  c.step(values.size() * byField.size() / 64);
+  for (auto [field, value] : llvm::zip(literal.operands.drop_front(), values))
+    if (const Binding *found = std::ranges::find(decl.parameters, field->name, &Binding::name);
+        found != decl.parameters.end())
+      byField[found - decl.parameters.begin()] = value;
+  c.here = literal.range;
+  deduce(c, decl, byField, generics);
+  return c.globals.instanceOf(decl, generics);
+}
+
 static Operand checkStructLiteral(Context &c, const Expr &expr) {
-  Type type = evaluateType(c, expr[0]);
+  ArrayRef<const Expr *> fields = expr.operands.drop_front();
+  Meaning named = c.meaningOf(expr[0]);
+  bool isGeneric = named.kind == Meaning::Kind::Declaration &&
+                   named.decl->kind == Decl::Kind::Struct && !named.decl->isBroken &&
+                   !named.decl->generics.empty();
+  Operands values;
+  if (isGeneric)
+    for (const Expr *field : fields)
+      values.push_back(snapshot(c, checkValue(c, (*field)[0])));
+  Type type = isGeneric ? deduceStruct(c, expr, *named.decl, values) : evaluateType(c, expr[0]);
   if (!type->isStruct())
     c.fail(expr.range, quoted(type) + " is not a struct");
   SmallVector<const Node *> parts(type->members.size());
-  for (const Expr *field : expr.operands.drop_front()) {
+  for (auto [number, field] : llvm::enumerate(fields)) {
     size_t index = findMember(c, type, *field);
     if (parts[index])
       c.fail(field->range, "field '" + field->name + "' is given twice");
-    parts[index] = snapshot(c, coerce(c, checkValue(c, (*field)[0]), type->partType(index),
-                                      "field '" + field->name + "'"))
-                       .node;
+    Operand value = isGeneric ? values[number] : checkValue(c, (*field)[0]);
+    parts[index] =
+        snapshot(c, coerce(c, value, type->partType(index), "field '" + field->name + "'")).node;
   }
   for (auto [part, member] : llvm::zip(parts, type->members))
     if (!part)
@@ -234,7 +271,9 @@ static Operand checkByKind(Context &c, const Expr &expr) {
   case Expr::Kind::Tuple:
     return checkTuple(c, expr);
   case Expr::Kind::Member:
-    return checkMember(c, expr);
+    return checkMember(c, check(c, expr[0]), expr);
+  case Expr::Kind::If:
+    return checkIfExpression(c, expr);
   case Expr::Kind::ArrayLiteral:
     return checkArrayLiteral(c, expr);
   case Expr::Kind::StructLiteral:

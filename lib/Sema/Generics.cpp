@@ -2,6 +2,7 @@
 
 #include "Constants.h"
 #include "Conversions.h"
+#include "Enums.h"
 #include "Literals.h"
 
 #include <charconv>
@@ -10,6 +11,12 @@ namespace kernelc::sema {
 namespace {
 
 using Kind = Operand::Kind;
+
+/// Whether it has a type, or is a list with a part that has one.
+bool hasTypedPart(const Operand &operand) {
+  return operand.is(Kind::List) ? llvm::any_of(operand.list->parts, hasTypedPart)
+                                : operand.hasType();
+}
 
 class Deduction {
 public:
@@ -30,10 +37,12 @@ public:
 
   void match(const Binding &parameter, const Operand &argument) {
     current = &parameter;
+    bool isTyped = decl.kind == Decl::Kind::Struct ? hasTypedPart(argument) : argument.hasType();
+    Evidence strength = isTyped ? Evidence::Value : Evidence::Literal;
     if (argument.isMatrix())
       matchMatrix(*parameter.type, argument.type);
     else if (Type type = defaultType(c, argument))
-      match(*parameter.type, type, argument.hasType() ? Evidence::Value : Evidence::Literal);
+      match(*parameter.type, type, parameter.isInOut ? Evidence::Memory : strength);
   }
 
 private:
@@ -49,7 +58,40 @@ private:
     bind(pattern[2], integerLiteral(c, type->columns), Evidence::Memory);
   }
 
+  /// A launch describes a `mat` as an array of columns, or may give just its scalars.
+  void matchMat(const Expr &pattern, Type type, Evidence strength) {
+    Type column = type->isArray() ? type->element : type;
+    if (type->isArray() && column->isVector()) {
+      bind(pattern[1], integerLiteral(c, column->count), Evidence::Memory);
+      bind(pattern[2], integerLiteral(c, type->count), Evidence::Memory);
+    }
+    if (column->isNumber())
+      match(pattern[0], c.types.number(column->scalar), strength);
+  }
+
+  void matchStruct(const Expr &pattern, const Decl &declared, Type type, Evidence strength) {
+    auto [origin, given] = c.globals.originOf(type);
+    // A struct that the host describes has only its fields to tell.
+    if (origin != &declared) {
+      Operands fields;
+      for (const Member &member : type->members)
+        fields.push_back({.kind = Kind::Place, .type = member.type});
+      given.clear();
+      deduce(c, declared, fields, given);
+    }
+    for (auto [part, argument] : llvm::zip(pattern.operands, given)) {
+      if (argument.is(Kind::Type))
+        match(*part, argument.type, strength);
+      else if (std::optional<__int128> integer = argument.integer())
+        bind(*part, integerLiteral(c, *integer), Evidence::Memory);
+      else if (!argument.is(Kind::Nothing))
+        bind(*part, argument, Evidence::Memory);
+    }
+  }
+
   void match(const Expr &pattern, Type type, Evidence strength) {
+    c.step();
+    const Decl *named = c.meaningOf(pattern).decl;
     Evidence inner = strength == Evidence::Literal ? strength : Evidence::Memory;
     bool isBuffer =
         pattern.kind == Expr::Kind::BufferType || pattern.kind == Expr::Kind::MutableBufferType;
@@ -75,6 +117,10 @@ private:
       if (type->isVector())
         bind(pattern[1], integerLiteral(c, type->count), Evidence::Memory);
       match(pattern[0], c.types.number(type->scalar), strength);
+    } else if (names(pattern, Meaning::Kind::Mat, 3)) {
+      matchMat(pattern, type, strength);
+    } else if (named && named->kind == Decl::Kind::Struct && !named->isBroken && type->isStruct()) {
+      matchStruct(pattern, *named, type, inner);
     } else if (!type->isView()) {
       bind(pattern, Operand::ofType(type), strength);
     }
@@ -129,27 +175,48 @@ std::string spellFloat(const llvm::APFloat &value) {
   return text.find_first_of(".ei") == std::string::npos ? text + ".0" : text;
 }
 
-/// Whether the main file knows `type` by the name that it has.
-bool hasSpelling(Context &c, Type type) {
-  if (!type->isStruct())
-    return !type->element || hasSpelling(c, type->element);
-  SmallVector<const Decl *, 1> found = c.source.declarations().lookup(type->name, /*file=*/0);
-  return found.size() == 1 && found.front()->kind == Decl::Kind::Struct &&
-         c.globals.valueOf(*found.front()).type == type;
-}
-
 std::string spell(Context &c, const Operand &argument);
+
+/// How the main file would write `type`, if it can.
+std::optional<std::string> spellType(Context &c, Type type) {
+  if (type->isArray() && !type->isMat) {
+    std::optional<std::string> element = spellType(c, type->element);
+    return element ? std::optional("[" + std::to_string(type->count) + "]" + *element)
+                   : std::nullopt;
+  }
+  if (type->isTuple || (!type->isStruct() && !type->isEnum()))
+    return type->str();
+  SmallVector<const Decl *, 1> found = c.source.declarations().lookup(type->name, /*file=*/0);
+  if (found.size() == 1 && found.front()->kind == Decl::Kind::Struct &&
+      found.front()->generics.empty() && c.globals.valueOf(*found.front()).type == type)
+    return type->name;
+
+  auto [decl, generics] = c.globals.originOf(type);
+  std::string text = decl ? c.source.declarations().nameInMainFile(*decl) : "";
+  if (text.empty())
+    return std::nullopt;
+  for (const Operand &generic : generics) {
+    std::optional<std::string> part =
+        generic.is(Kind::Type) ? spellType(c, generic.type) : spell(c, generic);
+    if (!part)
+      return std::nullopt;
+    text += (&generic == generics.begin() ? "<" : ",") + *part;
+  }
+  return generics.empty() ? text : text + ">";
+}
 
 std::string spellFunction(Context &c, const Function *target) {
   while (target->wrapped)
     target = target->wrapped;
   // A default that the main file hides or cannot see is left for the kernel to supply again.
-  SmallVector<const Decl *, 1> found = c.source.declarations().lookup(target->name, /*file=*/0);
+  const Declarations &declarations = c.source.declarations();
+  std::string text = target->decl ? declarations.nameInMainFile(*target->decl) : "";
   bool isHidden =
-      target->decl ? found.size() != 1 || found.front() != target->decl : !found.empty();
+      target->decl ? text.empty() : !declarations.lookup(target->name, /*file=*/0).empty();
   if (isHidden && c.frame->decl == c.globals.requested)
     return "_";
-  std::string text = target->name.str();
+  if (text.empty())
+    text = target->name;
   for (const Operand &generic : target->generics)
     text += (&generic == target->generics.begin() ? "<" : ",") + spell(c, generic);
   return target->generics.empty() ? text : text + ">";
@@ -157,10 +224,13 @@ std::string spellFunction(Context &c, const Function *target) {
 
 std::string spell(Context &c, const Operand &argument) {
   c.step();
-  if (argument.is(Kind::Type))
-    return argument.type->isView() || argument.type->isTuple || hasSpelling(c, argument.type)
-               ? argument.type->str()
-               : argument.type->toDataType().str();
+  if (argument.is(Kind::Type)) {
+    std::optional<std::string> known = spellType(c, argument.type);
+    return known ? *known : argument.type->toDataType().str();
+  }
+  if (argument.hasType() && argument.type->isEnum())
+    return spellCase(spellType(c, argument.type).value_or(argument.type->name), argument.type,
+                     argument.node->lanes.front());
   if (argument.is(Kind::Function))
     return spellFunction(c, argument.function);
   Operand value = argument;
@@ -180,14 +250,19 @@ std::string spell(Context &c, const Operand &argument) {
 }
 
 std::string identifyType(Context &c, Type type) {
-  if (!type || type->isMatrix() || type->isNumber())
+  if (!type || type->isMatrix() || type->isNumber() || type->isMat)
     return type ? type->str() : "";
   if (type->isTensor())
     return type->str() + identifyType(c, type->element);
   if (type->isBuffer())
     return (type->isMutable ? "[]mut " : "[]") + identifyType(c, type->element);
-  c.step(type->nestedFields / 16);
-  return type->toDataType().str();
+  if (type->isArray())
+    return "[" + std::to_string(type->count) + "]" + identifyType(c, type->element);
+  c.step((type->members.size() + type->cases.size() + type->name.size()) / 16);
+  std::vector<std::string> parts = type->cases;
+  for (const Member &member : type->members)
+    parts.push_back(member.name + ":" + identifyType(c, member.type));
+  return type->name + "{" + llvm::join(parts, ",") + "}";
 }
 
 std::string identifyFunction(Context &c, const Function &function) {
@@ -238,8 +313,10 @@ void bindGeneric(Context &c, size_t index, Operand argument) {
     if (!parameter.defaultValue)
       c.fail(parameter.range,
              "nothing says what " + what + " of '" + decl.name + "' is; give it " +
-                 (decl.kind == Decl::Kind::Kernel ? "with -D " + parameter.name + "=..."
-                                                  : "as in '" + decl.name + "<...>(...)'"));
+                 (decl.kind == Decl::Kind::Kernel
+                      ? "with -D " + parameter.name + "=..."
+                      : "as in '" + decl.name +
+                            (decl.kind == Decl::Kind::Struct ? "<...>'" : "<...>(...)'")));
     argument = evaluateConstant(c, *parameter.defaultValue);
   }
   // The argument's own place is in the caller, which the error's notes lead to.
@@ -252,6 +329,10 @@ void bindGeneric(Context &c, size_t index, Operand argument) {
   } else if (parameter.type->kind == Expr::Kind::FunctionType) {
     if (!argument.is(Kind::Function))
       c.fail(parameter.range, what + " needs a function, not " + argument.describe());
+    if (const Decl *function = argument.function->decl;
+        function && llvm::any_of(function->parameters, std::mem_fn(&Binding::isInOut)))
+      c.fail(parameter.range,
+             what + " cannot be '" + function->name + "', which takes an 'inout' parameter");
     Function wrapper{.name = parameter.name, .wrapped = argument.function};
     for (const Expr *type : parameter.type->operands.drop_front())
       wrapper.parameters.push_back(evaluateType(c, *type));
@@ -260,8 +341,9 @@ void bindGeneric(Context &c, size_t index, Operand argument) {
     argument = c.function(std::move(wrapper));
   } else {
     Type type = evaluateType(c, *parameter.type);
-    if (!type->isScalar())
-      c.fail(parameter.type->range, "a generic constant must be a scalar, not " + quoted(type));
+    if (!type->isScalar() && !type->isEnum())
+      c.fail(parameter.type->range,
+             "a generic constant must be a scalar or an enum, not " + quoted(type));
     argument = asConstant(c, [&] { return coerce(c, argument, type, what); });
   }
   (*c.frame)[index] = {Local::Kind::Constant, argument};
@@ -283,6 +365,20 @@ std::string spellGenerics(Context &c) {
 
 std::string instanceName(Context &c) {
   return c.frame->generics.empty() ? "" : c.frame->decl->name.str() + "<" + spellGenerics(c) + ">";
+}
+
+std::string structName(Context &c, const Decl &decl) {
+  std::string text = decl.name.str();
+  for (const Operand &argument : c.frame->generics) {
+    text += &argument == c.frame->generics.begin() ? "<" : ",";
+    text += argument.is(Kind::Type) ? argument.type->str()
+            : argument.type->isEnum()
+                ? spellCase(argument.type->name, argument.type, argument.node->lanes.front())
+                : spell(c, argument);
+  }
+  c.step(text.size() / 16);
+  std::erase(text, ' ');
+  return c.frame->generics.empty() ? text : text + ">";
 }
 
 std::string identify(Context &c, ArrayRef<Operand> generics) {

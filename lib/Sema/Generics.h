@@ -18,6 +18,8 @@ void bindGenerics(Context &c, ArrayRef<Operand> arguments);
 std::string spellGenerics(Context &c);
 /// "quantize<f32,bf16>" for the current frame, or "" if it is not generic.
 std::string instanceName(Context &c);
+/// "Pair<f32,2>", with the current frame's generic arguments. It is the same in every file.
+std::string structName(Context &c, const Decl &decl);
 /// Text that is equal for two lists of generic arguments exactly if they mean the same. It does not
 /// depend on the compilation, so it can go into a symbol.
 std::string identify(Context &c, ArrayRef<Operand> generics);

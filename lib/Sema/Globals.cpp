@@ -1,5 +1,6 @@
 #include "Constants.h"
 #include "Conversions.h"
+#include "Generics.h"
 #include "Literals.h"
 
 #include "llvm/ADT/ScopeExit.h"
@@ -27,15 +28,45 @@ Operand Globals::valueOf(const Decl &decl) {
   return entry.operand;
 }
 
+Type Globals::instanceOf(const Decl &decl, ArrayRef<Operand> generics) {
+  auto depth = c.budget.call(c.here);
+  Frame frame{.decl = &decl, .caller = c.frame, .calls = {&c.frame->calls, c.here}};
+  Context::Entry inStruct(c, frame);
+  c.setting = {.capabilities = c.setting.capabilities};
+  bindGenerics(c, generics);
+  auto [entry, isNew] = structs.try_emplace({&decl, frame.identity, c.setting.capabilities});
+  if (!isNew && !entry->second)
+    c.fail(frame.calls.call, "'" + decl.name + "' is defined in terms of itself");
+  if (isNew) {
+    llvm::scope_exit onFailure([&] { structs.erase(entry); });
+    entry->second = evaluateStruct(decl);
+    onFailure.release();
+  }
+  return entry->second;
+}
+
+Type Globals::evaluateStruct(const Decl &decl) {
+  std::vector<Member> members;
+  for (const Binding &field : decl.parameters)
+    members.push_back({field.name.str(), evaluateDataType(c, *field.type)});
+  Type type =
+      checkedSize(c, c.types.structure(structName(c, decl), std::move(members)), decl.range);
+  origins.try_emplace(type, Origin{&decl, c.frame->generics});
+  return type;
+}
+
 Operand Globals::evaluate(const Decl &decl) {
   if (decl.isBroken)
     throw Failure();
-  if (decl.kind == Decl::Kind::Struct) {
-    std::vector<Member> members;
-    for (const Binding &field : decl.parameters)
-      members.push_back({field.name.str(), evaluateDataType(c, *field.type)});
-    return Operand::ofType(
-        checkedSize(c, c.types.structure(decl.name, std::move(members)), decl.range));
+  if (decl.kind == Decl::Kind::Struct)
+    return Operand::ofType(evaluateStruct(decl));
+  if (decl.kind == Decl::Kind::Enum) {
+    std::vector<std::string> cases;
+    for (const Binding &binding : decl.parameters)
+      cases.push_back(binding.name.str());
+    Type type = c.types.enumeration(decl.name, std::move(cases));
+    origins.try_emplace(type, Origin{&decl});
+    return Operand::ofType(type);
   }
   if (decl.kind == Decl::Kind::Alias) {
     std::optional<Operand> given = definitionOf(decl);
@@ -61,19 +92,22 @@ Operand Globals::redefine(const Operand &original, const Operand &given) {
 }
 
 std::optional<Operand> Globals::definitionOf(const Decl &decl) {
-  if (!definitions.contains(decl.name.str()) ||
-      (requested && llvm::any_of(requested->generics, [&](const Binding &generic) {
-         return generic.name == decl.name;
-       })))
-    return std::nullopt;
-  SmallVector<const Decl *, 1> meant = c.source.declarations().lookup(decl.name, /*file=*/0);
-  if (!llvm::is_contained(meant, &decl))
-    return std::nullopt;
-  if (meant.size() > 1)
-    c.fail(decl.range, "cannot define '" + decl.name + "', which is declared in both '" +
-                           c.source.files()[meant[0]->range.file].name + "' and '" +
-                           c.source.files()[meant[1]->range.file].name + "'");
-  return definitionOf(decl.name, decl.range);
+  for (const std::string &name : llvm::make_first_range(definitions)) {
+    // It is the declaration's name, perhaps after that of an import.
+    if (!StringRef(name).ends_with(decl.name) ||
+        (requested &&
+         std::ranges::count(requested->generics, StringRef(name), &Binding::name) != 0))
+      continue;
+    SmallVector<const Decl *, 1> meant = c.source.declarations().lookup(name, /*file=*/0);
+    if (!llvm::is_contained(meant, &decl))
+      continue;
+    if (meant.size() > 1)
+      c.fail(decl.range, "cannot define '" + name + "', which is declared in both '" +
+                             c.source.files()[meant[0]->range.file].name + "' and '" +
+                             c.source.files()[meant[1]->range.file].name + "'");
+    return definitionOf(name, decl.range);
+  }
+  return std::nullopt;
 }
 
 std::optional<Operand> Globals::definitionOf(StringRef name, Range user) {
@@ -89,7 +123,7 @@ std::optional<Operand> Globals::definitionOf(StringRef name, Range user) {
     return Operand::ofType(checkedSize(c, c.types.from(*type), {}), user);
 
   std::vector<Diagnostic> errors;
-  const Expr *expr = parseArgument(text, syntax, errors);
+  const Expr *expr = parseArgument(text, c.source.unit().syntax.front().imports, syntax, errors);
   if (!expr)
     c.reporter.fail(errors.front());
   resolveNames(c.source.declarations(), *expr, syntax, names);

@@ -85,6 +85,27 @@ Operand checkReduction(Context &c, const BuiltinCall &call) {
   return addBuiltin(c, Node::Kind::Reduce, call.id, type, convert(c, operand, type).node);
 }
 
+/// The greatest value, and then the least of the indices that came with it.
+Operand checkArgMax(Context &c, const BuiltinCall &call) {
+  require(c, call, Party::Collective);
+  Operand value = settleNumber(c, call[0], call.user());
+  if (!value.type->isScalar() || value.type->isBool())
+    c.fail(value.range, call.user() + " needs an integer or a float, not " + value.describe());
+  value = convert(c, value, c.types.compute(value.type));
+  Operand index = settleInteger(c, call[1], "an index");
+  Operand best = addBuiltin(c, Node::Kind::Reduce, Id::GroupMax, value.type, value.node);
+  Operand isBest = applyBinary(c, Operator::Eq, value, best);
+  if (value.type->isFloat())
+    isBest = applyBinary(c, Operator::Or, isBest,
+                         addBuiltin(c, Node::Kind::Lanewise, Id::IsNaN, isBest.type, best.node));
+  Operand highest =
+      c.constant(index.type, llvm::maskTrailingOnes<std::uint64_t>(
+                                 index.type->laneBits() - (index.type->isSigned() ? 1 : 0)));
+  Operand at = addBuiltin(c, Node::Kind::Reduce, Id::GroupMin, index.type,
+                          applySelect(c, isBest, index, highest).node);
+  return c.add({Node::Kind::Aggregate, c.types.tuple({best.type, at.type}), {best.node, at.node}});
+}
+
 template <Party Who>
 Operand checkVote(Context &c, const BuiltinCall &call) {
   require(c, call, Who);
@@ -136,6 +157,7 @@ ArrayRef<Builtin> groupBuiltins() {
       {"group_sum", Id::GroupSum, checkReduction<Collective>, 1},
       {"group_min", Id::GroupMin, checkReduction<Collective>, 1},
       {"group_max", Id::GroupMax, checkReduction<Collective>, 1},
+      {"group_argmax", Id::GroupArgMax, checkArgMax, 2},
       {"group_scan", Id::GroupScan, checkReduction<Collective>, 1},
       {"group_any", Id::GroupAny, checkVote<Collective>, 1},
       {"group_all", Id::GroupAll, checkVote<Collective>, 1},

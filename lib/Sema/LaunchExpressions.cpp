@@ -3,6 +3,7 @@
 #include "Builtins.h"
 #include "Constants.h"
 #include "Conversions.h"
+#include "Enums.h"
 #include "Expressions.h"
 #include "LaunchViews.h"
 #include "Operators.h"
@@ -143,6 +144,10 @@ Operand LaunchTranslator::translateByKind(const Expr &expr) {
     return binary(expr);
   case Expr::Kind::Call:
     return call(expr);
+  case Expr::Kind::Member:
+    return checkMember(c, translate(expr[0]), expr);
+  case Expr::Kind::If:
+    return choice(expr.operands);
   case Expr::Kind::Index:
   case Expr::Kind::Slice:
   case Expr::Kind::Subscripts:
@@ -241,6 +246,8 @@ Operand LaunchTranslator::call(const Expr &expr) {
   Operand callee = evaluateConstant(c, expr[0]);
   if (callee.is(Kind::Type) && callee.type->isScalar() && expr.operands.size() == 2) {
     Operand operand = translate(expr[1]);
+    if (callee.type->isInteger() && isEnum(operand))
+      operand = numberOf(c, operand);
     if (callee.type->isInteger() && (isLaunchInteger(operand) || isBool(operand)))
       return values.bind(values.formulaOf(operand), callee.type);
     return convert(c, operand, callee.type);
@@ -273,15 +280,22 @@ Operand LaunchTranslator::callBuiltin(const Expr &expr, const Function &function
   Operands arguments;
   for (const Expr *argument : syntax)
     arguments.push_back(translate(*argument));
+  auto apply = [&] {
+    return builtin.check(
+        c, {builtin.id, function.name, expr.range, function.generics, arguments, &expr});
+  };
+  using enum BuiltinId;
   if (llvm::all_of(arguments, isLaunchInteger) &&
-      (builtin.id == BuiltinId::Min || builtin.id == BuiltinId::Max))
-    return values.bind(combine(c, builtin.id == BuiltinId::Min ? LaunchOp::Min : LaunchOp::Max,
-                               {integer(arguments[0]), integer(arguments[1])}),
-                       commonInteger(c, arguments));
+      llvm::is_contained({Min, Max, Clamp, Abs, Sign, CeilDiv}, builtin.id)) {
+    // Any integer may be negative here, whatever type it carries.
+    Type type = commonInteger(c, arguments);
+    for (Operand &argument : arguments)
+      argument = values.bind(integer(argument), c.types.number(Scalar::I64));
+    return values.bind(values.formulaOf(apply()), type);
+  }
   for (auto [argument, written] : llvm::zip(arguments, syntax))
     argument = typed(*written, argument);
-  return builtin.check(
-      c, {builtin.id, function.name, expr.range, function.generics, arguments, &expr});
+  return apply();
 }
 
 std::optional<Operand> LaunchTranslator::callOnView(const Expr &expr, const Function &function) {

@@ -150,6 +150,12 @@ Formula choose(Context &c, const Formula &index, std::int64_t first, std::int64_
                   choose(c, index, middle + 1, last, element)});
 }
 
+/// Calls and `if`s are expanded from their syntax. That misses those in what only a kernel's rules
+/// check: the parts of a vector, an array, a tuple or a struct, and the subject of a `match`.
+[[noreturn]] void refuseInside(Context &c, const Node &node, StringRef what) {
+  c.fail(node.range, "a launch cannot evaluate " + what + " here; name its result with 'let'");
+}
+
 } // namespace
 
 Formula integerFormula(__int128 value) {
@@ -266,9 +272,12 @@ Formula LaunchValues::lowerLane(const Node &node, std::uint64_t lane) {
 
 Formula LaunchValues::lowerInput(const Node &node, std::uint64_t offset) {
   auto parameter = parameters.find(&node);
+  // The other Inputs are the results of an `if`.
+  if (parameter == parameters.end() && !scalars.contains(&node))
+    refuseInside(c, node, "an 'if'");
   if (parameter == parameters.end())
     return scalars.at(&node);
-  if (node.type->isScalar())
+  if (node.type->isScalar() || node.type->isEnum())
     return {{Op::Param, parameter->second}};
   return {{Op::Member, parameter->second, {integerFormula(offset).expr}}};
 }
@@ -304,6 +313,10 @@ Formula LaunchValues::lower(const Node &node, std::uint64_t offset) {
   case Hold:
   case IfConstant:
     return lower(*operands[0], offset);
+  case Bitcast:
+    if (!node.type->isEnum() && !operands[0]->type->isEnum())
+      refuseAtLaunch(c, c.here);
+    return lower(*operands[0], 0);
   case Aggregate: {
     size_t part = partAt(node.type, offset);
     return lower(*operands[part], offset - node.type->partOffset(part));
@@ -312,6 +325,8 @@ Formula LaunchValues::lower(const Node &node, std::uint64_t offset) {
     return lower(*operands[0], operands[0]->type->partOffset(node.number) + offset);
   case Index:
     return lowerElement(node, offset);
+  case Call:
+    refuseInside(c, node, "a call");
   case Fix:
   case LoadOr:
     refuseElementAtLaunch(c, node.range);

@@ -1,4 +1,4 @@
-// Declares locals, and assigns to them and to memory.
+// Declares locals.
 
 #pragma once
 
@@ -8,6 +8,5 @@ namespace kernelc::sema {
 
 /// A `let`, `var`, `shared`, `const` or `type`.
 void checkDeclaration(Context &c, const Stmt &stmt);
-void checkAssignment(Context &c, const Stmt &stmt);
 
 } // namespace kernelc::sema

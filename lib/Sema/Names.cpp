@@ -1,9 +1,10 @@
 #include "kernelc/Sema/Names.h"
 
 #include "Builtins.h"
-#include "kernelc/ABI/Messages.h"
+#include "UnknownNames.h"
 
 #include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringMap.h"
 
 namespace kernelc::sema {
@@ -17,9 +18,9 @@ const llvm::StringMap<Meaning> &predefined() {
     llvm::StringMap<Meaning> names = {
         {"vec", {Kind::Vec}},         {"tile", {Kind::Tile}}, {"accumulator", {Kind::Accumulator}},
         {"compute", {Kind::Compute}}, {"bits", {Kind::Bits}}, {"inf", {Kind::Infinity}},
-        {"nan", {Kind::NaN}}};
+        {"nan", {Kind::NaN}},         {"mat", {Kind::Mat}}};
     for (const ScalarInfo &info : allScalars())
-      for (std::uint8_t lanes : {1, 2, 4, 8, 16})
+      for (std::uint8_t lanes : {1, 2, 3, 4, 8, 16})
         names[std::string(info.name) + (lanes == 1 ? "" : "x" + std::to_string(lanes))] = {
             Kind::Number, info.scalar, lanes};
     for (const Builtin *builtin : allBuiltins())
@@ -85,6 +86,10 @@ public:
         if (const Builtin *builtin = names.of(callee).builtin;
             builtin && builtin->id == BuiltinId::Has)
           operands = operands.take_front();
+        if (const Decl *decl = names.of(callee).decl)
+          for (auto [parameter, argument] : llvm::zip(decl->parameters, operands.drop_front()))
+            if (parameter.isInOut)
+              noteAssignment(*argument);
       }
       llvm::append_range(pending, llvm::reverse(operands));
     }
@@ -116,7 +121,7 @@ private:
     auto isConstant = [](const Decl *found) { return found->kind == Decl::Kind::Const; };
     for (const Binding &parameter : decl.parameters)
       for (const Expr *size : sizesOf(*parameter.type)) {
-        if (!size->isPlainName() || findLocal(size->name) ||
+        if (!size->isPlainName() || size->name.contains('.') || findLocal(size->name) ||
             llvm::any_of(declarations.lookup(size->name, file), isConstant))
           continue;
         if (std::ranges::count(decl.parameters, size->name, &Binding::name) == 0)
@@ -181,7 +186,10 @@ private:
     if (isRecipe && stmt.kind == Stmt::Kind::Let && stmt.value->kind == Expr::Kind::Call &&
         stmt.value->name == "scratch")
       names.meanings[(*stmt.value)[0].id] = {Kind::Scratch};
-    resolve({stmt.type, stmt.target, stmt.value, stmt.end, stmt.step, stmt.stages});
+    if (stmt.target)
+      resolveTarget(*stmt.target);
+    if (stmt.kind != Stmt::Kind::While)
+      resolve({stmt.type, stmt.value, stmt.end, stmt.step, stmt.stages});
 
     switch (stmt.kind) {
     case Stmt::Kind::Let:
@@ -190,8 +198,12 @@ private:
     case Stmt::Kind::Const:
     case Stmt::Kind::Alias:
       return declare(stmt);
-    case Stmt::Kind::Assign:
-      return noteAssignment(*stmt.target);
+    case Stmt::Kind::Match:
+      for (const Arm &arm : stmt.arms) {
+        resolve(arm.values);
+        resolve(arm.body);
+      }
+      return;
     case Stmt::Kind::While:
     case Stmt::Kind::For:
     case Stmt::Kind::ForElements:
@@ -216,12 +228,25 @@ private:
     }
   }
 
+  void resolveTarget(const Expr &target) {
+    if (target.kind != Expr::Kind::Tuple) {
+      resolve(&target);
+      return noteAssignment(target);
+    }
+    for (const Expr *part : target.operands)
+      if (part->text != "_")
+        resolveTarget(*part);
+  }
+
   void noteAssignment(const Expr &target) {
-    const Expr &root = target.kind == Expr::Kind::Index ? target[0] : target;
-    const Local *local = root.isPlainName() ? findLocal(root.name) : nullptr;
-    if (!local || !local->declaration)
+    const Expr *root = &target;
+    while (root->kind == Expr::Kind::Index || root->kind == Expr::Kind::Member)
+      root = root->operands[0];
+    const Local *local = root->isPlainName() ? findLocal(root->name) : nullptr;
+    if (!local)
       return;
-    names.statements[local->declaration->id].isEverAssigned = true;
+    if (local->declaration)
+      names.statements[local->declaration->id].isEverAssigned = true;
     noteAssignment(local->slot);
   }
 
@@ -237,6 +262,8 @@ private:
       declare(stmt);
     {
       llvm::SaveAndRestore innermostLoop(loop, &inner);
+      if (stmt.kind == Stmt::Kind::While)
+        resolve(stmt.value);
       resolve(stmt.body);
     }
     closeScope(outer);
@@ -253,6 +280,11 @@ private:
     // No variable takes generic arguments, so one named `bits` does not hide `bits<T>`.
     if (local && expr.operands.empty())
       return {.kind = Kind::Local, .slot = local->slot};
+    // The parser reads a kernel's attributes before it knows the parameters.
+    if (auto [importName, rest] = expr.name.split('.');
+        !rest.empty() && isForLaunch && findLocal(importName))
+      return unresolved(expr, "'" + importName +
+                                  "' names both an import and a parameter; rename one of them");
     SmallVector<const Decl *, 1> found = declarations.lookup(expr.name, file);
     if (found.size() == 1)
       return {.kind = Kind::Declaration, .decl = found.front()};
@@ -268,17 +300,26 @@ private:
       return {.kind = Kind::Builtin, .builtin = builtin};
     Meaning meaning = predefined().lookup(expr.name);
     // These are common names for variables, so without arguments they are simply unknown.
-    bool isMatrix = meaning.kind == Kind::Tile || meaning.kind == Kind::Accumulator;
+    bool isMatrix = llvm::is_contained({Kind::Mat, Kind::Tile, Kind::Accumulator}, meaning.kind);
     if (meaning.kind != Kind::None && !(isMatrix && expr.operands.empty()))
       return meaning;
     if (local)
       return unresolved(expr, "'" + expr.name + "' takes no generic arguments");
-    if (mayLackDeclarations())
+    if (const Decl *hidden = declarations.lookupPrivate(expr.name, file)) {
+      meaning = unresolved(expr, "'" + hidden->name + "' is private to '" +
+                                     unit.files[hidden->range.file].name + "'");
+      meaning.isPrivate = true;
+      return meaning;
+    }
+    const Import *import = declarations.findImport(expr.name.split('.').first, file);
+    if (mayLackDeclarations(file) || (import && mayLackDeclarations(import->file)))
       return {Kind::Unresolved};
     meaning = unresolved(expr, "unknown name '" + expr.name + "'");
     // Only a few errors are shown, and each search reads every name.
     if (names.problems.size() <= size_t{5} * kMaxErrors)
-      names.problems.back().suggestion = closestName(expr.name, namesInSight());
+      explainUnknownName(declarations, file, expr,
+                         llvm::map_to_vector(scope, std::mem_fn(&Local::name)),
+                         names.problems.back());
     return meaning;
   }
 
@@ -291,27 +332,11 @@ private:
     return {.kind = Kind::Unresolved, .problem = problem};
   }
 
-  bool mayLackDeclarations() const {
+  bool mayLackDeclarations(std::uint32_t viewer) const {
     for (unsigned other = 0; other < unit.syntax.size(); ++other)
-      if (unit.syntax[other].isIncomplete && (other == file || unit.visible[file][other]))
+      if (unit.syntax[other].isIncomplete && (other == viewer || unit.visible[viewer][other]))
         return true;
     return false;
-  }
-
-  std::vector<std::string_view> namesInSight() const {
-    std::vector<std::string_view> candidates;
-    for (const Builtin *builtin : allBuiltins())
-      candidates.push_back(builtin->name);
-    llvm::sort(candidates);
-    for (const ScalarInfo &info : allScalars())
-      candidates.emplace_back(info.name);
-    for (unsigned other = 0; other < unit.syntax.size(); ++other)
-      if (other == file || unit.visible[file][other])
-        for (const Decl *decl : unit.syntax[other].declarations)
-          candidates.push_back(decl->name);
-    for (const Local &local : scope)
-      candidates.push_back(local.name);
-    return candidates;
   }
 
   const Declarations &declarations;
@@ -333,43 +358,6 @@ private:
 };
 
 } // namespace
-
-Declarations::Declarations(const Unit &unit, std::vector<Diagnostic> &errors) : unit(unit) {
-  for (const FileSyntax &file : unit.syntax)
-    for (const Decl *decl : file.declarations) {
-      SmallVector<const Decl *, 1> &namesakes = byName[decl->name];
-      const Decl *earlier = namesakes.empty() ? nullptr : namesakes.back();
-      if (!earlier || (earlier->range.file != decl->range.file && !unit.isLibrary))
-        namesakes.push_back(decl);
-      else if (errors.size() < kMaxErrors)
-        errors.push_back({decl->range, "'" + decl->name.str() + "' is already declared at " +
-                                           unit.files[earlier->range.file].name + ":" +
-                                           std::to_string(earlier->range.line)});
-    }
-}
-
-SmallVector<const Decl *, 1> Declarations::lookup(StringRef name, std::uint32_t file) const {
-  SmallVector<const Decl *, 1> found;
-  auto namesakes = byName.find(name);
-  if (namesakes == byName.end())
-    return found;
-  for (const Decl *decl : namesakes->second) {
-    if (decl->range.file == file)
-      return {decl};
-    if (unit.isLibrary || unit.visible[file][decl->range.file])
-      found.push_back(decl);
-  }
-  return found;
-}
-
-const Decl *Declarations::find(StringRef name, Decl::Kind kind) const {
-  auto namesakes = byName.find(name);
-  if (namesakes != byName.end())
-    for (const Decl *decl : namesakes->second)
-      if (decl->kind == kind)
-        return decl;
-  return nullptr;
-}
 
 Names resolveNames(const Declarations &declarations) {
   const Unit &unit = declarations.unit;

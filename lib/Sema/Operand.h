@@ -20,7 +20,7 @@ struct Operand {
   enum class Kind : std::uint8_t {
     Nothing,  ///< What a function without a result gives, or `_`.
     Value,    ///< Data, a view, a tile or an accumulator.
-    Place,    ///< Data in memory, or a part of a value, that has not been read.
+    Place,    ///< A variable, data in memory, or a part of a value, that has not been read.
     Literal,  ///< A scalar that has no type yet.
     List,     ///< An array or tuple literal that has no type yet.
     Type,     ///< `type` itself.

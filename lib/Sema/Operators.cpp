@@ -1,7 +1,9 @@
 #include "Operators.h"
 
 #include "Conversions.h"
+#include "Enums.h"
 #include "Literals.h"
+#include "Mats.h"
 
 namespace kernelc::sema {
 
@@ -58,6 +60,8 @@ Operand applyUnary(Context &c, Operator op, const Operand &operand) {
     return literal.isFloat ? floatLiteral(c, {.asF32 = -literal.asF32, .asF64 = -literal.asF64})
                            : integerLiteral(c, -literal.lowest);
   }
+  if (op == Operator::Negate && isMat(operand))
+    return negateMat(c, operand);
   Type type = defaultType(c, operand);
   if (op == Operator::Not && type && type->isInteger())
     c.fail(c.here, "'!' needs a bool, not " + operand.describe() + "; the complement is '~'");
@@ -92,6 +96,10 @@ Operand applyBinary(Context &c, Operator op, const Operand &left, const Operand 
   bool isEquality = op == Operator::Eq || op == Operator::Ne;
   if (isEquality && left.is(Operand::Kind::Type) && right.is(Operand::Kind::Type))
     return c.boolean((left.type == right.type) == (op == Operator::Eq));
+  if (isEnum(left) || isEnum(right))
+    return compareEnums(c, op, left, right);
+  if (isMat(left) || isMat(right))
+    return applyToMats(c, op, left, right);
   if (isShift(op))
     return applyShift(c, op, left, right);
   if (isComparison(op) && left.isLiteral() && right.isLiteral())
@@ -107,6 +115,18 @@ Operand applyBinary(Context &c, Operator op, const Operand &left, const Operand 
       });
 }
 
+Type typeOfEither(Context &c, const Operand &one, const Operand &other, const Twine &user) {
+  Type type = one.hasType() ? one.type : other.hasType() ? other.type : defaultType(c, one);
+  if (isMat(one) && isMat(other) && one.type != other.type)
+    return promoted(c, one.type->element->laneBits() < other.type->element->laneBits() ? other.type
+                                                                                       : type);
+  if (type && (type->isAggregate() || type->isEnum()))
+    return type;
+  Type common = commonType(c, {one, other}, user);
+  bool keepsType = one.hasType() && other.hasType() && one.type->scalar == other.type->scalar;
+  return keepsType ? c.types.withLane(common, type->scalar) : common;
+}
+
 Operand applySelect(Context &c, const Operand &condition, const Operand &ifTrue,
                     const Operand &ifFalse) {
   if (!condition.isNumber() || !condition.type->isBool())
@@ -117,14 +137,7 @@ Operand applySelect(Context &c, const Operand &condition, const Operand &ifTrue,
                   {test, asOperandOf(c, ifTrue, type), asOperandOf(c, ifFalse, type)}});
   };
 
-  Type type = ifTrue.hasType()    ? ifTrue.type
-              : ifFalse.hasType() ? ifFalse.type
-                                  : defaultType(c, ifTrue);
-  if (type && type->isAggregate() && condition.type->isScalar())
-    return c.add({Node::Kind::Select,
-                  type,
-                  {condition.node, coerce(c, ifTrue, type, "'select'").node,
-                   coerce(c, ifFalse, type, "'select'").node}});
+  Type type = nullptr;
   if (ifTrue.isLiteral() && ifFalse.isLiteral()) {
     Operand literal = derivedLiteral(c, {ifTrue, ifFalse}, {.evaluate = choose});
     literal.literal->dependOn(condition);
@@ -132,11 +145,15 @@ Operand applySelect(Context &c, const Operand &condition, const Operand &ifTrue,
       return literal;
     type = defaultType(c, literal);
   } else {
-    Type common = commonType(c, {ifTrue, ifFalse}, "'select'");
-    bool keepsType =
-        ifTrue.hasType() && ifFalse.hasType() && ifTrue.type->scalar == ifFalse.type->scalar;
-    type = keepsType ? c.types.withLane(common, type->scalar) : common;
+    type = typeOfEither(c, ifTrue, ifFalse, "'select'");
   }
+  if (!type->isNumber() && condition.type->isVector())
+    c.fail(ifTrue.range, "'select' needs scalars or vectors, not " + ifTrue.describe());
+  if (!type->isNumber())
+    return c.add({Node::Kind::Select,
+                  type,
+                  {condition.node, coerce(c, ifTrue, type, "'select'").node,
+                   coerce(c, ifFalse, type, "'select'").node}});
   if (condition.type->isVector() && type->isVector() && condition.type->count != type->count)
     c.fail(condition.range, "'select' cannot mix " + quoted(condition.type) + " and " +
                                 quoted(type) + ", which have different numbers of lanes");

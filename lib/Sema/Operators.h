@@ -10,6 +10,8 @@ Operand applyUnary(Context &c, Operator op, const Operand &operand);
 Operand applyBinary(Context &c, Operator op, const Operand &left, const Operand &right);
 Operand applySelect(Context &c, const Operand &condition, const Operand &ifTrue,
                     const Operand &ifFalse);
+/// The type of a choice between two values, which are not both literals.
+Type typeOfEither(Context &c, const Operand &one, const Operand &other, const Twine &user);
 
 enum Accepts : std::uint8_t { Bools = 1, Integers = 2, Floats = 4, Numbers = Integers | Floats };
 

@@ -10,7 +10,7 @@ namespace kernelc::sema {
 using Kind = Operand::Kind;
 
 Operand read(Context &c, const Operand &operand) {
-  if (!operand.is(Kind::Place) || !operand.type->isNumber())
+  if (!operand.is(Kind::Place) || !operand.type->isPrimitive())
     return operand;
   Operand value = c.add({.kind = Node::Kind::Load,
                          .type = operand.type,
@@ -85,7 +85,8 @@ Operand indexInto(Context &c, const Operand &unsettled, const Operand &subscript
     if (*known < base.type->count && base.isConstant())
       return base.isNumber() ? c.constant(element, base.node->lanes[size_t(*known)])
                              : partOf(c, base, size_t(*known));
-    if (*known >= base.type->count && subscript.isLiteral() && !base.isNumber())
+    if (*known >= base.type->count && subscript.isLiteral() && !base.isNumber() &&
+        base.node->kind != Node::Kind::Variable)
       c.warnIfReached(subscript.range,
                       "index " + toString(*known) + " is outside " + quoted(base.type));
   }

@@ -6,7 +6,7 @@
 
 namespace kernelc::sema {
 
-/// Loads a Place of a scalar or vector; leaves anything else alone.
+/// Loads a Place of a scalar, a vector or an enum; leaves anything else alone.
 Operand read(Context &c, const Operand &operand);
 /// The same, and an aggregate is copied out of memory that a later operand could write.
 Operand snapshot(Context &c, const Operand &operand, StringRef name = {});

@@ -11,6 +11,8 @@ static const Decl &findCallee(Context &c, const Expr &call) {
   if (callee.decl ? callee.decl->isBroken
                   : callee.kind == Meaning::Kind::Unresolved && !callee.problem)
     throw Failure();
+  if (callee.problem && (callee.isPrivate || call.name.contains('.')))
+    c.reporter.fail(*callee.problem);
   if (callee.decl && callee.problem)
     c.fail(call.range, "'" + call.name + "' is declared in several files");
   if (!callee.decl || callee.decl->kind != Decl::Kind::Kernel)
@@ -83,7 +85,7 @@ static LaunchExpr passValue(Context &c, LaunchTranslator &expressions, const Exp
       number && argument.type == type)
     return {LaunchOp::Param, *number};
   Operand converted = expressions.convertTo(syntax, argument, type, target);
-  if (!type->isScalar())
+  if (!type->isScalar() && !type->isEnum())
     c.fail(syntax.range, target + " takes " + quoted(type) +
                              ", and a step computes only scalars; pass a whole parameter of the "
                              "recipe, or give the kernel's parameter a default");

@@ -3,6 +3,7 @@
 #include "Builtins.h"
 #include "Constants.h"
 #include "Conversions.h"
+#include "Enums.h"
 #include "Expressions.h"
 #include "Literals.h"
 #include "Places.h"
@@ -74,6 +75,8 @@ private:
 
   void addValue(const Operand &operand) {
     Type type = operand.type;
+    if (type->isEnum())
+      return addValue(numberOf(c, operand));
     if (type->isScalar()) {
       if (values.size() == kMaxPrintedValues)
         c.fail(range, "this prints more numbers than the limit of " + Twine(kMaxPrintedValues));

@@ -66,7 +66,10 @@ void Budget::fail(Range range, const Twine &message) {
 }
 
 void Budget::step(Range range, std::uint64_t count) {
-  steps += count;
+  (isInConstant ? constantSteps : steps) += count;
+  if (isInConstant && constantSteps > kMaxConstantSteps)
+    fail(range, "computing the constants takes more than the limit of " + Twine(kMaxConstantSteps) +
+                    " steps");
   if (steps > kMaxSteps)
     fail(range, "with its calls inlined, the kernel is larger than the limit of " +
                     Twine(kMaxSteps) + " operations");

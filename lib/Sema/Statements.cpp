@@ -1,10 +1,12 @@
 #include "Statements.h"
 
+#include "Assignments.h"
 #include "Constants.h"
 #include "Conversions.h"
 #include "Expressions.h"
 #include "Literals.h"
 #include "Locals.h"
+#include "Matches.h"
 #include "Pitfalls.h"
 #include "Tiles.h"
 
@@ -76,6 +78,8 @@ private:
               .body = checkBlock(evaluateCondition(c, *stmt.value) ? stmt.body : stmt.otherwise)};
     case Stmt::Kind::If:
       return checkIf(stmt);
+    case Stmt::Kind::Match:
+      return checkMatch(stmt);
     case Stmt::Kind::While:
       return checkWhile(stmt);
     case Stmt::Kind::For:
@@ -119,6 +123,46 @@ private:
     return statement;
   }
 
+  /// The `if`s that choose among the arms from `first` on, whose `bodies` these are.
+  Statement branchAmong(const Stmt &stmt, const Match &match, size_t first,
+                        ArrayRef<Block> bodies) {
+    // Shading languages limit nesting, and a search by halves takes fewer branches too.
+    constexpr size_t kMaxChain = 8;
+    size_t split = bodies.size() <= kMaxChain ? 1 : bodies.size() / 2;
+    auto blockOf = [&](size_t begin, ArrayRef<Block> some) -> Block {
+      if (some.size() == 1)
+        return some.front();
+      const Statement *inner = c.nodes.add(branchAmong(stmt, match, begin, some));
+      return c.nodes.copy(ArrayRef(inner));
+    };
+    Statement branch{Kind::If, &stmt};
+    c.here = stmt.value->range;
+    branch.code = c.collect([&] { branch.value = match.isInArms(first, first + split).node; });
+    branch.body = blockOf(first, bodies.take_front(split));
+    branch.otherwise = blockOf(first + split, bodies.drop_front(split));
+    return branch;
+  }
+
+  Statement checkMatch(const Stmt &stmt) {
+    std::unique_ptr<Match> match;
+    SmallVector<const Node *> code(c.collect([&] { match = std::make_unique<Match>(c, stmt); }));
+    std::optional<size_t> known = match->knownArm();
+    llvm::SaveAndRestore conditional(isConditional, isConditional || !known);
+    SmallVector<Block> bodies;
+    bool someArmContinues = false;
+    for (const Arm &arm : stmt.arms) {
+      bool isTaken = !known || *known == bodies.size();
+      bodies.push_back(checkBlock(arm.body, isTaken));
+      someArmContinues |= std::exchange(continues, true) && isTaken;
+    }
+    continues = someArmContinues;
+    Statement statement = known ? Statement{.kind = Kind::Nested, .body = bodies[*known]}
+                                : branchAmong(stmt, *match, 0, bodies);
+    llvm::append_range(code, statement.code);
+    statement.code = c.nodes.copy(code);
+    return statement;
+  }
+
   void checkLoopBody(const Stmt &stmt, Statement &loop) {
     const Names::StatementFacts &facts = c.source.names().of(stmt);
     c.step(facts.assigned.size());
@@ -150,7 +194,7 @@ private:
   void checkGroupLoop(const Stmt &stmt, Type counter) {
     requireWholeGroup(c, stmt.range, "a group loop");
     if (stmt.hasBreak || stmt.hasReturn)
-      c.fail(stmt.range, "a group loop runs every iteration, so it cannot 'break' or 'return'");
+      c.fail(stmt.exit, "a group loop runs every iteration, so it cannot 'break' or 'return'");
     if (stmt.isUnrolled || stmt.stages)
       c.fail(stmt.range, Twine("a group loop takes no @") + (stmt.stages ? "stages" : "unroll"));
     if (counter->laneBits() != 32)
@@ -206,7 +250,7 @@ private:
                                     accumulator.describe());
     requireWholeGroup(c, stmt.range, "such a loop");
     if (stmt.hasBreak || stmt.hasReturn)
-      c.fail(stmt.range, "a loop over elements has no order, so it cannot 'break' or 'return'");
+      c.fail(stmt.exit, "a loop over elements has no order, so it cannot 'break' or 'return'");
     loop.value = accumulator.node;
 
     llvm::SaveAndRestore inLoop(c.setting.elementLoop, accumulator.type);

@@ -5,6 +5,7 @@
 #include "Conversions.h"
 #include "Expressions.h"
 #include "Literals.h"
+#include "Mats.h"
 #include "Pitfalls.h"
 #include "Places.h"
 
@@ -103,6 +104,8 @@ Operand checkShape(Context &c, const BuiltinCall &call) {
 }
 
 Operand checkTransposed(Context &c, const BuiltinCall &call) {
+  if (isMat(call[0]))
+    return transposeMat(c, call[0]);
   requireTensor(c, call, call[0]);
   Sizes sizes(call[0].type->sizes);
   if (sizes.size() < 2)

@@ -13,6 +13,10 @@ std::string TypeInfo::str() const {
   case Kind::Vector:
     return element->str() + "x" + std::to_string(count);
   case Kind::Array:
+    if (isMat)
+      return ("mat<" + element->element->str() + "," + Twine(element->count) + "," + Twine(count) +
+              ">")
+          .str();
     return "[" + std::to_string(count) + "]" + element->str();
   case Kind::Buffer:
     return (isMutable ? "[]mut " : "[]") + element->str();
@@ -25,6 +29,7 @@ std::string TypeInfo::str() const {
   case Kind::Accumulator:
     return (matrixName() + "<" + element->str() + "," + Twine(count) + "," + Twine(columns) + ">")
         .str();
+  case Kind::Enum:
   case Kind::Struct:
     break;
   }
@@ -33,7 +38,7 @@ std::string TypeInfo::str() const {
 
 DataType TypeInfo::toDataType() const {
   assert(!isView() && !isMatrix());
-  if (isNumber())
+  if (isPrimitive())
     return {.kind = isVector() ? DataType::Kind::Vector : DataType::Kind::Scalar,
             .scalar = scalar,
             .count = count};
@@ -47,7 +52,7 @@ DataType TypeInfo::toDataType() const {
 
 Type TypeTable::number(Scalar scalar, unsigned lanes) {
   assert(lanes == 1 || isLaneCount(lanes));
-  Type &type = numbers[size_t(scalar)][llvm::Log2_32(lanes)];
+  Type &type = numbers[size_t(scalar)][lanes];
   if (!type) {
     unsigned bits = infoOf(scalar).bits * lanes;
     type = add({.kind = lanes == 1 ? Kind::Scalar : Kind::Vector,
@@ -55,7 +60,8 @@ Type TypeTable::number(Scalar scalar, unsigned lanes) {
                 .count = lanes,
                 .element = lanes == 1 ? nullptr : number(scalar),
                 .bits = bits,
-                .alignment = std::min(bits, 128U)});
+                .alignment = lanes == 3 ? infoOf(scalar).bits : std::min(bits, 128U),
+                .leaves = lanes == 3 ? 3U : 1U});
   }
   return type;
 }
@@ -73,6 +79,30 @@ Type TypeTable::array(Type element, std::uint32_t count) {
                 .depth = element->depth + 1,
                 .hasArray = true,
                 .hasTuple = element->hasTuple});
+  return type;
+}
+
+Type TypeTable::mat(Type column, std::uint32_t columns) {
+  Type &type = mats[{column, columns}];
+  if (!type) {
+    TypeInfo info = *array(column, columns);
+    info.isMat = true;
+    // Its columns are seldom chosen at run time, so it is kept out of memory as a struct is.
+    info.hasArray = false;
+    type = add(std::move(info));
+  }
+  return type;
+}
+
+Type TypeTable::enumeration(StringRef name, std::vector<std::string> cases) {
+  Type &type = enums[{name.str(), cases}];
+  if (!type)
+    type = add({.kind = Kind::Enum,
+                .scalar = Scalar::U32,
+                .name = name.str(),
+                .cases = std::move(cases),
+                .bits = 32,
+                .alignment = 32});
   return type;
 }
 
@@ -155,6 +185,8 @@ Type TypeTable::integer(unsigned bits, bool isSigned, unsigned lanes) {
 }
 
 Type TypeTable::compute(Type type) {
+  if (type->isMat)
+    return mat(compute(type->element), type->count);
   if (!type->isNarrow())
     return type;
   if (type->isFloat())

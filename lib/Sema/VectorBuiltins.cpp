@@ -3,6 +3,7 @@
 #include "Builtins.h"
 #include "Constants.h"
 #include "Conversions.h"
+#include "Lanes.h"
 #include "Literals.h"
 #include "Operators.h"
 #include "Places.h"
@@ -27,32 +28,25 @@ void requireSameType(Context &c, const BuiltinCall &call, const Operand &a, cons
            call.user() + " needs two of one type, not " + a.describe() + " and " + b.describe());
 }
 
-/// Those of `lanes`, which count through `a` and then `b`.
-Operand pick(Context &c, const Operand &a, const Operand &b, llvm::iota_range<unsigned> lanes) {
-  SmallVector<const Node *, 18> operands{a.node, b.node};
-  for (unsigned lane : lanes)
-    operands.push_back(c.nodes.constant(c.types.u32(), lane));
-  return c.add({Node::Kind::Shuffle, c.types.number(a.type->scalar, lanes.size()), operands});
-}
-
-Operand half(Context &c, const Operand &vector, bool isHigh) {
-  unsigned count = vector.type->count / 2;
-  unsigned first = isHigh ? count : 0;
-  return pick(c, vector, vector, llvm::seq(first, first + count));
+Operand requireHalves(Context &c, const BuiltinCall &call, const Operand &operand) {
+  if (operand.type->isTriple())
+    c.fail(operand.range, call.user() + " needs 2, 4, 8 or 16 lanes, not " + operand.describe() +
+                              "; pick lanes by name, as in 'v.xy'");
+  return operand;
 }
 
 Operand checkHalf(Context &c, const BuiltinCall &call) {
-  return half(c, requireVector(c, call, call[0]), call.id == Id::High);
+  return halfOf(c, requireHalves(c, call, requireVector(c, call, call[0])), call.id == Id::High);
 }
 
 Operand checkConcat(Context &c, const BuiltinCall &call) {
-  Operand first = settleNumber(c, call[0], call.user());
+  Operand first = requireHalves(c, call, settleNumber(c, call[0], call.user()));
   Operand second = call[1].isLiteral() ? materialize(c, call[1], first.type) : call[1];
   requireSameType(c, call, first, second);
   unsigned count = first.type->count * 2;
   if (!isLaneCount(count))
     c.fail(call.range, "a vector has at most 16 lanes, and this would have 32");
-  return pick(c, first, second, llvm::seq(count));
+  return pickLanes(c, first, second, llvm::to_vector(llvm::seq(count)));
 }
 
 Type doubled(Context &c, const BuiltinCall &call, Type type) {
@@ -64,9 +58,9 @@ Type doubled(Context &c, const BuiltinCall &call, Type type) {
 }
 
 Operand checkWiden(Context &c, const BuiltinCall &call) {
-  Operand vector = requireVector(c, call, call[0]);
+  Operand vector = requireHalves(c, call, requireVector(c, call, call[0]));
   Type wide = doubled(c, call, vector.type);
-  return convert(c, half(c, vector, call.id == Id::WidenHigh), wide);
+  return convert(c, halfOf(c, vector, call.id == Id::WidenHigh), wide);
 }
 
 Operand checkNarrow(Context &c, const BuiltinCall &call) {
@@ -111,7 +105,7 @@ Operand checkShuffle(Context &c, const BuiltinCall &call) {
       indices.push_back(partOf(c, only, index).at(only.range));
   }
   if (!isLaneCount(indices.size()))
-    c.fail(call.range, "'shuffle' needs 2, 4, 8 or 16 lane numbers, as in 'shuffle(v, [1, 0])'");
+    c.fail(call.range, "'shuffle' needs 2, 3, 4, 8 or 16 lane numbers, as in 'shuffle(v, [1, 0])'");
   SmallVector<const Node *, 18> operands{first.node, call[hasSecond ? 1 : 0].node};
   for (const Operand &index : indices)
     operands.push_back(requireConstantOnceInlined(c, index, "a lane's number",
@@ -137,23 +131,11 @@ Operand checkBitmask(Context &c, const BuiltinCall &call) {
   return addBuiltin(c, Node::Kind::AcrossLanes, call.id, c.types.u32(), operand.node);
 }
 
-/// Adds the high half to the low half until one lane is left.
-Operand sumOfLanes(Context &c, Operand vector) {
-  Type lane = c.types.compute(c.types.number(vector.type->scalar));
-  vector = convert(c, vector, c.types.withLane(vector.type, lane->scalar));
-  while (vector.type->isVector()) {
-    Operand low = half(c, vector, /*isHigh=*/false);
-    Operand high = half(c, vector, /*isHigh=*/true);
-    vector = applyBinary(c, Operator::Add, low, high);
-  }
-  return vector;
-}
-
 /// `dot2` or `dot4`, if one of them applies.
 std::optional<Operand> packedDot(Context &c, const Operand &a, const Operand &b) {
   Type type = a.type;
   bool isBytes = type->isInteger() && type->laneBits() == 8 && type->count >= 4;
-  if (type != b.type || (!isBytes && type->scalar != Scalar::I16))
+  if (type != b.type || type->isTriple() || (!isBytes && type->scalar != Scalar::I16))
     return std::nullopt;
   return addBuiltin(c, Node::Kind::AcrossLanes, isBytes ? Id::Dot4 : Id::Dot2,
                     c.types.number(Scalar::I32, type->count / (isBytes ? 4 : 2)), {a.node, b.node});
@@ -167,6 +149,13 @@ Operand requireNumbers(Context &c, const BuiltinCall &call, const Operand &opera
 
 Operand checkSum(Context &c, const BuiltinCall &call) {
   return sumOfLanes(c, requireNumbers(c, call, call[0]));
+}
+
+Operand checkExtremeLane(Context &c, const BuiltinCall &call) {
+  return foldLanes(c, requireNumbers(c, call, call[0]), [&](const Operand &a, const Operand &b) {
+    return addBuiltin(c, Node::Kind::Lanewise, call.id == Id::MaxLane ? Id::Max : Id::Min, a.type,
+                      {a.node, b.node});
+  });
 }
 
 Operand checkDot(Context &c, const BuiltinCall &call) {
@@ -192,7 +181,7 @@ Operand checkDot(Context &c, const BuiltinCall &call) {
 }
 
 Operand checkPackedDot(Context &c, const BuiltinCall &call) {
-  requireSameType(c, call, requireVector(c, call, call[0]), call[1]);
+  requireSameType(c, call, requireHalves(c, call, requireVector(c, call, call[0])), call[1]);
   bool wantsBytes = call.id == Id::Dot4;
   std::optional<Operand> result;
   if (call[0].type->laneBits() == (wantsBytes ? 8 : 16))
@@ -205,7 +194,7 @@ Operand checkPackedDot(Context &c, const BuiltinCall &call) {
 }
 
 Operand checkAddPairs(Context &c, const BuiltinCall &call) {
-  Operand vector = requireVector(c, call, call[0]);
+  Operand vector = requireHalves(c, call, requireVector(c, call, call[0]));
   Type type = vector.type;
   if (!type->isInteger() || (type->laneBits() != 8 && type->laneBits() != 16))
     c.fail(vector.range,
@@ -232,6 +221,8 @@ ArrayRef<Builtin> vectorBuiltins() {
       {"all", Id::All, checkAnyOrAll, 1},
       {"bitmask", Id::Bitmask, checkBitmask, 1},
       {"sum", Id::Sum, checkSum, 1},
+      {"max_lane", Id::MaxLane, checkExtremeLane, 1},
+      {"min_lane", Id::MinLane, checkExtremeLane, 1},
       {"dot", Id::Dot, checkDot, 2},
       {"dot2", Id::Dot2, checkPackedDot, 2},
       {"dot4", Id::Dot4, checkPackedDot, 2},

@@ -1,7 +1,9 @@
 add_library(KernelcSyntax STATIC
   Diagnostic.cpp
+  ForeignSyntax.cpp
   Lexer.cpp
   ParseExpressions.cpp
+  ParseStatements.cpp
   Parser.cpp
   Unit.cpp
 )

@@ -166,7 +166,7 @@ private:
   Token::Kind lexSymbol() {
     char first = peek();
     bool isDoubled = peek(1) == first && StringRef("<>&|.").contains(first);
-    size_t length = isDoubled || (first == '-' && peek(1) == '>') ? 2 : 1;
+    size_t length = isDoubled || ((first == '-' || first == '=') && peek(1) == '>') ? 2 : 1;
     bool takesEquals =
         length == 1 ? StringRef("+-*/%&|^<>=!").contains(first) : first == '<' || first == '>';
     if (StringRef("+-*/%&|^<>=!~.,:;()[]{}@").contains(first)) {
@@ -176,6 +176,11 @@ private:
     std::string what = llvm::isPrint(first)   ? "character '" + std::string(1, first) + "'"
                        : llvm::isASCII(first) ? "byte 0x" + llvm::toHex(StringRef(&first, 1))
                                               : "non-ASCII character outside a comment or string";
+    if (first == '?')
+      what += "; for 'c ? a : b', write 'if c { a } else { b }'";
+    if (first == '#')
+      what += "; there is no preprocessor, so write 'const', 'const if' or 'import', and '//' for "
+              "a comment";
     errors.push_back({here(), "unexpected " + what});
     for (++offset; !llvm::isASCII(peek());)
       ++offset;

@@ -15,13 +15,14 @@ struct OperatorInfo {
 };
 
 constexpr unsigned kAdditivePrecedence = 8;
+constexpr unsigned kXorPrecedence = 5;
 
 // clang-format off
 constexpr OperatorInfo kOperators[] = {
     {Operator::Mul, "*", 9},  {Operator::Div, "/", 9},  {Operator::Rem, "%", 9},
     {Operator::Add, "+", kAdditivePrecedence},          {Operator::Sub, "-", kAdditivePrecedence},
     {Operator::Shl, "<<", 7}, {Operator::Shr, ">>", 7},
-    {Operator::And, "&", 6},  {Operator::Xor, "^", 5},  {Operator::Or, "|", 4},
+    {Operator::And, "&", 6},  {Operator::Xor, "^", kXorPrecedence}, {Operator::Or, "|", 4},
     {Operator::Eq, "==", 3},  {Operator::Ne, "!=", 3},  {Operator::Lt, "<", 3},
     {Operator::Le, "<=", 3},  {Operator::Gt, ">", 3},   {Operator::Ge, ">=", 3},
     {Operator::LogicalAnd, "&&", 2},                    {Operator::LogicalOr, "||", 1},
@@ -149,6 +150,8 @@ const Expr *Parser::parsePrimary() {
     return node(Expr::Kind::Bool, first, {}, first.text);
   if (accept("("))
     return parseParenthesized(first, [&] { return parseExpression(); });
+  if (at("if"))
+    return parseIfExpression();
   SmallVector<const Expr *> operands;
   if (accept("[")) {
     parseList("]", [&] { operands.push_back(parseExpression()); });
@@ -162,7 +165,7 @@ const Expr *Parser::parsePrimary() {
   operands.push_back(parseName(/*isType=*/false));
   if (accept("(")) {
     parseList(")", [&] { operands.push_back(parseExpression()); });
-    return node(Expr::Kind::Call, first, operands, first.text);
+    return node(Expr::Kind::Call, first, operands, operands.front()->name);
   }
   // No statement begins with `name:`, so this cannot be the block of an `if` or a loop.
   if (at("{") && peek(1).kind == Token::Kind::Name && peek(2).text == ":") {
@@ -178,15 +181,42 @@ const Expr *Parser::parsePrimary() {
   return operands.front();
 }
 
+const Expr *Parser::parseIfExpression() {
+  Nesting nesting(*this);
+  Token first = take();
+  auto parseSide = [&] {
+    expect("{");
+    bool isStatement = at("let") || at("var") || at("return");
+    const Expr *value = isStatement ? nullptr : parseExpression();
+    if (isStatement || at(";") || at("="))
+      fail(peek().range, "each side of an 'if' expression is one value, with no statement or ';'");
+    expect("}");
+    return value;
+  };
+  const Expr *condition = parseExpression();
+  const Expr *ifTrue = parseSide();
+  if (!accept("else"))
+    fail(first.range, "an 'if' that gives a value needs an 'else'");
+  const Expr *ifFalse = at("if") ? parseIfExpression() : parseSide();
+  return node(Expr::Kind::If, first, {condition, ifTrue, ifFalse});
+}
+
+const Expr *Parser::parseArmValue() { return parseExpression(kXorPrecedence); }
+
 const Expr *Parser::parseName(bool isType) {
-  Token name = expectName(isType ? "a type" : "a name");
+  Token first = expectName(isType ? "a type" : "a name");
+  StringRef name = first.text;
+  if (at(".") && (isType || (importNames.contains(name) && valueCounts.lookup(name) == 0))) {
+    take();
+    name = arena.save((name + "." + expectName("a name").text).str());
+  }
   SmallVector<const Expr *> arguments;
-  auto mayBeGeneric = [&] { return insideGenericArguments || valueCounts.lookup(name.text) == 0; };
+  auto mayBeGeneric = [&] { return insideGenericArguments || valueCounts.lookup(name) == 0; };
   if (at("<") && (isType || (mayBeGeneric() && atGenericArguments()))) {
     take();
     parseList(">", [&] { arguments.push_back(parseGenericArgument()); });
   }
-  return node(Expr::Kind::Name, name, arguments, name.text);
+  return node(Expr::Kind::Name, first, arguments, name);
 }
 
 /// Whether the `<` that is next opens generic arguments: whether it has a partner, with nothing
@@ -204,6 +234,10 @@ bool Parser::atGenericArguments() const {
     if (brackets < 0)
       return false;
     if (brackets > 0 || token.kind != Token::Kind::Symbol || StringRef("+-*/%,)]").contains(text))
+      continue;
+    // `dense.Config` and `Kind.Metal` may be arguments, while a value's field needs parentheses.
+    if (const Token &owner = peek(ahead - 1);
+        text == "." && owner.kind == Token::Kind::Name && valueCounts.lookup(owner.text) == 0)
       continue;
     if (text != "<" && text != ">" && text != ">>")
       return false;
@@ -244,7 +278,12 @@ const Expr *Parser::parseType() {
   if (accept("fn")) {
     SmallVector<const Expr *> operands{nullptr};
     expect("(");
-    parseList(")", [&] { operands.push_back(parseType()); });
+    parseList(")", [&] {
+      if (atDeclaration("inout"))
+        fail(peek().range,
+             "a function that is a generic argument cannot take an 'inout' parameter");
+      operands.push_back(parseType());
+    });
     if (accept("->"))
       operands[0] = parseType();
     return node(Expr::Kind::FunctionType, first, operands);

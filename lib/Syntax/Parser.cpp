@@ -1,12 +1,11 @@
-// Parses declarations and statements.
+// Takes tokens, reports errors, and parses declarations.
 
 #include "Parser.h"
 
+#include "ForeignSyntax.h"
 #include "kernelc/ABI/Program.h"
 
-#include "llvm/ADT/DenseSet.h"
 #include "llvm/ADT/StringSwitch.h"
-#include "llvm/Support/SaveAndRestore.h"
 
 namespace kernelc::syntax {
 
@@ -15,6 +14,10 @@ Parser::Parser(StringRef text, std::uint32_t file, Arena &arena, std::vector<Dia
   Tokens lexed = tokenize(text, file, errors);
   tokens = std::move(lexed.tokens);
   comments = std::move(lexed.comments);
+  // An import may stand below the uses of its name.
+  for (size_t ahead = 0; ahead < tokens.size(); ++ahead)
+    if (peek(ahead).kind == Token::Kind::String && peek(ahead + 1).text == "as")
+      importNames.insert(peek(ahead + 2).text);
 }
 
 void Parser::Nesting::deepen() {
@@ -85,6 +88,8 @@ void Parser::failExpecting(const Twine &what) {
     ++faults;
     throw Abandoned();
   }
+  if (std::optional<Diagnostic> habit = explainForeignSyntax(tokens, next, what.str()))
+    fail(habit->range, habit->message);
   if (atEnd())
     fail(peek().range, "expected " + what + " before the end of the text");
   fail(peek().range, "expected " + what + ", found '" + peek().text.take_front(40) + "'");
@@ -112,7 +117,8 @@ void Parser::forgetValues(size_t count) {
     --valueCounts[values.back()];
 }
 
-const Expr *Parser::parseArgument() {
+const Expr *Parser::parseArgument(ArrayRef<Import> imports) {
+  importNames.insert_range(llvm::map_range(imports, std::mem_fn(&Import::name)));
   try {
     // `[N + 1]u8` is a type, while an array's value ends at its bracket.
     bool isType = at("[") && tokens[tokens.size() - 2].text != "]";
@@ -131,7 +137,10 @@ const Expr *Parser::parseArgument() {
 
 bool Parser::atTopLevelDeclaration() const {
   return atDeclaration("kernel") || atDeclaration("recipe") || atDeclaration("fn") ||
-         at("struct") || at("import") ||
+         at("struct") || at("import") || (atDeclaration("enum") && peek(2).text == "{") ||
+         (at("private") && peek().range.column == 1 &&
+          (peek(1).kind == Token::Kind::Name || peek(1).kind == Token::Kind::Keyword ||
+           peek(1).text == "@")) ||
          (at("@") && peek().range.column == 1 && peek(1).text != "unroll" &&
           peek(1).text != "stages");
 }
@@ -191,31 +200,31 @@ void Parser::skipDeclaration(size_t start) {
 void Parser::parseTopLevel(FileSyntax &file, Decl &decl) {
   if (accept(";"))
     return;
-  if (accept("import")) {
-    if (peek().kind != Token::Kind::String)
-      failExpecting("a quoted path");
-    Token path = take();
-    file.imports.push_back({path.range, arena.save(unescape(path.text))});
-    return expect(";");
-  }
+  if (accept("import"))
+    return parseImport(file);
   if (at("static_assert") && peek(1).text == "(") {
     file.assertions.push_back(parseExpression());
     return expect(";");
   }
 
+  decl.isPrivate = accept("private");
   Range attributes = peek().range;
   bool hasAttributes = at("@");
   parseAttributes(decl);
+  decl.isPrivate = decl.isPrivate || accept("private");
+  if (decl.isPrivate && at("import"))
+    fail(peek().range, "an import cannot be private; one with 'as' is seen only in this file");
   std::optional<Decl::Kind> kind = llvm::StringSwitch<std::optional<Decl::Kind>>(peek().text)
                                        .Case("kernel", Decl::Kind::Kernel)
                                        .Case("recipe", Decl::Kind::Kernel)
                                        .Case("fn", Decl::Kind::Function)
                                        .Case("struct", Decl::Kind::Struct)
+                                       .Case("enum", Decl::Kind::Enum)
                                        .Case("const", Decl::Kind::Const)
                                        .Case("type", Decl::Kind::Alias)
                                        .Default(std::nullopt);
   if (!kind)
-    failExpecting("'kernel', 'fn', 'struct', 'const', 'type' or 'import'");
+    failExpecting("'kernel', 'fn', 'struct', 'enum', 'const', 'type' or 'import'");
   decl.isRecipe = take().text == "recipe";
   Token name = expectName("a name");
   decl.kind = *kind;
@@ -241,10 +250,10 @@ void Parser::parseTopLevel(FileSyntax &file, Decl &decl) {
     parseRoutine(decl);
     break;
   case Decl::Kind::Struct:
-    expect("{");
-    decl.parameters = parseBindings("}");
-    if (decl.parameters.empty())
-      report(decl.range, "a struct needs at least one field");
+    parseStruct(decl);
+    break;
+  case Decl::Kind::Enum:
+    parseEnum(decl);
     break;
   case Decl::Kind::Const:
     decl.type = accept(":") ? parseType() : nullptr;
@@ -259,6 +268,44 @@ void Parser::parseTopLevel(FileSyntax &file, Decl &decl) {
     expect(";");
     break;
   }
+}
+
+void Parser::parseImport(FileSyntax &file) {
+  if (peek().kind != Token::Kind::String)
+    failExpecting("a quoted path");
+  Token path = take();
+  StringRef name = accept("as") ? expectName("a name for the file").text : "";
+  file.imports.push_back({path.range, arena.save(unescape(path.text)), name});
+  expect(";");
+}
+
+void Parser::parseStruct(Decl &decl) {
+  if (accept("<"))
+    decl.generics = parseBindings(">");
+  for (const Binding &generic : decl.generics)
+    if (generic.type && generic.type->kind == Expr::Kind::FunctionType)
+      report(generic.type->range, "a struct's generic parameter is a type or a constant");
+  expect("{");
+  decl.parameters = parseBindings("}");
+  if (decl.parameters.empty())
+    report(decl.range, "a struct needs at least one field");
+}
+
+void Parser::parseEnum(Decl &decl) {
+  SmallVector<Binding> cases;
+  llvm::SmallDenseSet<StringRef, 16> seen;
+  expect("{");
+  parseList("}", [&] {
+    Token name = expectName("a case");
+    if (!seen.insert(name.text).second)
+      report(name.range, "case '" + name.text + "' is declared twice");
+    if (at("=") || at("(") || at("{"))
+      fail(peek().range, "a case is only a name; the cases are numbered from 0, in order");
+    cases.push_back({name.range, name.text});
+  });
+  if (cases.empty())
+    report(decl.range, "an enum needs at least one case");
+  decl.parameters = arena.copy(cases);
 }
 
 void Parser::parseAttributes(Decl &decl) {
@@ -306,11 +353,20 @@ ArrayRef<Binding> Parser::parseBindings(StringRef closer) {
   llvm::SmallDenseSet<StringRef, 16> seen;
   parseList(closer, [&] {
     Token name = expectName(("a " + what).str());
+    if (name.text == "inout" && peek().kind == Token::Kind::Name)
+      fail(name.range, "'inout' comes before the type, as in 'state: inout u32'");
     if (!seen.insert(name.text).second)
       report(name.range, what + " '" + name.text + "' is declared twice");
     Binding binding{name.range, name.text};
     if (!isGeneric || at(":")) {
       expect(":");
+      // A type may itself be called `inout`.
+      binding.isInOut = at("inout") && (peek(1).kind == Token::Kind::Name || peek(1).text == "[" ||
+                                        peek(1).text == "(");
+      if (binding.isInOut && closer != ")")
+        fail(peek().range, "only a function's parameter can be 'inout'");
+      if (binding.isInOut)
+        take();
       binding.type = parseType();
     }
     if (isGeneric && accept("="))
@@ -333,6 +389,10 @@ void Parser::parseRoutine(Decl &decl) {
   if (decl.type && decl.kind == Decl::Kind::Kernel)
     report(decl.type->range, "a kernel returns nothing; write results to a '[]mut' buffer");
   for (const Binding &parameter : decl.parameters) {
+    if (parameter.isInOut && decl.kind == Decl::Kind::Kernel)
+      report(parameter.range, "a launch cannot pass an 'inout' parameter; take a '[]mut' buffer");
+    if (parameter.isInOut && decl.isNoInline)
+      report(parameter.range, "a @noinline function cannot take an 'inout' parameter");
     if (parameter.defaultValue && decl.kind == Decl::Kind::Function)
       report(parameter.defaultValue->range,
              "only a parameter of a kernel or a recipe can have a default");
@@ -348,256 +408,6 @@ void Parser::parseRoutine(Decl &decl) {
   decl.body = parseBlock();
   decl.end = previous.range;
   forgetValues(constants);
-}
-
-//===------------------------------------------------------------------------------------------===//
-// Statements
-//===------------------------------------------------------------------------------------------===//
-
-Statements Parser::parseBlock() {
-  Nesting nesting(*this);
-  Range opening = peek().range;
-  expect("{");
-  size_t outerValues = values.size();
-  SmallVector<const Stmt *> statements;
-  while (!accept("}")) {
-    if (atEnd() || atTopLevelDeclaration())
-      fail(opening, "this '{' is never closed");
-    size_t start = next;
-    try {
-      if (!accept(";"))
-        statements.push_back(parseStatement());
-    } catch (const Abandoned &) {
-      skipStatement(start);
-      if (atEnd() || atTopLevelDeclaration())
-        throw;
-    }
-  }
-  forgetValues(outerValues);
-  return arena.copy(statements);
-}
-
-/// Moves past the failed statement that began at token `start`, with any blocks that it opens.
-void Parser::skipStatement(size_t start) {
-  if (atEnd() || atTopLevelDeclaration())
-    return;
-  size_t failure = next;
-  int open = 0;
-  int brackets = 0;
-  for (next = start; !atEnd() && !atTopLevelDeclaration();) {
-    bool isPastFailure = next >= failure;
-    if (at("}") && open == 0)
-      return;
-    StringRef text = take().text;
-    open += text == "{" ? 1 : text == "}" ? -1 : 0;
-    brackets += text == "(" || text == "[" ? 1 : text == ")" || text == "]" ? -1 : 0;
-    // In `for (a; b; c)` or `[f32; 4]`, a semicolon ends nothing.
-    bool isInside = brackets > 0 && peek().range.line == previous.range.line;
-    if (isPastFailure && open == 0 && ((text == ";" && !isInside) || (text == "}" && !at("else"))))
-      return;
-  }
-}
-
-const Stmt *Parser::parseStatement() {
-  Stmt stmt{};
-  Token first = peek();
-  stmt.range = first.range;
-  if (at("if") || (at("const") && peek(1).text == "if")) {
-    parseIf(stmt);
-  } else if (at("let") || at("var") || at("const") || atDeclaration("shared") ||
-             atDeclaration("type")) {
-    parseLocal(stmt);
-  } else if (at("for") || at("while") || at("@")) {
-    parseLoop(stmt);
-  } else if (at("{")) {
-    stmt.kind = Stmt::Kind::Block;
-    stmt.body = parseBlock();
-  } else if (at("break") || at("continue")) {
-    stmt.kind = take().text == "break" ? Stmt::Kind::Break : Stmt::Kind::Continue;
-    if (loop)
-      loop->hasBreak |= stmt.kind == Stmt::Kind::Break;
-    else
-      report(stmt.range, "'" + previous.text + "' is outside any loop");
-    expect(";");
-  } else if (accept("return")) {
-    stmt.kind = Stmt::Kind::Return;
-    stmt.value = at(";") || at("}") ? nullptr : parseExpression();
-    if (loop)
-      loop->hasReturn = true;
-    expect(";");
-  } else {
-    parseAssignmentOrCall(stmt);
-  }
-  stmt.id = arena.statementCount++;
-  stmt.range = spanning(first, stmt.range);
-  return arena.make(stmt);
-}
-
-void Parser::parseLocal(Stmt &stmt) {
-  stmt.kind = llvm::StringSwitch<Stmt::Kind>(take().text)
-                  .Case("let", Stmt::Kind::Let)
-                  .Case("var", Stmt::Kind::Var)
-                  .Case("const", Stmt::Kind::Const)
-                  .Case("shared", Stmt::Kind::Shared)
-                  .Default(Stmt::Kind::Alias);
-  if (stmt.kind == Stmt::Kind::Let && atDeclaration("mut"))
-    fail(stmt.range, "write 'var' for a variable that can change");
-  if ((stmt.kind == Stmt::Kind::Let || stmt.kind == Stmt::Kind::Var) && at("("))
-    return parseParts(stmt);
-  Token name = expectName("a name");
-  stmt.name = name.text;
-  stmt.range = name.range;
-  if (stmt.kind == Stmt::Kind::Alias) {
-    expect("=");
-    stmt.type = parseType();
-    return expect(";");
-  }
-  if (stmt.kind == Stmt::Kind::Shared || at(":")) {
-    expect(":");
-    stmt.type = parseType();
-  }
-  if (stmt.kind == Stmt::Kind::Shared) {
-    if (at("="))
-      fail(peek().range, "shared memory has no initial value; assign to it instead");
-  } else if (stmt.kind != Stmt::Kind::Var || !stmt.type || at("=")) {
-    expect("=");
-    stmt.value = parseExpression();
-  }
-  declareValue(stmt.name);
-  expect(";");
-}
-
-void Parser::parseParts(Stmt &stmt) {
-  stmt.range = take().range;
-  SmallVector<Binding> parts;
-  llvm::SmallDenseSet<StringRef> seen;
-  parseList(")", [&] {
-    Token name = expectName("a name");
-    if (name.text != "_" && !seen.insert(name.text).second)
-      report(name.range, "'" + name.text + "' is declared twice");
-    parts.push_back({name.range, name.text});
-  });
-  if (parts.size() < 2)
-    fail(stmt.range, "a tuple has at least two parts; for one name, leave out the parentheses");
-  stmt.parts = arena.copy(parts);
-  stmt.type = accept(":") ? parseType() : nullptr;
-  expect("=");
-  stmt.value = parseExpression();
-  for (const Binding &part : parts)
-    declareValue(part.name);
-  expect(";");
-}
-
-void Parser::parseIf(Stmt &stmt) {
-  stmt.kind = accept("const") ? Stmt::Kind::ConstIf : Stmt::Kind::If;
-  expect("if");
-  stmt.value = parseExpression();
-  if (at("="))
-    fail(peek().range, "'=' assigns; to compare, write '=='");
-  stmt.body = parseBlock();
-  if (!accept("else"))
-    return;
-  if (!at("if") && !(at("const") && peek(1).text == "if")) {
-    stmt.otherwise = parseBlock();
-    return;
-  }
-  Nesting nesting(*this);
-  const Stmt *chained = parseStatement();
-  stmt.otherwise = arena.copy(ArrayRef(chained));
-}
-
-/// `group(0..n)`, as opposed to `group(0)..n`, which calls a function of that name.
-bool Parser::atGroupRange() const {
-  if (!at("group") || peek(1).text != "(")
-    return false;
-  for (size_t ahead = 2, open = 1; open > 0; ++ahead) {
-    StringRef text = peek(ahead).text;
-    if (peek(ahead).kind == Token::Kind::End || text == ";")
-      break;
-    if (open == 1 && text == "..")
-      return true;
-    open += text == "(" || text == "[" ? 1 : 0;
-    open -= text == ")" || text == "]" ? 1 : 0;
-  }
-  return false;
-}
-
-void Parser::parseRange(Stmt &stmt) {
-  stmt.isOfGroup = atGroupRange();
-  if (stmt.isOfGroup) {
-    expect("group");
-    expect("(");
-  }
-  stmt.value = parseExpression();
-  if (at("{") && stmt.value->isPlainName() && !stmt.isUnrolled && !stmt.stages) {
-    stmt.kind = Stmt::Kind::ForElements;
-    return;
-  }
-  expect("..");
-  stmt.end = parseExpression();
-  if (stmt.isOfGroup && !at("step"))
-    expect(")");
-  if (stmt.isOfGroup && at("step"))
-    fail(peek().range, "a group loop takes no step; multiply its counter instead");
-  stmt.step = accept("step") ? parseExpression() : nullptr;
-}
-
-void Parser::parseLoop(Stmt &stmt) {
-  if (accept("@")) {
-    stmt.isUnrolled = accept("unroll");
-    if (!stmt.isUnrolled) {
-      if (!accept("stages"))
-        failExpecting("'unroll' or 'stages'");
-      expect("(");
-      stmt.stages = parseExpression();
-      expect(")");
-    }
-    if (!at("for"))
-      failExpecting(Twine("a 'for' loop after @") + (stmt.isUnrolled ? "unroll" : "stages"));
-  }
-  stmt.range = peek().range;
-  size_t outerValues = values.size();
-  if (accept("while")) {
-    stmt.kind = Stmt::Kind::While;
-    stmt.value = parseExpression();
-  } else {
-    stmt.kind = Stmt::Kind::For;
-    expect("for");
-    stmt.name = expectName("the loop's counter, as in 'for i in 0..n'").text;
-    expect("in");
-    parseRange(stmt);
-    declareValue(stmt.name);
-  }
-
-  LoopFacts facts;
-  {
-    llvm::SaveAndRestore inner(loop, &facts);
-    stmt.body = parseBlock();
-  }
-  forgetValues(outerValues);
-  stmt.hasBreak = facts.hasBreak;
-  stmt.hasReturn = facts.hasReturn;
-  if (loop)
-    loop->hasReturn |= facts.hasReturn;
-}
-
-void Parser::parseAssignmentOrCall(Stmt &stmt) {
-  const Expr *first = parseExpression();
-  stmt.op = assignmentOperator(peek().text);
-  if (stmt.op == Operator::None && !at("=")) {
-    if (first->kind != Expr::Kind::Call && (at(";") || at("}")))
-      fail(stmt.range, "this value is not used; assign it, or write 'return'");
-    stmt.kind = Stmt::Kind::Call;
-    stmt.value = first;
-    if (first->kind != Expr::Kind::Call)
-      failExpecting("'='");
-    return expect(";");
-  }
-  stmt.kind = Stmt::Kind::Assign;
-  stmt.range = take().range;
-  stmt.target = first;
-  stmt.value = parseExpression();
-  expect(";");
 }
 
 } // namespace kernelc::syntax

@@ -7,6 +7,7 @@
 #include "Lexer.h"
 
 #include "llvm/ADT/DenseMap.h"
+#include "llvm/ADT/DenseSet.h"
 
 namespace kernelc::syntax {
 
@@ -16,7 +17,7 @@ public:
 
   FileSyntax parseFile(bool isLibrary);
   /// The whole text as one type or expression, or null.
-  const Expr *parseArgument();
+  const Expr *parseArgument(ArrayRef<Import> imports);
 
 private:
   /// Unwinds to the nearest point of recovery. The error has been recorded.
@@ -37,8 +38,8 @@ private:
 
   /// What the statements parsed so far in the innermost loop do.
   struct LoopFacts {
-    bool hasBreak = false;
-    bool hasReturn = false;
+    std::optional<Range> firstBreak;
+    std::optional<Range> firstReturn;
   };
 
   const Token &peek(size_t ahead = 0) const {
@@ -65,22 +66,30 @@ private:
   /// Fills in `decl` as far as it gets, if what is next is a declaration.
   void parseTopLevel(FileSyntax &file, Decl &decl);
   void skipDeclaration(size_t start);
+  void parseImport(FileSyntax &file);
+  void parseStruct(Decl &decl);
+  void parseEnum(Decl &decl);
   void parseAttributes(Decl &decl);
   void parseRoutine(Decl &decl);
   /// Fields, generic parameters or parameters, which `closer` tells apart.
   ArrayRef<Binding> parseBindings(StringRef closer);
+  void declareValue(StringRef name);
+  void forgetValues(size_t count);
+
+  // ParseStatements.cpp
   Statements parseBlock();
   void skipStatement(size_t start);
   const Stmt *parseStatement();
   void parseLocal(Stmt &stmt);
   void parseParts(Stmt &stmt);
   void parseIf(Stmt &stmt);
+  bool atSubjectAndArms() const;
+  void parseMatch(Stmt &stmt);
+  Arm parseArm();
   bool atGroupRange() const;
   void parseRange(Stmt &stmt);
   void parseLoop(Stmt &stmt);
   void parseAssignmentOrCall(Stmt &stmt);
-  void declareValue(StringRef name);
-  void forgetValues(size_t count);
 
   // ParseExpressions.cpp
   const Expr *node(Expr::Kind kind, const Token &first, ArrayRef<const Expr *> operands,
@@ -93,6 +102,9 @@ private:
   /// After a `(`: one item as it is, or several as a tuple.
   const Expr *parseParenthesized(const Token &first, llvm::function_ref<const Expr *()> parseItem);
   const Expr *parsePrimary();
+  const Expr *parseIfExpression();
+  /// An expression that ends at a `|`.
+  const Expr *parseArmValue();
   const Expr *parseName(bool isType);
   const Expr *parseType();
   const Expr *parseGenericArgument();
@@ -115,6 +127,8 @@ private:
   /// The names in scope that are known to be values, after which `<` can only be a comparison.
   std::vector<StringRef> values;
   llvm::DenseMap<StringRef, unsigned> valueCounts;
+  /// The names that imports are given with `as`.
+  llvm::SmallDenseSet<StringRef> importNames;
 };
 
 } // namespace kernelc::syntax

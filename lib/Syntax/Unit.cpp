@@ -61,7 +61,7 @@ public:
     for (unsigned file = 0; file < unit->files.size(); ++file) {
       Parser parser(unit->files[file].text, file, unit->arena, errors);
       unit->syntax.push_back(parser.parseFile(unit->isLibrary));
-      for (const Import &import : unit->syntax[file].imports)
+      for (Import &import : unit->syntax[file].imports)
         if (!unit->isLibrary && (errors.size() >= kMaxErrors || !resolve(import)))
           unit->syntax[file].isIncomplete = true;
       unit->syntax[file].isIncomplete |= isTooLarge[file];
@@ -79,7 +79,7 @@ public:
 
 private:
   /// Whether the file is now in the unit.
-  bool resolve(const Import &import) {
+  bool resolve(Import &import) {
     unsigned importer = import.range.file;
     bool namesStandard = import.path.starts_with("std/");
     bool isStandard = namesStandard || standard[importer];
@@ -100,7 +100,7 @@ private:
   }
 
   /// Whether there is such a file.
-  bool load(const Import &import, const std::string &name, bool isStandard) {
+  bool load(Import &import, const std::string &name, bool isStandard) {
     // The main file may itself be at std/sort.kc on disk, and is not the standard file then.
     std::string key = isStandard ? "<" + name + ">" : name;
     if (!indices.contains(key)) {
@@ -116,7 +116,9 @@ private:
       }
       add({name, std::move(*text)}, key, isStandard);
     }
-    unit->visible[import.range.file].set(indices[key]);
+    import.file = indices[key];
+    if (import.name.empty())
+      unit->visible[import.range.file].set(import.file);
     return true;
   }
 
@@ -166,8 +168,9 @@ std::unique_ptr<Unit> parseLibrary(std::span<const EmbeddedFile> files) {
   return loader.finish();
 }
 
-const Expr *parseArgument(StringRef text, Arena &arena, std::vector<Diagnostic> &errors) {
-  const Expr *argument = Parser(text, Range::kNoFile, arena, errors).parseArgument();
+const Expr *parseArgument(StringRef text, ArrayRef<Import> imports, Arena &arena,
+                          std::vector<Diagnostic> &errors) {
+  const Expr *argument = Parser(text, Range::kNoFile, arena, errors).parseArgument(imports);
   return errors.empty() ? argument : nullptr;
 }
 

@@ -84,7 +84,9 @@ private:
   static std::optional<DataType> vector(std::string_view lane, std::string_view lanes) {
     std::optional<DataType> type = scalar(lane);
     std::uint32_t count = number(lanes).value_or(0);
-    if (!type || (count != 2 && count != 4 && count != 8 && count != 16))
+    // Three lanes of 4 bits would not fill whole bytes.
+    bool isTriple = count == 3 && type && infoOf(type->scalar).bits >= 8;
+    if (!type || (!isTriple && count != 2 && count != 4 && count != 8 && count != 16))
       return std::nullopt;
     return DataType{.kind = DataType::Kind::Vector, .scalar = type->scalar, .count = count};
   }
@@ -113,19 +115,36 @@ private:
     return type;
   }
 
+  /// The "<f32,2>" that ends the name of a generic struct, if that and a "{" are next.
+  std::string genericArguments() {
+    skipSpaces();
+    std::size_t length = 0;
+    for (int open = 0; length < rest.size() && (open > 0 || (length == 0 && rest[0] == '<'));) {
+      char next = rest[length++];
+      open += next == '<' ? 1 : next == '>' ? -1 : 0;
+    }
+    std::size_t after = rest.find_first_not_of(' ', length);
+    if (after == std::string_view::npos || rest[after] != '{')
+      return {};
+    std::string arguments(rest.substr(0, length));
+    std::erase(arguments, ' ');
+    rest.remove_prefix(length);
+    return arguments;
+  }
+
   std::optional<DataType> parse(unsigned depth) {
     if (depth > kMaxDepth)
       return std::nullopt;
     if (consume('['))
       return array(depth);
     std::string_view name = word();
+    if (std::string arguments = genericArguments(); !name.empty() && consume('{'))
+      return structure(std::string(name) + arguments, depth);
     if (name == "vec" && consume('<')) {
       std::string_view lane = word();
       std::string_view lanes = consume(',') ? word() : "";
       return consume('>') ? vector(lane, lanes) : std::nullopt;
     }
-    if (!name.empty() && consume('{'))
-      return structure(name, depth);
     if (std::size_t times = name.rfind('x'); times != std::string_view::npos)
       return vector(name.substr(0, times), name.substr(times + 1));
     return scalar(name);
@@ -163,6 +182,8 @@ std::uint64_t DataType::sizeInBits() const {
 }
 
 std::uint32_t DataType::alignmentInBits() const {
+  if (kind == Kind::Vector && count == 3)
+    return infoOf(scalar).bits;
   if (kind == Kind::Scalar || kind == Kind::Vector)
     return std::min<std::uint32_t>(sizeInBits(), 128);
   // As in C, a struct is a whole number of bytes.

@@ -22,12 +22,14 @@ enum class BuiltinId : std::uint8_t {
   PopCount, MulHi, RotL, RotR, BitSelect, AddSat, SubSat, AvgRound, Q15Mul,
   // Across lanes.
   Shuffle, Swizzle, Low, High, Concat, WidenLow, WidenHigh, NarrowSat, Any, All, Bitmask, Sum, Dot,
-  Dot2, Dot4, AddPairs,
+  Dot2, Dot4, AddPairs, MaxLane, MinLane,
+  // Formulas of the others.
+  Cross, Length, Distance, Normalize, Reflect, Mix, SmoothStep, Fract, Sign, CeilDiv,
   // Across work-items.
   GlobalId, GlobalSize, LocalId, GroupId, GroupCount, LaneId, SubgroupId, Barrier, Fence,
   AtomicLoad, AtomicStore, AtomicExchange, AtomicCas, AtomicAdd, AtomicSub, AtomicMin, AtomicMax,
   AtomicAnd, AtomicOr, AtomicXor,
-  GroupSum, GroupMin, GroupMax, GroupScan, GroupAny, GroupAll, GroupBroadcast,
+  GroupSum, GroupMin, GroupMax, GroupScan, GroupAny, GroupAll, GroupBroadcast, GroupArgMax,
   SubgroupSum, SubgroupMin, SubgroupMax, SubgroupScan, SubgroupBallot, SubgroupShuffle,
   SubgroupShuffleXor, SubgroupShuffleUp, SubgroupShuffleDown,
   TileLoad, TileStore, TileMma, TileFill,

@@ -26,6 +26,7 @@ struct Meaning {
     Number, ///< A scalar or vector type.
     // The other names that the language has.
     Vec,
+    Mat,
     Tile,
     Accumulator,
     Compute,
@@ -40,6 +41,8 @@ struct Meaning {
   Kind kind = Kind::None;
   Scalar scalar = Scalar::Bool;
   std::uint8_t lanes = 1;
+  /// It is Unresolved because another file keeps the declaration to itself.
+  bool isPrivate = false;
   /// A Local's number in its declaration: generic parameters, then parameters, then the dimensions
   /// that their types name, then the rest.
   std::uint32_t slot = 0;
@@ -54,16 +57,26 @@ public:
   /// Reports a name that one file declares twice.
   Declarations(const Unit &unit, std::vector<Diagnostic> &errors);
 
-  /// What `name` means in `file`: its own declaration, or else every imported one.
+  /// What `name` means in `file`: its own declaration, or else every imported one that is not
+  /// private. The name may be "dense.matmul".
   SmallVector<const Decl *, 1> lookup(StringRef name, std::uint32_t file) const;
-  /// The first in any file, or null.
+  /// What that would find if nothing were private, or null.
+  const Decl *lookupPrivate(StringRef name, std::uint32_t file) const;
+  /// The first that the main file can see without an import's name, or null.
   const Decl *find(StringRef name, Decl::Kind kind) const;
+  /// The import of `file` that has this name, or null.
+  const Import *findImport(StringRef name, std::uint32_t file) const;
+  /// What the main file calls `decl`, or "" if it cannot name it.
+  std::string nameInMainFile(const Decl &decl) const;
   bool isUnique(const Decl &decl) const { return byName.at(decl.name).size() == 1; }
 
   const Unit &unit;
 
 private:
+  SmallVector<const Decl *, 1> search(StringRef name, std::uint32_t file, bool seesPrivate) const;
+
   llvm::DenseMap<StringRef, SmallVector<const Decl *, 1>> byName;
+  llvm::DenseMap<std::pair<StringRef, std::uint32_t>, const Import *> namedImports;
 };
 
 /// Tables beside the syntax tree of one arena.
@@ -72,7 +85,7 @@ struct Names {
     /// Of what a declaration or a `for` declares; of the first name, if there are several.
     std::uint32_t slot = 0;
     bool isEverAssigned = false;
-    /// The slots from outside that a loop assigns to, each once.
+    /// The slots from outside that a loop assigns to or passes as `inout`, each once.
     SmallVector<std::uint32_t, 0> assigned;
   };
 

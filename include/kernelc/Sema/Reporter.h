@@ -78,6 +78,8 @@ public:
   [[nodiscard]] llvm::SaveAndRestore<unsigned> call(Range range);
 
   std::uint64_t steps = 0;
+  /// Set while a constant is computed. Those steps make no code, and have a limit of their own.
+  bool isInConstant = false;
   /// Whether passing a limit is worth an error, or only ends the work.
   bool isReported = true;
 
@@ -85,6 +87,7 @@ private:
   [[noreturn]] void fail(Range range, const Twine &message);
 
   Reporter &reporter;
+  std::uint64_t constantSteps = 0;
   unsigned nesting = 0;
   unsigned callDepth = 0;
 };

@@ -24,13 +24,12 @@ struct Node {
   enum class Kind : std::uint8_t {
     Constant,  ///< None; it has `lanes`.
     Aggregate, ///< The elements or fields.
-    Input,     ///< None: a parameter, or what a loop counts with.
+    Input,     ///< None: a parameter, what a loop counts with, or a result of an If.
 
-    // A scalar or vector that can be assigned to.
-    Variable, ///< The first value.
-    Get,      ///< The Variable.
-    Set,      ///< The Variable, the value.
-    Name,     ///< A value that the user calls `name`.
+    /// The first value of a scalar, a vector or an enum that can be assigned to. It is a place like
+    /// those in memory, for Index, Load and Store, but never needs an address.
+    Variable,
+    Name, ///< A value that the user calls `name`.
 
     // Scalars and vectors. A scalar operand of a conversion is copied to each lane.
     Convert,
@@ -38,16 +37,18 @@ struct Node {
     RawConvert,
     Bitcast,
     Unary,
-    Binary,     ///< Two of one type.
-    Logical,    ///< Left, and right, which `code` computes if it is needed.
-    Select,     ///< A condition, then two of one type, which may be an aggregate.
-    Vector,     ///< The lanes.
-    Shuffle,    ///< Two vectors, then a constant for each lane.
-    InsertLane, ///< A vector, an index, a scalar.
-    Lanewise,   ///< The arguments of `builtin`; likewise the next one.
+    Binary,   ///< Two of one type.
+    Logical,  ///< Left, and right, which `code` computes if it is needed.
+    Select,   ///< A condition, then two of one type, which may be an aggregate.
+    Vector,   ///< The lanes.
+    Shuffle,  ///< Two vectors, then a constant for each lane.
+    Lanewise, ///< The arguments of `builtin`; likewise the next one.
     AcrossLanes,
     Intrinsic, ///< The inputs of the IR's operation `number`; likewise the next one.
     RawIntrinsic,
+    /// A condition, which decides whether `code` or `otherwise` runs. Then three for each result:
+    /// the node that stands for it afterwards, and its value on each side, or null for zero.
+    If,
     /// Two results, and then values. If inlining makes all of those constants, `code` computes the
     /// first result; if not, `otherwise` computes the second.
     IfConstant,
@@ -64,7 +65,7 @@ struct Node {
     Slice,       ///< A view, its begin or null, its end or null.
     Reinterpret, ///< A view.
     Length,      ///< A view.
-    Load,        ///< A scalar or vector in memory.
+    Load,        ///< The place of a scalar, a vector or an enum.
     Store,       ///< The place, the value.
     Zero,        ///< The place.
     Snapshot,    ///< An aggregate, which is copied if it is in memory that may change.
@@ -90,7 +91,7 @@ struct Node {
     /// store has a `type` if the accumulator must first be converted to it.
     Tile,
 
-    Call,  ///< The arguments of `callee`.
+    Call,  ///< The arguments of `callee`, with a place for one that is `inout`.
     Print, ///< The scalars for the format `name`; likewise the next one.
     Fail,
     Assert,   ///< The condition. `code` runs if it is false.
@@ -148,7 +149,7 @@ struct Statement {
   unsigned stages = 0;
   Block body;
   Block otherwise;
-  /// The Variables from outside that a loop may set.
+  /// The Variables and `inout` parameters from outside that a loop may set.
   ArrayRef<const Node *> assigned;
 };
 
@@ -178,8 +179,10 @@ struct Instance {
   const Diagnostic *missingReturn = nullptr;
 };
 
-// Three rules that take both stages: Sema sees the plain cases, and IRGen those that show only once
+// The rules that take both stages: Sema sees the plain cases, and IRGen those that show only once
 // calls are inlined.
+constexpr llvm::StringLiteral kNotConstant =
+    "this is not a constant: it cannot be computed while compiling";
 constexpr llvm::StringLiteral kViewOfRunTimeCondition =
     "which view a function returns cannot depend on a run-time condition";
 constexpr llvm::StringLiteral kIndexOfAccumulator =

@@ -17,6 +17,8 @@ constexpr unsigned kMaxExpandedNesting = 600;
 constexpr unsigned kMaxCallDepth = 64;
 /// Expressions, statements and memory accesses in one kernel, once calls are inlined.
 constexpr unsigned kMaxSteps = 200'000;
+/// The same in computing its constants, where each iteration of a loop counts.
+constexpr unsigned kMaxConstantSteps = 1'000'000;
 constexpr unsigned kMaxTypeNesting = 32;
 /// The fields of a struct, counting those of the structs in it.
 constexpr unsigned kMaxTypeFields = 4096;

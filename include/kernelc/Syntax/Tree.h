@@ -45,6 +45,7 @@ struct Expr {
     Range,             ///< Begin, end. A bound that is left out is null.
     Tuple,             ///< Two or more values, or types.
     Member,            ///< Base.
+    If,                ///< The condition, then the two values.
     ArrayLiteral,      ///< The elements.
     StructLiteral,     ///< The type's Name, then a FieldValue for each field.
     FieldValue,        ///< The value.
@@ -63,7 +64,8 @@ struct Expr {
   Range range;
   /// The whole expression as written.
   StringRef text;
-  /// A name, a field, a number's digits without underscores, or a string's contents.
+  /// A name, a field, a number's digits without underscores, or a string's contents. A name from a
+  /// file that is imported `as dense` is one Name, "dense.matmul".
   StringRef name;
   ArrayRef<const Expr *> operands;
 
@@ -74,21 +76,31 @@ struct Expr {
 /// The text of `expr` without comments or line breaks.
 std::string oneLine(const Expr &expr);
 
-/// A parameter, a field, or a generic parameter, which has no type if it stands for one.
+/// A parameter, a field, an enum's case, or a generic parameter, which has no type if it stands for
+/// one.
 struct Binding {
   Range range;
   StringRef name;
   const Expr *type = nullptr;
   const Expr *defaultValue = nullptr;
+  bool isInOut = false;
 };
 
 struct Stmt;
 using Statements = ArrayRef<const Stmt *>;
 
+/// An arm of a `match`.
+struct Arm {
+  Range range;
+  /// None for `_`.
+  ArrayRef<const Expr *> values;
+  Statements body;
+};
+
 struct Stmt {
   // clang-format off
   enum class Kind : std::uint8_t {
-    Let, Var, Shared, Const, Alias, Assign, Call, Block, If, ConstIf, While, For,
+    Let, Var, Shared, Const, Alias, Assign, Call, Block, If, ConstIf, Match, While, For,
     ForElements, Break, Continue, Return,
   };
   // clang-format on
@@ -104,35 +116,40 @@ struct Stmt {
   bool hasReturn = false;
   std::uint32_t id = 0;
   Range range;
+  /// The first such `break` or `return`.
+  Range exit;
   /// What a declaration or a `for` declares.
   StringRef name;
   /// What `let (a, b)` or `var (a, b)` declares instead.
   ArrayRef<Binding> parts;
   const Expr *type = nullptr;
   const Expr *target = nullptr;
-  /// The initial, assigned or returned value; the condition; where a `for` begins, or its
-  /// accumulator.
+  /// The initial, assigned or returned value; the condition; what is matched; where a `for` begins,
+  /// or its accumulator.
   const Expr *value = nullptr;
   const Expr *end = nullptr;
   const Expr *step = nullptr;
   const Expr *stages = nullptr;
   Statements body;
   Statements otherwise;
+  ArrayRef<Arm> arms;
 };
 
 struct Decl {
-  enum class Kind : std::uint8_t { Kernel, Function, Struct, Const, Alias };
+  enum class Kind : std::uint8_t { Kernel, Function, Struct, Enum, Const, Alias };
 
   Kind kind;
   /// It has a syntax error, so nothing but its name and kind can be relied on.
   bool isBroken = false;
+  /// Only its own file can name it.
+  bool isPrivate = false;
   /// Of the name.
   Range range;
   /// Of all of it, with its attributes.
   Range extent;
   StringRef name;
   ArrayRef<Binding> generics;
-  /// Or a struct's fields.
+  /// Or a struct's fields, or an enum's cases.
   ArrayRef<Binding> parameters;
   /// A function's result, a constant's declared type, or what an alias stands for.
   const Expr *type = nullptr;
@@ -177,6 +194,10 @@ private:
 struct Import {
   Range range;
   StringRef path;
+  /// What follows `as`; empty for a plain import.
+  StringRef name;
+  /// The file that was read, if one was.
+  std::uint32_t file = Range::kNoFile;
 };
 
 struct Comment {

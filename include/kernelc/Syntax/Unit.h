@@ -29,7 +29,7 @@ struct Unit {
   /// The main file, then each import once. Never reallocated, since the tree points into the texts.
   std::vector<SourceFile> files;
   std::vector<FileSyntax> syntax;
-  /// For each file, those that it imports, directly or not.
+  /// For each file, those that it imports without `as`, directly or not.
   std::vector<std::bitset<kMaxFiles>> visible;
   /// About syntax and imports. The tree holds whatever could be parsed in spite of them.
   std::vector<Diagnostic> errors;
@@ -39,8 +39,10 @@ struct Unit {
 std::unique_ptr<Unit> parse(SourceFile file, const Imports &imports);
 /// The prelude: files that import nothing, and may declare names that begin with `__`.
 std::unique_ptr<Unit> parseLibrary(std::span<const EmbeddedFile> files);
-/// All of `text`, which is in no file, as one type or expression. Null after an error.
-const Expr *parseArgument(StringRef text, Arena &arena, std::vector<Diagnostic> &errors);
+/// All of `text`, which is in no file, as one type or expression that may use the names of
+/// `imports`. Null after an error.
+const Expr *parseArgument(StringRef text, ArrayRef<Import> imports, Arena &arena,
+                          std::vector<Diagnostic> &errors);
 
 } // namespace syntax
 } // namespace kernelc
