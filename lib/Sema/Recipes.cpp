@@ -4,6 +4,7 @@
 #include "Constants.h"
 #include "Expressions.h"
 #include "Locals.h"
+#include "Matches.h"
 #include "RecipeSteps.h"
 
 namespace kernelc::sema {
@@ -57,13 +58,15 @@ private:
       translateUnder(holds, stmt.body);
       return translateUnder({LaunchOp::Not, 0, {holds}}, stmt.otherwise);
     }
+    case Stmt::Kind::Match:
+      return translateMatch(stmt);
     case Stmt::Kind::For:
       return translateFor(stmt);
     case Stmt::Kind::Call:
       return translateCall(*stmt.value);
     default:
-      c.fail(stmt.range, "a recipe can only launch kernels, under 'if' and 'for', and declare "
-                         "names with 'let', 'const' and 'type'");
+      c.fail(stmt.range, "a recipe can only launch kernels, under 'if', 'match' and 'for', and "
+                         "declare names with 'let', 'const' and 'type'");
     }
   }
 
@@ -77,6 +80,19 @@ private:
     llvm::SaveAndRestore forSteps(condition, both(condition, holds));
     llvm::SaveAndRestore forScratch(scratchCondition, scratchConditionUnder(holds));
     translateBlock(statements);
+  }
+
+  void translateMatch(const Stmt &stmt) {
+    Match match(c, stmt);
+    if (std::optional<size_t> known = match.knownArm())
+      return translateBlock(stmt.arms[*known].body);
+    auto isInArms = [&](size_t begin, size_t end) {
+      return expressions.values.formulaOf(match.isInArms(begin, end)).expr;
+    };
+    size_t last = stmt.arms.size() - 1;
+    for (size_t arm = 0; arm < last; ++arm)
+      translateUnder(isInArms(arm, arm + 1), stmt.arms[arm].body);
+    translateUnder({LaunchOp::Not, 0, {isInArms(0, last)}}, stmt.arms[last].body);
   }
 
   void translateFor(const Stmt &stmt) {

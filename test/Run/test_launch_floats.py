@@ -31,7 +31,7 @@ NARROW = ["f16", "bf16", "f8e4m3", "f8e5m2", "f8e8m0", "f4e2m1"]
 def expression(pick, type_, depth):
     """Its compute type is `type_`. No integer arithmetic is made, since a launch's never wraps."""
     if depth == 0:
-        return pick(["a", "b", "h", "g", "v[1]"] if type_ == "f32" else ["c", "d"])
+        return pick(["a", "b", "h", "g", "v.y"] if type_ == "f32" else ["c", "d"])
 
     def own():
         return expression(pick, type_, pick(range(depth)))
@@ -48,8 +48,10 @@ def expression(pick, type_, depth):
     forms = [
         *[lambda: f"({own()} {pick('+-*/')} {other()})"] * 3,
         *[lambda: f"({other()} {pick('+-*/')} {own()})"] * 2,
-        lambda: f"{pick(['-', 'sqrt', 'rsqrt', 'abs', 'floor', 'ceil'])}({own()})",
+        lambda: f"{pick(['-', 'sqrt', 'rsqrt', 'abs', 'floor', 'ceil', 'fract', 'sign'])}({own()})",
         lambda: f"{pick(['min', 'max'])}({own()}, {other()})",
+        lambda: f"(if {test()} {{ {own()} }} else {{ {other()} }})",
+        lambda: f"mix({own()}, {other()}, {other()})",
         lambda: f"clamp({own()}, {other()}, {other()})",
         lambda: f"select({test()}, {own()}, {other()})",
         lambda: f"({own()} * select({pick(['isnan', 'isinf'])}({own()}), 0.1, 7))",

@@ -122,6 +122,18 @@ def test_floats_members_and_defaults(launch):
 
 
 @pytest.mark.plain
+def test_enums_and_named_lanes(launch):
+    for size, order, y in (
+        ((5, 2, 3), 0, [9, 100, 101, 102, 0]),
+        ((4, 1, 2), 1, [4, 0, -1, 0, 0]),
+        # Nothing wraps at launch: 3 - 9 is -6, and a quarter of that rounds up to -1.
+        ((3, 1, 4), 2, [0, -1, 0, 1, 2]),
+    ):
+        box = {"size": size, "order": order}
+        assert_bits(launch("describe_box", np.zeros(5, np.int32), box), y)
+
+
+@pytest.mark.plain
 def test_a_compaction_gives_the_next_grid(launch, rng):
     for length in (1, 700):
         x = rng.integers(0, 100, length).astype(np.uint32)
