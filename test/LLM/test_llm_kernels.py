@@ -56,7 +56,7 @@ def test_every_block_format_unpacks_as_gguf_does(runner, rng):
         f"unit_values(view<{format}>(bytes[{i * room}..]), 32, i, 0));"
         for i, format in enumerate(formats)
     )
-    source = f"""{QUANTS} @grid({units})
+    source = f"""import "std/units.kc"; @grid({units})
         kernel unpack(bytes: []u8, y: []mut f32) {{ let i = global_id(0); {cases} }}"""
     data, expected = np.zeros((len(formats), room), np.uint8), []
     for row, format in zip(data, formats, strict=True):
@@ -213,3 +213,25 @@ def test_attention(runner, rng):
             ATTENTION, "attention", q, k, v, Out("f32", q.size), 4, 2, first, SIZE=48, LANES=2
         )
         assert_close(actual, reference.attention(q, k[: first + 3], v[: first + 3]), 1e-5)
+
+
+@pytest.mark.compiler
+@pytest.mark.parametrize(
+    ("source", "name", "shapes", "values", "generics", "wrong"),
+    [
+        (MATVEC, "matvec", [(4, 8), 8, 4], [8], {}, (0, (8, 4))),
+        (MATVEC, "matmul", [(4, 8), (3, 8), (3, 4)], [8, 3], {}, (1, (8, 3))),
+        (MATVEC, "matmul", [(4, 8), (3, 8), (3, 4)], [8, 3], {}, (2, (4, 3))),
+        (NN, "softmax", [(3, 8), (3, 8)], [], {"COLUMNS": 8, "GROUP": 32}, (0, (8, 3))),
+        (NN, "rms_norm", [(3, 8), 8, (3, 8)], [1e-5], {"COLUMNS": 8, "GROUP": 32}, (0, (4, 6))),
+        (ATTENTION, "attention", [(3, 16)] * 4, [1, 1, 0], {"SIZE": 16, "LANES": 2}, (1, (16, 3))),
+    ],
+)
+def test_a_shape_that_contradicts_the_arguments(source, name, shapes, values, generics, wrong):
+    runner = Runner(kernelc.Device("ref"), (), Kernels())
+    arrays = [np.ones(shape, np.float32) for shape in shapes]
+    assert np.isfinite(runner.run(source, name, *arrays, *values, **generics)).all()
+    place, shape = wrong
+    arrays[place] = arrays[place].reshape(shape)
+    with pytest.raises(kernelc.Error, match="rows_of"):
+        runner.run(source, name, *arrays, *values, **generics)

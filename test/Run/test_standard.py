@@ -7,10 +7,11 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from harness import Out, Runner, assert_bits, bits_of, kernelc
+from harness import Out, Runner, assert_bits, bits_of, kernelc, module_of
 from precompiled import Kernels
 
-STD = 'import "std/all.kc";'
+# The second file has WITHOUT_GROUPS, which can be set only where it is in sight.
+STD = 'import "std/all.kc"; import "std/support.kc";'
 INTEGERS = ["i4", "u4", "i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64"]
 FLOATS = ["f4e2m1", "f8e4m3", "f8e5m2", "f8e8m0", "f16", "bf16", "f32", "f64"]
 # Either side of the tiles of every form.
@@ -130,10 +131,10 @@ def test_sort_of_skewed_keys(runner, rng, type, suffix):
 
 
 PARTITIONS = """
-import "std/sort.kc";
+import "std/sort_serial.kc";
+fn code(key: i32) -> u32 { return u32(key) ^ 0x80000000; }
 recipe by_partitions(keys: []mut i32, values: []mut u32) {
-  sort_by_partitions<i32, u32, sort_code<i32, i32, sort_itself, u32, false>, 32, u32, true>(
-    keys, values);
+  sort_by_partitions<i32, u32, code, 32, u32, true>(keys, values);
 }
 """
 
@@ -416,7 +417,7 @@ def test_exact_sums_do_not_depend_on_the_device(runner, rng):
         np.testing.assert_allclose(got, expected, atol=1e-3, rtol=0)
         cpu = kernelc.Device("cpu")
         other = cpu.allocate("f32", len(expected))
-        kernel = getattr(kernelc.std, name).specialize(STD_WITHOUT_GROUPS=True).with_mode("exact")
+        kernel = getattr(module_of(STD), name).specialize(WITHOUT_GROUPS=True).with_mode("exact")
         kernel(cpu.upload(x), other)
         assert_bits(got, other.download(), what=name)
 
@@ -427,7 +428,7 @@ def runner_on(name, **options):
 
 @pytest.mark.compiler
 def test_the_forms_without_groups(rng):
-    runner, constants = runner_on("cpu"), {"STD_WITHOUT_GROUPS": True}
+    runner, constants = runner_on("cpu"), {"WITHOUT_GROUPS": True}
     check_sort(runner, rng, "f64", True, ["", "_descending"], [0, 1, 2, 5, 1025], **constants)
     check_sums(runner, rng, "i8", [0, 1, 70_001], **constants)
     check_histogram(runner, rng, "u8", 1001, **constants)
@@ -460,3 +461,14 @@ def test_views_that_start_anywhere_keep_their_neighbours(runner, rng):
     sums = runner.device.allocate("i32", 7000)
     runner.launch(STD, "inclusive_scan", alone[inner], sums[inner])
     assert_bits(sums.download(), np.pad(np.cumsum(keys[order][inner], dtype=np.int32), (3, 5)))
+
+
+@pytest.mark.compiler
+@pytest.mark.parametrize(
+    ("file", "name"),
+    [("all", "reduce_add"), ("all", "pieces"), ("sort", "sort_runs"), ("matvec", "unit_values")],
+)
+def test_an_import_gives_no_helpers(file, name):
+    source = f'import "std/{file}.kc"; kernel k(y: []mut u32) {{ y[0] = {name}(1, 2); }}'
+    with pytest.raises(kernelc.Error, match=f"unknown name '{name}'|'{name}' is private"):
+        kernelc.compile(source)

@@ -297,6 +297,58 @@ def test_matmul_checks_its_sizes(runner):
 
 
 @pytest.mark.compiler
+def test_matmul_checks_the_shapes_that_its_arrays_came_with(rng):
+    m, n, k = 6, 4, 8
+    a, b = small(rng, "f32", m, k), small(rng, "f32", n, k)
+    device = kernelc.Device("ref")
+
+    def product(a_shape, b_shape, c_shape):
+        c = np.zeros(c_shape, np.float32)
+        kernelc.std.matmul(a.reshape(a_shape), b.reshape(b_shape), c, m, n, k, device=device)
+        return c
+
+    # Flat; in batches; with rows that are split, as into heads; and with rows that are joined.
+    for shapes in [
+        (-1, -1, m * n),
+        ((2, 3, k), (n, k), (2, 3, n)),
+        ((m, 2, 4), (n, 4, 2), (m, 2, 2)),
+        ((3, 2 * k), (1, -1), (2, 3 * n)),
+    ]:
+        assert_values(product(*shapes), times(a, b))
+    for *shapes, words in [
+        ((m, k), (k, n), (m, n), r"n_by_k_else_use_gemm.*row_length\(b\) is 4"),
+        ((k, m), (n, k), (m, n), r"has_rows_of\(k, row_length\(a\)\)"),
+        ((m, k), (n, k), (n, m), r"has_rows_of\(n, row_length\(c\)\)"),
+    ]:
+        with pytest.raises(kernelc.Error, match=words):
+            product(*shapes)
+
+    # A column is its own transpose, and a transposed view has the shape that it shows.
+    c = np.zeros(m, np.float32)
+    kernelc.std.matmul(a, b[0].reshape(k, 1), c, m, 1, k, device=device)
+    assert_values(c, a @ b[0])
+    c = np.zeros((m, n), np.float32)
+    kernelc.std.matmul(a, b.T.copy().T, c, m, n, k, device=device)
+    assert_values(c, times(a, b))
+
+
+@pytest.mark.compiler
+def test_a_file_uses_both_matmuls(rng):
+    both = kernelc.compile("""
+        import "std/matmul.kc" as dense;
+        import "std/matvec.kc";
+        recipe both(x: []f32, w: []f32, y: []mut f32, z: []mut f32) {
+          dense.matmul(x, w, y, 2, 3, 32);
+          matmul(w, x, z, 32, 2);
+        }""").both
+    x, w = small(rng, "f32", 2, 32), small(rng, "f32", 3, 32)
+    y, z = np.zeros((2, 2, 3), np.float32)
+    both(x, w, y, z, device=kernelc.Device("ref"))
+    assert_values(y, times(x, w))
+    assert_values(z, times(x, w))
+
+
+@pytest.mark.compiler
 @pytest.mark.plain
 def test_a_device_uses_matrix_units_that_it_has(runner, capsys):
     if "matrix" not in runner.features:

@@ -37,6 +37,13 @@ def test_tile_tests_pass(arch):
     assert_tests_pass("test_tiles.py", chosen, "--device=cuda", f"--arch={arch}")
 
 
+@pytest.mark.parametrize("arch", ["sm_90", "sm_80"])
+def test_tiles_of_tensors_pass(arch):
+    """It has no f64, and takes too long to clear a span past 32 bits."""
+    chosen = "not f64 and not span and not checker"
+    assert_tests_pass("test_tensor_tiles.py", chosen, "--device=cuda", f"--arch={arch}")
+
+
 @pytest.mark.parametrize(("scale", "seeds"), [("small", range(12)), ("large", range(2))])
 def test_generated_kernels_agree_with_the_interpreter(scale, seeds):
     devices = ["cuda", "cuda@sm_80"]

@@ -51,6 +51,10 @@ REFUSALS = {
         LOOPS: """masked_at_any_length a_fill_touches_only_its_view coverage uniform
             finite_changes_only_what_is_not"""
     },
+    "Run/test_tensor_tiles.py": {
+        "tiles": """any_strides rows_that_repeat_or_overlap views_within_a_kernel
+            a_bundle_takes_any_strides"""
+    },
     "Run/test_tiles.py": {
         "tiles": """product_at_any_shape_and_alignment loads_and_stores_convert
             a_load_rounds_to_the_tile shapes_of_tile_and_group windows_have_zeros_past_every_edge

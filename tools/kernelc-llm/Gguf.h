@@ -17,7 +17,7 @@ struct Format {
   std::uint32_t id;
   std::string_view name;
   std::uint32_t blockValues, blockBytes;
-  /// Its element type in std/quants.kc.
+  /// Its element type in std/formats.kc.
   const char *type;
   /// The type that gathers eight blocks for a GPU, if there is one.
   const char *gatheredType = nullptr;

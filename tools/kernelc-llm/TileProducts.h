@@ -41,7 +41,7 @@ private:
                 const AnyBuffer &y, std::uint32_t tokens);
 
   KernelCache &kernels;
-  /// In a module of its own, since std/matvec.kc has a `matmul` too.
+  /// In a module of its own, which shares no constants with transformer.kc.
   Kernel matmul;
   Constants narrowing;
   /// The most rows in one product. Only the vocabulary has more.

@@ -69,7 +69,7 @@ Matrix Uploader::stack(const std::vector<Tensor> &tensors) {
   return matrix;
 }
 
-// Lays out blocks of a scale and some 16-byte runs as Q8_0x8 and Q4_0x8 in std/quants.kc have them.
+// Lays out blocks of a scale and some 16-byte runs as Q8_0x8 and Q4_0x8 of std/formats.kc do.
 void Uploader::writeGathered(const Buffer<std::uint8_t> &bytes,
                              const std::vector<Tensor> &tensors) const {
   constexpr std::uint64_t kStagedBlocks = 1 << 18;

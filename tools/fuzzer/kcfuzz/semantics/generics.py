@@ -14,7 +14,7 @@ from .program import Buffer, Program, text
 
 STANDARD_FILE = "std/reduce.kc"
 # What that file declares or imports, and the names of its generic parameters.
-STANDARD_NAMES = ["reduce_add", "reduce_zero", "reduce_keep", "REDUCE_ROWS", "std_pieces"]
+STANDARD_NAMES = ["reduce_add", "reduce_zero", "reduce_keep", "REDUCE_ROWS", "pieces"]
 PLAIN_NAMES = ["T", "N", "F", "A", "Op", "GROUP"]
 BUILTIN_NAMES = ["u8", "u16", "min", "max", "popcount"]
 # These names are never shadowed, and every file imports them.
