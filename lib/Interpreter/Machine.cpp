@@ -242,13 +242,13 @@ private:
   // Memory and messages
   //===----------------------------------------------------------------------------------------===//
 
+  /// A guard that is no bounds check, such as that of `load_or`, is meant to fail.
   void reportFailedGuard(const Item &item, const Access &access) {
     for (uint32_t bound = access.bounds.begin; bound < access.bounds.end; ++bound)
       if (item.frame[code.bounds[bound].holds] == 0) {
         checker->indexOutOfRange(item.index, code.bounds[bound], item.frame.data(), &access);
         return;
       }
-    checker->addressOutOfRange(item.index, access);
   }
 
   /// Never leaves the memory, even in an `@unchecked` kernel.

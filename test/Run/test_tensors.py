@@ -194,6 +194,20 @@ def test_a_span_of_five_billion_bytes(runner, rng, step):
 
 
 @pytest.mark.compiler
+def test_the_checker_passes_load_or_but_not_a_plain_index():
+    source = """kernel k<IS_MEANT: bool>(x: [m, n]u32, y: [m, n]mut u32) {
+        let (r, c) = position();
+        const if IS_MEANT { y[r, c] = load_or(x, r, c + 1, 7); } else { y[r, c] = x[r, c + 1]; }
+    }"""
+    kernel, device = kernelc.compile(source).k, kernelc.Device("ref", check=True)
+    x, y = device.upload(np.uint32([[1, 2], [3, 4]])), device.allocate("u32", (2, 2))
+    kernel.specialize(IS_MEANT=True)(x, y)
+    assert y.download().tolist() == [[2, 7], [4, 7]]
+    with pytest.raises(kernelc.CheckError, match="index 2"):
+        kernel.specialize(IS_MEANT=False)(x, y)
+
+
+@pytest.mark.compiler
 def test_the_manual_s_examples(rng):
     first, second, third = re.findall(
         r"```kc\n(.*?)```", (ROOT / "docs/tensors.md").read_text(), re.DOTALL

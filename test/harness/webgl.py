@@ -46,6 +46,10 @@ REFUSALS = {
         LOOPS: """loops_over_one_range_agree_and_rise the_exact_mapping signed_ranges_and_continue
             in_place rows_that_wrap_or_pass_the_end a_function_may_be_named_group""",
     },
+    "Run/test_tensors.py": {
+        COLLECTIVES: "rows_in_groups",
+        "grid from a buffer": "a_grid_from_a_buffer more_groups_than_are_launched",
+    },
     "Run/test_memory.py": {"mix an atomic addition": "one_buffer_used_atomically_and_plainly"},
     "Run/test_random.py": {
         LOOPS: """masked_at_any_length a_fill_touches_only_its_view coverage uniform
