@@ -8,7 +8,7 @@ import pytest
 from kcfuzz import launch as launches
 from kcfuzz.campaign import Campaign
 from kcfuzz.oracle.errors import InvalidError, UnspecifiedError
-from kcfuzz.oracle.memory import U32
+from kcfuzz.oracle.types import U32
 from kcfuzz.semantics import FAMILIES, generate_semantics
 from kcfuzz.semantics.program import Buffer, Program, text
 from kcfuzz.tree import Block

@@ -12,6 +12,7 @@ from kcfuzz.generate import generate
 from kcfuzz.loops import KINDS, generate_loops
 from kcfuzz.semantics import FAMILIES, generate_semantics
 from kcfuzz.semantics.program import Program
+from kcfuzz.tensors import FORMS, generate_tensors
 from kcfuzz.tiles import SCALES, generate_tiles
 from kcfuzz.tree import Case
 
@@ -42,6 +43,13 @@ def main() -> int:
         const="all",
         help="generate programs that test the front end, with expected values from the oracle",
     )
+    kind(
+        "--tensors",
+        choices=["all", *FORMS],
+        nargs="?",
+        const="all",
+        help="generate kernels and recipes on strided tensors, with values from the oracle",
+    )
     add("--target", default="wgsl", help="the targets that --write compiles for")
     action = parser.add_mutually_exclusive_group().add_argument
     action("--show", action="store_true", help="print the kernel of --seed")
@@ -60,6 +68,8 @@ def main() -> int:
         generator = partial(generate_loops, kind=options.loops)
     elif options.semantics:
         generator = partial(generate_semantics, family=options.semantics)
+    elif options.tensors:
+        generator = partial(generate_tensors, form=options.tensors)
     if options.show:
         print(generator(options.seed).source, end="")
         return 0

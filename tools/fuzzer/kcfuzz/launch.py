@@ -8,7 +8,7 @@ from pathlib import Path
 import kernelc
 
 from .tree import Case, Parameter
-from .values import Struct
+from .values import Struct, Type
 
 FORMAT_VERSION = 1
 
@@ -21,6 +21,11 @@ class Argument:
     data: str
     view: tuple[int, int] | None
     is_mutable: bool
+    # A tensor's. Its element [0, …, 0] is number `view[0]` of the allocation.
+    shape: list[int] | None = None
+    strides: list[int] | None = None
+    # The earlier argument whose allocation this is a view of, in place of `data`.
+    shares: str | None = None
 
 
 @dataclass(frozen=True)
@@ -70,9 +75,12 @@ def load(path: Path) -> Launch:
     return Launch(path.stem, path.with_suffix(".kc").read_text(), **record)
 
 
+def host_name(type_: Type | Struct) -> str:
+    return f"{type_}{type_.body if isinstance(type_, Struct) else ''}".replace(" ", "")
+
+
 def to_argument(parameter: Parameter) -> Argument:
-    type_ = parameter.type
-    spelled = f"{type_}{type_.body if isinstance(type_, Struct) else ''}".replace(" ", "")
+    spelled = host_name(parameter.type)
     return Argument(
         parameter.name, spelled, parameter.data.hex(), parameter.view, parameter.is_mutable
     )
@@ -109,20 +117,30 @@ def compile_launch(launch: Launch) -> kernelc.Kernel:
     return module[launch.instance].specialize(*types, **launch.definitions)
 
 
+def view_of(allocation: kernelc.Buffer, argument: Argument) -> kernelc.Buffer:
+    assert argument.view is not None
+    if argument.shape is None or argument.strides is None:
+        return allocation[slice(*argument.view)]
+    # Indexing a Buffer cannot broadcast it.
+    return allocation._strided(argument.view[0], argument.shape, argument.strides)
+
+
 def run(
     kernel: kernelc.Kernel, launch: Launch, device: kernelc.Device, in_place: InPlace | None = None
 ) -> dict[str, str]:
     values: dict[str, bytes | kernelc.Buffer] = {}
-    written = {}
+    allocations, written = {}, {}
     for argument in launch.arguments:
         data = bytes.fromhex(argument.data)
         if argument.view is None:
             values[argument.name] = data
             continue
-        allocation = device.upload(data, argument.type)
-        values[argument.name] = allocation[slice(*argument.view)]
+        owner = argument.shares or argument.name
+        if not argument.shares:
+            allocations[owner] = device.upload(data, argument.type)
+        values[argument.name] = view_of(allocations[owner], argument)
         if argument.is_mutable:
-            written[argument.name] = allocation
+            written[owner] = allocations[owner]
     if in_place:
         values[in_place.input] = values[in_place.output]
     kernel(*values.values(), device=device)

@@ -15,6 +15,9 @@ import kernelc
 from . import launch as launches
 from .launch import Launch
 
+# How the PTX simulator words what it lacks, as against what a kernel does wrong.
+SIMULATOR_LACKS = re.compile(r"the simulator(?: has no | needs |'s blocks have )")
+
 
 @dataclass(frozen=True)
 class Failure:
@@ -79,8 +82,11 @@ class Server:
             return self.compare(kernel, launch, request.device)
         except kernelc.UnsupportedError as error:
             is_by_design = request.device.startswith("webgl") and "; use cuda" in str(error)
+            is_by_design |= bool(SIMULATOR_LACKS.search(str(error)))
             return Failure("skipped" if is_by_design else "refused", request.device, str(error))
         except kernelc.Error as error:
+            if SIMULATOR_LACKS.search(str(error)):
+                return Failure("skipped", request.device, str(error))
             return Failure("error", request.device, str(error))
 
     def compare(self, kernel: kernelc.Kernel, launch: Launch, description: str) -> Failure | None:
@@ -152,7 +158,7 @@ class Worker:
             if connection.poll(self.timeout):
                 answer: Failure | None = connection.recv()
                 # After a fault on the device, CUDA refuses everything else in that process.
-                if answer and answer.kind == "error":
+                if answer and (answer.kind == "error" or SIMULATOR_LACKS.search(answer.detail)):
                     self.stop(grace=5)
                 return answer
         except (EOFError, ConnectionError):

@@ -4,21 +4,22 @@
 other operand is copied as soon as it has been evaluated, so a later call cannot change it.
 """
 
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from .errors import InvalidError, expect
-from .memory import U32, Array, Integer, Number, Place, Struct, Type, View
-from .operations import (
-    Function,
-    array_of,
-    binary,
-    common_type,
-    construct,
-    convert,
-    type_of,
-    unary,
-)
+from .builtins import Function
+from .errors import InvalidError, UnspecifiedError, expect
+from .memory import Place, View
+from .operations import array_of, binary, construct, convert, meet, type_of, unary
 from .syntax import ABSENT, Term
+from .types import I32, U32, Array, Enum, Number, Scalar, Struct, Type
+
+# A name that no program can declare, for the iterations of a range that this work-item runs.
+OWN_ITERATIONS = "own iterations"
+# Shrinking can take away what ends a `while`.
+MOST_TURNS = 1000
 
 
 class Scope:
@@ -34,81 +35,131 @@ class Scope:
 
 
 @dataclass(frozen=True)
-class Returned:
-    value: object
+class Template:
+    """A generic struct."""
+
+    instance: Callable[[Sequence[object]], Struct]
+
+
+@dataclass(frozen=True)
+class Namespace:
+    """A file that was imported under a name."""
+
+    find: Callable[[str], object]
+
+
+@dataclass(frozen=True)
+class Exit:
+    # "return", "break" or "continue".
+    kind: str
+    value: object = None
+
+
+def evaluate(term: Term, scope: Scope) -> object:
+    """Gives a Number, Place, View, Type, Function or tuple."""
+    return EXPRESSIONS[term.kind](term, scope)
 
 
 def value_of(term: Term, scope: Scope) -> object:
-    result = evaluate(term, scope)
+    result = EXPRESSIONS[term.kind](term, scope)
     return result.load() if isinstance(result, Place) else result
 
 
 def integer(term: Term, scope: Scope) -> int:
-    return expect(value_of(term, scope), Number).value
+    return expect(expect(value_of(term, scope), Number).value, int)
 
 
 def type_named(term: Term, scope: Scope) -> Type:
     return expect(evaluate(term, scope), Type)
 
 
-def generic_arguments(path: Term, scope: Scope) -> list[object]:
-    return [None if part.text == "_" else value_of(part, scope) for part in path.parts]
+def generic_arguments(terms: Iterable[Term], scope: Scope) -> list[object]:
+    return [None if term.text == "_" else value_of(term, scope) for term in terms]
 
 
 def declared(value: object, type_: Term, scope: Scope) -> object:
     """What a name, parameter or result of that type holds, given the value or the array's place."""
-    if type_.kind == "view type":
-        view = View.of(value)
-        if view.element != type_named(type_.parts[0], scope):
-            raise InvalidError(f"a view of {view.element} does not fit")
-        return view
+    if type_.kind in ("view type", "tensor type"):
+        (element, *sizes), view = type_.parts, View.of(value)
+        if view.element != type_named(element, scope) or len(sizes) not in (0, len(view.shape)):
+            raise InvalidError(f"a view of {view.shape} {view.element} does not fit")
+        return view if sizes else view.flat()
+    if type_.kind == "inout":
+        return expect(value, Place)
+    if type_.kind == "tuple":
+        pairs = zip(expect(value, tuple), type_.parts, strict=True)
+        return tuple(declared(part, part_type, scope) for part, part_type in pairs)
     value = value.load() if isinstance(value, Place) else value
     return value if type_ is ABSENT else convert(value, type_named(type_, scope))
 
 
-def evaluate(term: Term, scope: Scope) -> object:
-    """Gives a Number, Place, View, Type or Function."""
-    match term:
-        case Term("number", digits):
-            return Number(None, int(digits, 0))
-        case Term("path", name, ()):
-            return scope.find(name)
-        case Term("path", "vec", (lane, lanes)):
-            return Array(integer(lanes, scope), type_named(lane, scope), is_vector=True)
-        case Term("path", name):
-            function, given = expect(scope.find(name), Function), generic_arguments(term, scope)
-            return Function(lambda _, values: function.call(given, values), function.references)
-        case Term("array type", _, (length, element)):
-            return Array(integer(length, scope), type_named(element, scope))
-        case Term("index", _, (base, index)):
-            return View.of(evaluate(base, scope)).at(integer(index, scope))
-        case Term("field", name, (base,)):
-            return expect(evaluate(base, scope), Place).member(name)
-        case Term("slice", _, (base, begin, end)):
-            view = View.of(evaluate(base, scope))
-            first = 0 if begin is ABSENT else integer(begin, scope)
-            return view.slice(first, view.length if end is ABSENT else integer(end, scope))
-        case Term("unary", symbol, (operand,)):
-            return unary(symbol, value_of(operand, scope))
-        case Term("binary", "&&" | "||" as symbol, (left, right)):
-            flag = expect(value_of(left, scope), Number)
-            return flag if flag.value == (symbol == "||") else value_of(right, scope)
-        case Term("binary", symbol, (left, right)):
-            return binary(symbol, value_of(left, scope), value_of(right, scope))
-        case Term("array", _, elements):
-            return array_of([value_of(element, scope) for element in elements])
-        case Term("record", _, (path, *members)):
-            record = Place.zero(expect(evaluate(path, scope), Struct))
-            for member in members:
-                place = record.member(member.text)
-                place.store(convert(value_of(member.parts[0], scope), place.type))
-            return record
-        case Term("call", _, (path, *arguments)):
-            return call(evaluate(path, scope), arguments, scope)
-    raise InvalidError(f"{term.kind} is no expression")
+@functools.lru_cache(maxsize=4096)
+def literal(digits: str) -> Number:
+    return Number(None, float(digits) if "." in digits else int(digits, 0))
 
 
-def call(callee: object, arguments: list[Term], scope: Scope) -> object:
+def instance(generic: object, arguments: Iterable[Term], scope: Scope) -> object:
+    given = generic_arguments(arguments, scope)
+    if isinstance(generic, Template):
+        return generic.instance(given)
+    function = expect(generic, Function)
+    return Function(lambda _, values: function.call(given, values), function.references)
+
+
+def path(term: Term, scope: Scope) -> object:
+    _, name, arguments = term
+    if not arguments:
+        return scope.find(name)
+    if name not in ("vec", "mat"):
+        return instance(scope.find(name), arguments, scope)
+    vector = Array(integer(arguments[1], scope), type_named(arguments[0], scope), is_vector=True)
+    return vector if name == "vec" else Array(integer(arguments[2], scope), vector, is_matrix=True)
+
+
+def member(term: Term, scope: Scope) -> object:
+    base = evaluate(term.parts[0], scope)
+    if isinstance(base, Namespace):
+        found = base.find(term.text)
+        return instance(found, term.parts[1:], scope) if term.parts[1:] else found
+    if isinstance(base, Enum):
+        return Number(base, base.members[term.text])
+    return expect(base, Place).member(term.text)
+
+
+def pick(term: Term, scope: Scope) -> int | slice:
+    if term.kind != "range":
+        return integer(term, scope)
+    return slice(*(None if bound is ABSENT else integer(bound, scope) for bound in term.parts))
+
+
+def index(term: Term, scope: Scope) -> Place:
+    view = View.of(evaluate(term.parts[0], scope))
+    return view.at(*[integer(part, scope) for part in term.parts[1:]])
+
+
+def sliced(term: Term, scope: Scope) -> View:
+    view = View.of(evaluate(term.parts[0], scope))
+    return view.part([pick(part, scope) for part in term.parts[1:]])
+
+
+def operation(term: Term, scope: Scope) -> object:
+    _, symbol, (left, right) = term
+    first = value_of(left, scope)
+    if symbol in ("&&", "||"):
+        return first if expect(first, Number).value == (symbol == "||") else value_of(right, scope)
+    return binary(symbol, first, value_of(right, scope))
+
+
+def record(term: Term, scope: Scope) -> Place:
+    result = Place.of(expect(evaluate(term.parts[0], scope), Struct))
+    for field in term.parts[1:]:
+        place = result.member(field.text)
+        place.store(convert(value_of(field.parts[0], scope), place.type))
+    return result
+
+
+def call(term: Term, scope: Scope, *, is_statement: bool = False) -> object:
+    callee, arguments = evaluate(term.parts[0], scope), term.parts[1:]
     if isinstance(callee, Type):
         return construct(callee, [value_of(argument, scope) for argument in arguments])
     function = expect(callee, Function)
@@ -116,46 +167,109 @@ def call(callee: object, arguments: list[Term], scope: Scope) -> object:
         (evaluate if position in function.references else value_of)(argument, scope)
         for position, argument in enumerate(arguments)
     ]
-    return function.call((), values)
+    return ((is_statement and function.as_statement) or function).call((), values)
+
+
+EXPRESSIONS: dict[str, Callable[[Term, Scope], object]] = {
+    "number": lambda term, _: literal(term.text),
+    "path": path,
+    "field": member,
+    "index": index,
+    "slice": sliced,
+    "unary": lambda term, scope: unary(term.text, value_of(term.parts[0], scope)),
+    "binary": operation,
+    "choice": lambda t, scope: value_of(t.parts[1 if integer(t.parts[0], scope) else 2], scope),
+    "array": lambda term, scope: array_of([value_of(part, scope) for part in term.parts]),
+    "tuple": lambda term, scope: tuple(value_of(part, scope) for part in term.parts),
+    "array type": lambda t, scope: Array(integer(t.parts[1], scope), type_named(t.parts[0], scope)),
+    "record": record,
+    "call": call,
+}
+
+
+def held(kind: str, value: object, *, has_type: bool = False) -> object:
+    """What a `let` or a `var` makes of its first value."""
+    if isinstance(value, tuple):
+        return tuple(held(kind, part) for part in value)
+    if not isinstance(value, Number):
+        return value
+    scalar = expect(type_of(value), Scalar)
+    if kind == "let":
+        return convert(value, scalar)
+    place = Place.of(scalar if has_type else scalar.compute)
+    place.store(convert(value, place.type))
+    return place
 
 
 def initial_value(declaration: Term, scope: Scope) -> object:
     """What the name of a `let`, `var`, `shared`, `const` or `type` stands for."""
     kind, _, (type_, initial) = declaration
     if initial is ABSENT:
-        return Place.zero(type_named(type_, scope))
+        return Place.of(type_named(type_, scope))
     value = declared(evaluate(initial, scope), type_, scope)
-    if kind in ("const", "type") or not isinstance(value, Number):
-        return value
-    scalar = expect(type_of(value), Integer)
-    place = Place.zero(scalar.compute if kind == "var" and type_ is ABSENT else scalar)
-    place.store(convert(value, place.type))
-    return place
+    return value if kind in ("const", "type") else held(kind, value, has_type=type_ is not ABSENT)
 
 
-def execute(statement: Term, scope: Scope) -> Returned | None:
-    match statement:
-        case Term("block", _, statements):
-            inner = Scope(scope)
-            return next(filter(None, (execute(each, inner) for each in statements)), None)
-        case Term("let" | "var" | "shared" | "const" | "type", name):
-            scope.names[name] = initial_value(statement, scope)
-        case Term("assign", "", (target, source)):
-            place = expect(evaluate(target, scope), Place)
-            place.store(convert(value_of(source, scope), place.type))
-        case Term("assign", symbol, (target, source)):
-            place = expect(evaluate(target, scope), Place)
-            place.store(convert(binary(symbol, place.load(), value_of(source, scope)), place.type))
-        case Term("if", _, (condition, then, otherwise)):
-            return execute(then if integer(condition, scope) else otherwise, scope)
-        case Term("for", name, (*limits, body)):
-            begin, end, step = (expect(value_of(limit, scope), Number) for limit in limits)
-            counter = common_type(begin, end) or U32
-            for i in range(begin.value, end.value, step.value) if step.value > 0 else ():
-                if returned := execute(body, Scope(scope, {name: counter.wrap(i)})):
-                    return returned
-        case Term("return", _, (result,)):
-            return Returned(None if result is ABSENT else evaluate(result, scope))
+def execute_all(statements: Iterable[Term], scope: Scope) -> Exit | None:
+    for statement in statements:
+        if leaving := execute(statement, scope):
+            return leaving
+    return None
+
+
+def turns(loop: Term, scope: Scope) -> Iterable[dict[str, object]]:
+    """The names that each turn of a loop declares."""
+    kind, name, (_, *limits) = loop
+    if kind == "while":
+        for _ in range(MOST_TURNS):
+            if not integer(limits[0], scope):
+                return
+            yield {}
+        raise UnspecifiedError("a loop may never end")
+    counter, (begin, end) = meet(*(value_of(limit, scope) for limit in limits[:2]))
+    counter = counter or (U32 if min(begin, end) >= 0 else I32)
+    values: Any
+    if kind == "group for":
+        values = expect(scope.find(OWN_ITERATIONS), Function).call((), [begin, end])
+    else:
+        values = range(begin, end, step) if (step := integer(limits[2], scope)) > 0 else ()
+    yield from ({name: Number(counter, value)} for value in values)
+
+
+def chosen_arm(statement: Term, scope: Scope) -> Term:
+    subject = integer(statement.parts[0], scope)
+    for _, _, (body, *patterns) in statement.parts[1:]:
+        if any(pattern.text == "_" or integer(pattern, scope) == subject for pattern in patterns):
+            return body
+    raise UnspecifiedError("no arm matches")
+
+
+def execute(statement: Term, scope: Scope) -> Exit | None:
+    kind, text, parts = statement
+    match kind:
+        case "let" | "var" | "shared" | "const" | "type":
+            scope.names[text] = initial_value(statement, scope)
+        case "assign":
+            place = expect(evaluate(parts[0], scope), Place)
+            old = place.load() if text else None
+            value = value_of(parts[1], scope)
+            place.store(convert(binary(text, old, value) if text else value, place.type))
+        case "block":
+            return execute_all(parts, Scope(scope))
+        case "if":
+            return execute(parts[1 if integer(parts[0], scope) else 2], scope)
+        case "unpack":
+            values = expect(held(text, value_of(parts[0], scope)), tuple)
+            scope.names.update(zip((name.text for name in parts[1:]), values, strict=True))
+        case "for" | "group for" | "while":
+            for names in turns(statement, scope):
+                leaving = execute_all(parts[0].parts, Scope(scope, names))
+                if leaving and leaving.kind != "continue":
+                    return leaving if leaving.kind == "return" else None
+        case "match":
+            return execute(chosen_arm(statement, scope), scope)
+        case "return" | "break" | "continue":
+            return Exit(kind, evaluate(parts[0], scope) if parts else None)
         case _:
-            evaluate(statement, scope)
+            call(statement, scope, is_statement=True)
     return None

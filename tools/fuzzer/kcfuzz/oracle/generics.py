@@ -3,11 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from .builtins import Function
 from .errors import InvalidError, expect
 from .evaluate import Scope, type_named, value_of
-from .memory import Number, Type, View
-from .operations import Function, convert, type_of, widest
+from .memory import Place, View
+from .operations import convert, type_of, widest
 from .syntax import ABSENT, Routine, Term
+from .types import Number, Struct, Type
 
 
 def deduce(pattern: Term, value: object) -> Iterator[tuple[str, object]]:
@@ -15,11 +17,16 @@ def deduce(pattern: Term, value: object) -> Iterator[tuple[str, object]]:
     match pattern:
         case Term("path", name, ()) if not isinstance(value, Number) or value.type:
             yield name, type_of(value)
-        case Term("view type", _, (element,)):
-            yield from deduce(element, View.of(value).at(0))
-        case Term("array type", _, (length, element)) | Term("path", "vec", (element, length)):
+        case Term("inout", _, (type_,)):
+            yield from deduce(type_, value)
+        case Term("view type" | "tensor type", _, (element, *_)):
+            yield from deduce(element, Place(View.of(value).element, None))
+        case Term("array type", _, (element, length)) | Term("path", "vec", (element, length)):
             yield length.text, Number(None, View.of(value).length)
             yield from deduce(element, View.of(value).at(0))
+        case Term("path", _, names) | Term("field", _, (_, *names)) if isinstance(value, Place):
+            if isinstance(value.type, Struct):
+                yield from zip((name.text for name in names), value.type.arguments, strict=False)
 
 
 def with_signature(function: Function, signature: Term, scope: Scope) -> Function:
@@ -36,10 +43,12 @@ def with_signature(function: Function, signature: Term, scope: Scope) -> Functio
 
 def bind(routine: Routine, file: Scope, given: Sequence[object], values: Sequence[object]) -> Scope:
     """The scope of the generic parameters. It lies in the routine's file, never the caller's."""
-    if len(given) > len(routine.generics) or len(values) != len(routine.parameters):
+    if len(given) > len(routine.generics) or len(values) > len(routine.parameters):
         raise InvalidError("a call has the wrong number of arguments")
     deduced = defaultdict(list)
-    for parameter, value in zip(routine.parameters, values, strict=True):
+    for parameter, value in (
+        zip(routine.parameters, values, strict=False) if routine.generics else ()
+    ):
         for name, argument in deduce(parameter.parts[0], value):
             deduced[name].append(argument)
 

@@ -1,12 +1,16 @@
-"""Loads a program's files, and launches its kernels one work-item after another."""
+"""Loads a program's files, and calls its functions, kernels and recipes."""
 
-import itertools
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
+from .builtins import BUILTINS, STANDARD_FILES, TYPES, Function, builtin, length, shape
 from .errors import InvalidError, UnspecifiedError, expect
 from .evaluate import (
+    Namespace,
     Scope,
+    Template,
     declared,
     execute,
     generic_arguments,
@@ -16,9 +20,12 @@ from .evaluate import (
     value_of,
 )
 from .generics import bind
-from .memory import INTEGERS, U32, Memory, Number, Struct, Type, View
-from .operations import BUILTINS, STANDARD_FILES, Function, builtin
+from .grid import Grid
+from .memory import Memory, View
 from .syntax import ABSENT, Parser, Routine, Term, parse
+from .types import U32, Enum, Integer, Number, Struct, Type
+
+BY_REFERENCE = ("view type", "tensor type", "inout")
 
 
 class FileScope(Scope):
@@ -27,9 +34,13 @@ class FileScope(Scope):
     def __init__(self, machine: "Machine", text: str) -> None:
         super().__init__(machine.builtins)
         self.machine, self.file = machine, parse(text)
+        self.found: dict[str, object] = {}
 
     def declares(self, name: str) -> bool:
         return name in self.names or name in self.file.declarations
+
+    def exports(self, name: str) -> bool:
+        return self.declares(name) and name not in self.file.private
 
     def imports(self) -> list["FileScope"]:
         names = [*self.file.imports]
@@ -38,28 +49,91 @@ class FileScope(Scope):
         return [self.machine.files[name] for name in names]
 
     def owner(self, name: str) -> "FileScope":
-        owners = [self] if self.declares(name) else [f for f in self.imports() if f.declares(name)]
+        owners = [self] if self.declares(name) else [f for f in self.imports() if f.exports(name)]
         if len(owners) > 1:
             raise InvalidError(f"two imports declare {name}")
         return owners[0] if owners else self
 
     def find(self, name: str) -> object:
-        owner = self.owner(name)
-        if name not in owner.names and name in owner.file.declarations:
-            owner.names[name] = owner.define(owner.file.declarations[name])
-        return Scope.find(owner, name)
+        if name not in self.found:
+            owner = self.owner(name)
+            if name not in owner.names and name in owner.file.declarations:
+                owner.names[name] = owner.define(owner.file.declarations[name])
+            self.found[name] = Scope.find(owner, name)
+        return self.found[name]
+
+    def exported(self, name: str) -> object:
+        if not self.owner(name).exports(name):
+            raise InvalidError(f"the imported file has no public {name}")
+        return self.find(name)
+
+    def is_dimension(self, size: Term, routine: Routine) -> bool:
+        if size.kind != "path" or any(size.text == generic.text for generic in routine.generics):
+            return False
+        return not self.owner(size.text).declares(size.text)
+
+    def resolved(self, routine: Routine) -> Routine:
+        """Only the names in scope tell the tensor `[n]T` from the array `[N]T`."""
+
+        def resolve(type_: Term) -> Term:
+            is_tensor = type_.kind == "array type" and self.is_dimension(type_.parts[1], routine)
+            return type_._replace(kind="tensor type") if is_tensor else type_
+
+        parameters = [
+            p._replace(parts=(resolve(p.parts[0]), p.parts[1])) for p in routine.parameters
+        ]
+        return replace(routine, parameters=tuple(parameters), result=resolve(routine.result))
+
+    def template(self, name: str, fields: Sequence[Term], generics: Sequence[Term]) -> Template:
+        instances: dict[str, Struct] = {}
+
+        def instance(given: Sequence[object]) -> Struct:
+            scope = bind(
+                Routine("struct", {}, tuple(generics), (), ABSENT, ABSENT), self, given, ()
+            )
+            types = {field.text: type_named(field.parts[0], scope) for field in fields}
+            arguments = tuple(scope.names.values())
+            spelled = f"{name}<{','.join(map(str, arguments))}>"
+            return instances.setdefault(spelled, Struct(spelled, types, arguments))
+
+        return Template(instance)
 
     def define(self, declaration: Term | Routine) -> object:
         if isinstance(declaration, Routine):
-            kinds = [parameter.parts[0].kind for parameter in declaration.parameters]
-            references = frozenset(i for i, kind in enumerate(kinds) if kind == "view type")
-            return Function(partial(self.machine.call, declaration, self), references)
+            routine = self.resolved(declaration)
+            kinds = [parameter.parts[0].kind for parameter in routine.parameters]
+            references = frozenset(i for i, kind in enumerate(kinds) if kind in BY_REFERENCE)
+            return Function(partial(self.machine.call, routine, self), references)
         kind, name, parts = declaration
+        if kind == "import":
+            return Namespace(self.machine.files[parts[0].text].exported)
         if kind == "struct":
-            return Struct(name, {field.text: type_named(field.parts[0], self) for field in parts})
+            generics, fields = parts[0].parts, parts[1:]
+            if generics:
+                return self.template(name, fields, generics)
+            return Struct(name, {field.text: type_named(field.parts[0], self) for field in fields})
+        if kind == "enum":
+            members, value = {}, -1
+            for _, member, (_, given) in parts:
+                members[member] = value = value + 1 if given is ABSENT else integer(given, self)
+            return Enum(name, members)
         if name in self.machine.replaced and self.machine.main.owner(name) is self:
             return declared(self.machine.definition(name), parts[0], self)
         return initial_value(declaration, self)
+
+
+def scratch(element: Type, *sizes: Number) -> View:
+    shape = [size.value for size in sizes]
+    size = -(-math.prod(shape) * element.bits // 8)
+    return View.dense(
+        element, Memory(bytearray(size), unwritten=bytearray([1]) * 2 * size), 0, shape
+    )
+
+
+def unbounded(value: object) -> object:
+    """The integers of a recipe never wrap, and meet any others, as literals do."""
+    is_integer = isinstance(value, Number) and type(value.type) is Integer and value.type.bits > 8
+    return Number(None, expect(value, Number).value) if is_integer else value
 
 
 class Machine:
@@ -72,31 +146,26 @@ class Machine:
         is_reversed: bool = False,
         in_place: tuple[Memory, Memory] | None = None,
     ) -> None:
-        """`definitions` are those of -D. `is_reversed` runs the last work-item first.
-
-        `in_place` is an input and an output that stand for one array. A work-item then reads what
-        earlier ones wrote, but not its own writes: a compiler may move its loads before those.
-        """
-        self.definitions, self.is_reversed = definitions, is_reversed
-        self.in_place = in_place
+        """`definitions` are those of -D. `is_reversed` runs the last work-item first."""
+        self.definitions, self.grid = definitions, Grid(is_reversed, in_place)
         # The definitions that are not for the generic parameters of what is launched.
         self.replaced: set[str] = set()
-        self.ids: dict[str, Sequence[int]] = {}
-        ids = {name: self.id_builtin(name) for name in ("global_id", "local_id", "group_id")}
-        self.builtins = Scope(None, BUILTINS | ids)
+        self.is_in_kernel = False
+        sizes = {"len": self.size_builtin(length), "shape": self.size_builtin(shape)}
+        names = BUILTINS | self.grid.builtins() | sizes | {"scratch": builtin(scratch)}
+        self.builtins = Scope(None, names)
         self.main = FileScope(self, source)
         self.files = {name: FileScope(self, text) for name, text in imports.items()}
         for name, names in STANDARD_FILES.items():
             self.files[name] = FileScope(self, "")
             self.files[name].names = dict(names)
 
-    def id_builtin(self, name: str) -> Function:
-        return builtin(lambda dimension: U32.wrap(self.ids[name][expect(dimension, Number).value]))
+    def size_builtin(self, size: Callable[..., Number]) -> Function:
+        return builtin(lambda *of: size(*of) if self.is_in_kernel else unbounded(size(*of)), 0)
 
     def type(self, spelled: str) -> Type:
         """As the host names it: a built-in name is never a user's."""
-        scope = Scope(self.main, dict(INTEGERS))
-        return type_named(Parser(spelled).type(), scope)
+        return type_named(Parser(spelled).type(), Scope(self.main, dict(TYPES)))
 
     def definition(self, name: str) -> object:
         return value_of(Parser(self.definitions[name]).argument(), self.main)
@@ -105,9 +174,9 @@ class Machine:
         """`instance` is a name such as `k` or `k<u8,4>`."""
         path = Parser(instance).path()
         file = self.main.owner(path.text)
-        routine = expect(file.file.declarations.get(path.text), Routine)
+        routine = file.resolved(expect(file.file.declarations.get(path.text), Routine))
         self.replaced = set(self.definitions) - {generic.text for generic in routine.generics}
-        given = generic_arguments(path, self.main)
+        given = generic_arguments(path.parts, self.main)
         given += [None] * (len(routine.generics) - len(given))
         for position, generic in enumerate(routine.generics):
             if given[position] is None and generic.text in self.definitions:
@@ -115,39 +184,30 @@ class Machine:
         self.call(routine, file, given, arguments)
 
     def call(
-        self, routine: Routine, file: Scope, given: Sequence[object], values: Sequence[object]
+        self, routine: Routine, file: FileScope, given: Sequence[object], values: Sequence[object]
     ) -> object:
         generics = bind(routine, file, given, values)
-        scope = Scope(generics)
-        for parameter, value in zip(routine.parameters, values, strict=True):
-            scope.names[parameter.text] = declared(value, parameter.parts[0], generics)
+        scope, is_launch = Scope(generics), routine.kind != "fn"
+        for position, (_, name, (type_, default)) in enumerate(routine.parameters):
+            value = values[position] if position < len(values) else value_of(default, generics)
+            scope.names[name] = value = declared(value, type_, generics)
+            if is_launch and isinstance(value, View) and value.memory is None:
+                raise UnspecifiedError("a step is refused if an index of a view is out of range")
+            if type_.kind != "tensor type":
+                continue
+            for size, actual in zip(type_.parts[1:], View.of(value).shape, strict=True):
+                if file.is_dimension(size, routine):
+                    scope.names.setdefault(size.text, Number(U32, actual))
+                if is_launch and integer(size, scope) != actual:
+                    raise UnspecifiedError(f"the launch is refused for the shape of {name}")
         if routine.kind == "kernel":
-            memories = {v.memory for v in values if isinstance(v, View) and v.memory}
-            self.run_grid(routine, scope, memories)
+            self.is_in_kernel = True
+            self.grid.run(routine, scope)
+            self.is_in_kernel = False
             return None
+        if routine.kind == "recipe":
+            scope.names = {name: unbounded(value) for name, value in scope.names.items()}
         returned = execute(routine.body, scope)
         if routine.result is ABSENT:
             return None
         return declared(returned and returned.value, routine.result, generics)
-
-    def run_grid(self, kernel: Routine, scope: Scope, memories: set[Memory]) -> None:
-        grid, group = (
-            [*(integer(size, scope) for size in kernel.attributes.get(name, ())), 1, 1, 1][:3]
-            for name in ("grid", "group")
-        )
-        items = [*itertools.product(*(range(g * n) for g, n in zip(grid, group, strict=True)))]
-        read, written = dict.fromkeys(memories, 0), dict.fromkeys(memories, 0)
-        for item in reversed(items) if self.is_reversed else items:
-            groups, locals_ = zip(*map(divmod, item, group), strict=True)
-            self.ids = {"global_id": item, "local_id": locals_, "group_id": groups}
-            if self.in_place:
-                self.in_place[0].data[:] = self.in_place[1].data
-            for memory in memories:
-                memory.read = memory.written = 0
-            execute(kernel.body, scope)
-            for memory in memories:
-                clash = (memory.read | memory.written) & written[memory]
-                if clash or memory.written & read[memory]:
-                    raise UnspecifiedError("two work-items race")
-                read[memory] |= memory.read
-                written[memory] |= memory.written

@@ -1,103 +1,23 @@
-"""Types with their layout, and the memory that holds values of them."""
+"""The memory that holds values, and views of it. Offsets count bits."""
 
-from dataclasses import dataclass, field
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 from .errors import InvalidError, UnspecifiedError, expect
+from .races import Watch
+from .types import Array, Number, Scalar, Struct, Type
 
 
-class Type:
-    """Sizes are in bytes."""
-
-    size: int
-    alignment: int
-    has_padding: bool = False
-
-
-@dataclass(frozen=True)
-class Integer(Type):
-    """`bool` counts as one too."""
-
-    name: str
-    size: int
-    alignment: int
-    low: int
-    high: int
-
-    def __str__(self) -> str:
-        return self.name
-
-    @property
-    def is_narrow(self) -> bool:
-        return self.size < 4 and self != BOOL
-
-    @property
-    def compute(self) -> "Integer":
-        return I32 if self.is_narrow else self
-
-    def holds(self, other: "Integer") -> bool:
-        return self.low <= other.low and other.high <= self.high
-
-    def wrap(self, value: int) -> "Number":
-        return Number(self, (value - self.low) % (self.high - self.low + 1) + self.low)
-
-
-BOOL = Integer("bool", 1, 1, 0, 1)
-INTEGERS = {
-    f"{sign}{bits}": Integer(f"{sign}{bits}", bits // 8, bits // 8, low, low + 2**bits - 1)
-    for bits in (8, 16, 32, 64)
-    for sign, low in (("u", 0), ("i", -(2 ** (bits - 1))))
-}
-I32, U32 = INTEGERS["i32"], INTEGERS["u32"]
-
-
-@dataclass(unsafe_hash=True)
-class Array(Type):
-    length: int
-    element: Type
-    is_vector: bool = False
-
-    def __post_init__(self) -> None:
-        self.size, self.has_padding = self.length * self.element.size, self.element.has_padding
-        self.alignment = min(self.size, 16) if self.is_vector else self.element.alignment
-
-    def __str__(self) -> str:
-        if self.is_vector:
-            return f"vec<{self.element},{self.length}>"
-        return f"[{self.length}]{self.element}"
-
-
-class Struct(Type):
-    def __init__(self, name: str, fields: dict[str, Type]) -> None:
-        self.name, self.fields = name, fields
-        self.offsets: dict[str, int] = {}
-        end = 0
-        for key, type_ in fields.items():
-            self.offsets[key] = end + -end % type_.alignment
-            end = self.offsets[key] + type_.size
-        self.alignment = max(type_.alignment for type_ in fields.values())
-        self.size = end + -end % self.alignment
-        self.has_padding = self.size != sum(t.size for t in fields.values() if not t.has_padding)
-
-    def __str__(self) -> str:
-        return self.name
-
-
-@dataclass(frozen=True)
-class Number:
-    # None for a literal, until its context gives it one.
-    type: Integer | None
-    value: int
-
-
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Memory:
     data: bytearray
-    # A bit for each byte that the running work-item has touched.
-    read: int = 0
-    written: int = 0
+    watch: Watch | None = None
+    # In scratch memory, a 1 for each four bits that nothing has written yet.
+    unwritten: bytearray | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Place:
     """Where a value lies. An array or struct *value* is a place that nothing else refers to."""
 
@@ -107,69 +27,151 @@ class Place:
     offset: int = 0
 
     @staticmethod
-    def zero(type_: Type) -> "Place":
-        return Place(type_, Memory(bytearray(type_.size)))
+    def of(type_: Type, bits: int = 0) -> "Place":
+        return Place(type_, Memory(bytearray(bits.to_bytes(type_.size, "little"))))
 
-    @property
-    def mask(self) -> int:
-        return (1 << self.type.size) - 1 << self.offset
+    def read(self) -> int:
+        memory, offset, bits = self.memory, self.offset, self.type.bits
+        if memory is None:
+            return 0
+        if memory.watch:
+            memory.watch.note(offset, bits, is_write=False)
+        if memory.unwritten and any(memory.unwritten[offset >> 2 : offset + bits >> 2]):
+            raise UnspecifiedError("scratch memory is read before it is written")
+        around = int.from_bytes(memory.data[offset >> 3 : offset + bits + 7 >> 3], "little")
+        return around >> (offset & 7) & (1 << bits) - 1
 
-    def read(self) -> bytearray:
-        if self.memory is None:
-            return bytearray(self.type.size)
-        self.memory.read |= self.mask
-        return self.memory.data[self.offset : self.offset + self.type.size]
+    def write(self, value: int) -> None:
+        memory, offset, bits = self.memory, self.offset, self.type.bits
+        if memory is None:
+            return
+        if memory.watch:
+            memory.watch.note(offset, bits, is_write=True)
+        if memory.unwritten:
+            memory.unwritten[offset >> 2 : offset + bits >> 2] = bytes(bits >> 2)
+        begin, end, shift = offset >> 3, offset + bits + 7 >> 3, offset & 7
+        if shift or bits & 7:
+            around = int.from_bytes(memory.data[begin:end], "little")
+            value = around & ~((1 << bits) - 1 << shift) | value << shift
+        memory.data[begin:end] = value.to_bytes(end - begin, "little")
 
     def load(self) -> "Number | Place":
-        if isinstance(self.type, Integer):
-            value = int.from_bytes(self.read(), "little", signed=self.type.low < 0)
-            return Number(self.type, value)
-        return Place(self.type, Memory(self.read()))
+        return from_bits(self.type, self.read())
 
     def store(self, value: "Number | Place") -> None:
         if value.type != self.type:
             raise InvalidError(f"{value.type} does not go into {self.type}")
         if self.type.has_padding:
             raise UnspecifiedError("a store may or may not write padding")
-        if isinstance(value, Number):
-            data = value.value.to_bytes(self.type.size, "little", signed=value.value < 0)
-        else:
-            data = bytes(value.read())
-        if self.memory is not None:
-            self.memory.written |= self.mask
-            self.memory.data[self.offset : self.offset + self.type.size] = data
+        self.write(to_bits(value))
 
     def member(self, name: str) -> "Place":
-        struct = expect(self.type, Struct)
-        if name not in struct.fields:
-            raise InvalidError(f"{struct} has no field {name}")
-        return Place(struct.fields[name], self.memory, self.offset + struct.offsets[name])
+        """A field, or lanes by their names."""
+        type_ = self.type
+        if isinstance(type_, Struct) and name in type_.fields:
+            return Place(type_.fields[name], self.memory, self.offset + 8 * type_.offsets[name])
+        if isinstance(type_, Array) and type_.is_vector and set(name) <= {*"xyzw"[: type_.length]}:
+            lanes = [View.of(self).at("xyzw".index(letter)) for letter in name]
+            if len(lanes) == 1:
+                return lanes[0]
+            return Lanes(replace(type_, length=len(lanes)), None, 0, lanes)
+        raise InvalidError(f"{type_} has no field {name}")
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
+class Lanes(Place):
+    """Such as `v.zx`. Only those lanes are read or written."""
+
+    lanes: Sequence[Place] = ()
+
+    def read(self) -> int:
+        return sum(lane.read() << i * lane.type.bits for i, lane in enumerate(self.lanes))
+
+    def write(self, value: int) -> None:
+        for lane in self.lanes:
+            value, bits = divmod(value, 1 << lane.type.bits)
+            lane.write(bits)
+
+
+def from_bits(type_: Type, bits: int) -> Number | Place:
+    return type_.decode(bits) if isinstance(type_, Scalar) else Place.of(type_, bits)
+
+
+def to_bits(value: Number | Place) -> int:
+    if isinstance(value, Place):
+        return value.read()
+    return expect(value.type, Scalar).encode(value.value)
+
+
+@dataclass(slots=True)
 class View:
+    """A tensor. A buffer is one with one dimension and a stride of 1."""
+
     element: Type
     memory: Memory | None = field(repr=False)
     offset: int
-    length: int
+    shape: tuple[int, ...]
+    # In elements.
+    strides: tuple[int, ...] = (1,)
 
     @staticmethod
     def of(value: object) -> "View":
         """A view as it is, or one of an array's elements."""
         if isinstance(value, View):
             return value
-        place = expect(value, Place)
+        place = expect(value.load() if isinstance(value, Lanes) else value, Place)
         array = expect(place.type, Array)
-        return View(array.element, place.memory, place.offset, array.length)
+        return View(array.element, place.memory, place.offset, (array.length,))
 
-    def at(self, index: int) -> Place:
-        memory = self.memory if 0 <= index < self.length else None
-        return Place(self.element, memory, self.offset + index * self.element.size)
+    @staticmethod
+    def dense(element: Type, memory: Memory | None, offset: int, shape: Sequence[int]) -> "View":
+        strides = tuple(math.prod(shape[d + 1 :]) for d in range(len(shape)))
+        return View(element, memory, offset, tuple(shape), strides)
 
-    def slice(self, begin: int, end: int) -> "View":
-        begin, end, size = max(begin, 0), min(end, self.length), self.element.size
-        return View(self.element, self.memory, self.offset + begin * size, max(end - begin, 0))
+    @property
+    def length(self) -> int:
+        return math.prod(self.shape)
+
+    def at(self, *indices: int) -> Place:
+        if len(indices) != len(self.shape):
+            raise InvalidError(f"{len(indices)} indices do not suit the shape {self.shape}")
+        position = 0
+        for index, size, stride in zip(indices, self.shape, self.strides, strict=False):
+            if not 0 <= index < size:
+                return Place(self.element, None)
+            position += index * stride
+        return Place(self.element, self.memory, self.offset + position * self.element.bits)
+
+    def part(self, picks: Sequence[int | slice]) -> "View":
+        """An index drops its dimension, and a range is clamped to it."""
+        if len(picks) != len(self.shape):
+            raise InvalidError(f"{len(picks)} indices do not suit the shape {self.shape}")
+        memory, position, shape, strides = self.memory, 0, [], []
+        for pick, size, stride in zip(picks, self.shape, self.strides, strict=True):
+            if isinstance(pick, slice):
+                begin = max(pick.start or 0, 0)
+                end = size if pick.stop is None else min(pick.stop, size)
+                shape.append(max(end - begin, 0))
+                strides.append(stride)
+            else:
+                begin, memory = pick, memory if 0 <= pick < size else None
+            position += begin * stride
+        offset = self.offset + position * self.element.bits
+        return View(self.element, memory, offset, tuple(shape), tuple(strides))
+
+    def transposed(self) -> "View":
+        if len(self.shape) < 2:
+            raise InvalidError("there are no two dimensions to exchange")
+        shape, strides = ((*each[:-2], each[-1], each[-2]) for each in (self.shape, self.strides))
+        return View(self.element, self.memory, self.offset, shape, strides)
+
+    def flat(self) -> "View":
+        dense = View.dense(self.element, None, 0, self.shape)
+        steps = zip(self.shape, self.strides, dense.strides, strict=True)
+        if self.length and any(size > 1 and stride != wanted for size, stride, wanted in steps):
+            raise UnspecifiedError("a tensor that is not dense is refused for a buffer")
+        return View(self.element, self.memory, self.offset, (self.length,))
 
     def cast(self, element: Type) -> "View":
-        length = self.length * self.element.size // element.size
-        return View(element, self.memory, self.offset, length)
+        length = self.length * self.element.bits // element.bits
+        return View(element, self.memory, self.offset, (length,))

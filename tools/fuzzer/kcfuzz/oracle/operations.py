@@ -1,49 +1,86 @@
-"""Conversions, operators and built-in functions, on values that have been evaluated."""
+"""Conversions and operators, on values that have been evaluated."""
 
+import functools
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from typing import Any
 
 from .errors import InvalidError, UnspecifiedError, expect
-from .memory import BOOL, I32, INTEGERS, U32, Array, Integer, Number, Place, Type, View
+from .memory import Place, from_bits, to_bits
+from .types import BOOL, F32, I32, Array, Enum, Float, Integer, Number, Scalar, Type
 
 
-@dataclass(frozen=True)
-class Function:
-    # Takes the generic arguments, where None is `_`, and then the values.
-    call: Callable[[Sequence[object], Sequence[object]], object]
-    # The positions of the parameters that take an array by reference.
-    references: frozenset[int] = frozenset()
+def type_of(value: object) -> Type:
+    if isinstance(value, Number):
+        return value.type or (F32 if isinstance(value.value, float) else I32)
+    return expect(value, Place).type
+
+
+def is_vector(value: object) -> bool:
+    return isinstance(value, Place) and isinstance(value.type, Array) and value.type.is_vector
+
+
+def is_matrix(value: object) -> bool:
+    return isinstance(value, Place) and isinstance(value.type, Array) and value.type.is_matrix
+
+
+def parts_of(value: object) -> list[Any]:
+    """The lanes of a vector, the columns of a matrix, or the elements of an array."""
+    place = expect(value, Place)
+    array, bits = expect(place.type, Array), place.read()
+    width = array.element.bits
+    mask = (1 << width) - 1
+    return [from_bits(array.element, bits >> i * width & mask) for i in range(array.length)]
+
+
+def array_of(values: Sequence[object], type_: Array | None = None) -> Place:
+    type_ = type_ or Array(len(values), widest([*map(type_of, values)]))
+    if len(values) != type_.length:
+        raise InvalidError(f"{type_} takes {type_.length} values")
+    parts = (to_bits(convert(value, type_.element)) for value in values)
+    return Place.of(type_, sum(bits << i * type_.element.bits for i, bits in enumerate(parts)))
+
+
+def vector_of(lanes: Sequence[object]) -> Place:
+    return array_of(lanes, Array(len(lanes), type_of(lanes[0]), is_vector=True))
+
+
+def matrix_of(columns: Sequence[object]) -> Place:
+    return array_of(columns, Array(len(columns), type_of(columns[0]), is_matrix=True))
 
 
 def convert(value: object, type_: Type) -> Number | Place:
     """The conversions that happen by themselves."""
-    if not isinstance(type_, Integer):
-        place = expect(value, Place)
-        if place.type != type_:
-            raise InvalidError(f"{place.type} does not convert to {type_}")
-        return place
-    number = expect(value, Number)
-    if number.type is None:
-        is_allowed = type_.compute.low <= number.value <= type_.compute.high
+    if isinstance(value, (Number, Place)) and value.type == type_:
+        return value
+    if isinstance(type_, Array) and type_.is_vector:
+        return array_of(parts_of(value) if is_vector(value) else [value] * type_.length, type_)
+    number, scalar = expect(value, Number), expect(type_, Scalar)
+    if number.type is None and isinstance(scalar, Integer):
+        fits = scalar.compute.low <= number.value <= scalar.compute.high
+        is_allowed = fits and isinstance(number.value, int)
+    elif number.type is None:
+        number, is_allowed = scalar.compute.wrap(number.value), True
+    elif isinstance(scalar, Integer) and scalar.is_narrow:
+        is_allowed = isinstance(number.type, Integer) and number.type.bits <= 32
     else:
-        is_allowed = type_.holds(number.type) or (type_.is_narrow and number.type.size <= 4)
+        is_allowed = scalar.compute.holds(number.type)
     if not is_allowed:
         raise InvalidError(f"{number} does not convert to {type_}")
-    return type_.wrap(number.value)
+    return scalar.wrap(number.value)
 
 
 def construct(type_: Type, values: Sequence[object]) -> Number | Place:
-    """`T(x)`, or a vector from its lanes."""
-    if isinstance(type_, Array):
-        return array_of([construct(type_.element, [value]) for value in values], type_)
-    if len(values) != 1:
-        raise InvalidError(f"{type_}() takes one value")
-    return expect(type_, Integer).wrap(expect(values[0], Number).value)
-
-
-def type_of(value: object) -> Type:
-    return (value.type or I32) if isinstance(value, Number) else expect(value, Place).type
+    """`T(x)`, a vector from scalars and shorter vectors, or a matrix from its columns."""
+    if isinstance(type_, Scalar) and len(values) == 1:
+        value = expect(values[0], Number).value
+        return type_.wrap(value != 0 if type_ is BOOL else value)
+    array = expect(type_, Array)
+    if array.is_matrix:
+        return array_of(values, array)
+    lanes = [lane for v in values for lane in (parts_of(v) if is_vector(v) else [v])]
+    lanes = [construct(array.element, [lane]) for lane in lanes]
+    return array_of(lanes * array.length if len(lanes) == 1 else lanes, array)
 
 
 def widest(types: Sequence[Type]) -> Type:
@@ -51,49 +88,71 @@ def widest(types: Sequence[Type]) -> Type:
     for type_ in types:
         if all(
             other == type_
-            or (isinstance(type_, Integer) and isinstance(other, Integer) and type_.holds(other))
+            or (isinstance(type_, Scalar) and isinstance(other, Scalar) and type_.holds(other))
             for other in types
         ):
             return type_
     raise InvalidError(f"none of {', '.join(map(str, types))} holds the others")
 
 
-def array_of(values: Sequence[object], type_: Array | None = None) -> Place:
-    type_ = type_ or Array(len(values), widest([*map(type_of, values)]))
-    if len(values) != type_.length:
-        raise InvalidError(f"{type_} takes {type_.length} values")
-    array = Place.zero(type_)
-    for index, value in enumerate(values):
-        View.of(array).at(index).store(convert(value, type_.element))
-    return array
-
-
-def common_type(*numbers: Number) -> Integer | None:
+@functools.lru_cache(maxsize=1024)
+def meeting_type(*operands: Scalar | None) -> Scalar | None:
     """Whichever operand's compute type holds them all, or None if they are all literals."""
-    types = [number.type for number in numbers if number.type]
+    types = [type_ for type_ in operands if type_]
     for type_ in types:
         if all(map(type_.compute.holds, types)):
-            for number in numbers:
-                convert(number, type_.compute)
             return type_.compute
     if types:
         raise InvalidError(f"{' and '.join(map(str, types))} have no common type")
     return None
 
 
-def arithmetic(compute: Callable[..., int], *values: object) -> Number:
+def meet(*values: object) -> tuple[Scalar | None, list[Any]]:
+    """The type that scalar operands meet in, and their values in it."""
     numbers = [expect(value, Number) for value in values]
-    type_, result = common_type(*numbers), compute(*(number.value for number in numbers))
-    if type_ is None and abs(result) >= 2**31:
-        raise UnspecifiedError("the oracle does not carry a context's type into literals")
-    return type_.wrap(result) if type_ else Number(None, result)
+    type_ = meeting_type(*[number.type for number in numbers])
+    if type_ is None:
+        return None, [number.value for number in numbers]
+    return type_, [expect(convert(number, type_), Number).value for number in numbers]
 
 
-def divide(a: int, b: int) -> int:
+def lanewise(function: Callable[..., Number], *values: object) -> Number | Place:
+    """Integer vectors do not promote: their results wrap at the width of a lane."""
+    types = [expect(type_of(value), Array) for value in values if is_vector(value)]
+    if not types:
+        return function(*values)
+    lane, length = types[0].element, types[0].length
+    if any(type_.length != length for type_ in types):
+        raise InvalidError("the vectors differ in length")
+    columns = [parts_of(value) if is_vector(value) else [value] * length for value in values]
+    results = [*map(function, *columns)]
+    if isinstance(lane, Integer) and lane.is_narrow and results[0].type is I32:
+        results = [lane.wrap(result.value) for result in results]
+    return vector_of(results)
+
+
+def arithmetic(compute: Callable[..., Any], *values: object) -> Number | Place:
+    """A double holds the result of one f32 operation well enough to round it correctly."""
+
+    def scalar(*numbers: object) -> Number:
+        type_, operands = meet(*numbers)
+        result = compute(*operands)
+        if type_:
+            return type_.wrap(result)
+        if abs(result) >= 2**31 or (isinstance(result, float) and compute is not operator.neg):
+            raise UnspecifiedError("the oracle does not carry a context's type into literals")
+        return Number(None, result)
+
+    return lanewise(scalar, *values)
+
+
+def divide(a: Any, b: Any) -> Any:
+    if isinstance(a, float) or isinstance(b, float):
+        return a / b if b else float("nan")
     return a if b == 0 else abs(a) // abs(b) * (-1 if (a < 0) != (b < 0) else 1)
 
 
-ARITHMETIC: dict[str, Callable[[int, int], int]] = {
+ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
@@ -103,8 +162,8 @@ ARITHMETIC: dict[str, Callable[[int, int], int]] = {
     "|": operator.or_,
     "^": operator.xor,
 }
-UNARY: dict[str, Callable[[int], int]] = {"-": operator.neg, "~": operator.inv, "!": operator.not_}
-COMPARISONS: dict[str, Callable[[int, int], bool]] = {
+UNARY: dict[str, Callable[[Any], Any]] = {"-": operator.neg, "~": operator.inv, "!": operator.not_}
+COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     "==": operator.eq,
     "!=": operator.ne,
     "<": operator.lt,
@@ -114,79 +173,43 @@ COMPARISONS: dict[str, Callable[[int, int], bool]] = {
 }
 
 
-def binary(symbol: str, left: object, right: object) -> Number:
+def shift(symbol: str, value: object, count: object) -> Number:
+    number = expect(value, Number)
+    type_ = expect(number.type, Integer).compute
+    places = expect(count, Number).value % type_.bits
+    return type_.wrap(number.value << places if symbol == "<<" else number.value >> places)
+
+
+def binary(symbol: str, left: object, right: object) -> Number | Place:
+    # Most operations are of this kind, and a program has hundreds of thousands.
+    if type(left) is Number and type(right) is Number and symbol in ARITHMETIC:
+        type_ = left.type
+        if type(type_) is Integer and not type_.is_narrow:
+            is_small = right.type is None and type(right.value) is int and 0 <= right.value < 2**31
+            if is_small or right.type is type_:
+                return type_.wrap(ARITHMETIC[symbol](left.value, right.value))
     if isinstance(left, Type) and symbol == "==":
         return BOOL.wrap(left == expect(right, Type))
-    a, b = expect(left, Number), expect(right, Number)
     if symbol in COMPARISONS:
-        common_type(a, b)
-        return BOOL.wrap(COMPARISONS[symbol](a.value, b.value))
+        return lanewise(lambda *pair: BOOL.wrap(COMPARISONS[symbol](*meet(*pair)[1])), left, right)
     if symbol in ("<<", ">>"):
-        type_ = expect(a.type, Integer).compute
-        count = b.value % (8 * type_.size)
-        return type_.wrap(a.value << count if symbol == "<<" else a.value >> count)
-    return arithmetic(ARITHMETIC[symbol], a, b)
+        return shift(symbol, left, right)
+    if is_matrix(left) or is_matrix(right):
+        return matrix_operation(symbol, left, right)
+    if isinstance(type_of(left), Enum) or (symbol == "%" and isinstance(type_of(left), Float)):
+        raise InvalidError(f"the oracle has no {symbol} for {type_of(left)}")
+    return arithmetic(ARITHMETIC[symbol], left, right)
 
 
-def unary(symbol: str, value: object) -> Number:
+def unary(symbol: str, value: object) -> Number | Place:
+    if is_matrix(value):
+        return matrix_of([unary(symbol, column) for column in parts_of(value)])
     return arithmetic(UNARY[symbol], value)
 
 
-def select(condition: object, if_true: object, if_false: object) -> object:
-    chosen = if_true if expect(condition, Number).value else if_false
-    return convert(chosen, widest([type_of(if_true), type_of(if_false)]))
+def add_in_order(terms: Sequence[Number | Place]) -> Number | Place:
+    return functools.reduce(functools.partial(binary, "+"), terms)
 
 
-def length(value: object) -> Number:
-    view = View.of(value)
-    if view.memory is None:
-        raise UnspecifiedError("an array in an element that is out of range has no stated length")
-    return Number(U32, view.length)
-
-
-def popcount(value: object) -> Number:
-    type_ = expect(type_of(value), Integer).compute
-    return arithmetic(lambda a: (a % 2 ** (8 * type_.size)).bit_count(), value)
-
-
-def atomic_add(target: object, value: object) -> object:
-    place = expect(target, Place)
-    old = place.load()
-    place.store(convert(binary("+", old, value), place.type))
-    return old
-
-
-def reduce_sum(x: object, out: object) -> None:
-    view, total = View.of(x), View.of(out).at(0)
-    values = (expect(view.at(i).load(), Number).value for i in range(view.length))
-    total.store(expect(total.type, Integer).wrap(sum(values)))
-
-
-def builtin(body: Callable[..., object], *references: int) -> Function:
-    """`body` takes the generic arguments and then the values."""
-
-    def call(generics: Sequence[object], values: Sequence[object]) -> object:
-        if len(generics) + len(values) != body.__code__.co_argcount:
-            raise InvalidError("a built-in has the wrong number of arguments")
-        return body(*generics, *values)
-
-    return Function(call, frozenset(references))
-
-
-BUILTINS: dict[str, object] = {
-    **INTEGERS,
-    "bool": BOOL,
-    "atomic_add": builtin(atomic_add, 0),
-    "len": builtin(length, 0),
-    "max": builtin(lambda a, b: arithmetic(max, a, b)),
-    "min": builtin(lambda a, b: arithmetic(min, a, b)),
-    "mul_add": builtin(lambda a, b, c: arithmetic(lambda a, b, c: a * b + c, a, b, c)),
-    "popcount": builtin(popcount),
-    "select": builtin(select),
-    "size_of": builtin(lambda type_: Number(None, expect(type_, Type).size)),
-    "view": builtin(lambda type_, x: View.of(x).cast(expect(type_, Type)), 0),
-}
-# What the generators use of the standard files, as docs/standard-kernels.md describes it.
-STANDARD_FILES: dict[str, dict[str, object]] = {
-    "std/reduce.kc": {"reduce_sum": builtin(reduce_sum, 0, 1)}
-}
+def matrix_operation(symbol: str, left: object, right: object) -> Number | Place:
+    raise InvalidError("the oracle has no matrices")

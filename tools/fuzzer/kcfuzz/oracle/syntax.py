@@ -40,10 +40,13 @@ class Routine:
 class File:
     imports: list[str]
     declarations: dict[str, Term | Routine]
+    private: set[str]
 
 
 OPEN, CLOSE, END = "<(", ")>", "end of file"
-TOKEN = re.compile(r'//.*|"[^"]*"|\w+|\.\.|->|&&|\|\||(?<= )(?:<<|>>|[<>])=?|[-+*/%&|^=!]=|\S')
+TOKEN = re.compile(
+    r'//.*|"[^"]*"|\d+\.\d+|\w+|\.\.|[-=]>|&&|\|\||(?<= )(?:<<|>>|[<>])=?|[-+*/%&|^=!]=|\S'
+)
 LOOSEST_FIRST = ["||", "&&", "== != < <= > >=", "|", "^", "&", "<< >>", "+ -", "* / %"]
 PRECEDENCE = {op: level for level, ops in enumerate(LOOSEST_FIRST) for op in ops.split()}
 ASSIGNMENTS = {"=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>="}
@@ -94,21 +97,32 @@ class Parser:
         return tuple(items)
 
     def file(self) -> File:
-        file = File([], {})
+        file = File([], {}, set())
         while self.peek() != END:
+            is_private = self.accept("private")
+            declaration: Term | Routine
             if self.accept("import"):
-                file.imports.append(self.next().strip('"'))
+                imported = self.next().strip('"')
+                name = self.name() if self.accept("as") else ""
                 self.require(";")
-            elif self.accept("struct"):
-                name = self.name()
+                if not name:
+                    file.imports.append(imported)
+                    continue
+                declaration, is_private = Term("import", name, (Term("file", imported),)), True
+            elif self.peek() in ("struct", "enum"):
+                kind, name = self.next(), self.name()
+                generics = self.listed(self.generic, CLOSE) if self.accept(OPEN) else ()
                 self.require("{")
-                file.declarations[name] = Term("struct", name, self.listed(self.binding, "}"))
+                head = (Term("generics", "", generics),) * (kind == "struct")
+                declaration = Term(kind, name, (*head, *self.listed(self.parameter, "}")))
             elif self.peek() in ("const", "type"):
                 declaration = self.statement()
-                file.declarations[declaration.text] = declaration
+                name = declaration.text
             else:
-                name, routine = self.routine()
-                file.declarations[name] = routine
+                name, declaration = self.routine()
+            file.declarations[name] = declaration
+            if is_private:
+                file.private.add(name)
         return file
 
     def attributes(self) -> dict[str, tuple[Term, ...]]:
@@ -122,7 +136,7 @@ class Parser:
         attributes, kind, name = self.attributes(), self.name(), self.name()
         generics = self.listed(self.generic, CLOSE) if self.accept(OPEN) else ()
         self.require("(")
-        parameters = self.listed(self.binding, ")")
+        parameters = self.listed(self.parameter, ")")
         result = self.type() if self.accept("->") else ABSENT
         return name, Routine(kind, attributes, generics, parameters, result, self.block())
 
@@ -130,6 +144,9 @@ class Parser:
         name = self.name()
         type_ = self.type() if self.accept(":") else ABSENT
         return Term("binding", name, (type_, value() if value and self.accept("=") else ABSENT))
+
+    def parameter(self) -> Term:
+        return self.binding(self.expression)
 
     def generic(self) -> Term:
         return self.binding(self.argument)
@@ -141,20 +158,28 @@ class Parser:
         name = self.name()
         return Term("path", name, self.listed(self.argument, CLOSE) if self.accept(OPEN) else ())
 
+    def member(self, base: Term) -> Term:
+        """What follows a dot."""
+        _, name, arguments = self.path()
+        return Term("field", name, (base, *arguments))
+
     def type(self) -> Term:
+        """An element's type is the first part, and the text is "mut" if it can be written."""
         if self.accept("fn"):
             self.require("(")
             parameters = self.listed(self.type, ")")
             self.require("->")
             return Term("fn type", "", (self.type(), *parameters))
+        if self.accept("inout"):
+            return Term("inout", "", (self.type(),))
+        if self.accept("("):
+            return Term("tuple", "", self.listed(self.type, ")"))
         if not self.accept("["):
-            return self.path()
-        if self.accept("]"):
-            self.accept("mut")
-            return Term("view type", "", (self.type(),))
-        length = self.expression()
-        self.require("]")
-        return Term("array type", "", (length, self.type()))
+            path = self.path()
+            return self.member(path) if self.accept(".") else path
+        sizes, text = self.listed(self.expression, "]"), "mut" * self.accept("mut")
+        kind = "tensor type" if text or len(sizes) > 1 else "array type"
+        return Term(kind if sizes else "view type", text, (self.type(), *sizes))
 
     def block(self) -> Term:
         self.require("{")
@@ -173,26 +198,47 @@ class Parser:
             condition, then = self.expression(), self.block()
             otherwise = self.statement() if self.accept("else") else Term("block")
             return Term("if", "", (condition, then, otherwise))
+        if self.accept("while"):
+            condition = self.expression()
+            return Term("while", "", (self.block(), condition))
         if self.accept("for"):
-            name = self.name()
-            self.require("in")
-            begin = self.expression()
-            self.require("..")
-            end = self.expression()
-            step = self.expression() if self.accept("step") else Term("number", "1")
-            return Term("for", name, (begin, end, step, self.block()))
+            return self.for_loop()
+        if self.accept("match"):
+            subject, arms = self.expression(), []
+            self.require("{")
+            while not self.accept("}"):
+                patterns = self.listed(self.expression, "=>")
+                arms.append(Term("arm", "", (self.block(), *patterns)))
+                self.accept(",")
+            return Term("match", "", (subject, *arms))
         statement = self.simple_statement()
         self.require(";")
         return statement
 
+    def for_loop(self) -> Term:
+        """The body is the first part of every loop."""
+        name = self.name()
+        self.require("in")
+        if self.accept("group"):
+            self.require("(")
+            (bounds,) = self.listed(self.index, ")")
+            return Term("group for", name, (self.block(), *bounds.parts))
+        bounds = self.index()
+        step = self.expression() if self.accept("step") else Term("number", "1")
+        return Term("for", name, (self.block(), *bounds.parts, step))
+
     def simple_statement(self) -> Term:
         if self.peek() in ("let", "var", "shared", "const", "type"):
             kind = self.next()
+            if self.accept("("):
+                names = self.listed(self.path, ")")
+                self.require("=")
+                return Term("unpack", kind, (self.expression(), *names))
             return self.binding(self.type if kind == "type" else self.expression)._replace(
                 kind=kind
             )
-        if self.accept("return"):
-            return Term("return", "", (ABSENT if self.peek() == ";" else self.expression(),))
+        if self.peek() in ("return", "break", "continue"):
+            return Term(self.next(), "", () if self.peek() == ";" else (self.expression(),))
         target = self.expression()
         if self.peek() not in ASSIGNMENTS:
             return target
@@ -209,18 +255,37 @@ class Parser:
         if self.peek() in ("-", "~", "!"):
             return Term("unary", self.next(), (self.unary(),))
         term = self.primary()
-        while self.peek() in (".", "["):
-            if self.next() == ".":
-                term = Term("field", self.name(), (term,))
-                continue
-            first = ABSENT if self.peek() == ".." else self.expression()
-            if self.accept(".."):
-                end = ABSENT if self.peek() == "]" else self.expression()
-                term = Term("slice", "", (term, first, end))
+        while True:
+            is_name = term.kind in ("path", "field")
+            if self.accept("."):
+                term = self.member(term)
+            elif self.accept("["):
+                indices = self.listed(self.index, "]")
+                is_view = any(index.kind == "range" for index in indices)
+                term = Term("slice" if is_view else "index", "", (term, *indices))
+            elif is_name and self.accept("("):
+                term = Term("call", "", (term, *self.listed(self.expression, ")")))
+            elif is_name and self.peek(2) == ":" and self.accept("{"):
+                term = Term("record", "", (term, *self.listed(self.field, "}")))
             else:
-                term = Term("index", "", (term, first))
-            self.require("]")
-        return term
+                return term
+
+    def index(self) -> Term:
+        first = ABSENT if self.peek() == ".." else self.expression()
+        if not self.accept(".."):
+            return first
+        return Term(
+            "range", "", (first, ABSENT if self.peek() in ("]", ",") else self.expression())
+        )
+
+    def side(self) -> Term:
+        """Of an `if` expression."""
+        if self.peek() == "if":
+            return self.primary()
+        self.require("{")
+        value = self.expression()
+        self.require("}")
+        return value
 
     def primary(self) -> Term:
         if self.peek()[0].isdigit():
@@ -228,16 +293,13 @@ class Parser:
         if self.accept("["):
             return Term("array", "", self.listed(self.expression, "]"))
         if self.accept("("):
-            inner = self.expression()
-            self.require(")")
-            return inner
-        path = self.path()
-        if self.accept("("):
-            return Term("call", "", (path, *self.listed(self.expression, ")")))
-        if self.peek() == "{" and self.peek(2) == ":":
-            self.next()
-            return Term("record", "", (path, *self.listed(self.field, "}")))
-        return path
+            parts = self.listed(self.expression, ")")
+            return parts[0] if len(parts) == 1 else Term("tuple", "", parts)
+        if self.accept("if"):
+            condition, then = self.expression(), self.side()
+            self.require("else")
+            return Term("choice", "", (condition, then, self.side()))
+        return self.path()
 
     def field(self) -> Term:
         name = self.name()

@@ -6,7 +6,7 @@ Each function folds its variables into a digest `h`, so a wrong copy shows witho
 from dataclasses import dataclass, replace
 from random import Random
 
-from ..oracle.memory import INTEGERS, U32, Array, Integer, Struct, Type
+from ..oracle.types import INTEGERS, U32, Array, Integer, Struct, Type
 from ..tree import Block, Node, mentions
 from .operands import HELPERS, Context, Operands, Signature, Variable, arrays_in, parts_of
 from .program import Buffer, Program, declare, text

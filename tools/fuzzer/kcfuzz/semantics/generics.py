@@ -7,7 +7,7 @@ parameter, as a local, and in the place of a built-in or of a name from a standa
 from dataclasses import dataclass, field, replace
 from random import Random
 
-from ..oracle.memory import INTEGERS, U32
+from ..oracle.types import INTEGERS, U32
 from ..tree import Block, Node
 from .names import BLOCKED, BUILTINS, Entity, Generic, Kind, Names, Parameter
 from .program import Buffer, Program, text

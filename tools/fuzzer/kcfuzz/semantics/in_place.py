@@ -7,7 +7,7 @@ pieces of it, so there is no race while x and y are apart.
 from dataclasses import dataclass, field, replace
 from random import Random
 
-from ..oracle.memory import INTEGERS, U32, Array, Struct, Type
+from ..oracle.types import INTEGERS, U32, Array, Struct, Type
 from ..tree import Block, Node
 from .program import Buffer, Program, declare, number, text
 

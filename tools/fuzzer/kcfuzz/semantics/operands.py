@@ -7,7 +7,7 @@ compiler that reads an operand late, or copies an aggregate lazily, then gives a
 from dataclasses import dataclass, field
 from random import Random
 
-from ..oracle.memory import I32, INTEGERS, U32, Array, Integer, Struct, Type
+from ..oracle.types import I32, INTEGERS, U32, Array, Integer, Struct, Type
 from ..tree import Node
 from .program import listed, number, text
 
