@@ -77,7 +77,8 @@ static Operand copyOf(Emitter &e, const Operand &aggregate, StringRef name) {
 }
 
 Operand hold(Emitter &e, const Operand &aggregate, StringRef name) {
-  if (aggregate.isConstant() || (aggregate.is(Kind::Place) && aggregate.place->isStable))
+  bool isStable = aggregate.is(Kind::Place) && aggregate.place->isStable;
+  if (aggregate.isConstant() || (isStable && !e.routine.isConstant))
     return aggregate;
   // Only an array can have an index that is unknown until run time, and so needs memory. A constant
   // expression has no such index.

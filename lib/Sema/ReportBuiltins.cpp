@@ -84,14 +84,14 @@ private:
       format += "{}";
       return;
     }
-    addText(type->isStruct() ? type->name + " { " : "[");
+    bool hasNames = type->isStruct() && !type->isTuple;
+    addText(hasNames ? type->name + " { " : type->isTuple ? "(" : "[");
     for (size_t index = 0; index < type->partCount(); ++index) {
-      addText((index == 0 ? "" : ", ") +
-              (type->isStruct() ? type->members[index].name + ": " : ""));
+      addText((index == 0 ? "" : ", ") + (hasNames ? type->members[index].name + ": " : ""));
       addValue(type->isVector() ? indexInto(c, read(c, operand), integerLiteral(c, index))
                                 : partOf(c, operand, index));
     }
-    addText(type->isStruct() ? " }" : "]");
+    addText(hasNames ? " }" : type->isTuple ? ")" : "]");
   }
 
   Context &c;

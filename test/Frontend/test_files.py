@@ -47,7 +47,8 @@ def test_names_of_an_import(load):
     module = load("""
     const N = 100;
     fn local(dense: dense.Pair<u32>) -> u32 { return dense.b; }
-    @grid(1) kernel k<K: dense.Kind = dense.Kind.Low, F: fn(u32) -> u32 = dense.padded>(y: []mut u32) {
+    @grid(1)
+    kernel k<K: dense.Kind = dense.Kind.Low, F: fn(u32) -> u32 = dense.padded>(y: []mut u32) {
       var words: [dense.N]dense.Word;
       let pair = dense.Pair<dense.Word> { a: len(words), b: N };
       y[0] = dense.first(pair) + local(pair);
@@ -72,7 +73,10 @@ def test_steps_from_an_import(load):
 def test_private_names_do_not_collide(load):
     module = load("""
     import "dense.kc";
-    @grid(1) private kernel k(y: []mut u32) { y[0] = shared_name(); y[1] = u32(length(f32x2(3, 4))); }""")
+    @grid(1) private kernel k(y: []mut u32) {
+      y[0] = shared_name();
+      y[1] = u32(length(f32x2(3, 4)));
+    }""")
     assert run(module.k, 2) == [2, 5]
 
 

@@ -1,4 +1,4 @@
-"""docs/language.md has examples that compile, and mentions every built-in."""
+"""The pages on the language have examples that compile, and mention every built-in."""
 
 import re
 
@@ -8,24 +8,28 @@ from harness import ROOT, kernelc
 
 pytestmark = pytest.mark.compiler
 
-MANUAL = ROOT / "docs/language.md"
+PAGES = ["language.md", "values.md", "launching.md", "builtins.md", "groups.md"]
 
 
-def test_examples_compile():
-    examples = re.findall(r"```kc\n(.*?)```", MANUAL.read_text(), re.DOTALL)
-    assert len(examples) >= 10
+@pytest.mark.parametrize("page", PAGES)
+def test_examples_compile(page):
+    examples = re.findall(r"```kc\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    assert examples
     for source in examples:
         module = kernelc.compile(source)
-        assert list(module) == re.findall(r"^kernel (\w+)", source, re.MULTILINE)
+        assert list(module) == re.findall(
+            r"^(?:private )?(?:kernel|recipe) (\w+)", source, re.MULTILINE
+        )
         for name in module:
-            assert b".entry" in module[name].compile("ptx")
+            if f"recipe {name}" not in source:
+                assert b".entry" in module[name].compile("ptx")
 
 
 def test_every_builtin_is_documented():
     tables = "".join(path.read_text() for path in (ROOT / "lib/Sema").glob("*.cpp"))
     names = re.findall(r'{"([a-z]\w*)", (?:Id::)?\w+, check', tables)
     assert len(names) > 100
-    manual = MANUAL.read_text()
+    manual = "".join((ROOT / "docs" / page).read_text() for page in [*PAGES, "tensors.md"])
     assert [name for name in names if not re.search(rf"`{name}\b", manual)] == []
 
 

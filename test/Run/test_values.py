@@ -102,7 +102,8 @@ def test_narrow_3_vectors_wrap_at_their_lanes(runner, rng):
     let b = u8x3(x[3], x[4], x[5]);
     let wide = i16x3(a) * 200;
     let parts = [(a * b + 7) >> 1, add_sat(a, b), a / b, rotl(a, 3), avg_round(a, b), popcount(a),
-                 u8x3(q15_mul(wide, i16x3(b) << 7) >> 4), u8x3(f16x3(a) * 0.5), u8x3(dot(a, b) >> 10)];
+                 u8x3(q15_mul(wide, i16x3(b) << 7) >> 4), u8x3(f16x3(a) * 0.5),
+                 u8x3(dot(a, b) >> 10)];
     return view<[27]u8>(parts)[0];"""
     x = rng.integers(1, 256, (N, 6), np.uint8)
     a, b = x[:, :3].astype(int), x[:, 3:].astype(int)
@@ -291,7 +292,9 @@ def test_enums_and_match(runner):
         match program[i] {{
           Kind.Skip => {{ continue; }}
           Kind.Stop => {{ if total > 9 {{ return 0; }} break; }}
-          Kind.Add, Kind.Double => {{ total += if program[i] == Kind.Add {{ 3 }} else {{ total }}; }}
+          Kind.Add, Kind.Double => {{
+            total += if program[i] == Kind.Add {{ 3 }} else {{ total }};
+          }}
         }}
         total += 1;
       }}
@@ -334,7 +337,8 @@ def test_if_expressions(runner):
     var calls: u32 = 0;
     let wide: u64 = if n < 3 { 1 << (40 + count(calls)) } else if n < 9 { 5000000000 } else { 2 };
     let (a, b): (u64, f32) = if n % 2 == 0 { (1 << 33, f32(n)) } else { (5, LIMIT / 2) };
-    let span = if n > 4 { Span { first: n, count: count(calls) } } else { Span { first: 0, count: 9 } };
+    let span = if n > 4 { Span { first: n, count: count(calls) } }
+               else { Span { first: 0, count: 9 } };
     var ones: [70]u32;
     ones[n] = 1;
     var twos = ones;
@@ -363,7 +367,8 @@ def test_generic_structs(runner, rng):
     kernel k<T>(y: []mut T, x: []Pair<T>) {
       let p = x[global_id(0)];
       let longer = Pair { key: 1, values: [p.key, p.key, p.values[1]] };
-      y[global_id(0)] = total(Tagged { tag: 3, pair: p }) * total(Tagged<Pair<T, 3>> { tag: 0, pair: longer });
+      y[global_id(0)] = total(Tagged { tag: 3, pair: p })
+                      * total(Tagged<Pair<T, 3>> { tag: 0, pair: longer });
     }"""
     x = rng.integers(0, 99, (N, 3), np.uint32)
     pairs = runner.device.upload(x.reshape(-1)).view("Pair<u32, 2>{key:u32,values:[2]u32}")
@@ -398,22 +403,24 @@ def test_a_table_from_loops(runner, rng):
 
 def test_constant_math_has_the_bits_of_exact(runner):
     source = """
-    fn twiddle(i: u32) -> f32x2 {
-      let angle = f32(i) * (-6.283185307179586 / 1024);
+    fn twiddle<N: u32>(i: u32) -> f32x2 {
+      let angle = f32(i) * (-6.283185307179586 / f32(N));
       return f32x2(cos(angle), sin(angle));
     }
-    fn twiddles() -> [1024]f32x2 {
-      var table: [1024]f32x2;
-      for i in 0..1024 { table[i] = twiddle(i); }
+    fn twiddles<N: u32>() -> [N]f32x2 {
+      var table: [N]f32x2;
+      for i in 0..N { table[i] = twiddle<N>(i); }
       return table;
     }
-    const TWIDDLES = twiddles();
-    @fp(exact) kernel k(y: []mut f32x4) {
-      y[global_id(0)] = f32x4(TWIDDLES[global_id(0)], twiddle(global_id(0)));
+    @fp(exact) kernel k<N: u32>(y: []mut f32x4) {
+      const TWIDDLES = twiddles<N>();
+      y[global_id(0)] = f32x4(TWIDDLES[global_id(0)], twiddle<N>(global_id(0)));
     }"""
-    y = runner.run(source, "k", Out("f32x4", 1024)).reshape(-1, 4)
+    # Mesa's software drivers take minutes to compile a table of thousands of words.
+    count = 1024 if runner.name in ("ref", "cpu", "cuda") else 32
+    y = runner.run(source, "k", Out("f32x4", count), N=count).reshape(-1, 4)
     assert_bits(y[:, :2], y[:, 2:])
-    angles = (np.arange(1024, dtype=F) * F(-2 * np.pi / 1024)).astype(float)
+    angles = (np.arange(count, dtype=F) * F(-2 * np.pi / count)).astype(float)
     np.testing.assert_allclose(y[:, 0] + 1j * y[:, 1], np.exp(1j * angles), atol=2e-7)
 
 

@@ -66,6 +66,7 @@ REFUSALS = {
             tile_operations_order_memory an_accumulator_without_a_product the_manual_example
             random_tiles_and_sizes"""
     },
+    "Run/test_values.py": {COLLECTIVES: "group_operations_on_values"},
 }
 
 
