@@ -58,7 +58,7 @@ Operand extractLane(Emitter &e, const Operand &vector, const Operand &index) {
   return e.number(element, isInside ? b.select(isInside, lane, b.zero(lane.getType())) : lane);
 }
 
-Operand insertLane(Emitter &e, const Operand &vector, const Operand &index, const Operand &lane) {
+Operand insertLane(Emitter &e, const Operand &vector, Value lane, const Operand &index) {
   Builder &b = e.builder;
   Type type = vector.type;
   Value position = asU32(e, index);
@@ -68,13 +68,14 @@ Operand insertLane(Emitter &e, const Operand &vector, const Operand &index, cons
     std::vector<Operand> lanes;
     lanes.reserve(type->count);
     for (unsigned number = 0; number < type->count; ++number)
-      lanes.push_back(selectAt(e, position, number, lane, laneOf(e, vector, number)));
+      lanes.push_back(
+          selectAt(e, position, number, e.number(type->element, lane), laneOf(e, vector, number)));
     result = fromLanes(e, type, std::move(lanes));
   } else {
     Value old = e.ssa(vector);
-    result = e.number(type, b.make<kc::InsertOp>(old.getType(), e.ssa(lane), old, position));
+    result = e.number(type, b.make<kc::InsertOp>(old.getType(), lane, old, position));
   }
-  Value isInside = isLaneOf(e, type, index);
+  Value isInside = isLaneOf(e, vector.type, index);
   return isInside ? select(e, e.number(e.types.boolean(), isInside), result, vector) : result;
 }
 

@@ -14,7 +14,7 @@ Operand fromLanes(Emitter &e, Type type, std::vector<Operand> lanes);
 
 /// These two take any integer, and check it.
 Operand extractLane(Emitter &e, const Operand &vector, const Operand &index);
-Operand insertLane(Emitter &e, const Operand &vector, const Operand &index, const Operand &lane);
+Operand insertLane(Emitter &e, const Operand &vector, Value lane, const Operand &index);
 
 /// A Vector, a Shuffle or a built-in that combines lanes, with no operation on whole vectors.
 Operand emitAcrossScalars(Emitter &e, const Node &node, ArrayRef<Operand> in);

@@ -209,8 +209,9 @@ void store(Emitter &e, const Operand &target, const Operand &value) {
   Builder &b = e.builder;
   Type type = target.type;
   if (target.is(Kind::Variable)) {
-    Operand whole =
-        target.lane ? insertLane(e, e.variables[target.variable], *target.lane, value) : value;
+    Operand whole = target.lane
+                        ? insertLane(e, e.variables[target.variable], e.ssa(value), *target.lane)
+                        : value;
     giveName(whole, e.variables.nameOf(target.variable));
     return e.variables.set(target.variable, whole);
   }

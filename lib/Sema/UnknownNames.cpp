@@ -132,13 +132,13 @@ bool explainForeignName(const Expr &name, Diagnostic &problem) {
   return !advice.empty() || !spelling.empty();
 }
 
-/// The top-level names that `file` has and imports, as `viewer` may use them.
-void addDeclarations(const Unit &unit, std::uint32_t file, std::uint32_t viewer,
-                     std::vector<std::string_view> &candidates) {
+/// The top-level names that `file` has and imports, with its private ones if it `isOwn`.
+void addDeclarations(const Unit &unit, std::uint32_t file,
+                     std::vector<std::string_view> &candidates, bool isOwn) {
   for (unsigned other = 0; other < unit.syntax.size(); ++other)
     if (other == file || unit.visible[file][other])
       for (const Decl *decl : unit.syntax[other].declarations)
-        if (!decl->isPrivate || other == viewer)
+        if (!decl->isPrivate || (isOwn && other == file))
           candidates.push_back(decl->name);
 }
 
@@ -157,7 +157,7 @@ void explainUnknownName(const Declarations &declarations, std::uint32_t file, co
       return;
     }
     problem.message = ("'" + import->path + "' has no '" + rest + "'").str();
-    addDeclarations(unit, import->file, file, candidates);
+    addDeclarations(unit, import->file, candidates, /*isOwn=*/false);
     if (StringRef closest = closestName(rest, candidates); !closest.empty())
       problem.suggestion = (importName + "." + closest).str();
     return;
@@ -180,7 +180,7 @@ void explainUnknownName(const Declarations &declarations, std::uint32_t file, co
   llvm::sort(candidates);
   for (const ScalarInfo &info : allScalars())
     candidates.emplace_back(info.name);
-  addDeclarations(unit, file, file, candidates);
+  addDeclarations(unit, file, candidates, /*isOwn=*/true);
   candidates.insert(candidates.end(), locals.begin(), locals.end());
   problem.suggestion = closestName(name.name, candidates);
 }

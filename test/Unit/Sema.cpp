@@ -59,6 +59,15 @@ TEST(Names, AreBoundToTheirDeclarations) {
   EXPECT_EQ(names.of(*f.body[2]->value).slot, names.of(*f.body[1]).slot);
 }
 
+TEST(Names, OfAnImportAreOneName) {
+  Imports imports{.read = [](const std::string &) { return "const N = 1;"; }};
+  auto source = Source::parse({"test.kc", R"(const A = lib.N; import "lib.kc" as lib;)"}, imports);
+  const Expr &name = *declaration(*source, 0).value;
+  EXPECT_TRUE(name.isPlainName());
+  EXPECT_EQ(textOf(*source, name.range), "lib.N");
+  EXPECT_EQ(source->names().of(name).decl, source->unit().syntax.back().declarations.front());
+}
+
 TEST(Names, ASuggestionReplacesItsRange) {
   auto source = parse("fn f<T>(x: T) -> u8 { return saturat<u8>(x); }");
   ASSERT_EQ(source->names().problemsOfGenerics.size(), 1);
