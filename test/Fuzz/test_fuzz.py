@@ -9,10 +9,12 @@ import pytest
 from harness import kernelc, missing
 from kcfuzz import launch as launches
 from kcfuzz.campaign import Campaign
+from kcfuzz.composites import generate_values
 from kcfuzz.generate import generate
 from kcfuzz.loops import generate_loops
 from kcfuzz.semantics import generate_semantics
 from kcfuzz.shrink import shrink
+from kcfuzz.tensors import generate_tensors
 from kcfuzz.tiles import generate_tiles
 from kcfuzz.worker import Request, Worker
 
@@ -33,10 +35,14 @@ SEEDS = {
 TILE_KERNELS = {"cpu": 6, "wasm": 4, "cuda": 40}
 LOOP_KERNELS = {"ref": 50, "cpu": 15, "wasm": 10, "cuda": 60}
 SEMANTICS_KERNELS = {"ref": 300, "cpu": 30, "wasm": 15, "cuda": 40}
+# Every ten seeds in a row have each form of tensor kernel.
+TENSOR_KERNELS = {"ref": 100, "cpu": 30, "wasm": 10, "cuda": 40}
 # The seeds whose kernels need what WebGL lacks. No other device may refuse any.
 WEBGL_REFUSES = {
-    "fuzz": [7000, 7001, 7002, *range(7004, 7011), 7013, 7014, 7015, 7019],
+    "fuzz": [7000, 7002, 7003, 7005, 7006, *range(7008, 7012), 7013, 7014, 7015, 7019],
     "semantics": [7000, 7002],
+    "tensors": [7001],
+    "values": [],
 }
 
 
@@ -70,6 +76,17 @@ def test_generated_programs_agree_with_the_oracle(runner):
     if runner.name == "ref":
         # A compiler that refused every launch in place would agree too.
         assert campaign.ran_in_place[device] >= campaign.tried_in_place[device] // 4 > 0
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize(
+    ("prefix", "generator"), [("tensors", generate_tensors), ("values", generate_values)]
+)
+def test_tensors_and_values_agree_with_the_oracle(runner, prefix, generator):
+    first = SEEDS[runner.name].start
+    seeds = range(first, first + TENSOR_KERNELS.get(runner.name, 3))
+    campaign = Campaign([description_of(runner)], shrink_seconds=10, generate=generator)
+    assert_all_agree(runner, campaign, prefix, seeds)
 
 
 def test_generated_tile_kernels_agree_with_the_interpreter(runner):
@@ -169,7 +186,9 @@ def test_shrinking_leaves_a_few_lines():
         except kernelc.CompileError:
             return False
 
-    case = next(c for c in map(generate, range(1000)) if fails(c) and c.source.count("\n") > 60)
+    # An exchange through shared memory is one statement with several semicolons.
+    free = (case for case in map(generate, range(1000)) if not case.attributes)
+    case = next(case for case in free if fails(case) and case.source.count("\n") > 60)
     shrink(case, fails)
     assert fails(case)
     assert case.source.count(";") <= 4, case.source

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from kcfuzz.campaign import Campaign
+from kcfuzz.composites import generate_values
 from kcfuzz.generate import generate
 from kcfuzz.loops import KINDS, generate_loops
 from kcfuzz.semantics import FAMILIES, generate_semantics
@@ -27,7 +28,7 @@ def main() -> int:
     add("--workers", type=int, default=1, help="processes to run kernels in")
     add("--shrink-seconds", type=float, default=60, help="for each failure; 0 does not shrink")
     add("--failures", type=Path, metavar="FOLDER", help="store the failing cases here")
-    kind = parser.add_mutually_exclusive_group().add_argument
+    kind = parser.add_argument_group("kinds of kernel", "Several take turns.").add_argument
     kind("--tiles", choices=SCALES, help="generate kernels that use tiles of this size instead")
     kind(
         "--loops",
@@ -50,6 +51,11 @@ def main() -> int:
         const="all",
         help="generate kernels and recipes on strided tensors, with values from the oracle",
     )
+    kind(
+        "--values",
+        action="store_true",
+        help="generate programs with matrices, tuples, enums and the like, for the oracle",
+    )
     add("--target", default="wgsl", help="the targets that --write compiles for")
     action = parser.add_mutually_exclusive_group().add_argument
     action("--show", action="store_true", help="print the kernel of --seed")
@@ -61,15 +67,23 @@ def main() -> int:
     )
     options = parser.parse_args()
 
-    generator: Callable[[int], Case | Program] = generate
+    generators: list[Callable[[int], Case | Program]] = []
     if options.tiles:
-        generator = partial(generate_tiles, scale=options.tiles)
-    elif options.loops:
-        generator = partial(generate_loops, kind=options.loops)
-    elif options.semantics:
-        generator = partial(generate_semantics, family=options.semantics)
-    elif options.tensors:
-        generator = partial(generate_tensors, form=options.tensors)
+        generators.append(partial(generate_tiles, scale=options.tiles))
+    if options.loops:
+        generators.append(partial(generate_loops, kind=options.loops))
+    if options.semantics:
+        generators.append(partial(generate_semantics, family=options.semantics))
+    if options.tensors:
+        generators.append(partial(generate_tensors, form=options.tensors))
+    if options.values:
+        generators.append(generate_values)
+    generators = generators or [generate]
+
+    def generator(seed: int) -> Case | Program:
+        own_seed, turn = divmod(seed, len(generators))
+        return generators[turn](own_seed)
+
     if options.show:
         print(generator(options.seed).source, end="")
         return 0

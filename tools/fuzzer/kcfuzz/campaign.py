@@ -49,7 +49,13 @@ class Campaign:
 
     def fuzz(self, seeds: Iterable[int], bundle_folder: Path | None = None) -> None:
         def check(worker: Worker, seed: int) -> None:
-            launch = launch_of(self.generate(seed))
+            try:
+                launch = launch_of(self.generate(seed))
+            except NoAnswerError as error:
+                self.record(
+                    Launch(f"seed {seed}", "", []), "", Failure("invalid", "oracle", str(error))
+                )
+                return
             for device in self.devices:
                 failure = worker.ask(Request(launch, device, bundle_folder))
                 if self.record(launch, device, failure) and failure:

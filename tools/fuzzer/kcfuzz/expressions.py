@@ -82,21 +82,30 @@ INTEGER_FORMS = [
     *(f"{name}($, $)" for name in ["min", "max", "rotl", "rotr", "mul_hi"]),
     *(f"{name}($)" for name in ["~", "clz", "ctz", "popcount"]),
     "clamp($, $, $)",
+    "ceil_div($, $)",
+    "sign($)",
 ]
-SIGNED_FORMS = ["-($)", "abs($)"]
+SIGNED_FORMS = [
+    *["-($)", "abs($)"],
+    # Negation does not reverse the order of the lowest integer, as it does that of all the others.
+    *["min(-($), max(-($), $))", "max(min(-($), -($)), -($))", "-(max(-($), min($, -($))))"],
+]
 INTEGER_VECTOR_FORMS = ["add_sat($, $)", "sub_sat($, $)", "avg_round($, $)", "bitselect($, $, $)"]
 FLOAT_FORMS = [
     *(f"($ {operator} $)" for operator in "+++--***/"),
     *(f"{name}($, $)" for name in ["min", "max", "minimum", "maximum", "copysign", "pmin", "pmax"]),
     *(f"{name}($)" for name in ["-", "abs", "sqrt", "floor", "ceil", "trunc", "round"]),
-    *(f"{name}($, $, $)" for name in ["clamp", "fma", "mul_add"]),
+    *(f"{name}($, $, $)" for name in ["clamp", "fma", "mul_add", "mix", "smoothstep"]),
+    *(f"{name}($)" for name in ["fract", "sign"]),
 ]
 MATH_FORMS = [
     *(
         f"{name}($)"
         for name in ["exp", "exp2", "log", "log2", "sin", "cos", "tanh", "erf", "rsqrt"]
     ),
-    "pow($, $)",
+    *(f"{name}($)" for name in ["tan", "asin", "acos", "atan", "sinh", "cosh", "log1p", "expm1"]),
+    *(f"{name}($)" for name in ["cbrt", "erfc", "sigmoid"]),
+    *(f"{name}($, $)" for name in ["pow", "atan2", "hypot"]),
 ]
 
 # Gives None where it cannot make the type.
@@ -222,6 +231,8 @@ class Expressions:
         forms = forms + SIGNED_FORMS * type_.is_signed
         forms += INTEGER_VECTOR_FORMS * (type_.is_integer and type_.lanes > 1)
         forms += ["($ % $)"] * (type_ == F32 and self.palette.has_math)
+        forms += ["normalize($)", "reflect($, $)"] * (type_.is_float and type_.lanes > 1)
+        forms += ["cross($, $)"] * 2 * (type_.lanes == 3)
         template = random.choice(forms)
         if ("<<" in template or ">>" in template) and random.random() < 0.5:
             count = random.choice([U32, *self._where(lambda t: t.is_integer)])
@@ -268,7 +279,7 @@ class Expressions:
         shapes = (
             t.times(lanes) for t in NUMBERS for lanes in {1, type_.lanes, *self.palette.lanes}
         )
-        sources = [t for t in shapes if t.size == type_.size]
+        sources = [t for t in shapes if t.size == type_.size and (t.bits, t.lanes) != (4, 3)]
         return self._form(type_, f"bitcast<{type_}>($)", self.random.choice(sources))
 
     def _select(self, type_: Type) -> Node:
@@ -300,9 +311,9 @@ class Expressions:
         if type_ == U32 and random.random() < 0.4:
             return self._form(type_, "bitmask($)", BOOL.times(lanes))
         summed = random.choice([type_, *self._where(lambda t: t.compute == type_.compute)])
-        total = self._form(
-            type_.compute, random.choice(["sum($)", "dot($, $)"]), summed.times(lanes)
-        )
+        forms = ["sum($)", "dot($, $)", *["length($)", "distance($, $)"] * type_.is_float]
+        forms += ["max_lane($)", "min_lane($)"] * (summed.bits >= 32)
+        total = self._form(type_.compute, random.choice(forms), summed.times(lanes))
         return self.convert(total, type_)
 
     def _vector(self, type_: Type) -> Node | None:
@@ -322,6 +333,10 @@ class Expressions:
             indices = random.choice(unsigned).times(lanes)
             template = f"swizzle($, $ % {lanes + 1})"
             return node(type_, template, self.make(type_), self.make(indices))
+        if lanes == 3:
+            source = type_.times(random.choice([2, 3, 4]))
+            names = "".join(random.choices("xyzw"[: source.lanes], k=3))
+            return self._form(type_, f"$.{names}", source)
         if lanes > 2 and choice < 0.9:
             return self._form(type_, "concat($, $)", type_.times(lanes // 2))
         if lanes < 16:
@@ -330,7 +345,7 @@ class Expressions:
 
     def _lane_widths(self, type_: Type) -> Node | None:
         """The operations that join narrow lanes into wide ones, or the reverse."""
-        if type_.lanes == 1 or not type_.is_integer or type_.bits < 8:
+        if type_.lanes in (1, 3) or not type_.is_integer or type_.bits < 8:
             return None
         sign, bits, lanes = type_.lane[0], type_.bits, type_.lanes
         forms = [("q15_mul($, $)", "i16", lanes)] * (type_.lane == "i16")

@@ -11,6 +11,8 @@ from .tree import Block, Case, Node, Parameter, node
 from .values import BOOL, BY_NAME, F32, I32, NUMBERS, U32, Struct, Type, literal, random_bytes
 
 GRIDS = [(1,), (7,), (37,), (64,), (67,), (131,), (260,), (19, 3), (32, 2), (5, 3, 4)]
+GRIDS += [(3, 11), (17, 5), (33, 3), (67, 2)]
+NARROW = [type_ for type_ in NUMBERS if type_.bits < 32]
 GROUPS = [
     (32,),
     (32,),
@@ -50,7 +52,10 @@ class Generator:
         self.name = f"fuzz{seed}"
         self.random = random = Random(seed)
         scalars = random.sample([I32, U32, F32], 2) + random.sample(NUMBERS, random.randint(1, 3))
-        lanes = [1] if random.random() < 0.6 else [1, 1, random.choice([2, 2, 4, 4, 4, 8, 16])]
+        lanes = (
+            [1] if random.random() < 0.6 else [1, 1, random.choice([2, 2, 3, 3, 4, 4, 4, 8, 16])]
+        )
+        scalars = [type_ for type_ in scalars if type_.bits > 4 or 3 not in lanes]
         self.palette = Palette(scalars, lanes, has_math=random.random() < 0.2)
         self.kernel = Kernel(random, self.palette, itertools.count())
         self.scope = Scope()
@@ -164,7 +169,11 @@ class Generator:
             phases = [Level.GROUP, Level.GROUP, Level.SUBGROUP, Level.ITEM]
         else:
             grid = random.choice(GRIDS)
-            self.preamble.append(f"let i = {flatten('global_id', grid)};")
+            index = flatten("global_id", grid)
+            if len(grid) == 2 and random.random() < 0.5:
+                self.parameters.append(Parameter("width", U32, grid[0].to_bytes(4, "little")))
+                index = "global_id(1) * width + global_id(0)"
+            self.preamble.append(f"let i = {index};")
         self.scope.variables.append(Variable("i", U32))
         items = math.prod(grid) * (self.kernel.group_size or 1)
         for _ in range(random.choice([0, 0, 1, 2])):
@@ -180,6 +189,11 @@ class Generator:
             length = random.randint(3, 10) // len(phases) + 1
             body += Statements(self.kernel, self.scope, depth, level, level).sequence(length)
         body.append(node(None, "digests[i] = digest;"))
+        if len(grid) > 1 and not attributes:
+            # Where the width is odd, a word holds the end of one row and the start of the next.
+            narrow = random.choice(NARROW)
+            self.buffer("image", narrow, items, is_mutable=True)
+            body.append(node(None, f"image[i] = bitcast<{narrow}>({narrow.unsigned}(digest + i));"))
         return Case(self.name, attributes, grid, Block(body), self.declarations, self.parameters)
 
 

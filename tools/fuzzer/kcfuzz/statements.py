@@ -52,6 +52,9 @@ def digest_of(value: str, type_: Type) -> str:
     """A u32 that depends on every bit of the value."""
     if type_.is_bool:
         return f"u32({value})" if type_.lanes == 1 else f"bitmask({value})"
+    if type_.lanes == 3:
+        x, y, z = (digest_of(f"{value}.{lane}", type_.scalar) for lane in "xyz")
+        return f"({x} + {y} * 3 + {z} * 5)"
     if type_.size <= 32:
         return f"u32(bitcast<u{type_.size}>({value}))"
     words = type_.size // 32
@@ -97,6 +100,7 @@ class Statements:
             (self._array_store, 4),
             (self._branch, 5),
             (self._loop, 4),
+            (self._carried_index, 2),
             (self._exit, 3),
             (self._shared_counter, 2),
             (self._own_atomic, 1),
@@ -183,6 +187,11 @@ class Statements:
             return []
         variable = random.choice(candidates)
         if variable.type.lanes > 1 and random.random() < 0.3:
+            if variable.type.lanes == 3 and random.random() < 0.6:
+                lanes = "".join(random.sample("xyz", random.randint(1, 3)))
+                return self._assign(
+                    node(variable.type.times(len(lanes)), f"{variable.name}.{lanes}")
+                )
             lane = self._expressions().index(variable.type.lanes)
             return self._assign(node(variable.type.scalar, f"{variable.name}[$]", lane))
         return self._assign(node(variable.type, variable.name))
@@ -272,6 +281,34 @@ class Statements:
         template = f"var {name}: u32 = 0;\nwhile {name} < 4 && $ {{ {name} += 1; if true $ }}"
         return [node(None, template, expressions.make(BOOL), body)]
 
+    def _carried_index(self) -> list[Node]:
+        """A loop whose index moves at another pace than its counter, and so passes its bound."""
+        random, at, end = self.kernel.random, self._name("at"), self._name("n")
+        arrays = [array for array in self.scope.arrays if isinstance(array.type, Type)]
+        if not arrays:
+            return []
+        array, type_ = random.choice(arrays), random.choice([U32, U32, I32])
+        assert isinstance(array.type, Type)
+        element = digest_of(f"{array.name}[{at}]", array.type)
+        uses = [
+            f"digest = digest * 31 + {element};",
+            f"digest = digest * 3 + u32({at} < {end});",
+            f"if {at} < {end} {{ digest += {element} + 1; }}",
+            f"digest ^= u32(min({at}, {end}));",
+        ]
+        lines = random.sample(uses, random.randint(1, 2))
+        move = random.choice(["+= 2", "+= 2", "+= 1", "+= 3", "-= 1", f"+= {end}", "*= 2"])
+        lines.insert(random.choice([0, len(lines), len(lines)]), f"{at} {move};")
+        expressions = self._expressions(random.choice([Level.GROUP, Level.ITEM]), depth=1)
+        bounds = [node(None, "$ % 13", expressions.make(U32))]
+        bounds += [node(None, f"min(len({array.name}), 40)")]
+        start = random.choice([node(None, "0"), node(None, "0"), expressions.index(array.length)])
+        template = (
+            f"let {end} = {type_}($); var {at} = {type_}($);\nfor {self._name('k')} in 0..{end} $"
+        )
+        body = Block([node(None, line) for line in lines])
+        return [node(None, template, random.choice(bounds), start, body)]
+
     def _group_loop(self) -> list[Node]:
         if self.depth == 0:
             return []
@@ -351,6 +388,9 @@ class Statements:
         prefix = scope.name.lower()
         type_ = self.kernel.palette.pick(random, 1)
         choice = random.random()
+        if choice < 0.1 and scope == Level.GROUP:
+            operands = self._value(type_), self._value(U32)
+            return [self._let(U32, Level.ITEM, "group_argmax($, $)[1]", *operands)]
         if choice < 0.5:
             kind = random.choice(["sum", "min", "max", "scan"])
             level = Level.ITEM if kind == "scan" else scope

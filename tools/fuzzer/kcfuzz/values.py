@@ -93,7 +93,7 @@ class Struct:
     def size(self) -> int:
         end, widest = 0, 8
         for _, type_, count in self.fields:
-            alignment = min(type_.size, 128)
+            alignment = type_.bits if type_.lanes == 3 else min(type_.size, 128)
             widest = max(widest, alignment)
             end += -end % alignment + type_.size * (count or 1)
         return end + -end % widest

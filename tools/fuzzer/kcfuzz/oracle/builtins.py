@@ -14,6 +14,7 @@ from .operations import (
     convert,
     is_vector,
     lanewise,
+    matrix_of,
     parts_of,
     type_of,
     vector_of,
@@ -66,6 +67,8 @@ def select(condition: object, if_true: object, if_false: object) -> Any:
     if is_vector(condition):
         return lanewise(select, condition, if_true, if_false)
     chosen = if_true if expect(condition, Number).value else if_false
+    if isinstance(chosen, tuple):
+        return chosen
     return convert(chosen, widest([type_of(if_true), type_of(if_false)]))
 
 
@@ -78,6 +81,12 @@ def length(value: object) -> Number:
 
 def shape(value: object, dimension: object) -> Number:
     return Number(U32, View.of(value).shape[expect(dimension, Number).value])
+
+
+def transposed(value: object) -> View | Place:
+    if isinstance(value, View):
+        return value.transposed()
+    return matrix_of([*map(vector_of, zip(*map(parts_of, parts_of(value)), strict=True))])
 
 
 def load_or(value: object, *arguments: object) -> object:
@@ -190,7 +199,7 @@ BUILTINS: dict[str, object] = {
     "size_of": builtin(lambda type_: Number(None, expect(type_, Type).size)),
     "sqrt": builtin(square_root),
     "sum": builtin(lambda v: fold_lanes(add, parts_of(v))),
-    "transposed": builtin(lambda x: expect(x, View).transposed(), 0),
+    "transposed": builtin(transposed),
     "view": builtin(lambda type_, x: View.of(x).cast(expect(type_, Type)), 0),
 }
 # What the generators use of the standard files, as docs/standard-kernels.md describes it.

@@ -38,7 +38,8 @@ class Scope:
 class Template:
     """A generic struct."""
 
-    instance: Callable[[Sequence[object]], Struct]
+    # Takes the generic arguments, and the fields of a literal to deduce the rest from.
+    instance: Callable[[Sequence[object], dict[str, object]], Struct]
 
 
 @dataclass(frozen=True)
@@ -60,9 +61,14 @@ def evaluate(term: Term, scope: Scope) -> object:
     return EXPRESSIONS[term.kind](term, scope)
 
 
+def loaded(value: object) -> object:
+    if isinstance(value, Place):
+        return value.load()
+    return tuple(map(loaded, value)) if isinstance(value, tuple) else value
+
+
 def value_of(term: Term, scope: Scope) -> object:
-    result = EXPRESSIONS[term.kind](term, scope)
-    return result.load() if isinstance(result, Place) else result
+    return loaded(EXPRESSIONS[term.kind](term, scope))
 
 
 def integer(term: Term, scope: Scope) -> int:
@@ -85,11 +91,11 @@ def declared(value: object, type_: Term, scope: Scope) -> object:
             raise InvalidError(f"a view of {view.shape} {view.element} does not fit")
         return view if sizes else view.flat()
     if type_.kind == "inout":
-        return expect(value, Place)
+        return value if isinstance(value, tuple) else expect(value, Place)
     if type_.kind == "tuple":
         pairs = zip(expect(value, tuple), type_.parts, strict=True)
         return tuple(declared(part, part_type, scope) for part, part_type in pairs)
-    value = value.load() if isinstance(value, Place) else value
+    value = loaded(value)
     return value if type_ is ABSENT else convert(value, type_named(type_, scope))
 
 
@@ -101,7 +107,7 @@ def literal(digits: str) -> Number:
 def instance(generic: object, arguments: Iterable[Term], scope: Scope) -> object:
     given = generic_arguments(arguments, scope)
     if isinstance(generic, Template):
-        return generic.instance(given)
+        return generic.instance(given, {})
     function = expect(generic, Function)
     return Function(lambda _, values: function.call(given, values), function.references)
 
@@ -132,9 +138,10 @@ def pick(term: Term, scope: Scope) -> int | slice:
     return slice(*(None if bound is ABSENT else integer(bound, scope) for bound in term.parts))
 
 
-def index(term: Term, scope: Scope) -> Place:
-    view = View.of(evaluate(term.parts[0], scope))
-    return view.at(*[integer(part, scope) for part in term.parts[1:]])
+def index(term: Term, scope: Scope) -> object:
+    base = evaluate(term.parts[0], scope)
+    indices = [integer(part, scope) for part in term.parts[1:]]
+    return base[indices[0]] if isinstance(base, tuple) else View.of(base).at(*indices)
 
 
 def sliced(term: Term, scope: Scope) -> View:
@@ -151,10 +158,13 @@ def operation(term: Term, scope: Scope) -> object:
 
 
 def record(term: Term, scope: Scope) -> Place:
-    result = Place.of(expect(evaluate(term.parts[0], scope), Struct))
-    for field in term.parts[1:]:
-        place = result.member(field.text)
-        place.store(convert(value_of(field.parts[0], scope), place.type))
+    type_ = evaluate(term.parts[0], scope)
+    fields = {field.text: value_of(field.parts[0], scope) for field in term.parts[1:]}
+    if isinstance(type_, Template):
+        type_ = type_.instance((), fields)
+    result = Place.of(expect(type_, Struct))
+    for name, value in fields.items():
+        assign(result.member(name), value)
     return result
 
 
@@ -190,7 +200,7 @@ EXPRESSIONS: dict[str, Callable[[Term, Scope], object]] = {
 def held(kind: str, value: object, *, has_type: bool = False) -> object:
     """What a `let` or a `var` makes of its first value."""
     if isinstance(value, tuple):
-        return tuple(held(kind, part) for part in value)
+        return tuple(held(kind, part, has_type=has_type) for part in value)
     if not isinstance(value, Number):
         return value
     scalar = expect(type_of(value), Scalar)
@@ -208,6 +218,22 @@ def initial_value(declaration: Term, scope: Scope) -> object:
         return Place.of(type_named(type_, scope))
     value = declared(evaluate(initial, scope), type_, scope)
     return value if kind in ("const", "type") else held(kind, value, has_type=type_ is not ABSENT)
+
+
+def places(target: Term, scope: Scope) -> object:
+    """The left side of an assignment: a place, a tuple of them, or None for `_`."""
+    if target.kind == "tuple":
+        return tuple(places(part, scope) for part in target.parts)
+    return None if target.text == "_" else evaluate(target, scope)
+
+
+def assign(target: object, value: object) -> None:
+    if isinstance(target, tuple):
+        for pair in zip(target, expect(value, tuple), strict=True):
+            assign(*pair)
+    elif target is not None:
+        place = expect(target, Place)
+        place.store(convert(value, place.type))
 
 
 def execute_all(statements: Iterable[Term], scope: Scope) -> Exit | None:
@@ -241,7 +267,7 @@ def chosen_arm(statement: Term, scope: Scope) -> Term:
     for _, _, (body, *patterns) in statement.parts[1:]:
         if any(pattern.text == "_" or integer(pattern, scope) == subject for pattern in patterns):
             return body
-    raise UnspecifiedError("no arm matches")
+    return statement.parts[-1].parts[0]
 
 
 def execute(statement: Term, scope: Scope) -> Exit | None:
@@ -250,16 +276,16 @@ def execute(statement: Term, scope: Scope) -> Exit | None:
         case "let" | "var" | "shared" | "const" | "type":
             scope.names[text] = initial_value(statement, scope)
         case "assign":
-            place = expect(evaluate(parts[0], scope), Place)
-            old = place.load() if text else None
+            target = places(parts[0], scope)
+            old = loaded(target) if text else None
             value = value_of(parts[1], scope)
-            place.store(convert(binary(text, old, value) if text else value, place.type))
+            assign(target, binary(text, old, value) if text else value)
         case "block":
             return execute_all(parts, Scope(scope))
         case "if":
             return execute(parts[1 if integer(parts[0], scope) else 2], scope)
         case "unpack":
-            values = expect(held(text, value_of(parts[0], scope)), tuple)
+            values = expect(initial_value(parts[0], scope), tuple)
             scope.names.update(zip((name.text for name in parts[1:]), values, strict=True))
         case "for" | "group for" | "while":
             for names in turns(statement, scope):

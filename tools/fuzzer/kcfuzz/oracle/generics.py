@@ -17,6 +17,12 @@ def deduce(pattern: Term, value: object) -> Iterator[tuple[str, object]]:
     match pattern:
         case Term("path", name, ()) if not isinstance(value, Number) or value.type:
             yield name, type_of(value)
+        case Term("tuple", _, parts):
+            for part, each in zip(parts, expect(value, tuple), strict=True):
+                yield from deduce(part, each)
+        case Term("path", "mat", (element, rows, columns)):
+            yield columns.text, Number(None, View.of(value).length)
+            yield from deduce(Term("path", "vec", (element, rows)), View.of(value).at(0))
         case Term("inout", _, (type_,)):
             yield from deduce(type_, value)
         case Term("view type" | "tensor type", _, (element, *_)):

@@ -3,9 +3,9 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from .builtins import add, builtin, maximum, minimum
 from .errors import InvalidError, expect
@@ -16,12 +16,26 @@ from .syntax import Routine, Term
 from .types import U32, Number
 
 RUN_LENGTH = 8
-# They are known only as `let name = group_sum(value);` in a kernel's outermost block. The order of
-# a float sum is not stated, so the generators keep to sums that do not round.
+
+
+def reduction(combine: Callable[[object, object], object]) -> Callable[[list[Any]], object]:
+    return lambda operands: functools.reduce(combine, (value for (value,) in operands))
+
+
+def argmax(operands: list[Any]) -> tuple[object, Number]:
+    best = functools.reduce(maximum, (value for value, _ in operands))
+    indices = (index for value, index in operands if value.value == best.value)
+    return best, min(indices, key=lambda index: index.value)
+
+
+# Each takes the arguments of every work-item. They are known only as the whole value of a `let` in
+# a kernel's outermost block. The order of a float sum is not stated, so it must not round,
+# and the arguments must have no effects.
 REDUCTIONS: dict[str, Callable[[list[Any]], object]] = {
-    "group_sum": functools.partial(functools.reduce, add),
-    "group_min": functools.partial(functools.reduce, minimum),
-    "group_max": functools.partial(functools.reduce, maximum),
+    "group_sum": reduction(add),
+    "group_min": reduction(minimum),
+    "group_max": reduction(maximum),
+    "group_argmax": argmax,
 }
 
 
@@ -34,11 +48,18 @@ def points(sizes: Sequence[int]) -> list[tuple[int, ...]]:
     return [point[::-1] for point in itertools.product(*map(range, sizes[::-1]))]
 
 
-def is_reduction(statement: Term) -> bool:
-    if statement.kind != "let":
-        return False
-    initial = statement.parts[1]
-    return initial.kind == "call" and initial.parts[0].text in REDUCTIONS
+def reduction_in(statement: Term) -> Term | None:
+    declaration = statement.parts[0] if statement.kind == "unpack" else statement
+    if declaration.kind != "let":
+        return None
+    initial = declaration.parts[1]
+    return initial if initial.kind == "call" and initial.parts[0].text in REDUCTIONS else None
+
+
+class Item(NamedTuple):
+    number: int
+    local: tuple[int, ...]
+    scope: Scope
 
 
 @dataclass
@@ -103,6 +124,27 @@ class Grid:
             grid = [*self.shape[:-3:-1], math.prod(self.shape[:-2])]
         self.groups, self.group_size = in_three(grid), in_three(group)
 
+    def each(self, items: list[Item], watches: list[Watch]) -> Iterator[Item]:
+        for item in items:
+            self.local = item.local
+            for watch in watches:
+                watch.item = item.number
+            if self.in_place:
+                self.in_place[0].data[:] = self.in_place[1].data
+            yield item
+
+    def run_phase(self, phase: list[Term], items: list[Item], watches: list[Watch]) -> list[Item]:
+        """Gives the work-items that have not returned."""
+        if items and phase and (call := reduction_in(phase[0])):
+            callee, *arguments = call.parts
+            operands = [
+                [value_of(a, item.scope) for a in arguments] for item in self.each(items, watches)
+            ]
+            result = REDUCTIONS[callee.text](operands)
+            for item in items:
+                item.scope.names[callee.text] = builtin(lambda *_: result)
+        return [item for item in self.each(items, watches) if not execute_all(phase, item.scope)]
+
     def run(self, kernel: Routine, scope: Scope) -> None:
         outputs = [p for p in kernel.parameters if p.parts[0].text == "mut"]
         self.measure(kernel, scope, outputs)
@@ -110,33 +152,19 @@ class Grid:
         watches = [Watch(len(memory.data)) for memory in memories]
         for memory, watch in zip(memories, watches, strict=True):
             memory.watch = watch
-        # Runs of plain statements, each with the reduction that follows it.
-        phases: list[tuple[list[Term], Term | None]] = [([], None)]
-        for statement in kernel.body.parts:
-            if is_reduction(statement):
-                phases[-1:] = [(phases[-1][0], statement), ([], None)]
-            else:
-                phases[-1][0].append(statement)
-
         order, numbers = -1 if self.is_reversed else 1, itertools.count(1)
         locals_ = points(self.group_size)[::order]
-        for self.group in points(self.groups)[::order]:
-            items = [(next(numbers), local, Scope(scope)) for local in locals_]
-            for statements, reduction in phases:
-                operands, running = [], []
-                for item in items:
-                    number, self.local, own = item
-                    for watch in watches:
-                        watch.item = number
-                    if self.in_place:
-                        self.in_place[0].data[:] = self.in_place[1].data
-                    if not execute_all(statements, own) and reduction:
-                        running.append(item)
-                        operands.append(value_of(reduction.parts[1].parts[1], own))
-                if reduction and (items := running):
-                    result = REDUCTIONS[reduction.parts[1].parts[0].text](operands)
-                    for _, _, own in items:
-                        own.names[reduction.text] = result
+        # Runs of statements. Each but the first starts with a reduction.
+        phases: list[list[Term]] = [[]]
+        for statement in kernel.body.parts:
+            if reduction_in(statement):
+                phases.append([])
+            phases[-1].append(statement)
+        for group in points(self.groups)[::order]:
+            self.group = group
+            items = [Item(next(numbers), local, Scope(scope)) for local in locals_]
+            for phase in phases:
+                items = self.run_phase(phase, items, watches)
         for memory, watch in zip(memories, watches, strict=True):
             memory.watch = None
             watch.finish()

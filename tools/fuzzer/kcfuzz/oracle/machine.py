@@ -19,6 +19,7 @@ from .evaluate import (
     type_named,
     value_of,
 )
+from .formulas import FORMULAS
 from .generics import bind
 from .grid import Grid
 from .memory import Memory, View
@@ -86,11 +87,10 @@ class FileScope(Scope):
 
     def template(self, name: str, fields: Sequence[Term], generics: Sequence[Term]) -> Template:
         instances: dict[str, Struct] = {}
+        constructor = Routine("struct", {}, tuple(generics), tuple(fields), ABSENT, ABSENT)
 
-        def instance(given: Sequence[object]) -> Struct:
-            scope = bind(
-                Routine("struct", {}, tuple(generics), (), ABSENT, ABSENT), self, given, ()
-            )
+        def instance(given: Sequence[object], values: dict[str, object]) -> Struct:
+            scope = bind(constructor, self, given, [values[f.text] for f in fields if values])
             types = {field.text: type_named(field.parts[0], scope) for field in fields}
             arguments = tuple(scope.names.values())
             spelled = f"{name}<{','.join(map(str, arguments))}>"
@@ -113,10 +113,7 @@ class FileScope(Scope):
                 return self.template(name, fields, generics)
             return Struct(name, {field.text: type_named(field.parts[0], self) for field in fields})
         if kind == "enum":
-            members, value = {}, -1
-            for _, member, (_, given) in parts:
-                members[member] = value = value + 1 if given is ABSENT else integer(given, self)
-            return Enum(name, members)
+            return Enum(name, {case.text: number for number, case in enumerate(parts)})
         if name in self.machine.replaced and self.machine.main.owner(name) is self:
             return declared(self.machine.definition(name), parts[0], self)
         return initial_value(declaration, self)
@@ -152,7 +149,7 @@ class Machine:
         self.replaced: set[str] = set()
         self.is_in_kernel = False
         sizes = {"len": self.size_builtin(length), "shape": self.size_builtin(shape)}
-        names = BUILTINS | self.grid.builtins() | sizes | {"scratch": builtin(scratch)}
+        names = BUILTINS | FORMULAS | self.grid.builtins() | sizes | {"scratch": builtin(scratch)}
         self.builtins = Scope(None, names)
         self.main = FileScope(self, source)
         self.files = {name: FileScope(self, text) for name, text in imports.items()}
@@ -163,9 +160,16 @@ class Machine:
     def size_builtin(self, size: Callable[..., Number]) -> Function:
         return builtin(lambda *of: size(*of) if self.is_in_kernel else unbounded(size(*of)), 0)
 
-    def type(self, spelled: str) -> Type:
-        """As the host names it: a built-in name is never a user's."""
-        return type_named(Parser(spelled).type(), Scope(self.main, dict(TYPES)))
+    def parameter_type(self, instance: str, position: int, spelled: str) -> Type:
+        """Of a value, or of a view's elements. The host has no names for enums and matrices."""
+        name = Parser(instance).path().text
+        file = self.main.owner(name)
+        routine = file.resolved(expect(file.file.declarations.get(name), Routine))
+        if routine.generics:
+            # As the host names it: a built-in name is never a user's.
+            return type_named(Parser(spelled).type(), Scope(self.main, dict(TYPES)))
+        type_ = routine.parameters[position].parts[0]
+        return type_named(type_.parts[0] if type_.kind in BY_REFERENCE else type_, file)
 
     def definition(self, name: str) -> object:
         return value_of(Parser(self.definitions[name]).argument(), self.main)

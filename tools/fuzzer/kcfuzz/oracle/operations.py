@@ -55,6 +55,8 @@ def convert(value: object, type_: Type) -> Number | Place:
         return value
     if isinstance(type_, Array) and type_.is_vector:
         return array_of(parts_of(value) if is_vector(value) else [value] * type_.length, type_)
+    if isinstance(type_, Array) and type_.is_matrix:
+        return array_of(parts_of(value), type_)
     number, scalar = expect(value, Number), expect(type_, Scalar)
     if number.type is None and isinstance(scalar, Integer):
         fits = scalar.compute.low <= number.value <= scalar.compute.high
@@ -77,7 +79,10 @@ def construct(type_: Type, values: Sequence[object]) -> Number | Place:
         return type_.wrap(value != 0 if type_ is BOOL else value)
     array = expect(type_, Array)
     if array.is_matrix:
-        return array_of(values, array)
+        columns = parts_of(values[0]) if len(values) == 1 else values
+        each = len(columns) // array.length
+        groups = (columns[i * each : (i + 1) * each] for i in range(array.length))
+        return array_of([construct(array.element, group) for group in groups], array)
     lanes = [lane for v in values for lane in (parts_of(v) if is_vector(v) else [v])]
     lanes = [construct(array.element, [lane]) for lane in lanes]
     return array_of(lanes * array.length if len(lanes) == 1 else lanes, array)
@@ -212,4 +217,15 @@ def add_in_order(terms: Sequence[Number | Place]) -> Number | Place:
 
 
 def matrix_operation(symbol: str, left: object, right: object) -> Number | Place:
-    raise InvalidError("the oracle has no matrices")
+    def products(a: object, b: object) -> list[Number | Place]:
+        return [binary(symbol, *pair) for pair in zip(parts_of(a), parts_of(b), strict=True)]
+
+    if symbol != "*":
+        return matrix_of(products(left, right))
+    if is_vector(right):
+        return add_in_order(products(left, right))
+    if is_vector(left):
+        return vector_of([add_in_order(products(left, column)) for column in parts_of(right)])
+    if is_matrix(right):
+        return matrix_of([binary("*", left, column) for column in parts_of(right)])
+    return matrix_of([binary("*", column, right) for column in parts_of(left)])

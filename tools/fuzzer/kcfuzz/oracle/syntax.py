@@ -114,7 +114,7 @@ class Parser:
                 generics = self.listed(self.generic, CLOSE) if self.accept(OPEN) else ()
                 self.require("{")
                 head = (Term("generics", "", generics),) * (kind == "struct")
-                declaration = Term(kind, name, (*head, *self.listed(self.parameter, "}")))
+                declaration = Term(kind, name, (*head, *self.listed(self.binding, "}")))
             elif self.peek() in ("const", "type"):
                 declaration = self.statement()
                 name = declaration.text
@@ -232,8 +232,9 @@ class Parser:
             kind = self.next()
             if self.accept("("):
                 names = self.listed(self.path, ")")
+                type_ = self.type() if self.accept(":") else ABSENT
                 self.require("=")
-                return Term("unpack", kind, (self.expression(), *names))
+                return Term("unpack", "", (Term(kind, "", (type_, self.expression())), *names))
             return self.binding(self.type if kind == "type" else self.expression)._replace(
                 kind=kind
             )

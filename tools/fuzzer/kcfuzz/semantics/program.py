@@ -97,15 +97,18 @@ def oracle_results(
         in_place=(first_two[0], first_two[1]) if in_place else None,
     )
 
-    def value(argument: Argument) -> object:
-        type_, memory = machine.type(without_fields(argument.type)), memories[argument.name]
+    instance = launch.instance or "k"
+
+    def value(position: int, argument: Argument) -> object:
+        type_ = machine.parameter_type(instance, position, without_fields(argument.type))
+        memory = memories[argument.name]
         if argument.view is None:
             return Place(type_, memory).load()
         begin, end = argument.view
         shape, strides = argument.shape or [end - begin], argument.strides or [1]
         return View(type_, memory, begin * type_.bits, tuple(shape), tuple(strides))
 
-    machine.launch(launch.instance or "k", [*map(value, launch.arguments)])
+    machine.launch(instance, [value(*each) for each in enumerate(launch.arguments)])
     written = [each.shares or each.name for each in launch.arguments if each.is_mutable]
     return {name: memories[name].data.hex() for name in written}
 

@@ -14,6 +14,7 @@ from .layouts import Layout, random_layout, two_of_one_array
 
 SIZES = [1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 5, 7, 8, 9, 16, 17, 33]
 VECTORS = [BY_NAME["u4"].times(2), BY_NAME["bf16"].times(8)]
+VECTORS += [BY_NAME[lane].times(3) for lane in ["f32", "f32", "u8", "f16", "i16", "f64"]]
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Kernels on tensors. A work-item reads anything of the inputs, and writes only its own elements."""
+"""Kernels on tensors. A work-item reads any input, and writes only its own elements."""
 
 import math
 from dataclasses import replace
@@ -8,7 +8,7 @@ from ..generate import ATOMIC_FAMILIES
 from ..loops.draft import line
 from ..loops.terms import Place, Terms
 from ..semantics.program import Program
-from ..tree import Block, Node
+from ..tree import Block, Node, mentions
 from ..values import BY_NAME, F32, I32, U32, Type
 from .accesses import Accesses
 from .draft import Tensor, TensorDraft
@@ -37,10 +37,8 @@ class Elements(TensorDraft):
         """Rows get another mapping from 256 elements, or 16 if transposed, if there are 8."""
         random, roll = self.random, self.random.random()
         if roll < 0.04:
-            return [1] * random.choice([0, 0, 1, 3]) + [
-                random.choice([8, 9]),
-                random.choice([256, 259]),
-            ]
+            outer = random.choice([[], [], [], [1], [1, 1, 1], [2]])
+            return [*outer, random.choice([8, 9]), random.choice([256, 259])]
         if roll < 0.1:
             return [*random.choice([[], [], [2], [2, 1]]), random.choice([256, 257, 300])]
         if roll < 0.18:
@@ -91,7 +89,7 @@ class Elements(TensorDraft):
                 self.inputs.append(self.tensor(name, type_, self.input_dimensions()))
 
     def terms(self, at: Accesses, *words: str) -> Terms:
-        sources = self.random.choices(self.inputs, k=self.random.randint(1, 2))
+        sources = self.random.choices(self.inputs, k=self.random.randint(2, 3))
         words = (*words, *at.coordinates.values(), *self.words)
         return Terms(self.random, [at.read(source) for source in sources], [*words])
 
@@ -166,7 +164,7 @@ class Elements(TensorDraft):
         has_digest = bool(body)
         for output in self.outputs:
             body += self.store(at, output, *["h"] * 2 * has_digest)
-        if not any("h" in str(statement).split() for statement in body):
+        if not mentions("".join(map(str, body)), "h"):
             return body
         self.tensor("digests", U32, self.own, is_mutable=True)
         indices = ", ".join(at.coordinates[dimension] for dimension in self.own)
@@ -272,11 +270,23 @@ class Rows(Elements):
         return [*self.small_shape(random.choice([1, 1, 1, 2, 3]), most + self.chance(0.2)), width]
 
     def along_row(self, at: Accesses, end: str) -> tuple[str, Accesses]:
-        counter = self.fresh("i")
+        counter = self.fresh("j")
         head = f"for {counter} in group(0..{end}) $"
         if self.chance(0.2):
             head = f"for {counter} in local_id(0)..{end} step {self.group} $"
         return head, at.along(self.own[-1], counter)
+
+    def argmax(self, head: str, inner: Accesses, term: Node) -> list[Node]:
+        best, at, top, index = (self.fresh(name) for name in ["best", "at", "top", "index"])
+        counter = inner.coordinates[self.own[-1]]
+        is_better = f"value > {best} || value == {best} && {counter} < {at}"
+        update = f"let value = $; if {is_better} {{ ({best}, {at}) = (value, {counter}); }}"
+        self.words.append(f"(u32({top}) * 1000 + {index})")
+        return [
+            line(f"var ({best}, {at}) = ({term.type}(0), u32(999));"),
+            line(head, Block(inner.flush(line(update, term)))),
+            line(f"let ({top}, {index}) = group_argmax({best}, {at});"),
+        ]
 
     def reduction(self, at: Accesses, ends: list[str]) -> list[Node]:
         random, partial, total = self.random, self.fresh("partial"), self.fresh("total")
@@ -285,6 +295,8 @@ class Rows(Elements):
         is_float = self.chance(0.4)
         term = terms.small() if is_float else terms.word(random.randint(0, 1))
         update = f"{partial} += $;" if kind == "sum" else f"{partial} = {kind}({partial}, $);"
+        if self.chance(0.15):
+            return self.argmax(head, inner, term)
         # In mode `exact`, which work-item has an iteration is part of the result.
         if self.mode == "exact" and not is_float and self.chance(0.5):
             update = f"{partial} = {partial} * 3 + $;"

@@ -44,7 +44,7 @@ class Recipe(TensorDraft):
         if self.takes_buffer:
             sizes[1], start, head = [], "let c0 = global_id(0);", "@internal @grid(len(to))\nkernel"
         source, target = Tensor("from", self.type, ()), Tensor("to", self.type, (), is_mutable=True)
-        word = f"bitcast<u32>(rate) + bias * 7 + {random.choice(sizes[0])} + {random.choice(coordinates)}"
+        word = f"bitcast<u32>(rate) + bias * 7 + {random.choice(sizes[0])} + c0"
         place = Place(f"to[{indices}]", self.type, is_mutable=True)
         places = [Place(f"from[{indices}]", self.type, is_mutable=True)]
         terms = Terms(random, places + [place] * (name == "update"), ["word"])
@@ -69,6 +69,8 @@ class Recipe(TensorDraft):
         tensor = random.choice(self.tensors)
         leaves.append(f"len({tensor.text})" if tensor.is_buffer else f"shape({tensor.text}, 0)")
         form = random.choice(["{}", "{}", "({} + {})", "({} * {})", "min({}, {})", "({} / 2)"])
+        if self.chance(0.1):
+            form = "(if turns > 1 {{ {} + turns }} else {{ {} + turns }})"
         return form.format(*random.choices(leaves, k=2))
 
     def real(self, depth: int) -> Node:
@@ -125,11 +127,14 @@ class Recipe(TensorDraft):
         random, roll = self.random, self.random.random()
         if depth == 0 or roll < 0.25:
             return self.step()
+        if roll < 0.3:
+            arms = [Block(self.step()) for _ in range(2)]
+            return [line("match turns {\n0, 2 => $\n_ => $\n}", *arms)]
         if roll < 0.45:
             tests = [line(f"{self.whole()} > {self.whole()}"), line("$ < 2.5", self.real(1))]
             arms = [Block(self.statements(depth - 1)) for _ in range(2)]
             return [line("if $ $ else $", random.choice(tests), *arms)]
-        counter, outer = self.fresh("i"), self.counters
+        counter, outer = self.fresh("j"), self.counters
         short = [d for d in self.tensors[0].dimensions if self.sizes[d] <= 4 and d not in outer]
         key = counter
         bounds = random.choice(
