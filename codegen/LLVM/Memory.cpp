@@ -127,7 +127,13 @@ Value *Translator::addressOf(kc::AccessOpInterface access) {
     } else {
       index = b.CreateZExt(valueOf(term), offsetType);
     }
-    pointer = b.CreateGEP(ArrayType::get(b.getInt8Ty(), stride / 8), pointer, index, "", flags);
+    // Where LLVM 22 moves an address to the block of its access, it keeps 32 bits of an element's
+    // size.
+    const uint64_t size = stride / 8;
+    pointer = isUInt<32>(size)
+                  ? b.CreateGEP(ArrayType::get(b.getInt8Ty(), size), pointer, index, "", flags)
+                  : b.CreatePtrAdd(pointer, b.CreateMul(index, ConstantInt::get(offsetType, size)),
+                                   "", flags);
   }
   if (offset == 0)
     return pointer;

@@ -191,6 +191,13 @@ def test_a_span_of_five_billion_bytes(runner, rng, step):
     y = runner.device.allocate("u8", (3, columns))
     runner.launch(SOURCE, "bias", far, runner.buffer(b), y)
     assert_bits(y.download(), x + b + b)
+    # Here the address is worked out once, outside the loop and the branch that use it.
+    source = """kernel k(y: [m, n]mut u8, flags: []u8) {
+        let (r, c) = position();
+        for i in 0..len(flags) { if flags[i] != 0 { y[r, c] = flags[i]; } }
+    }"""
+    runner.launch(source, "k", far, runner.buffer(np.uint8([0, 9, 7, 0])))
+    assert_bits(far.download(), np.full((3, columns), 7, np.uint8))
 
 
 @pytest.mark.compiler

@@ -428,6 +428,10 @@ private:
 // LLVM 22 may join such a test to a comparison with zero so late that it cannot select the result,
 // and then aborts. It does not look through a change of lane width.
 Value *testMask(IRBuilderBase &b, Value *lanes, bool all) {
+  if (Value *tested = nullptr;
+      !all && match(lanes, m_SExt(m_SpecificICmp(ICmpInst::ICMP_EQ, m_Value(tested), m_Zero()))) &&
+      tested->getType() == lanes->getType() && !isa<SExtInst>(tested))
+    return b.CreateIsNull(b.CreateIntrinsic(Intrinsic::wasm_alltrue, tested->getType(), tested));
   const bool hasBytes = laneBitsOf(lanes) == 8;
   auto holds = [&](Intrinsic::ID test, Value *mask) {
     mask = asLanes(b, mask, hasBytes ? 16 : 8);
