@@ -16,7 +16,8 @@ config.name = "kernelc"
 config.test_format = lit.formats.ShTest(execute_external=False)
 config.suffixes = [".mlir", ".kc", ".test"]
 # These hold the inputs of other tests.
-config.excludes = ["Inputs", "kernels", "Run", "CLI", "Python", "Install", "Fuzz", "Web", "Unit"]
+config.excludes = ["Inputs", "kernels", "Bundles"]
+config.excludes += ["Run", "CLI", "Python", "Install", "Fuzz", "Web", "Unit"]
 config.test_source_root = os.path.join(root, "test")
 config.test_exec_root = os.path.join(build, "test", "lit")
 config.substitutions.append(("%inputs", os.path.join(root, "test", "CodeGen", "Inputs")))

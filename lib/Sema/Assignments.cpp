@@ -38,13 +38,18 @@ static void refuseOuterVariable(Context &c, const Expr &root) {
                              ? "cannot " + verb + " '" + root->name + "', which is not a variable"
                              : "cannot " + verb + " this, which is not writable memory");
 
+  constexpr StringRef kNamedLanes =
+      "several named lanes are a new value, and have no parts to write";
   const Operand &operand = local->operand;
   StringRef reason = "it is a constant";
   if (operand.isView() && !operand.type->isMutable && root != &target)
     reason = operand.isTensor() ? "its elements are read-only; a tensor that is written is '[…]mut'"
                                 : "its elements are read-only; a buffer that is written is '[]mut'";
-  else if (operand.isView() || target.kind == Expr::Kind::Slice)
+  else if ((operand.isView() && target.kind != Expr::Kind::Member) ||
+           target.kind == Expr::Kind::Slice)
     reason = "a view is assigned one element at a time";
+  else if (operand.isView())
+    reason = kNamedLanes;
   else if (operand.isMatrix())
     reason = "it changes through 'tile_load', 'tile_mma', 'tile_fill' or a loop over its elements";
   else if (local->kind == Local::Kind::Let)
@@ -54,7 +59,7 @@ static void refuseOuterVariable(Context &c, const Expr &root) {
   else if (local->kind == Local::Kind::Counter)
     reason = "it counts a loop";
   else if (local->kind == Local::Kind::Var)
-    reason = "several named lanes are a new value, and have no parts to write";
+    reason = kNamedLanes;
   c.fail(target.range, "cannot " + verb + " '" + root->name + "': " + reason);
 }
 

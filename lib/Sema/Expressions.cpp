@@ -142,8 +142,10 @@ Operand checkMember(Context &c, const Operand &base, const Expr &expr) {
   if (base.hasType() && base.type->isVector())
     return checkNamedLanes(c, base, expr);
   if (!base.hasType() || !base.type->isStruct())
-    c.fail(expr.range,
-           base.describe() + " has no fields" + (isMat(base) ? "; a column is 'm[0]'" : ""));
+    c.fail(expr.range, base.describe() + " has no fields" +
+                           (isMat(base)       ? "; a column is 'm[0]'"
+                            : base.isTensor() ? "; there are 'shape(x, 0)' and 'transposed(x)'"
+                                              : ""));
   return partOf(c, base, findMember(c, base.type, expr));
 }
 

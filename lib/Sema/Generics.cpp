@@ -314,7 +314,7 @@ void bindGeneric(Context &c, size_t index, Operand argument) {
       c.fail(parameter.range,
              "nothing says what " + what + " of '" + decl.name + "' is; give it " +
                  (decl.kind == Decl::Kind::Kernel
-                      ? "with -D " + parameter.name + "=..."
+                      ? "with -D " + parameter.name + "=..., or as in '" + decl.name + "<...>'"
                       : "as in '" + decl.name +
                             (decl.kind == Decl::Kind::Struct ? "<...>'" : "<...>(...)'")));
     argument = evaluateConstant(c, *parameter.defaultValue);

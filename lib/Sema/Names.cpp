@@ -124,7 +124,10 @@ private:
         if (!size->isPlainName() || size->name.contains('.') || findLocal(size->name) ||
             llvm::any_of(declarations.lookup(size->name, file), isConstant))
           continue;
-        if (std::ranges::count(decl.parameters, size->name, &Binding::name) == 0)
+        if (size->name == "_")
+          names.meanings[size->id] =
+              unresolved(*size, "a size cannot be '_'; give each one a name, as in '[m, n]f32'");
+        else if (std::ranges::count(decl.parameters, size->name, &Binding::name) == 0)
           dimensions.insert(size->name);
         else
           names.meanings[size->id] =

@@ -40,9 +40,10 @@ static std::optional<__int128> constantBelow(Context &c, const Expr &syntax, con
 
 void refuseNegativeIndex(Context &c, const Expr &syntax, const Operand &index) {
   if (std::optional<__int128> value = constantBelow(c, syntax, index, 0))
-    c.failIfReached(syntax.range, "an index cannot be " + toString(*value) +
-                                      "; to count from the end, write 'x[len(x) - " +
-                                      toString(-*value) + "]'");
+    c.failIfReached(syntax.range,
+                    "an index cannot be " + toString(*value) +
+                        "; to count from the end, subtract from the size, as in 'x[len(x) - " +
+                        toString(-*value) + "]'");
 }
 
 void refuseStepBelowOne(Context &c, const Expr &syntax, const Operand &step) {

@@ -191,6 +191,7 @@ Operand checkSubscripts(Context &c, const Operand &base, const Expr &expr) {
   if (!base.isTensor())
     c.fail(expr.range, "only a tensor takes several indices, not " + base.describe() +
                            (base.isView() ? "; give the parameter a shape, as in '[m, n]f32'"
+                            : isMat(base) ? "; write 'm[column][row]'"
                                           : "; write 'a[i][j]'"));
   size_t rank = base.type->sizes.size();
   if (size_t count = expr.kind == Expr::Kind::Slice ? 1 : expr.operands.size() - 1; count != rank)

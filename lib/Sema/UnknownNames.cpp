@@ -38,6 +38,8 @@ constexpr Row kWords[] = {
 /// For what needs more than another name.
 constexpr Row kAdvice[] = {
     {"fmod", "write 'a % b'"},
+    {"mod", "write 'a - b * floor(a / b)', or 'a % b' for the sign of 'a'"},
+    {"step", "write 'if x < edge { 0.0 } else { 1.0 }'"},
     {"sizeof", "write 'size_of<T>()'"},
     {"void", "a function that gives nothing has no '->'"},
     {"array", "an array's type is written '[count]element', as in '[4]f32'"},

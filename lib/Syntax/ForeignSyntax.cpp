@@ -1,5 +1,7 @@
 #include "ForeignSyntax.h"
 
+#include "llvm/ADT/StringExtras.h"
+
 namespace kernelc::syntax {
 namespace {
 
@@ -30,6 +32,10 @@ constexpr Habit kHabits[] = {
     {{"", "where", "name"},
      false,
      "there is no 'where' clause; check generic arguments with 'static_assert' in the body"},
+    {{"mut", "["}, true, "'mut' follows the brackets, as in '[]mut f32' or '[m, n]mut f32'"},
+    {{"inout", "name"},
+     true,
+     "'inout' is written only in the parameter's type, as in 's: inout u32'"},
     {{"elif", "name"}, true, "'elif' is written 'else if'"},
     {{"do", "{"}, true, "there is no 'do' loop; write 'while true { ... }' with a 'break'"},
     {{"loop", "{"}, true, "there is no 'loop'; write 'while true { ... }'"},
@@ -69,6 +75,13 @@ std::optional<Diagnostic> explainForeignSyntax(ArrayRef<Token> tokens, size_t ne
   if (expected == "';'" && found.text == "if")
     return Diagnostic{found.range,
                       "expected ';'; to choose between values, write 'if c { a } else { b }'"};
+  if (expected == "';'" && found.text == "@")
+    return Diagnostic{found.range, "there is no '@' between values; matrices multiply with '*'"};
+  if (found.text.starts_with(".") && found.text.size() > 1 && llvm::isDigit(found.text[1]) &&
+      last.kind == Token::Kind::Name)
+    return Diagnostic{found.range, "a part of a tuple is written 't[0]'"};
+  if (expected == "'='" && found.text == "," && (earlier.text == "let" || earlier.text == "var"))
+    return Diagnostic{last.range, "several names need parentheses, as in 'let (a, b) = t;'"};
   if (earlier.text == "." && last.kind == Token::Kind::Name && found.text == "(")
     return Diagnostic{last.range, ("there are no methods; write '" + last.text +
                                    "(x)', or import the file that has it with 'as'")

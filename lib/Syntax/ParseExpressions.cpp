@@ -305,7 +305,8 @@ const Expr *Parser::parseType() {
   expect("]");
   Expr::Kind kind = operands.size() == 1 ? Expr::Kind::ArrayType : Expr::Kind::TensorType;
   // A type may itself be called `mut`.
-  if (at("mut") && (peek(1).kind == Token::Kind::Name || peek(1).text == "[")) {
+  if (at("mut") &&
+      (peek(1).kind == Token::Kind::Name || peek(1).text == "[" || peek(1).text == "(")) {
     take();
     kind = Expr::Kind::MutableTensorType;
   }

@@ -66,6 +66,15 @@ def test_ways_to_give_a_shape(run, given):
         assert run(kernel, f"x={given}").stdout == "x: u8[2x3] = [1, 2, 3, 4, 5, 6]\n"
 
 
+def test_a_nested_list_of_vectors(run):
+    shown = run("pixels", "image=[[[1,2,3,4]],[[5,6,7,8]]]", "y=zeros").stdout
+    assert shown == "y: u8[2x1x2] = [1, 2, 5, 6]\n"
+
+
+def test_a_first_size_of_zero(run):
+    assert run("keep", "x=u8:zeros:0x3").stdout == "x: u8[0x3] = []\n"
+
+
 def test_a_generator_takes_its_shape_from_the_others(run):
     shown = [
         run("bias_relu", f"x={x}", "bias=1,2", f"y={y}").stdout

@@ -5,24 +5,18 @@ import subprocess
 
 import pytest
 
-from harness import ROOT, kernelc
+from harness import corpus
 
 pytestmark = pytest.mark.compiler
 
-CORPUS = [
-    *sorted((ROOT / "docs/examples").glob("*.kc")),
-    *sorted((ROOT / "test/Run/kernels").glob("*.kc")),
-]
 WASM_FEATURES = ["simd", "bulk-memory", "mutable-globals", "nontrapping-float-to-int", "sign-ext"]
 
 
 def outputs(folder, target, arch):
     files = []
-    for path in CORPUS:
-        module = kernelc.load(path)
-        for name in module:
-            files.append(folder / f"{path.stem}.{name}")
-            files[-1].write_bytes(module[name].compile(target, arch=arch))
+    for name, kernel in corpus.kernels():
+        files.append(folder / name)
+        files[-1].write_bytes(kernel.compile(target, arch=arch))
     assert len(files) > 50
     return files
 

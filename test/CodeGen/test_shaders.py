@@ -11,16 +11,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness import ROOT, assert_bits, device_infos, kernelc, missing
+from harness import ROOT, assert_bits, corpus, device_infos, kernelc, missing
 
 pytestmark = [pytest.mark.compiler, pytest.mark.filterwarnings("ignore:.*65,535 trips")]
 
 INPUTS = Path(__file__).parent / "Inputs"
 AWKWARD = (INPUTS / "awkward.kc").read_text()
-CORPUS = [
-    *sorted((ROOT / "docs/examples").glob("*.kc")),
-    *sorted((ROOT / "test/Run/kernels").glob("*.kc")),
-]
 
 
 def long_chain(arms):
@@ -58,17 +54,16 @@ def run_tool(name, *arguments):
 def shaders(target, arches):
     """By file name: each awkward kernel for each architecture, and the corpus for the first."""
     awkward = kernelc.compile(SOURCE)
-    jobs = [("awkward", awkward, arch) for arch in arches]
-    jobs += [(path.stem, kernelc.load(path), arches[0]) for path in CORPUS]
+    jobs = [(f"awkward.{name}", awkward[name], arch) for arch in arches for name in awkward]
+    jobs += [(name, kernel, arches[0]) for name, kernel in corpus.kernels()]
     code = {}
-    for stem, module, arch in jobs:
-        for name in module:
-            try:
-                code[f"{stem}.{name}.{arch}"] = module[name].compile(target, arch=arch)
-            except kernelc.UnsupportedError as error:
-                # WebGPU has no 64-bit atomics. Nothing else may be refused.
-                if target != "wgsl" or "64-bit" not in str(error):
-                    raise
+    for name, kernel, arch in jobs:
+        try:
+            code[f"{name}.{arch}"] = kernel.compile(target, arch=arch)
+        except kernelc.UnsupportedError as error:
+            # WebGPU has no 64-bit atomics. Nothing else may be refused.
+            if target != "wgsl" or "64-bit" not in str(error):
+                raise
     return code
 
 
@@ -104,17 +99,15 @@ def test_glslang_accepts_glsl(tmp_path):
 
 def test_glslang_accepts_glsl_es(tmp_path):
     files = []
-    for path in CORPUS:
-        module = kernelc.load(path)
-        for name in module:
-            try:
-                code = module[name].compile("webgl")
-            except kernelc.UnsupportedError as error:
-                if "; use cuda" not in str(error):
-                    raise
-                continue
-            files.append(tmp_path / f"{path.stem}.{name}.vert")
-            files[-1].write_bytes(code)
+    for name, kernel in corpus.kernels():
+        try:
+            code = kernel.compile("webgl")
+        except kernelc.UnsupportedError as error:
+            if "; use cuda" not in str(error):
+                raise
+            continue
+        files.append(tmp_path / f"{name}.vert")
+        files[-1].write_bytes(code)
     assert len(files) > 25
     run_tool("glslangValidator", *files)
 

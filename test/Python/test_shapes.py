@@ -313,6 +313,13 @@ def test_the_checker_names_an_element_by_its_coordinates():
             kernel(y, device=checker)
 
 
+def test_a_buffer_is_no_value():
+    kernel = kernelc.compile("kernel k(y: []mut f32, bias: [3]f32) { y[0] = bias[0]; }").k
+    buffer = kernelc.Device("cpu").allocate("f32", 3)
+    with pytest.raises(kernelc.ArgumentError, match=r"\[3\]f32 is passed by value"):
+        kernel(buffer, buffer)
+
+
 def test_default_values(module):
     y = np.zeros(1, np.float32)
     for arguments, expected in [((), 20.1), ((3,), 30.1), ((3, 4), 34)]:

@@ -57,7 +57,7 @@ TEST(Types, RefuseBadSpellings) {
   std::string deep;
   for (int i = 0; i < 100'000; ++i)
     deep += "[1]";
-  for (std::string text : {"", "f33", "f32x3", "[0]u8", "[4u8", "S{}", "S{a}", "u8 u8",
+  for (std::string text : {"", "f33", "f32x5", "u4x3", "[0]u8", "[4u8", "S{}", "S{a}", "u8 u8",
                            "[4294967295][4294967295][4294967295]u64", (deep += "u8").c_str()})
     EXPECT_TRUE(fails(KC_ERROR_ARGUMENT, {"not a type"}, [&] { parseType(text); })) << text;
 }

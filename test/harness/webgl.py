@@ -46,6 +46,7 @@ REFUSALS = {
         LOOPS: """loops_over_one_range_agree_and_rise the_exact_mapping signed_ranges_and_continue
             in_place rows_that_wrap_or_pass_the_end a_function_may_be_named_group""",
     },
+    "Run/test_recipes.py": {LOOPS: "a_compaction_gives_the_next_grid"},
     "Run/test_tensors.py": {
         COLLECTIVES: "rows_in_groups",
         "grid from a buffer": "a_grid_from_a_buffer more_groups_than_are_launched",

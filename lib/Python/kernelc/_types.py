@@ -193,6 +193,11 @@ def _bits(value: Any, type: Type) -> int:
 def encode(value: Any, type: Type) -> bytes:
     """One element from a number, a sequence, a mapping of fields, or its bytes."""
     size = (type.bits + 7) // 8
+    if isinstance(getattr(value, "_handle", None), _native.Buffer):
+        raise ArgumentError(
+            f"{type.name} is passed by value, and cannot be a Buffer; download() it, or declare "
+            "a tensor with a named size, such as [n]f32"
+        )
     if isinstance(value, np.void) and value.dtype == dtype(type.name):
         value = value.tobytes()
     if not isinstance(value, bytes):

@@ -115,7 +115,10 @@ Kernel specialize(const Kernel &kernel, std::span<const Slot> slots) {
       continue;
     if (const auto &source = slots[i].source; source && parameter.kind == KC_PARAMETER_VALUE)
       hints[i] = source->fallbackType();
-    else
+    else if (std::ranges::any_of(generics, [&](const kc_generic &generic) {
+               return std::regex_search(parameter.declared,
+                                        std::regex("\\b" + std::string(generic.name) + "\\b"));
+             }))
       advice.push_back({slots[i].context() + "neither the kernel nor the source gives its type " +
                         parameter.declared + "; write it first, as in " + parameter.name +
                         "=bf16:..."});

@@ -94,16 +94,15 @@ private:
   Shape parseList(const kc_type *type, unsigned depth) {
     if (depth > KC_MAX_RANK)
       throw Failure("a list has at most " + std::to_string(KC_MAX_RANK) + " dimensions");
-    // Only a list of scalars can be told from an element by its brackets.
-    char close = isScalar(type) ? open() : '\0';
-    bool hasRows = close && kOpeners.find(peek()) != std::string_view::npos;
+    char close = atList(type) ? open() : '\0';
+    bool hasRows = close && atList(type);
     std::uint64_t size = 0;
     Shape row;
     while (peek() != close) {
       if (!hasRows) {
         bytes.resize(bytesOf(type, count + 1));
         parseValue(type, count++ * kc_type_bits(type));
-      } else if (kOpeners.find(peek()) == std::string_view::npos) {
+      } else if (!atList(type)) {
         throw Failure("expected a row in brackets " + here());
       } else if (Shape before = std::exchange(row, parseList(type, depth + 1));
                  size && row != before) {
@@ -118,6 +117,15 @@ private:
       expect(close);
     row.insert(row.begin(), size);
     return row;
+  }
+
+  /// Whether more brackets open here than an element can begin with.
+  bool atList(const kc_type *type) const {
+    LiteralParser ahead(rest);
+    for (; ahead.open(); type = kc_type_member(type, 0, nullptr, nullptr))
+      if (isScalar(type))
+        return true;
+    return false;
   }
 
   char peek() {

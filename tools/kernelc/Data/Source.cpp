@@ -52,7 +52,7 @@ bool looksLikeShape(std::string_view text) {
 }
 
 /// "1024", "2^20" or "3x2^10".
-Shape parseShape(std::string_view text) {
+Shape parseShape(std::string_view text, const kc_parameter &parameter) {
   const std::string what = "a length such as 1000, 2^20 or 30x40";
   Shape shape;
   for (std::size_t start = 0, end = 0; end != kNone; start = end + 1) {
@@ -63,7 +63,8 @@ Shape parseShape(std::string_view text) {
     else
       shape.push_back(parseNatural(size, what));
   }
-  if (text.starts_with("0x"))
+  // For a flat buffer, this is more likely meant as hexadecimal.
+  if (text.starts_with("0x") && !parameter.rank)
     throw Failure("expected " + what + ", not " + quote(text));
   return shape;
 }
@@ -84,7 +85,7 @@ Source::Source(const kc_parameter &parameter, std::string_view text) {
   }
   if (std::size_t colon = text.find(':'); colon != kNone && looksLikeShape(text.substr(0, colon)) &&
                                           !pathExists(splitTensorName(std::string(text)).path)) {
-    shape = parseShape(text.substr(0, colon));
+    shape = parseShape(text.substr(0, colon), parameter);
     text.remove_prefix(colon + 1);
   }
 
@@ -107,7 +108,7 @@ Source::Generator Source::parseGenerator(std::string_view text, const kc_paramet
   if (!sizes.empty() && shape)
     throw Failure("the shape is given twice");
   if (!sizes.empty())
-    shape = parseShape(sizes);
+    shape = parseShape(sizes, parameter);
   if (!shape && !parameter.rank)
     throw Failure(quote(name) + " needs a length, as in " + name + ":1024");
   if (shape && !parameter.rank && countOf(*shape) > UINT32_MAX)

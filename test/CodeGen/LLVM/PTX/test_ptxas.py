@@ -7,15 +7,10 @@ import subprocess
 
 import pytest
 
-from harness import ROOT, kernelc, missing
+from harness import ROOT, corpus, kernelc, missing
 
 pytestmark = pytest.mark.compiler
 
-CORPUS = [
-    *sorted((ROOT / "docs/examples").glob("*.kc")),
-    *sorted((ROOT / "test/Run/kernels").glob("*.kc")),
-    ROOT / "test/CodeGen/Inputs/awkward.kc",
-]
 NARROW_FLOATS = ["f16", "bf16", "f8e4m3", "f8e5m2"]
 
 
@@ -33,9 +28,9 @@ def ptxas():
 
 
 def kernels():
-    for path in CORPUS:
-        module = kernelc.load(path)
-        yield from (module[name] for name in module)
+    yield from (kernel for _, kernel in corpus.kernels())
+    awkward = kernelc.load(ROOT / "test/CodeGen/Inputs/awkward.kc")
+    yield from (awkward[name] for name in awkward)
     convert = kernelc.load(ROOT / "docs/examples/convert.kc").convert
     for narrow in NARROW_FLOATS:
         yield convert.specialize(S="f32", D=narrow)

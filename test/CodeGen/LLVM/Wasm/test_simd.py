@@ -86,7 +86,7 @@ SEQUENCES = [
     ("u8x16", "i32", "i32(sum(a))", 13),
     ("f32x4", "f32", "sum(a)", 5),
     ("f32x4", "f32x4", "copysign(a, b)", 5),
-    ("f32x4", "f32x4", "min(a, b)", 5),
+    ("f32x4", "f32x4", "min(a, b)", 6),
     ("u32x4", "u32x4", "popcount(a)", 3),
     ("u32x4", "u32x4", "clz(a)", 14),
     ("u32x4", "u32x4", "ctz(a)", 6),
