@@ -52,10 +52,9 @@ ArrayRef<NamedPass> passTable() {
       {"split-short-vectors", splitShortVectors},
       {"relax-barriers", relaxBarriers},
 
-      // Emulated collectives bring barriers, which the two passes after them must see.
+      // Emulated collectives bring barriers, which the passes after them must see.
       {"predicate-subgroups", predicateSubgroups},
       {"lower-collectives", lowerCollectives},
-      {"prove-uniformity", proveUniformity},
       {"map-work-items", mapWorkItems},
       simplification,
       {"split-at-barriers", splitAtBarriers},
@@ -72,6 +71,8 @@ ArrayRef<NamedPass> passTable() {
       simplification,
       {"defer-stores", deferStores},
       {"merge-checks", mergeChecks},
+      // Once no more values can come out of branches that differ between threads.
+      {"prove-uniformity", proveUniformity},
       {"merge-overlapping-loads", mergeOverlappingLoads},
       {"combine-accesses", combineAccesses},
       {"expand-atomics", expandAtomics},

@@ -1,6 +1,6 @@
 // Passes each condition around a barrier through a uniform load, where the driver has a uniformity
 // analysis of its own that would not believe ours.
-// Needs: collectives lowered.  Leaves: only barriers that such an analysis accepts.
+// Needs: work-items mapped.  Leaves: only barriers that such an analysis accepts.
 
 #include "Common/Regions.h"
 #include "kernelc/Analysis/Uniformity.h"
@@ -31,7 +31,7 @@ LogicalResult proveUniformity(ModuleOp module) {
       slot = b.alloc(kc::Space::shared, 4, "agreed");
     Value value = operand->get();
     Address first{slot};
-    first.guard = b.eq(b.id(kc::IdKind::local_index), b.i32(0));
+    first.guard = b.eq(b.id(kc::IdKind::hw_thread), b.i32(0));
     b.store(b.resize(value, b.getI32Type()), first);
     Value agreed = b.load(b.getI32Type(), {slot});
     agreed.getDefiningOp<kc::LoadOp>().setUniform(true);
