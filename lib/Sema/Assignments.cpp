@@ -38,8 +38,6 @@ static void refuseOuterVariable(Context &c, const Expr &root) {
                              ? "cannot " + verb + " '" + root->name + "', which is not a variable"
                              : "cannot " + verb + " this, which is not writable memory");
 
-  constexpr StringRef kNamedLanes =
-      "several named lanes are a new value, and have no parts to write";
   const Operand &operand = local->operand;
   StringRef reason = "it is a constant";
   if (operand.isView() && !operand.type->isMutable && root != &target)
@@ -48,8 +46,8 @@ static void refuseOuterVariable(Context &c, const Expr &root) {
   else if ((operand.isView() && target.kind != Expr::Kind::Member) ||
            target.kind == Expr::Kind::Slice)
     reason = "a view is assigned one element at a time";
-  else if (operand.isView())
-    reason = kNamedLanes;
+  else if (operand.isView() || (local->kind == Local::Kind::Var && !operand.isMatrix()))
+    reason = "several named lanes are a new value, and have no parts to write";
   else if (operand.isMatrix())
     reason = "it changes through 'tile_load', 'tile_mma', 'tile_fill' or a loop over its elements";
   else if (local->kind == Local::Kind::Let)
@@ -58,8 +56,6 @@ static void refuseOuterVariable(Context &c, const Expr &root) {
     reason = "it is a parameter; copy it to a 'var'";
   else if (local->kind == Local::Kind::Counter)
     reason = "it counts a loop";
-  else if (local->kind == Local::Kind::Var)
-    reason = kNamedLanes;
   c.fail(target.range, "cannot " + verb + " '" + root->name + "': " + reason);
 }
 

@@ -49,9 +49,9 @@ static void checkDeviceGrid(Context &c, Instance &instance) {
 }
 
 /// The last dimension, the one before it, and the product of the rest.
-static std::vector<LaunchExpr> gridOfTensor(std::int64_t parameter, size_t rank) {
+static std::vector<LaunchExpr> gridOfTensor(std::int64_t parameter, ArrayRef<Dimension> shape) {
   std::vector<LaunchExpr> grid;
-  for (auto dimension = std::int64_t(rank); dimension-- > 0;) {
+  for (auto dimension = std::ssize(shape); dimension-- > 0;) {
     LaunchExpr size{LaunchOp::Size, parameter, {{LaunchOp::Const, dimension}}};
     if (grid.size() < 3)
       grid.push_back(size);
@@ -85,7 +85,7 @@ void checkGrid(Context &c, Instance &instance, Signature &signature) {
     return;
   std::int64_t number = output - signature.parameters.begin();
   if (output->isTensor()) {
-    signature.grid = gridOfTensor(number, output->shape.size());
+    signature.grid = gridOfTensor(number, output->shape);
     signature.isGridFixed = true;
     c.frame->gridRank = output->shape.size();
   } else {

@@ -16,7 +16,8 @@ kernel bias<T>(x: [m, n]T, b: [n]T, y: [m, n]mut T) {
 
 kernel ids(y: [a, b, c, d]mut u32x4) {
   let (i, j, k, l) = position();
-  y[i, j, k, l] = u32x4(i * 100 + j, k * 100 + l, global_id(2) * 100 + global_id(1), global_size(2));
+  let ids = global_id(2) * 100 + global_id(1);
+  y[i, j, k, l] = u32x4(i * 100 + j, k * 100 + l, ids, global_size(2));
 }
 
 fn total(v: [n]u32) -> u32 {
