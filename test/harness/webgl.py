@@ -18,6 +18,7 @@ REFUSALS = {
     "Fuzz/test_fuzz.py": {
         SHARED: "regression[barrier_*] regression[branch_after_*]",
         ATOMICS: "regression[lanes_of_24_bits]",
+        COLLECTIVES: "regression[mask_that_is_the_same_in_all_lanes]",
         LOOPS: "regression[software_sin_in_a_loop]",
         "barriers": "regression[word_past_a_local_array]",
     },
