@@ -76,11 +76,37 @@ LogicalResult WarpMmaOp::verify() {
   return success();
 }
 
+/// Checks an operand in shared memory, which is `side` long in M or N.
+static LogicalResult verifyTile(WarpgroupMmaOp op, unsigned side, unsigned rowBytes,
+                                unsigned panelBytes) {
+  constexpr unsigned kDescriptorReach = 1 << 18;
+  if (!llvm::is_contained({32U, 64U, 128U}, rowBytes))
+    return op.emitOpError("needs rows of 32, 64 or 128 bytes");
+  if (panelBytes == 0)
+    return success();
+  if (op.getElement().getIntOrFloatBitWidth() != 16)
+    return op.emitOpError("can transpose only 16-bit elements");
+  if (panelBytes % (16 * rowBytes) != 0 || panelBytes >= kDescriptorReach)
+    return op.emitOpError("needs panels of a multiple of 16 rows, and of less than 256 KiB");
+  if (2 * side > rowBytes && 2 * side % rowBytes != 0)
+    return op.emitOpError("needs a transposed operand to fill whole panels, or lie inside one");
+  return success();
+}
+
 LogicalResult WarpgroupMmaOp::verify() {
   if (getColumns() % 8 != 0)
     return emitOpError("needs a multiple of 8 columns");
-  if (!llvm::is_contained({32U, 64U, 128U}, getRowBytes()))
-    return emitOpError("needs rows of 32, 64 or 128 bytes");
+  if (getElement().isInteger() && getColumns() > 32 && getColumns() % 16 != 0)
+    return emitOpError("needs a multiple of 16 columns for more than 32 columns of integers");
+  if (getLeftRegisters().size() != (getLeft() ? 0 : 4))
+    return emitOpError("needs either a left tile or 4 registers of the left matrix");
+  if (getLeft() && !pointsTo(getLeft(), Space::shared))
+    return emitOpError("needs `left` to be an address in shared memory");
+  if (!getLeft() && getLeftPanelBytes() != 0)
+    return emitOpError("cannot transpose registers");
+  if ((getLeft() && failed(verifyTile(*this, 64, getLeftRowBytes(), getLeftPanelBytes()))) ||
+      failed(verifyTile(*this, getColumns(), getRightRowBytes(), getRightPanelBytes())))
+    return failure();
   size_t count = getColumns() / 2;
   if (!areSums(getTotals(), count, getElement()) ||
       (!getSums().empty() && !areSums(getSums(), count, getElement())))

@@ -12,8 +12,9 @@ kc.kernel @text(%x: !kc.memory<input>, %n: i32, %f: f32)
   kc.async_copy %to, %from, %n
   // CHECK: kc.async_wait 2
   kc.async_wait 2
-  // CHECK: kc.warpgroup_mma columns 8 row_bytes 64 {{.*}}() of bf16 : () -> (f32, f32, f32, f32)
-  %sums:4 = kc.warpgroup_mma columns 8 row_bytes 64 %to, %to () of bf16 : () -> (f32, f32, f32, f32)
+  // CHECK: kc.warpgroup_mma columns 8 row_bytes 64, 64 panel_bytes 0, 0 {{.*}}() of bf16 : () -> (f32, f32, f32, f32)
+  %sums:4 = kc.warpgroup_mma columns 8 row_bytes 64, 64 panel_bytes 0, 0 %to, %to () of bf16
+      : () -> (f32, f32, f32, f32)
   // CHECK: kc.warpgroup_wait 1{{.*}} : (f32) -> f32
   %done = kc.warpgroup_wait 1 (%sums#0) : (f32) -> f32
   // CHECK: kc.tma_copy multicast {{.*}} from 0[

@@ -39,7 +39,8 @@ kc.kernel @k(%x: !kc.memory<input>, %n: i32, %f: f32) attributes {signature = {}
   %tile = kc.alloc 1024 : !kc.memory<shared>
   %p = kc.address %tile[0] : !kc.memory<shared>, vector<4xi32>
   // expected-error @+1 {{gives 8 sums}}
-  %s:4 = kc.warpgroup_mma columns 16 row_bytes 32 %p, %p () of f16 : () -> (f32, f32, f32, f32)
+  %s:4 = kc.warpgroup_mma columns 16 row_bytes 32, 32 panel_bytes 0, 0 %p, %p () of f16
+      : () -> (f32, f32, f32, f32)
 }
 
 // -----
@@ -48,7 +49,8 @@ kc.kernel @k(%x: !kc.memory<input>, %n: i32, %f: f32) attributes {signature = {}
   %tile = kc.alloc 1024 : !kc.memory<shared>
   %p = kc.address %tile[0] : !kc.memory<shared>, vector<4xi32>
   // expected-error @+1 {{needs rows of 32, 64 or 128 bytes}}
-  %s:4 = kc.warpgroup_mma columns 8 row_bytes 48 %p, %p () of f16 : () -> (f32, f32, f32, f32)
+  %s:4 = kc.warpgroup_mma columns 8 row_bytes 32, 48 panel_bytes 0, 0 %p, %p () of f16
+      : () -> (f32, f32, f32, f32)
 }
 
 // -----

@@ -98,17 +98,40 @@ public:
     const mlir::Type element = product.getElement();
     const size_t count = product.getNumResults();
     SmallVector<Value *> operands(inputs);
-    for (Value *&tile : MutableArrayRef(operands).take_front(2))
-      tile = describe(tile, product.getRowBytes());
-    // After whether to add to the sums: floats keep their signs, and no operand is transposed.
-    const StringRef options = element.isInteger()      ? ""
-                              : depthOf(element) == 16 ? ", 1, 1, 0, 0"
-                                                       : ", 1, 1";
-    return emit(formatv("wgmma.mma_async.sync.aligned.m64n{0}k{1}.{2} {3}, ${4}, ${5}, {6}{7};",
+    const size_t right = product.getLeft() ? 1 : product.getLeftRegisters().size();
+    if (product.getLeft())
+      operands[0] = describe(inputs[0], product.getLeftRowBytes(), product.getLeftPanelBytes());
+    operands[right] =
+        describe(inputs[right], product.getRightRowBytes(), product.getRightPanelBytes());
+
+    // Whether to add to the sums, the signs of float factors, and which 16-bit tiles to transpose.
+    SmallVector<StringRef> options = {product.getSums().empty() ? "0" : "1"};
+    if (!element.isInteger())
+      options.append({"1", "1"});
+    if (depthOf(element) == 16) {
+      if (product.getLeft())
+        options.push_back(product.getLeftPanelBytes() != 0 ? "1" : "0");
+      options.push_back(product.getRightPanelBytes() != 0 ? "1" : "0");
+    }
+    return emit(formatv("wgmma.mma_async.sync.aligned.m64n{0}k{1}.{2} {3}, {4}, ${5}, {6};",
                         product.getColumns(), depthOf(element), typesOf(element),
-                        registerList(0, count), count, count + 1, inputs.size() > 2 ? 1 : 0,
-                        options),
-                operands, inputs.size() - 2);
+                        registerList(0, count),
+                        product.getLeft() ? "$" + utostr(count) : registerList(count, right),
+                        count + right, join(options, ", ")),
+                operands, product.getSums().size());
+  }
+
+  SmallVector<Value *> tmaCopy(kc::TmaCopyOp copy, ArrayRef<Value *> inputs, Value *map) {
+    SmallVector<Value *> operands = {map};
+    append_range(operands, inputs);
+    // The fastest coordinate comes first. A multicast names its groups by a mask.
+    return emit(
+        once(formatv("cp.async.bulk.tensor.{0}d.shared::cluster.global"
+                     ".mbarrier::complete_tx::bytes{1} [$1], [$0, {2}], [$2]{3};",
+                     copy.getShift() ? 3 : 2, copy.getMulticast() ? ".multicast::cluster" : "",
+                     copy.getShift() ? "{$4, $3, $5}" : "{$4, $3}",
+                     copy.getMulticast() ? ", 3" : "")),
+        operands);
   }
 
 private:
@@ -121,15 +144,17 @@ private:
   }
 
   /// The matrix descriptor of a swizzled tile. In units of 16 bytes, it has the address from bit 0,
-  /// an offset that such tiles do not use from bit 16, and the distance between groups of eight
-  /// rows from bit 32. The top two bits name the swizzle: 1, 2 and 3 are for 128, 64 and 32 bytes.
-  Value *describe(Value *pointer, uint64_t rowBytes) {
+  /// the distance between panels from bit 16 (1 unless the operand is transposed), and that between
+  /// groups of eight rows from bit 32. The top two bits name the swizzle: 1, 2 and 3 are for 128,
+  /// 64 and 32 bytes.
+  Value *describe(Value *pointer, uint64_t rowBytes, unsigned panelBytes) {
     APInt offset(b.GetInsertBlock()->getDataLayout().getIndexTypeSizeInBits(pointer->getType()), 0);
     pointer =
         pointer->stripAndAccumulateConstantOffsets(b.GetInsertBlock()->getDataLayout(), offset,
                                                    /*AllowNonInbounds=*/true);
     Value *address = b.CreateAnd(b.CreateLShr(asInteger(pointer), 4), 0x3fff);
-    Value *low = b.CreateAdd(address, b.getInt32(offset.getSExtValue() / 16 + (1 << 16)));
+    const unsigned leading = panelBytes != 0 ? panelBytes / 16 : 1;
+    Value *low = b.CreateAdd(address, b.getInt32(offset.getSExtValue() / 16 + (leading << 16)));
     const uint64_t swizzle = 8 - Log2_64(rowBytes);
     return b.CreateOr(b.CreateZExt(low, b.getInt64Ty()), swizzle << 62 | (8 * rowBytes / 16) << 32);
   }
@@ -158,8 +183,9 @@ mlir::FailureOr<SmallVector<Value *>> spellMatrixInstruction(IRBuilderBase &b, m
   if (auto wait = dyn_cast<kc::AsyncWaitOp>(op))
     return emit(formatv("cp.async.wait_group {0};", wait.getPending()));
 
-  if (isa<kc::LoadMatricesOp>(op))
-    return emit("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {$0, $1, $2, $3}, [$4];");
+  if (auto load = dyn_cast<kc::LoadMatricesOp>(op))
+    return emit(formatv("ldmatrix.sync.aligned.m8n8.x4{0}.shared.b16 {1}, [$4];",
+                        load.getTransposed() ? ".trans" : "", registerList(0, 4)));
   if (auto product = dyn_cast<kc::WarpMmaOp>(op))
     return speller.warpProduct(product.getElement(), inputs);
 
@@ -174,14 +200,8 @@ mlir::FailureOr<SmallVector<Value *>> spellMatrixInstruction(IRBuilderBase &b, m
   if (isa<kc::ProxyFenceOp>(op))
     return emit("fence.proxy.async.shared::cta;");
 
-  if (auto copy = dyn_cast<kc::TmaCopyOp>(op)) {
-    const StringRef suffix = copy.getMulticast() ? ".multicast::cluster" : "";
-    return speller.emit(
-        once(("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes" +
-              suffix + " [$0], [$4, {$3, $2}], [$1]" + (suffix.empty() ? ";" : ", 3;"))
-                 .str()),
-        {inputs[0], inputs[1], inputs[2], inputs[3], tensors[copy.getMap()]});
-  }
+  if (auto copy = dyn_cast<kc::TmaCopyOp>(op))
+    return speller.tmaCopy(copy, inputs, tensors[copy.getMap()]);
   if (isa<kc::MbarrierInitOp>(op))
     return emit("mbarrier.init.shared::cta.b64 [$0], $1;");
   if (auto arrive = dyn_cast<kc::MbarrierArriveOp>(op))
@@ -197,7 +217,8 @@ mlir::FailureOr<SmallVector<Value *>> spellMatrixInstruction(IRBuilderBase &b, m
                 "\tmbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1;\n"
                 "\t@!done bra waiting;\n\t}");
   if (auto barrier = dyn_cast<kc::PartialBarrierOp>(op))
-    return emit(formatv("barrier.sync {0}, {1};", barrier.getNumber(), barrier.getThreads()));
+    return emit(formatv("barrier.{0} {1}, {2};", barrier.getOnlyArrives() ? "arrive" : "sync",
+                        barrier.getNumber(), barrier.getThreads()));
   if (auto trade = dyn_cast<kc::SetRegistersOp>(op))
     return emit(formatv("setmaxnreg.{0}.sync.aligned.u32 {1};",
                         trade.getCount() < trade.getAtEntry() ? "dec" : "inc", trade.getCount()));

@@ -77,9 +77,13 @@ def KC_AsyncWaitOp : KC_HardwareOp<"AsyncCopy", "async_wait", [ordersMemory]> {
 def KC_LoadMatricesOp : KC_HardwareOp<"Warp", "load_matrices", [
     KC_PointsTo<"row", "getRow", "shared">, KC_Holds<"it has 4 results", "getNumResults() == 4">]> {
   let summary = "Loads four matrices of 8 rows by 16 bytes; each lane names one row";
-  let arguments = (ins Arg<KC_Pointer, "", [MemRead]>:$row);
+  let description = [{
+    Lane `l` gets pair `l % 4` of the 16-bit elements in row `l / 4` of each matrix, or with
+    `transposed`, in column `l / 4`.
+  }];
+  let arguments = (ins Arg<KC_Pointer, "", [MemRead]>:$row, UnitAttr:$transposed);
   let results = (outs Variadic<I32>:$matrices);
-  let assemblyFormat = "$row attr-dict `:` type($matrices)";
+  let assemblyFormat = "(`transposed` $transposed^)? $row attr-dict `:` type($matrices)";
 }
 
 // The whole warp must reach it together, so it is not speculatable.
@@ -108,20 +112,32 @@ def KC_WarpgroupFenceOp : KC_HardwareOp<"Warpgroup", "warpgroup_fence",
 }
 
 def KC_WarpgroupMmaOp : KC_HardwareOp<"Warpgroup", "warpgroup_mma", [
-    joinsQueue, KC_PointsTo<"left", "getLeft", "shared">,
-    KC_PointsTo<"right", "getRight", "shared">]> {
+    AttrSizedOperandSegments, joinsQueue, KC_PointsTo<"right", "getRight", "shared">]> {
   let summary = "Starts a product of 64 rows by `columns`, from swizzled tiles";
   let description = [{
-    A row of either tile has `row_bytes`. With no `sums`, the product starts from zero. The results
-    may be read only once they have passed through a `kc.warpgroup_wait`.
+    With no `sums`, the product starts from zero. The results may be read only once they have passed
+    through a `kc.warpgroup_wait`.
+
+    A tile is cut into panels, each of which has `row_bytes` of every row. With `panel_bytes` of 0,
+    an operand's rows run along K. Otherwise it is transposed: it is 16 rows of its tile, whose
+    panels are `panel_bytes` apart. It then starts at a multiple of 16 rows, and either fills whole
+    panels or lies inside one, at a multiple of its own width. Pointers ignore the swizzle.
+
+    In place of `left`, each subgroup may give its 16 rows in `left_registers`, laid out as for
+    `kc.warp_mma`. Like sums, they must come through a `kc.warpgroup_fence`, or LLVM may compute
+    them after it.
   }];
-  let arguments = (ins Arg<KC_Pointer, "", [MemRead]>:$left, Arg<KC_Pointer, "", [MemRead]>:$right,
-                       Variadic<KC_Sum>:$sums, KC_Between<8, 256>:$columns, I32Attr:$row_bytes,
-                       KC_Factor:$element);
+  let arguments = (ins Arg<Optional<KC_Pointer>, "", [MemRead]>:$left,
+                       Variadic<I32>:$left_registers, Arg<KC_Pointer, "", [MemRead]>:$right,
+                       Variadic<KC_Sum>:$sums, KC_Between<8, 256>:$columns,
+                       I32Attr:$left_row_bytes, I32Attr:$right_row_bytes,
+                       I32Attr:$left_panel_bytes, I32Attr:$right_panel_bytes, KC_Factor:$element);
   let results = (outs Variadic<KC_Sum>:$totals);
   let assemblyFormat = [{
-    `columns` $columns `row_bytes` $row_bytes $left `,` $right `(` $sums `)` `of` $element attr-dict
-    `:` functional-type($sums, $totals)
+    `columns` $columns `row_bytes` $left_row_bytes `,` $right_row_bytes
+    `panel_bytes` $left_panel_bytes `,` $right_panel_bytes
+    ($left^)? (`registers` `(` $left_registers^ `)`)? `,` $right `(` $sums `)` `of` $element
+    attr-dict `:` functional-type($sums, $totals)
   }];
   let hasVerifier = 1;
 }
@@ -157,12 +173,15 @@ def KC_TmaCopyOp : KC_MbarrierOp<"tma_copy", [joinsQueue, KC_PointsTo<"to", "get
   let summary = "Starts to copy a box of entry `map` of the layout's tensors";
   let description = [{
     With `multicast`, both groups of the cluster get it. A whole subgroup reaches the operation
-    together, and it happens once.
+    together, and it happens once. A movable map takes a `shift`, which moves the whole matrix by 16
+    times as many bytes.
   }];
   let arguments = !con((ins Arg<KC_Pointer, "", [MemWrite]>:$to), barrier,
-                       (ins I32:$row, I32:$column, I32Attr:$map, UnitAttr:$multicast));
+                       (ins I32:$row, I32:$column, Optional<I32>:$shift, I32Attr:$map,
+                            UnitAttr:$multicast));
   let assemblyFormat = [{
-    (`multicast` $multicast^)? $to `,` $barrier `from` $map `[` $row `,` $column `]` attr-dict
+    (`multicast` $multicast^)? $to `,` $barrier `from` $map `[` $row `,` $column `]`
+    (`shift` $shift^)? attr-dict
   }];
   let hasVerifier = 1;
 }
@@ -195,8 +214,10 @@ def KC_MbarrierWaitOp : KC_MbarrierOp<"mbarrier_wait", [ordersMemory]> {
 def KC_PartialBarrierOp : KC_HardwareOp<"Warpgroup", "partial_barrier", [
     ordersMemory, KC_Holds<"whole subgroups take part", "getThreads() % 32 == 0">]> {
   let summary = "A barrier among that many threads; number 0 is kept for kc.barrier";
-  let arguments = (ins KC_Between<1, 15>:$number, KC_Between<32, 1024>:$threads);
-  let assemblyFormat = "$number `among` $threads attr-dict";
+  let description = [{ With `only_arrives`, a thread is counted and does not wait. }];
+  let arguments = (ins KC_Between<1, 15>:$number, KC_Between<32, 1024>:$threads,
+                       UnitAttr:$only_arrives);
+  let assemblyFormat = "(`only_arrives` $only_arrives^)? $number `among` $threads attr-dict";
 }
 
 def KC_SetRegistersOp : KC_HardwareOp<"Warpgroup", "set_registers", [

@@ -85,7 +85,7 @@ void Ring::startCopies(Builder &b, const Load &load, Value stage) const {
       Value filled = full(b, stage);
       Value row = b.add(limited(load.window.row), down);
       Value column = b.add(limited(load.window.column), b.i32(chunk * tile.perChunk()));
-      b.make<kc::TmaCopyOp>(box, filled, row, column, load.map, toBoth);
+      b.make<kc::TmaCopyOp>(box, filled, row, column, Value(), load.map, toBoth);
     }
   };
   if (!load.isShared)

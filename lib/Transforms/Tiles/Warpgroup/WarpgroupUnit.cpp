@@ -104,8 +104,8 @@ private:
         corner(group.tiles.at(op.getRight()), share.columnOf(b, team), offset.across);
     SmallVector<Type> types(columns / 2, op.getSums().getType().getElement());
     return b
-        .make<kc::WarpgroupMmaOp>(types, leftCorner, rightCorner, sums, columns, left.pitchBytes(),
-                                  left.element)
+        .make<kc::WarpgroupMmaOp>(types, leftCorner, ValueRange(), rightCorner, sums, columns,
+                                  left.pitchBytes(), left.pitchBytes(), 0, 0, left.element)
         .getResults();
   }
 
