@@ -13,7 +13,11 @@ pytestmark = pytest.mark.plain
 QUANTS, MATVEC, NN, ATTENTION = (
     f'import "std/{name}.kc";' for name in ("quants", "matvec", "nn", "attention")
 )
-GATHERED = {"Q8_0x8": "Q8_0x8{q:[16]u32x4,d:[8]f16}", "Q4_0x8": "Q4_0x8{q:[8]u32x4,d:[8]f16}"}
+GATHERED = {
+    "Q8_0x8": "Q8_0x8{q:[16]u32x4,d:[8]f16}",
+    "Q4_0x8": "Q4_0x8{q:[8]u32x4,d:[8]f16}",
+    "IQ4_NLx8": "IQ4_NLx8{q:[8]u32x4,d:[8]f16}",
+}
 FLOATS = ("f32", "f16", "bf16", "f8e4m3")
 ACTIVATIONS = {
     "ActI8": "ActI8{q:[2]u32x4,scale:f32,squares:f32,sums:f32x2}",
@@ -49,22 +53,35 @@ def assert_close(actual, expected, tolerance, what=""):
     np.testing.assert_allclose(actual.astype(float), expected, 0, bound, err_msg=what)
 
 
-def test_every_block_format_unpacks_as_gguf_does(runner, rng):
-    formats, room, units = [*BLOCKS, *GATHERED], 4096, 64
-    cases = "".join(
-        f"store_values(y, 32, {i * units} + i, 0, "
-        f"unit_values(view<{format}>(bytes[{i * room}..]), 32, i, 0));"
-        for i, format in enumerate(formats)
-    )
-    source = f"""import "std/units.kc"; @grid({units})
-        kernel unpack(bytes: []u8, y: []mut f32) {{ let i = global_id(0); {cases} }}"""
-    data, expected = np.zeros((len(formats), room), np.uint8), []
-    for row, format in zip(data, formats, strict=True):
-        buffer, values = matrix(runner, rng, format, 1, 32 * units)
-        row[: buffer.nbytes] = buffer.view("u8").download().ravel()
-        expected.append(values)
-    actual = runner.run(source, "unpack", data, Out("f32", 32 * units * len(formats)))
-    np.testing.assert_array_equal(actual.reshape(len(formats), -1), np.vstack(expected))
+@pytest.mark.parametrize(
+    ("count", "statement"),
+    [
+        (32, "store_values(y, 32, {first} + i, 0, unit_values({w}, 32, i, 0));"),
+        (8, "view<f32x8>(y)[{first} + i] = dequantize_run({w}, i);"),
+    ],
+    ids=["units", "runs"],
+)
+def test_every_block_format_unpacks_as_gguf_does(runner, rng, is_thorough, count, statement):
+    if count == 8 and not is_thorough and runner.name not in ("ref", "cpu", "wasm"):
+        pytest.skip("software drivers compile slowly; --matrix full runs this everywhere")
+    everything, room, length = [*BLOCKS, *GATHERED, "f16"], 4096, 2048
+    items = length // count
+    # Software drivers compile a few formats to a kernel sooner than one or all.
+    for formats in (everything[first::4] for first in range(4)):
+        cases = "".join(
+            statement.format(first=i * items, w=f"view<{format}>(bytes[{i * room}..])")
+            for i, format in enumerate(formats)
+        )
+        source = f"""{QUANTS} import "std/units.kc"; @grid({items}) @unchecked
+            kernel unpack(bytes: []u8, y: []mut f32) {{ let i = global_id(0); {cases} }}"""
+        data, expected = np.zeros((len(formats), room), np.uint8), []
+        for row, format in zip(data, formats, strict=True):
+            buffer, values = matrix(runner, rng, format, 1, length)
+            row[: buffer.nbytes] = buffer.view("u8").download().ravel()
+            expected.append(values.ravel())
+        actual = runner.run(source, "unpack", data, Out("f32", length * len(formats)))
+        for format, row, values in zip(formats, actual.reshape(-1, length), expected, strict=True):
+            np.testing.assert_array_equal(row, values, format)
 
 
 def test_mxfp4_at_every_scale(runner, rng):
@@ -82,6 +99,14 @@ def test_embedding_rows_of_any_length(runner, rng):
     ids = np.array([8, 0, 8, 3], np.uint32)
     actual = runner.run(QUANTS, "embed", table, ids, Out("f32", 4 * 45), 45)
     np.testing.assert_array_equal(actual, values[ids].reshape(-1))
+
+
+def test_embedding_rows_of_blocks(runner, rng, is_thorough):
+    ids = np.array([4, 0, 4, 3], np.uint32)
+    for format in BLOCKS if is_thorough or runner.name == "ref" else ["IQ4_XS"]:
+        table, values = matrix(runner, rng, format, 5, 512)
+        actual = runner.run(QUANTS, "embed", table, ids, Out("f32", 4 * 512), 512)
+        np.testing.assert_array_equal(actual, values[ids].reshape(-1), format)
 
 
 def test_matvec(runner, rng, is_thorough):
@@ -103,7 +128,9 @@ def test_matmul_in_integers(runner, rng, is_thorough, type, tolerance):
     activations = runner.device.allocate(ACTIVATIONS[type], 3 * 8)
     runner.launch(MATVEC, "quantize_activations", runner.buffer(x), activations, 256)
     shape = {"LANES": 4, "TOKENS": 2} if type == "ActI8" else {"LANES": 1, "TOKENS": 2}
-    for format in [*BLOCKS, *GATHERED, "bf16"] if is_thorough or runner.name == "ref" else ["Q6_K"]:
+    formats = [*BLOCKS, *GATHERED, "bf16"]
+    sample = ["Q2_K", "Q6_K", "IQ4_XS"] if runner.name in ("cpu", "wasm") else ["Q6_K"]
+    for format in formats if is_thorough or runner.name == "ref" else sample:
         w, values = matrix(runner, rng, format, 35, 256)
         actual = runner.run(MATVEC, "matmul", w, activations, Out("f32", 3 * 35), 256, 3, **shape)
         assert_close(actual, x @ values.astype(float).T, tolerance, format)

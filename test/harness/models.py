@@ -13,9 +13,26 @@ BLOCKS = {
     "Q4_0": "Q4_0{d:f16,q:[16]u8}",
     "Q4_1": "Q4_1{d:f16,m:f16,q:[16]u8}",
     "Q5_0": "Q5_0{d:f16,high:[4]u8,q:[16]u8}",
+    "Q5_1": "Q5_1{d:f16,m:f16,high:[4]u8,q:[16]u8}",
+    "Q2_K": "Q2_K{scales:[16]u8,q:[64]u8,d:f16,dmin:f16}",
+    "Q3_K": "Q3_K{high:[32]u8,q:[64]u8,scales:[12]u8,d:f16}",
     "Q4_K": "Q4_K{d:f16,dmin:f16,scales:[12]u8,q:[128]u8}",
+    "Q5_K": "Q5_K{d:f16,dmin:f16,scales:[12]u8,high:[32]u8,q:[128]u8}",
     "Q6_K": "Q6_K{low:[128]u8,high:[64]u8,scales:[16]i8,d:f16}",
+    "IQ4_NL": "IQ4_NL{d:f16,q:[16]u8}",
+    "IQ4_XS": "IQ4_XS{d:f16,scales_high:u16,scales_low:[4]u8,q:[128]u8}",
     "MXFP4": "MXFP4{e:u8,q:[16]u8}",
+}
+# The gguf package cannot write these formats, so their blocks are random bytes. Each has the offset
+# of its f16 scales, and the scales with which its values are about 1 in size and 0 on average.
+RANDOM_BLOCKS = {
+    "Q2_K": (80, [1 / 15, 1.5 / 15]),
+    "Q3_K": (108, [1 / 40]),
+    "Q4_K": (0, [1 / 200, 7.5 / 200]),
+    "Q5_K": (0, [1 / 400, 15.5 / 400]),
+    "Q6_K": (208, [1 / 1000]),
+    "IQ4_NL": (0, [1 / 70]),
+    "IQ4_XS": (0, [1 / 1200]),
 }
 EPSILON, BASE = 1e-5, 500.0
 
@@ -23,15 +40,11 @@ EPSILON, BASE = 1e-5, 500.0
 def random_tensor(rng, format, rows, columns):
     """Its stored form, and its values according to the gguf package. Products keep their size."""
     type, size = gguf.GGMLQuantizationType[format], columns**-0.5
-    if format in ("Q4_K", "Q6_K"):
-        # The package cannot write these, so their fields are random.
-        count, length = rows * columns // 256, gguf.GGML_QUANT_SIZES[type][1]
-        blocks = rng.integers(0, 256, (count, length), np.uint8)
-        scales = size * rng.uniform(0.5, 1, (count, 1))
-        if format == "Q4_K":
-            blocks[:, :4] = (scales * [1 / 200, 7.5 / 200]).astype(np.float16).view(np.uint8)
-        else:
-            blocks[:, -2:] = (scales / 1000).astype(np.float16).view(np.uint8)
+    if format in RANDOM_BLOCKS:
+        (offset, factors), (values, length) = RANDOM_BLOCKS[format], gguf.GGML_QUANT_SIZES[type]
+        blocks = rng.integers(0, 256, (rows * columns // values, length), np.uint8)
+        scales = size * rng.uniform(0.5, 1, (len(blocks), 1)) * factors
+        blocks[:, offset : offset + 2 * len(factors)] = scales.astype(np.float16).view(np.uint8)
         stored = blocks.reshape(rows, -1)
     else:
         stored = gguf.quantize(rng.normal(0, size, (rows, columns)).astype(np.float32), type)
@@ -117,9 +130,9 @@ class Model:
         self.values[name] = self.rng.uniform(0.5, 1.5, length).astype(np.float32)
         self.stored[name] = self.values[name], "F32"
 
-    def write(self, path, keys=()):
+    def write(self, path, keys=(), **options):
         """`keys` adds keys, replaces them, or removes those whose value is None."""
-        writer = gguf.GGUFWriter(path, self.architecture)
+        writer = gguf.GGUFWriter(path, self.architecture, **options)
         writer.add_block_count(self.layers)
         writer.add_context_length(64)
         writer.add_embedding_length(self.width)
