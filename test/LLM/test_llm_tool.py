@@ -16,11 +16,13 @@ pytestmark = [pytest.mark.compiler, pytest.mark.plain]
 
 TEXT = "The-quick-brown-fox-jumps-over-a-lazy-dog"
 MIXED = ("Q4_K", "Q5_0", "Q4_1", "MXFP4", "F16", "Q8_0", "Q6_K")
+FEW_BITS = ("Q2_K", "IQ4_NL", "Q5_1", "Q5_K", "IQ4_XS", "Q3_K")
 MODELS = {
     "llama": Model(formats=("Q8_0",), has_rope_factors=True, is_tied=True),
     "qwen2": Model("qwen2", ("F16", "BF16"), width=48, hidden=70, size=24, kv_heads=2),
     "qwen3": Model("qwen3", ("Q4_0",), heads=4, kv_heads=2, size=64),
     "mixed": Model(formats=MIXED, width=256, hidden=256, heads=4, kv_heads=2, size=64),
+    "few-bits": Model(formats=FEW_BITS, width=256, hidden=512, heads=4, kv_heads=2, size=64),
 }
 # The largest errors, as shares of the largest logit: from the f16 cache alone, and from 8-bit
 # activations, which quantised models have on every device but cpu and wasm.
@@ -49,7 +51,7 @@ def device(runner):
 
 def skip_if_slow(request, device, name):
     is_quick = not device.is_gpu and request.config.option.matrix != "full"
-    if is_quick and name != "llama" and (device.name != "cpu" or name == "mixed"):
+    if is_quick and name != "llama" and (device.name != "cpu" or name in ("mixed", "few-bits")):
         pytest.skip("software drivers compile slowly; --matrix full runs every model")
 
 
@@ -122,7 +124,7 @@ def test_tiles_take_activations_beyond_the_range_of_f16(llm, tmp_path, gain):
 
 
 def test_tiles_with_the_constants_and_layout_of_a_gpu(llm, tmp_path):
-    model = Model(formats=("Q8_0", "Q4_0"))
+    model = Model(formats=("Q8_0", "Q4_0", "IQ4_NL"))
     options = ("--batch", 15, "--device", "cpu", "--tune", "like=gpu,tiles=on")
     assert_logits(logits_of(llm, tmp_path, model, *options), model.logits(TEXT), CLOSE)
 
@@ -209,7 +211,7 @@ def test_files_that_cannot_be_run(llm, small, tmp_path):
     assert "architecture 'mamba' is not supported" in refusal(good.replace(b"llama", b"mamba", 1))
     assert "no tensor 'blk.1.ffn_up.weight'" in refusal(good.replace(b"1.ffn_up", b"9.ffn_up"))
     entry = b"output.weight" + struct.pack("<IQQ", 2, 64, 259)
-    assert "unsupported format Q5_K" in refusal(good.replace(entry + b"\0", entry + b"\x0d"))
+    assert "unsupported format IQ2_XS" in refusal(good.replace(entry + b"\0", entry + b"\x11"))
     narrow = b"output.weight" + struct.pack("<IQQ", 2, 32, 259)
     assert "is 259 by 32, but the model needs 259 by 64" in refusal(good.replace(entry, narrow))
 

@@ -8,6 +8,12 @@
 
 namespace kernelc::llm {
 
+void Arguments::checkIsNoOutput(const std::string &input) const {
+  for (const std::string &output : {logitsFile, reportFile})
+    if (std::error_code absent; std::filesystem::equivalent(output, input, absent))
+      throw UsageError("the output would replace the input " + quote(input));
+}
+
 std::optional<Arguments> parseArguments(int argc, char **argv) {
   Arguments result;
   std::string randomFormat;
@@ -20,7 +26,7 @@ std::optional<Arguments> parseArguments(int argc, char **argv) {
   auto add = [&](const char *name, auto &value, const char *placeholder, const char *help) {
     return app.add_option(name, value, help)->option_text(placeholder);
   };
-  auto *model = add("MODEL", result.model, " ", "The GGUF file");
+  auto *model = add("MODEL", result.model, " ", "The GGUF file, or the first part of a split one");
   auto *prompt = add("-p,--prompt", result.prompt, "TEXT", "The text to continue");
   auto *file = add("-f,--prompt-file", result.promptFile, "FILE", "Read that text from a file");
   file->excludes(prompt);
@@ -79,10 +85,7 @@ std::optional<Arguments> parseArguments(int argc, char **argv) {
     throw UsageError("--temp must be 0 or more");
   if (std::isnan(result.sampling.topP) || result.sampling.topP <= 0 || result.sampling.topP > 1)
     throw UsageError("--top-p must be above 0 and at most 1");
-  for (const std::string &output : {result.logitsFile, result.reportFile})
-    for (const std::string &input : {result.model, result.promptFile})
-      if (std::error_code absent; std::filesystem::equivalent(output, input, absent))
-        throw UsageError("the output would replace the input " + quote(input));
+  result.checkIsNoOutput(result.promptFile);
   if (*seeded)
     result.seed = seed;
   result.randomFormat = findFormat(randomFormat);

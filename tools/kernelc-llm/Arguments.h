@@ -27,6 +27,9 @@ struct Arguments {
   Shape randomShape{32, 4096, 14336, 32, 8, 128256};
   std::uint32_t randomPrompt = 1;
   Constants tuning;
+
+  /// Throws a UsageError if the run would write over that file.
+  void checkIsNoOutput(const std::string &input) const;
 };
 
 /// Nothing, if --help or --version has been answered.

@@ -9,6 +9,7 @@ add_executable(kernelc-llm
   Keys.cpp
   Main.cpp
   Model.cpp
+  ModelFiles.cpp
   Sampler.cpp
   TileProducts.cpp
   Tokenizer.cpp

@@ -4,13 +4,8 @@
 
 #include <array>
 #include <bit>
-#include <cerrno>
 #include <cmath>
 #include <cstring>
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 namespace kernelc::llm {
 namespace {
@@ -23,19 +18,24 @@ constexpr Format kFormats[] = {
     {2, "Q4_0", 32, 18, "Q4_0{d:f16,q:[16]u8}", "Q4_0x8{q:[8]u32x4,d:[8]f16}"},
     {3, "Q4_1", 32, 20, "Q4_1{d:f16,m:f16,q:[16]u8}"},
     {6, "Q5_0", 32, 22, "Q5_0{d:f16,high:[4]u8,q:[16]u8}"},
+    {7, "Q5_1", 32, 24, "Q5_1{d:f16,m:f16,high:[4]u8,q:[16]u8}"},
+    {10, "Q2_K", 256, 84, "Q2_K{scales:[16]u8,q:[64]u8,d:f16,dmin:f16}"},
+    {11, "Q3_K", 256, 110, "Q3_K{high:[32]u8,q:[64]u8,scales:[12]u8,d:f16}"},
     {12, "Q4_K", 256, 144, "Q4_K{d:f16,dmin:f16,scales:[12]u8,q:[128]u8}"},
+    {13, "Q5_K", 256, 176, "Q5_K{d:f16,dmin:f16,scales:[12]u8,high:[32]u8,q:[128]u8}"},
     {14, "Q6_K", 256, 210, "Q6_K{low:[128]u8,high:[64]u8,scales:[16]i8,d:f16}"},
+    {20, "IQ4_NL", 32, 18, "IQ4_NL{d:f16,q:[16]u8}", "IQ4_NLx8{q:[8]u32x4,d:[8]f16}"},
+    {23, "IQ4_XS", 256, 136, "IQ4_XS{d:f16,scales_high:u16,scales_low:[4]u8,q:[128]u8}"},
     {39, "MXFP4", 32, 17, "MXFP4{e:u8,q:[16]u8}"},
 };
 
-std::string describeUnsupported(std::string_view tensor, std::uint32_t id) {
+std::string describeUnsupported(std::string_view name, const Tensor &tensor) {
   static const std::map<std::uint32_t, std::string> kNames = {
-      {7, "Q5_1"},    {9, "Q8_1"},     {10, "Q2_K"},   {11, "Q3_K"},    {13, "Q5_K"},
-      {15, "Q8_K"},   {16, "IQ2_XXS"}, {17, "IQ2_XS"}, {18, "IQ3_XXS"}, {19, "IQ1_S"},
-      {20, "IQ4_NL"}, {21, "IQ3_S"},   {22, "IQ2_S"},  {23, "IQ4_XS"},  {29, "IQ1_M"}};
-  auto known = kNames.find(id);
-  std::string message = "tensor " + quote(tensor) + " has the unsupported format " +
-                        (known != kNames.end() ? known->second : std::to_string(id)) +
+      {9, "Q8_1"},   {15, "Q8_K"},  {16, "IQ2_XXS"}, {17, "IQ2_XS"}, {18, "IQ3_XXS"}, {19, "IQ1_S"},
+      {21, "IQ3_S"}, {22, "IQ2_S"}, {29, "IQ1_M"},   {34, "TQ1_0"},  {35, "TQ2_0"}};
+  auto known = kNames.find(tensor.formatId);
+  std::string message = describeTensor(name, tensor) + " has the unsupported format " +
+                        (known != kNames.end() ? known->second : std::to_string(tensor.formatId)) +
                         "; the supported ones are";
   for (const Format &format : kFormats)
     message += " " + std::string(format.name);
@@ -130,7 +130,6 @@ public:
 struct TensorEntry {
   std::string_view name;
   Tensor tensor;
-  std::uint32_t formatId;
   std::uint64_t offset;
 };
 
@@ -152,10 +151,10 @@ TensorEntry readTensorEntry(Reader &reader) {
       entry.tensor.columns = size;
   }
   entry.tensor.rows = count / entry.tensor.columns;
-  entry.formatId = reader.read<std::uint32_t>();
+  entry.tensor.formatId = reader.read<std::uint32_t>();
   entry.offset = reader.read<std::uint64_t>();
   for (const Format &format : kFormats)
-    if (format.id == entry.formatId)
+    if (format.id == entry.tensor.formatId)
       entry.tensor.format = &format;
   return entry;
 }
@@ -169,6 +168,10 @@ const Format *findFormat(std::string_view name) {
   return nullptr;
 }
 
+std::string describeTensor(std::string_view name, const Tensor &tensor) {
+  return "tensor " + quote(name) + (tensor.part.empty() ? "" : " of " + std::string(tensor.part));
+}
+
 Gguf::Gguf(std::string_view bytes) {
   if (!bytes.starts_with("GGUF"))
     throw Failure("this is not a GGUF file");
@@ -178,7 +181,7 @@ Gguf::Gguf(std::string_view bytes) {
     throw Failure("big-endian GGUF is not supported; gguf-convert-endian converts it");
   if (version != 2 && version != 3)
     throw Failure("GGUF version " + std::to_string(version) + " is not supported; 2 and 3 are");
-  auto tensorCount = reader.read<std::uint64_t>();
+  auto entryCount = reader.read<std::uint64_t>();
   auto keyCount = reader.read<std::uint64_t>();
 
   for (std::uint64_t i = 0; i < keyCount; ++i) {
@@ -195,7 +198,7 @@ Gguf::Gguf(std::string_view bytes) {
   }
 
   std::vector<TensorEntry> entries;
-  for (std::uint64_t i = 0; i < tensorCount; ++i)
+  for (std::uint64_t i = 0; i < entryCount; ++i)
     entries.push_back(readTensorEntry(reader));
 
   std::uint64_t alignment = integer("general.alignment").value_or(32);
@@ -204,16 +207,14 @@ Gguf::Gguf(std::string_view bytes) {
   std::uint64_t padding = -(bytes.size() - reader.rest.size()) % alignment;
   std::string_view data = reader.rest.substr(std::min<std::uint64_t>(padding, reader.rest.size()));
 
-  for (auto &[name, tensor, formatId, offset] : entries) {
-    if (!tensor.format) {
-      unsupported = describeUnsupported(name, formatId);
-      continue;
+  for (auto &[name, tensor, offset] : entries) {
+    if (tensor.format) {
+      if (tensor.columns % tensor.format->blockValues != 0)
+        throw Failure("the rows of tensor " + quote(name) + " are not whole blocks");
+      if (offset > data.size() || tensor.bytes() > data.size() - offset)
+        throw Failure("the file is truncated: tensor " + quote(name) + " lies past its end");
+      tensor.data = data.substr(offset, tensor.bytes());
     }
-    if (tensor.columns % tensor.format->blockValues != 0)
-      throw Failure("the rows of tensor " + quote(name) + " are not whole blocks");
-    if (offset > data.size() || tensor.bytes() > data.size() - offset)
-      throw Failure("the file is truncated: tensor " + quote(name) + " lies past its end");
-    tensor.data = data.substr(offset, tensor.bytes());
     if (!tensorsByName.emplace(name, tensor).second)
       throw Failure("tensor " + quote(name) + " appears twice");
   }
@@ -273,31 +274,27 @@ std::vector<double> Gguf::numbers(const std::string &key) const {
 }
 
 const std::map<std::string_view, Tensor> &Gguf::tensors() const {
-  if (!unsupported.empty())
-    throw Failure(unsupported);
+  for (const auto &[name, tensor] : tensorsByName)
+    if (!tensor.format)
+      throw Failure(describeUnsupported(name, tensor));
   return tensorsByName;
 }
 
-MappedFile::MappedFile(const std::string &path) {
-  int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (file < 0)
-    throw Failure(std::strerror(errno));
-  struct stat status{};
-  bool isRegular = fstat(file, &status) == 0 && S_ISREG(status.st_mode);
-  std::size_t size = isRegular ? status.st_size : 0;
-  void *address = size ? mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0) : nullptr;
-  int error = errno;
-  close(file);
-  if (!isRegular)
-    throw Failure("this is not a regular file");
-  if (address == MAP_FAILED)
-    throw Failure(std::strerror(error));
-  contents = {static_cast<const char *>(address), size};
-}
-
-MappedFile::~MappedFile() {
-  if (!contents.empty())
-    munmap(const_cast<char *>(contents.data()), contents.size());
+void Gguf::addPart(const Gguf &part, std::string_view path) {
+  for (const auto &[key, value] : part.values) {
+    auto own = values.find(key);
+    bool isPerFile = key.starts_with("split.") || key == "general.alignment";
+    if (!isPerFile && own != values.end() && own->second != value)
+      throw Failure("it belongs to another model: its key " + quote(key) +
+                    " differs from the first part's");
+  }
+  for (auto [name, tensor] : part.tensorsByName) {
+    tensor.part = path;
+    if (auto [other, isNew] = tensorsByName.emplace(name, tensor); !isNew)
+      throw Failure(
+          "tensor " + quote(name) + " is also in " +
+          std::string(other->second.part.empty() ? "the first part" : other->second.part));
+  }
 }
 
 } // namespace kernelc::llm

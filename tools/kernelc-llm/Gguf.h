@@ -33,10 +33,17 @@ struct Tensor {
   /// The length of a row, and the product of the other dimensions.
   std::uint64_t columns = 0, rows = 0;
   std::string_view data;
+  /// The file's number for the format, which is all there is of one that is not supported.
+  std::uint32_t formatId = 0;
+  /// The path of its file, if that is a later part of a split model.
+  std::string_view part = {};
 
   std::uint64_t blocks() const { return columns / format->blockValues * rows; }
   std::uint64_t bytes() const { return blocks() * format->blockBytes; }
 };
+
+/// How a message names a tensor.
+std::string describeTensor(std::string_view name, const Tensor &tensor);
 
 /// Every method throws a Failure if the file is malformed, or a key has the wrong type.
 class Gguf {
@@ -56,6 +63,10 @@ public:
   /// Fails if a tensor has a format that is not supported. That is left until now, so that a wrong
   /// architecture is reported first, and a vocabulary can be used whatever its model.
   const std::map<std::string_view, Tensor> &tensors() const;
+  std::size_t tensorCount() const { return tensorsByName.size(); }
+
+  /// Takes in the tensors of a later part of a split model. Its bytes and `path` must outlive them.
+  void addPart(const Gguf &part, std::string_view path);
 
 private:
   struct Value {
@@ -63,27 +74,14 @@ private:
     bool isArray;
     std::uint64_t count;
     std::string_view bytes;
+
+    bool operator==(const Value &) const = default;
   };
 
   const Value *find(const std::string &key, bool isArray, bool isString) const;
 
   std::map<std::string_view, Value> values;
   std::map<std::string_view, Tensor> tensorsByName;
-  std::string unsupported;
-};
-
-/// A file's bytes, mapped read-only.
-class MappedFile {
-public:
-  explicit MappedFile(const std::string &path);
-  MappedFile(const MappedFile &) = delete;
-  MappedFile &operator=(const MappedFile &) = delete;
-  ~MappedFile();
-
-  std::string_view bytes() const { return contents; }
-
-private:
-  std::string_view contents;
 };
 
 } // namespace kernelc::llm

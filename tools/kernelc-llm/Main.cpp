@@ -1,6 +1,7 @@
 // kernelc-llm: runs a language model on any device, through the public API alone.
 
 #include "Arguments.h"
+#include "ModelFiles.h"
 #include "Tokenizer.h"
 #include "Transformer.h"
 
@@ -111,14 +112,17 @@ private:
       return;
     }
     try {
-      mapping = std::make_unique<MappedFile>(arguments.model);
-      Gguf file(mapping->bytes());
-      if (!arguments.tokenizes)
-        model = Model::read(file);
-      tokenizer = std::make_unique<Tokenizer>(file, arguments.preTokenizer);
+      files = std::make_unique<ModelFiles>(arguments.model);
+      if (!arguments.tokenizes) {
+        files->openOtherParts();
+        model = Model::read(files->contents());
+      }
+      tokenizer = std::make_unique<Tokenizer>(files->contents(), arguments.preTokenizer);
     } catch (const Failure &failure) {
       throw Failure(arguments.model + ": " + failure.what());
     }
+    for (const MappedFile &part : files->parts())
+      arguments.checkIsNoOutput(part.path());
   }
 
   void readPrompt() {
@@ -362,7 +366,7 @@ private:
   }
 
   const Arguments &arguments;
-  std::unique_ptr<MappedFile> mapping;
+  std::unique_ptr<ModelFiles> files;
   std::unique_ptr<Tokenizer> tokenizer;
   Model model;
   std::vector<Token> prompt;

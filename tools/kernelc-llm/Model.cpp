@@ -52,7 +52,7 @@ public:
   Tensor matrix(const std::string &name, std::uint64_t rows, std::uint64_t columns) {
     Tensor tensor = peek(name);
     if (tensor.rows != rows || tensor.columns != columns)
-      throw Failure("tensor " + quote(name) + " is " + std::to_string(tensor.rows) + " by " +
+      throw Failure(describeTensor(name, tensor) + " is " + std::to_string(tensor.rows) + " by " +
                     std::to_string(tensor.columns) + ", but the model needs " +
                     std::to_string(rows) + " by " + std::to_string(columns));
     left.erase(name);
@@ -62,7 +62,7 @@ public:
   void append(std::vector<float> &values, const std::string &name, std::uint64_t length) {
     Tensor tensor = matrix(name, 1, length);
     if (tensor.format->isQuantized())
-      throw Failure("tensor " + quote(name) + " is quantised, which only matrices may be");
+      throw Failure(describeTensor(name, tensor) + " is quantised, which only matrices may be");
     const kc_type *type = parseType(tensor.format->type);
     for (std::size_t at = 0; at < tensor.data.size(); at += tensor.format->blockBytes) {
       std::uint64_t bits = 0;
@@ -73,7 +73,8 @@ public:
 
   void finish() const {
     if (!left.empty())
-      throw Failure("models with a tensor " + quote(left.begin()->first) + " are not supported");
+      throw Failure("models with a " + describeTensor(left.begin()->first, left.begin()->second) +
+                    " are not supported");
   }
 
 private:
@@ -146,8 +147,6 @@ Model Model::read(const Gguf &file) {
   const std::string prefix = std::string(architecture) + ".";
   if (file.integer(prefix + "expert_count").value_or(0) != 0)
     throw Failure("mixtures of experts are not supported");
-  if (file.integer("split.count").value_or(1) > 1)
-    throw Failure("the model is split over several files; llama-gguf-split --merge joins them");
   auto narrow = [](std::uint64_t n) {
     return static_cast<std::uint32_t>(std::min(n, kMostValues));
   };

@@ -135,7 +135,8 @@ const Activations &Transformer::activationsFor(std::uint32_t tokens) const {
 
 Kernel Transformer::product(const std::string &name, Stage stage, const Matrix &matrix,
                             std::uint32_t tokens) {
-  Constants constants = tuning.product(stage, matrix.columns, isQuantized, tokens > 1);
+  Constants constants =
+      tuning.product(stage, matrix.columns, matrix.blockUnits, isQuantized, tokens > 1);
   constants["COLUMNS"] = std::to_string(matrix.columns);
   constants["OUTPUTS"] = std::to_string(matrix.rows);
   return kernels.get(name, constants);

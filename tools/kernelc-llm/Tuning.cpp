@@ -65,8 +65,8 @@ const char *Tuning::activationType(bool isQuantized) const {
                               : "ActI8{q:[2]u32x4,scale:f32,squares:f32,sums:f32x2}";
 }
 
-Constants Tuning::product(Stage stage, std::uint32_t columns, bool isQuantized,
-                          bool isBatch) const {
+Constants Tuning::product(Stage stage, std::uint32_t columns, std::uint32_t blockUnits,
+                          bool isQuantized, bool isBatch) const {
   std::uint32_t lanes = 1, teams = 1, rows = 1, tokens = 1, unroll = 1;
   if (kind == Kind::Software) {
     // These drivers compile so slowly that batches share the kernels of a step.
@@ -75,6 +75,9 @@ Constants Tuning::product(Stage stage, std::uint32_t columns, bool isQuantized,
     // One row at a time is one stream, which the prefetcher follows best.
     rows = isBatch && isQuantized ? 2 : 1;
     tokens = isBatch ? 4 : 1;
+    // With a whole block in each iteration, the shifts and offsets that unpack it are constants.
+    // A batch shares the unpacking among its tokens instead.
+    unroll = isBatch ? 1 : blockUnits;
   } else if (isBatch) {
     lanes = kSubgroup;
     teams = std::min(8U, largestGroup / lanes);

@@ -34,7 +34,8 @@ public:
   bool usesTiles(std::uint32_t tokens) const { return tokens >= fewestForTiles; }
   std::uint32_t defaultBatch() const;
 
-  Constants product(Stage stage, std::uint32_t columns, bool isQuantized, bool isBatch) const;
+  Constants product(Stage stage, std::uint32_t columns, std::uint32_t blockUnits, bool isQuantized,
+                    bool isBatch) const;
   Constants attention(std::uint32_t headSize, bool isTiled) const;
   Constants narrowing() const;
   Constants advance() const;

@@ -53,7 +53,8 @@ Matrix Uploader::stack(const std::vector<Tensor> &tensors) {
   auto bytes = isBorrowed ? device.borrow(mapped, size)
                           : device.allocate<std::uint8_t>(roundUp(size, kVectorBytes));
   Matrix matrix{bytes.slice(0, size).view(type), static_cast<std::uint32_t>(whole.rows),
-                static_cast<std::uint32_t>(whole.columns)};
+                static_cast<std::uint32_t>(whole.columns),
+                static_cast<std::uint32_t>(unitsIn(format.blockValues))};
   if (!mapped) {
     randomize(bytes, matrix, format);
   } else if (isGathered) {
@@ -69,7 +70,7 @@ Matrix Uploader::stack(const std::vector<Tensor> &tensors) {
   return matrix;
 }
 
-// Lays out blocks of a scale and some 16-byte runs as Q8_0x8 and Q4_0x8 of std/formats.kc do.
+// Lays out blocks of a scale and some 16-byte runs as the x8 formats of std/formats.kc do.
 void Uploader::writeGathered(const Buffer<std::uint8_t> &bytes,
                              const std::vector<Tensor> &tensors) const {
   constexpr std::uint64_t kStagedBlocks = 1 << 18;

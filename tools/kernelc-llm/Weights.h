@@ -16,6 +16,8 @@ inline std::uint64_t unitsIn(std::uint64_t columns) { return (columns + 31) / 32
 struct Matrix {
   AnyBuffer buffer;
   std::uint32_t rows = 0, columns = 0;
+  /// The units that share a block, or 1.
+  std::uint32_t blockUnits = 1;
 };
 
 class Uploader {
