@@ -107,6 +107,15 @@ uint32_t findFloatUse(ModuleOp module) {
     } else if (auto product = dyn_cast<kc::TileMmaOp>(op)) {
       if (isa<FloatType>(product.getSums().getType().getElement()))
         add(KC_FLOAT_APPROXIMATE, product.getMode());
+    } else if (auto reduction = dyn_cast<kc::TileReduceOp>(op)) {
+      // Outside `exact`, the order of a sum depends on the accumulator's layout.
+      if (isa<FloatType>(reduction.getVector().getType().getElement()))
+        add(reduction.getKind() == kc::CollectiveKind::sum ? KC_FLOAT_APPROXIMATE
+                                                           : KC_FLOAT_PRECISE,
+            reduction.getMode());
+    } else if (auto store = dyn_cast<kc::TileStoreOp>(op)) {
+      if (store.getAdds() && isa<FloatType>(store.getMatrix().getType().getElement()))
+        use |= KC_FLOAT_ATOMIC_SUMS;
     } else if (auto atomic = dyn_cast<kc::AtomicOp>(op)) {
       if (atomic.getKind() == kc::AtomicKind::addf)
         use |= KC_FLOAT_ATOMIC_SUMS;

@@ -184,7 +184,7 @@ static LogicalResult verifyOperation(Operation *op) {
         constantOf(loop.getStep()) != 1)
       return op->emitOpError("must be unsigned, over i32, with step 1");
   for (Type type : op->getResultTypes())
-    if (!isValueType(type) && !isa<AllocOp, TableOp, MatrixOp, AddressOp>(op))
+    if (!isValueType(type) && !isa<AllocOp, TableOp, MatrixOp, TileTransposeOp, AddressOp>(op))
       return op->emitOpError("cannot have a result of type ") << type;
   if (isa<AllocOp, MatrixOp>(op) && !isa<KernelOp, FuncOp>(op->getParentOp()))
     return op->emitOpError("must stand directly in a kernel or function");

@@ -103,11 +103,14 @@ static Operand lower(Emitter &e, const Node &node, ArrayRef<Operand> in) {
     return hold(e, in[0], node.name);
   case Kind::Element:
     return elementOf(e, in[0], in[1].list);
+  case Kind::TileElement:
+    return readTile(e, node, in);
 
+  case Kind::Transposed:
+    return node.type->isTile() ? transposeTile(node, in[0]) : emitTensorOperation(e, node, in);
   case Kind::Size:
   case Kind::Fix:
   case Kind::Narrow:
-  case Kind::Transposed:
   case Kind::Position:
   case Kind::LoadOr:
     return emitTensorOperation(e, node, in);

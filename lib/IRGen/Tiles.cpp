@@ -17,36 +17,33 @@ Operand newMatrix(Emitter &e, Type type, StringRef name) {
 }
 
 /// The element that the loop in hand is at.
-static Operand currentElement(Emitter &e, const Operand &accumulator) {
-  kc::TileMapOp op = e.elementLoop.op;
-  size_t index = llvm::find(op.getAccumulators(), accumulator.value) - op.getAccumulators().begin();
-  if (index == op.getNumOperands()) {
-    op.getAccumulatorsMutable().append(accumulator.value);
-    op.getBody()->addArgument(kc::MemoryType::get(e.builder.getContext(), kc::Space::local),
-                              e.builder.loc);
-  }
-  return e.place(accumulator.type->element, {{op.getBody()->getArgument(2 + index)}});
+static Operand currentElement(Emitter &e, const Operand &matrix) {
+  return e.place(matrix.type->element, {{addCell(e.elementLoop.op, matrix.value)}});
 }
 
-Operand elementOf(Emitter &e, const Operand &accumulator, const List *position) {
+Operand elementOf(Emitter &e, const Operand &matrix, const List *position) {
   if (position != e.elementLoop.position)
     e.reporter.report({e.here, kIndexOfAccumulator.str()});
-  return currentElement(e, accumulator);
+  return currentElement(e, matrix);
 }
 
-/// Generates a kc.tile_map over `accumulator`. The body gets the row and the column.
-static void mapElements(Emitter &e, const Operand &accumulator,
+Operand readTile(Emitter &e, const Node &node, ArrayRef<Operand> in) {
+  Value row = e.ssa(in[1]), column = e.ssa(in[2]);
+  return e.number(node.type,
+                  e.builder.make<kc::TileElementOp>(e.irType(node.type), in[0].value, row, column));
+}
+
+Operand transposeTile(const Node &node, const Operand &tile) {
+  return {.kind = Operand::Kind::Matrix, .type = node.type, .value = transposeOf(tile.value)};
+}
+
+/// Generates a kc.tile_map over `matrix`. The body gets the row and the column.
+static void mapElements(Emitter &e, const Operand &matrix,
                         llvm::function_ref<void(mlir::ValueRange)> body) {
-  Builder &b = e.builder;
-  auto op = b.make<kc::TileMapOp>(mlir::ValueRange());
-  mlir::OpBuilder::InsertionGuard guard(b);
-  Values position(
-      b.createBlock(&op.getRegion(), {}, {b.getI32Type(), b.getI32Type()}, {b.loc, b.loc})
-          ->getArguments());
-  llvm::SaveAndRestore loop(e.elementLoop, {op});
-  // Even a body that uses only the position has this shape.
-  currentElement(e, accumulator);
-  body(position);
+  makeMap(e.builder, matrix.value, [&](kc::TileMapOp op) {
+    llvm::SaveAndRestore loop(e.elementLoop, {op});
+    body(Values(op.getBody()->getArguments().take_front(2)));
+  });
 }
 
 /// A view that an index outside its dimension selected has no rows. lower-tensors simplifies the
@@ -80,9 +77,10 @@ static Values transferOperands(Emitter &e, const Node &node, ArrayRef<Operand> i
   Address start = memory.place->address;
   if (!kc::canHoldMatrix(start.space()))
     e.reporter.report(
-        {node.range,
-         std::string(node.builtin == BuiltinId::TileLoad ? "'tile_load'" : "'tile_store'") +
-             " needs a buffer or shared memory"});
+        {node.range, std::string(node.builtin == BuiltinId::TileLoad  ? "'tile_load'"
+                                 : node.builtin == BuiltinId::TileAdd ? "'tile_add'"
+                                                                      : "'tile_store'") +
+                         " needs a buffer or shared memory"});
   Value rows = e.ssa(in[2]), columns = e.ssa(in[3]), row = e.ssa(in[4]), column = e.ssa(in[5]);
   Value stride = node.operands[6] == node.operands[3] ? columns : e.ssa(in[6]);
 
@@ -111,25 +109,45 @@ static Operand converted(Emitter &e, const Operand &source, Type type) {
   return result;
 }
 
+static kc::CollectiveKind reductionOf(BuiltinId id, Type element) {
+  using enum kc::CollectiveKind;
+  if (id == BuiltinId::TileMin)
+    return element->isFloat() ? min : element->isSigned() ? min_s : min_u;
+  if (id == BuiltinId::TileMax)
+    return element->isFloat() ? max : element->isSigned() ? max_s : max_u;
+  return sum;
+}
+
 void emitTileOperation(Emitter &e, const Node &node, ArrayRef<Operand> in) {
   Builder &b = e.builder;
+  auto modeOf = [&](Type matrix) {
+    return matrix->element->isFloat() ? e.frame->mode : kc::Mode::precise;
+  };
   switch (node.builtin) {
   case BuiltinId::TileLoad:
     b.make<kc::TileLoadOp>(mlir::TypeRange(), transferOperands(e, node, in));
     return;
-  case BuiltinId::TileStore: {
+  case BuiltinId::TileStore:
+  case BuiltinId::TileAdd: {
     Values operands = transferOperands(e, node, in);
     if (node.type)
       operands.front() = converted(e, in[0], node.type).value;
-    b.make<kc::TileStoreOp>(mlir::TypeRange(), operands);
+    auto store = b.make<kc::TileStoreOp>(mlir::TypeRange(), operands);
+    if (node.builtin == BuiltinId::TileAdd)
+      store.setAdds(modeOf(in[1].type));
     return;
   }
-  case BuiltinId::TileMma:
-    b.make<kc::TileMmaOp>(in[0].value, in[1].value, in[2].value,
-                          in[0].type->element->isFloat() ? e.frame->mode : kc::Mode::precise);
+  case BuiltinId::TileMma: {
+    Value left = node.type ? converted(e, in[1], node.type).value : in[1].value;
+    b.make<kc::TileMmaOp>(in[0].value, left, in[2].value, modeOf(in[0].type));
+    return;
+  }
+  case BuiltinId::TileFill:
+    mapElements(e, in[0], [&](mlir::ValueRange) { store(e, currentElement(e, in[0]), in[1]); });
     return;
   default:
-    mapElements(e, in[0], [&](mlir::ValueRange) { store(e, currentElement(e, in[0]), in[1]); });
+    b.make<kc::TileReduceOp>(reductionOf(node.builtin, in[0].type->element), in[0].value,
+                             in[1].value, modeOf(in[0].type));
   }
 }
 
@@ -160,6 +178,10 @@ void emitElementLoop(Emitter &e, const Statement &loop) {
     if (kc::StoreOp store = findStoreToOlder(e.elementLoop.op, firstOlder))
       e.reporter.report(
           {loop.syntax->range, whyNotAssignableInElementLoop(nameOf(store.getMemory()))});
+    if (Value tile = findConflictingTile(e.elementLoop.op))
+      e.reporter.report(
+          {loop.syntax->range, "a loop over elements has no order, so it cannot write '" +
+                                   nameOf(tile).str() + "' and also reach its other elements"});
   });
 }
 

@@ -1,4 +1,4 @@
-// Tiles and accumulators: their built-ins, and the loop over an accumulator's elements.
+// Tiles and accumulators: their built-ins, and the loop over their elements.
 
 #pragma once
 
@@ -10,6 +10,8 @@ namespace kernelc::irgen {
 Operand newMatrix(Emitter &e, Type type, StringRef name);
 void emitTileOperation(Emitter &e, const Node &node, ArrayRef<Operand> in);
 void emitElementLoop(Emitter &e, const Statement &loop);
-Operand elementOf(Emitter &e, const Operand &accumulator, const List *position);
+Operand elementOf(Emitter &e, const Operand &matrix, const List *position);
+Operand readTile(Emitter &e, const Node &node, ArrayRef<Operand> in);
+Operand transposeTile(const Node &node, const Operand &tile);
 
 } // namespace kernelc::irgen

@@ -16,11 +16,16 @@ struct Array {
   Value memory;
   Type element;
   unsigned rows = 0, columns = 0;
+  /// The elements from one row to the next, and from one column to the next.
+  unsigned stride = 0, step = 0;
 
+  /// A vector's side of 1 serves every row or column.
   Address at(Value row, Value column) const {
     int64_t bits = laneBits(element);
-    return Address{memory}.plus(row, columns * bits).plus(column, bits);
+    Address address = rows != 1 ? Address{memory}.plus(row, stride * bits) : Address{memory};
+    return columns != 1 ? address.plus(column, step * bits) : address;
   }
+  Array transposed() const { return {memory, element, columns, rows, step, stride}; }
 };
 
 class Expander {
@@ -32,17 +37,34 @@ public:
 
   void declare(kc::MatrixOp op) {
     b = Builder(op);
-    llvm::TypeSwitch<Type>(op.getType()).Case<kc::TileType, kc::AccumulatorType>([&](auto type) {
-      uint64_t bytes = type.getRows() * type.getColumns() * laneBits(type.getElement()) / 8;
-      arrays[op] = {b.alloc(kc::Space::shared, bytes, nameOf(op)), type.getElement(),
-                    type.getRows(), type.getColumns()};
-    });
+    MatrixType type(op);
+    uint64_t bytes = type.rows * type.columns * laneBits(type.element) / 8;
+    arrays[op] = {b.alloc(kc::Space::shared, bytes, nameOf(op)),
+                  type.element,
+                  type.rows,
+                  type.columns,
+                  type.columns,
+                  1};
+  }
+
+  void read(kc::TileElementOp op) {
+    b = Builder(op);
+    Array array = arrayOf(op.getTile());
+    Address from = array.at(op.getRow(), op.getColumn());
+    from.guard =
+        b.both(b.ult(op.getRow(), b.i32(array.rows)), b.ult(op.getColumn(), b.i32(array.columns)));
+    op.replaceAllUsesWith(b.load(array.element, from));
+    op.erase();
   }
 
   void expand(Operation *op) {
     b = Builder(op);
-    Array array = arrays.at(op->getOperand(0));
+    Array array = arrayOf(op->getOperand(0));
     unsigned count = array.rows * array.columns;
+    // A product may add to its own left operand, which it must read as it was.
+    if (auto product = dyn_cast<kc::TileMmaOp>(op);
+        product && product.getLeft() == product.getSums())
+      product.getLeftMutable().assign(copyOf(product.getLeft()));
     b.make<kc::BarrierOp>();
     b.forRange(b.i32(0), b.i32(llvm::divideCeil(count, size)), {}, [&](Value turn, ValueRange) {
       Value index = b.add(b.mul(turn, b.i32(size)), b.id(kc::IdKind::local_index));
@@ -56,6 +78,24 @@ public:
   }
 
 private:
+  Array arrayOf(Value matrix) const {
+    const Array &array = arrays.at(declarationOf(matrix));
+    return isTransposed(matrix) ? array.transposed() : array;
+  }
+
+  Value copyOf(Value matrix) {
+    Builder here = b;
+    Value copy = declareMatrix(here, matrix.getType());
+    makeMap(here, copy, [&](kc::TileMapOp map) {
+      here.store(here.load(MatrixType(matrix).element, {addCell(map, matrix)}),
+                 {cellOf(map, copy)});
+    });
+    declare(copy.getDefiningOp<kc::MatrixOp>());
+    expand(*copy.user_begin());
+    b = here;
+    return copy;
+  }
+
   /// As Window::at. An element of a tensor is named by its coordinates, as `x[r, c]` is.
   template <typename Op>
   Address inMemory(Op op, Value down, Value across) {
@@ -89,19 +129,43 @@ private:
       });
     } else if (auto store = dyn_cast<kc::TileStoreOp>(op)) {
       Address to = inMemory(store, row, column);
-      b.ifThen(to.guard, [&] { b.store(b.load(array.element, own), to); });
+      b.ifThen(to.guard, [&] { putElement(b, b.load(array.element, own), to, store.getAdds()); });
     } else if (auto product = dyn_cast<kc::TileMmaOp>(op)) {
       b.store(addProducts(product, b.load(array.element, own), row, column), own);
+    } else if (auto reduction = dyn_cast<kc::TileReduceOp>(op)) {
+      b.store(reduce(reduction, b.load(array.element, own), b.add(row, column)), own);
     } else {
       inlineElement(b, cast<kc::TileMapOp>(op), row, column,
-                    [&](Value accumulator) { return arrays.at(accumulator).at(row, column); });
+                    [&](Value matrix) { return arrayOf(matrix).at(row, column); });
     }
+  }
+
+  Value reduce(kc::TileReduceOp op, Value first, Value line) {
+    Array source = arrayOf(op.getSource());
+    if (op.getVector().getType().getRows() == 1)
+      source = source.transposed();
+    auto combine = [&](Value x, Value y) {
+      return combineValues(b, op.getKind(), x, y, op.getMode());
+    };
+    unsigned block = 1U << llvm::countr_zero(source.columns);
+    Values terms;
+    for (unsigned column = 0; column < source.columns; ++column) {
+      Value term = b.load(source.element, source.at(line, b.i32(column)));
+      if (column < block)
+        terms.push_back(term);
+      else
+        terms[column % block] = combine(terms[column % block], term);
+    }
+    for (unsigned half = block / 2; half > 0; half /= 2)
+      for (unsigned index = 0; index < half; ++index)
+        terms[index] = combine(terms[index], terms[index + half]);
+    return combine(first, terms.front());
   }
 
   Value addProducts(kc::TileMmaOp op, Value first, Value row, Value column) {
     Type type = first.getType();
     auto factor = [&](Value tile, Value line, Value k) {
-      const Array &array = arrays.at(tile);
+      Array array = arrayOf(tile);
       Value value = b.load(array.element, array.at(line, k));
       return type.isF32() ? convertElement(b, value, type)
                           : b.resize(value, type, /*isSigned=*/true);
@@ -114,7 +178,7 @@ private:
       Value product = b.math(kc::MathKind::mul, {x, y}, op.getMode());
       return Values{b.math(kc::MathKind::add, {product, sum.front()}, op.getMode())};
     };
-    return b.forRange(b.i32(0), b.i32(op.getLeft().getType().getColumns()), first, step).front();
+    return b.forRange(b.i32(0), b.i32(op.getRight().getType().getColumns()), first, step).front();
   }
 
   Builder b;
@@ -132,10 +196,12 @@ void expandTiles(ModuleOp module) {
   Expander expander(kernel);
   for (kc::MatrixOp matrix : matrices)
     expander.declare(matrix);
+  kernel.walk([&](kc::TileElementOp op) { expander.read(op); });
   kernel.walk([&](Operation *op) {
     if (isTileOperation(op))
       expander.expand(op);
   });
+  kernel.walk([](kc::TileTransposeOp op) { op.erase(); });
   kernel.walk([](Operation *op) {
     if (isa<kc::MatrixOp, kc::AddressOp>(op))
       op->erase();

@@ -48,6 +48,11 @@ static void refuseOuterVariable(Context &c, const Expr &root) {
     reason = "a view is assigned one element at a time";
   else if (operand.isView() || (local->kind == Local::Kind::Var && !operand.isMatrix()))
     reason = "several named lanes are a new value, and have no parts to write";
+  else if (operand.isMatrix() && root != &target)
+    reason = operand.type->isTile()
+                 ? "a loop over elements writes only the element that it is at, as 't[at]'"
+                 : "a whole row or column shares this element; write it in a loop over the vector, "
+                   "or with 'tile_sum', 'tile_min' or 'tile_max'";
   else if (operand.isMatrix())
     reason = "it changes through 'tile_load', 'tile_mma', 'tile_fill' or a loop over its elements";
   else if (local->kind == Local::Kind::Let)

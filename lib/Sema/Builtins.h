@@ -47,6 +47,9 @@ struct Builtin {
   bool needsSyntax() const { return passing == Passing::PlaceFirst || passing == Passing::Syntax; }
 };
 
+/// Whether that atomic function applies to `type`.
+bool hasAtomic(BuiltinId id, Type type);
+
 ArrayRef<Builtin> coreBuiltins();
 ArrayRef<Builtin> reportBuiltins();
 ArrayRef<Builtin> mathBuiltins();

@@ -25,7 +25,7 @@ struct Setting {
 
   Routine routine = Routine::Constant;
   unsigned groupSize = 0;
-  /// The accumulator whose elements a loop around this code visits.
+  /// The tile or accumulator whose elements a loop around this code visits.
   Type elementLoop = nullptr;
   FloatMode mode = FloatMode::Exact;
   /// What `is_fast()` answers for. A constant is exact, but asks about the code that holds it.

@@ -43,15 +43,6 @@ Operand checkSynchronize(Context &c, const BuiltinCall &call) {
   return addBuiltin(c, Node::Kind::Synchronize, call.id, nullptr, {});
 }
 
-bool hasAtomic(Id id, Type type) {
-  if (!type->isScalar() || type->isBool())
-    return false;
-  if (id == Id::AtomicAdd || id == Id::AtomicSub)
-    return type->laneBits() >= (type->isFloat() ? 16 : 8);
-  bool isBitwise = id == Id::AtomicAnd || id == Id::AtomicOr || id == Id::AtomicXor;
-  return !type->isNarrow() && !(type->isFloat() && isBitwise);
-}
-
 Operand checkAtomic(Context &c, const BuiltinCall &call) {
   require(c, call, Party::Kernel);
   const Operand &target = call[0];
@@ -129,6 +120,15 @@ Operand checkExchange(Context &c, const BuiltinCall &call) {
 }
 
 } // namespace
+
+bool hasAtomic(Id id, Type type) {
+  if (!type->isScalar() || type->isBool())
+    return false;
+  if (id == Id::AtomicAdd || id == Id::AtomicSub)
+    return type->laneBits() >= (type->isFloat() ? 16 : 8);
+  bool isBitwise = id == Id::AtomicAnd || id == Id::AtomicOr || id == Id::AtomicXor;
+  return !type->isNarrow() && !(type->isFloat() && isBitwise);
+}
 
 ArrayRef<Builtin> groupBuiltins() {
   using enum Party;

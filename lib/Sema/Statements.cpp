@@ -243,17 +243,17 @@ private:
 
   Statement checkElementLoop(const Stmt &stmt) {
     Statement loop{Kind::ForElements};
-    Operand accumulator;
-    loop.code = c.collect([&] { accumulator = sema::check(c, *stmt.value); });
-    if (!accumulator.isMatrix() || !accumulator.type->isAccumulator())
-      c.fail(accumulator.range, "a loop needs a range, as in '0..n', or an accumulator, not " +
-                                    accumulator.describe());
+    Operand matrix;
+    loop.code = c.collect([&] { matrix = sema::check(c, *stmt.value); });
+    if (!matrix.isMatrix())
+      c.fail(matrix.range, "a loop needs a range, as in '0..n', a tile or an accumulator, not " +
+                               matrix.describe());
     requireWholeGroup(c, stmt.range, "such a loop");
     if (stmt.hasBreak || stmt.hasReturn)
       c.fail(stmt.exit, "a loop over elements has no order, so it cannot 'break' or 'return'");
-    loop.value = accumulator.node;
+    loop.value = matrix.node;
 
-    llvm::SaveAndRestore inLoop(c.setting.elementLoop, accumulator.type);
+    llvm::SaveAndRestore inLoop(c.setting.elementLoop, matrix.type);
     llvm::SaveAndRestore outerSlots(c.frame->elementLoop, &stmt);
     declareCounter(stmt, positionType(c), loop);
     checkLoopBody(stmt, loop);

@@ -8,6 +8,7 @@
 #include "Mats.h"
 #include "Pitfalls.h"
 #include "Places.h"
+#include "Tiles.h"
 
 namespace kernelc::sema {
 namespace {
@@ -106,6 +107,8 @@ Operand checkShape(Context &c, const BuiltinCall &call) {
 Operand checkTransposed(Context &c, const BuiltinCall &call) {
   if (isMat(call[0]))
     return transposeMat(c, call[0]);
+  if (call[0].isMatrix())
+    return transposeTile(c, call[0]);
   requireTensor(c, call, call[0]);
   Sizes sizes(call[0].type->sizes);
   if (sizes.size() < 2)
@@ -188,6 +191,8 @@ std::optional<Operand> asTensor(Context &c, const Operand &operand, Type type,
 }
 
 Operand checkSubscripts(Context &c, const Operand &base, const Expr &expr) {
+  if (base.isMatrix())
+    return checkTileElement(c, base, expr);
   if (!base.isTensor())
     c.fail(expr.range, "only a tensor takes several indices, not " + base.describe() +
                            (base.isView() ? "; give the parameter a shape, as in '[m, n]f32'"

@@ -12,6 +12,10 @@ namespace {
 
 using Id = BuiltinId;
 
+constexpr llvm::StringLiteral kIndexOfTile =
+    "a tile's elements are reached in a loop over elements: as 't[at]', or to read any of them, as "
+    "'t[row, column]'";
+
 void requireRoomInGroup(Context &c, Type type) {
   if (c.setting.routine != Setting::Routine::GroupKernel)
     return;
@@ -87,28 +91,39 @@ Operand checkLoad(Context &c, const BuiltinCall &call) {
   return addBuiltin(c, Node::Kind::Tile, call.id, nullptr, transferOperands(c, call, memory));
 }
 
+/// The type that an accumulator must be converted to for `target`, or null if it has it.
+Type convertedFor(Context &c, const Operand &source, const Operand &target) {
+  Type element = target.type->element;
+  if (element == source.type->element)
+    return nullptr;
+  Type converted =
+      matrixType(c, TypeInfo::Kind::Accumulator,
+                 {Operand::ofType(element, target.range), integerLiteral(c, source.type->count),
+                  integerLiteral(c, source.type->columns)},
+                 target.range);
+  checkDead(c, [&] {
+    coerce(c, c.input(source.type->element, {}).at(source.range), element,
+           "the elements of " + quoted(target.type));
+  });
+  return converted;
+}
+
 Operand checkStore(Context &c, const BuiltinCall &call) {
   requireWholeGroup(c, call.range, call.user());
   const Operand &source = requireMatrix(c, call, 0, TypeInfo::Kind::Accumulator);
+  if (call[1].isMatrix())
+    c.fail(call[1].range, call.user() + " writes to memory; to fill a tile or an accumulator, "
+                                        "write 'for at in s { t[at] = s[at]; }'");
   Operand memory = requireMemory(c, call);
   if (!memory.type->isMutable)
     c.fail(call[1].range, call.user() + " needs a " +
                               (memory.isTensor() ? "'mut' tensor" : "'[]mut' buffer") +
                               ", but this is read-only");
   SmallVector<const Node *> operands = transferOperands(c, call, memory);
-
-  Type converted = nullptr;
-  if (Type element = memory.type->element; element != source.type->element) {
-    converted =
-        matrixType(c, TypeInfo::Kind::Accumulator,
-                   {Operand::ofType(element, call[1].range), integerLiteral(c, source.type->count),
-                    integerLiteral(c, source.type->columns)},
-                   call[1].range);
-    checkDead(c, [&] {
-      coerce(c, c.input(source.type->element, {}).at(source.range), element,
-             "the elements of " + quoted(memory.type));
-    });
-  }
+  Type converted = convertedFor(c, source, memory.at(call[1].range));
+  if (call.id == Id::TileAdd && !hasAtomic(Id::AtomicAdd, memory.type->element))
+    c.fail(call[1].range, call.user() + " adds atomically, which does not apply to " +
+                              quoted(memory.type->element));
   addBuiltin(c, Node::Kind::Tile, call.id, converted, operands);
   return {};
 }
@@ -116,13 +131,28 @@ Operand checkStore(Context &c, const BuiltinCall &call) {
 Operand checkMma(Context &c, const BuiltinCall &call) {
   requireWholeGroup(c, call.range, call.user());
   const Operand &sums = requireMatrix(c, call, 0, TypeInfo::Kind::Accumulator);
-  const Operand &left = requireMatrix(c, call, 1, TypeInfo::Kind::Tile);
+  const Operand &left =
+      call[1].isMatrix() ? call[1] : requireMatrix(c, call, 1, TypeInfo::Kind::Tile);
   const Operand &right = requireMatrix(c, call, 2, TypeInfo::Kind::Tile);
-  std::string reason = whyNoProduct(sums.type->shape(), left.type->shape(), right.type->shape());
+  Type converted = left.type->isAccumulator() ? convertedFor(c, left, right) : nullptr;
+  std::string reason = whyNoProduct(
+      sums.type->shape(), (converted ? converted : left.type)->shape(), right.type->shape());
   if (!reason.empty())
     c.fail(call.range, "cannot add the product of " + quoted(left.type) + " and " +
                            quoted(right.type) + " to " + quoted(sums.type) + ": " + reason);
-  return addBuiltin(c, Node::Kind::Tile, call.id, nullptr, {sums.node, left.node, right.node});
+  addBuiltin(c, Node::Kind::Tile, call.id, converted, {sums.node, left.node, right.node});
+  return {};
+}
+
+Operand checkReduction(Context &c, const BuiltinCall &call) {
+  requireWholeGroup(c, call.range, call.user());
+  const Operand &vector = requireMatrix(c, call, 0, TypeInfo::Kind::Accumulator);
+  const Operand &source = requireMatrix(c, call, 1, TypeInfo::Kind::Accumulator);
+  if (std::string reason = whyNoReduction(vector.type->shape(), source.type->shape());
+      !reason.empty())
+    c.fail(call.range,
+           "cannot reduce " + quoted(source.type) + " into " + quoted(vector.type) + ": " + reason);
+  return addBuiltin(c, Node::Kind::Tile, call.id, nullptr, {vector.node, source.node});
 }
 
 Operand checkFill(Context &c, const BuiltinCall &call) {
@@ -138,19 +168,18 @@ Operand checkFill(Context &c, const BuiltinCall &call) {
 void requireWholeGroup(Context &c, Range range, const Twine &what) {
   c.requireGroup(range, what);
   if (c.setting.elementLoop)
-    c.fail(range, what + " cannot be used in a loop over an accumulator's elements");
+    c.fail(range, what + " cannot be used in a loop over elements");
 }
 
 Type matrixType(Context &c, TypeInfo::Kind kind, ArrayRef<Operand> generics, Range range) {
   Type element = requireDataType(c, generics[0]);
   bool isTile = kind == TypeInfo::Kind::Tile;
-  if (!element->isScalar() || (isTile && !element->isSigned()))
+  if (!element->isScalar())
     c.fail(generics[0].range,
-           isTile ? "a tile holds f16, bf16, f8e4m3, f8e5m2, f32 or i8, not " + quoted(element)
-                  : "an accumulator holds scalars, not " + quoted(element));
+           Twine(isTile ? "a tile" : "an accumulator") + " holds scalars, not " + quoted(element));
   auto side = [&](const Operand &size) {
     return std::uint32_t(
-        requireInteger(c, size, "a side of a tile or accumulator", {kMinTileSide, kMaxTileSide}));
+        requireInteger(c, size, "a side of a tile or accumulator", {1, kMaxTileSide}));
   };
   std::uint32_t rows = side(generics[1]);
   Type type = c.types.matrix(kind, element, rows, side(generics[2]));
@@ -182,26 +211,52 @@ Type positionType(Context &c) {
   return c.types.structure("position", {{"row", c.types.u32()}, {"column", c.types.u32()}});
 }
 
-Operand elementOf(Context &c, const Operand &accumulator, const Operand &position) {
-  Type type = accumulator.type;
+Operand elementOf(Context &c, const Operand &matrix, const Operand &position) {
+  Type type = matrix.type;
   Type visited = c.setting.elementLoop;
-  if (type->isTile())
-    c.fail(accumulator.range, "a tile's elements cannot be reached; only 'tile_mma' reads them");
   if (!visited || !position.is(Operand::Kind::Value) || position.type != positionType(c))
-    c.fail(position.range, kIndexOfAccumulator);
-  if (type->count != visited->count || type->columns != visited->columns)
-    c.fail(accumulator.range,
+    c.fail(position.range, type->isTile() ? kIndexOfTile : kIndexOfAccumulator);
+  bool isBroadcast = type->shape().isVectorOf(visited->shape());
+  if (!isBroadcast && !type->shape().hasSidesOf(visited->shape()))
+    c.fail(matrix.range,
            "this loop is over " + quoted(visited) + ", and " + quoted(type) + " has another shape");
-  Operand element = c.add({Node::Kind::Element, type->element, {accumulator.node, position.node}});
+  Operand element = c.add({Node::Kind::Element, type->element, {matrix.node, position.node}});
   element.kind = Operand::Kind::Place;
-  element.isWritable = element.isLocal = true;
+  element.isWritable = !isBroadcast;
+  element.isLocal = true;
   return element;
+}
+
+Operand checkTileElement(Context &c, const Operand &matrix, const Expr &expr) {
+  if (!matrix.type->isTile())
+    c.fail(expr.range, kIndexOfAccumulator);
+  if (!c.setting.elementLoop || expr.operands.size() != 3)
+    c.fail(expr.range, kIndexOfTile);
+  SmallVector<const Node *> operands{matrix.node};
+  for (const Expr *index : expr.operands.drop_front())
+    operands.push_back(coerce(c, checkValue(c, *index), c.types.u32(), "a tile's index").node);
+  c.here = expr.range;
+  return c.add({Node::Kind::TileElement, matrix.type->element, operands});
+}
+
+Operand transposeTile(Context &c, const Operand &matrix) {
+  Type type = matrix.type;
+  if (!type->isTile())
+    c.fail(matrix.range, "an accumulator cannot be transposed; write it to a tile, as in "
+                         "'for at in s { t[at] = s[at]; }', and transpose that");
+  return c.add({.kind = Node::Kind::Transposed,
+                .type = c.types.matrix(type->kind, type->element, type->columns, type->count),
+                .operands = matrix.node});
 }
 
 ArrayRef<Builtin> tileBuiltins() {
   static constexpr Builtin table[] = {
       {"tile_load", Id::TileLoad, checkLoad, {3, 5}, 0, Builtin::Passing::Views},
       {"tile_store", Id::TileStore, checkStore, {3, 5}, 0, Builtin::Passing::Views},
+      {"tile_add", Id::TileAdd, checkStore, {3, 5}, 0, Builtin::Passing::Views},
+      {"tile_sum", Id::TileSum, checkReduction, 2},
+      {"tile_min", Id::TileMin, checkReduction, 2},
+      {"tile_max", Id::TileMax, checkReduction, 2},
       {"tile_mma", Id::TileMma, checkMma, 3},
       {"tile_fill", Id::TileFill, checkFill, 2},
   };

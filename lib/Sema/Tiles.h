@@ -15,6 +15,9 @@ void requireWholeGroup(Context &c, Range range, const Twine &what);
 
 /// What the variable of a loop over elements is.
 Type positionType(Context &c);
-Operand elementOf(Context &c, const Operand &accumulator, const Operand &position);
+Operand elementOf(Context &c, const Operand &matrix, const Operand &position);
+/// `matrix[row, column]`.
+Operand checkTileElement(Context &c, const Operand &matrix, const Expr &expr);
+Operand transposeTile(Context &c, const Operand &matrix);
 
 } // namespace kernelc::sema

@@ -183,6 +183,9 @@ struct TensorMap {
   LaunchExpr start;
   /// In elements.
   LaunchExpr rows, columns, stride;
+  /// Whether each copy can move the whole matrix on by a multiple of 16 bytes. Then `start` may be
+  /// negative.
+  bool isMovable = false;
 
   bool operator==(const TensorMap &) const = default;
 };

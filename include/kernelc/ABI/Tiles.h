@@ -7,7 +7,8 @@
 
 namespace kernelc {
 
-/// Each side of a tile or accumulator is a power of two in this range.
+/// Each side of a tile or accumulator is a multiple of the first, up to the second. An accumulator
+/// may also be a vector, with one side of 1.
 constexpr unsigned kMinTileSide = 16;
 constexpr unsigned kMaxTileSide = 256;
 /// The depth of one matrix instruction.
@@ -19,6 +20,15 @@ struct MatrixShape {
   Scalar element;
   unsigned rows;
   unsigned columns;
+
+  /// Whether it is a vector with a value for each row of `matrix`, or for each column.
+  bool isVectorOf(MatrixShape matrix) const {
+    return matrix.rows != 1 && matrix.columns != 1 &&
+           ((rows == matrix.rows && columns == 1) || (rows == 1 && columns == matrix.columns));
+  }
+  bool hasSidesOf(MatrixShape other) const {
+    return rows == other.rows && columns == other.columns;
+  }
 };
 
 // Each of these gives the reason, or "" if there is none.
@@ -27,6 +37,7 @@ std::string whyNoAccumulator(MatrixShape accumulator);
 std::string whyNoTilesInGroup(unsigned groupSize);
 std::string whyNoAccumulatorInGroup(MatrixShape accumulator, unsigned groupSize);
 std::string whyNoProduct(MatrixShape sums, MatrixShape left, MatrixShape right);
+std::string whyNoReduction(MatrixShape vector, MatrixShape matrix);
 
 /// Whether a load can make a tile's elements from those of memory.
 bool canLoadAs(Scalar source, Scalar element);

@@ -32,7 +32,7 @@ enum class BuiltinId : std::uint8_t {
   GroupSum, GroupMin, GroupMax, GroupScan, GroupAny, GroupAll, GroupBroadcast, GroupArgMax,
   SubgroupSum, SubgroupMin, SubgroupMax, SubgroupScan, SubgroupBallot, SubgroupShuffle,
   SubgroupShuffleXor, SubgroupShuffleUp, SubgroupShuffleDown,
-  TileLoad, TileStore, TileMma, TileFill,
+  TileLoad, TileStore, TileAdd, TileMma, TileFill, TileSum, TileMin, TileMax,
   // Only in the prelude.
   RawConvert, Intrinsic,
 };

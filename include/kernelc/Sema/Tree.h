@@ -70,13 +70,14 @@ struct Node {
     Zero,        ///< The place.
     Snapshot,    ///< An aggregate, which is copied if it is in memory that may change.
     Hold,        ///< The same, and one with an array is put in memory, to be indexed.
-    Element,     ///< An accumulator, and the position of a loop over elements.
+    Element,     ///< A tile or an accumulator, and the position of a loop over elements.
+    TileElement, ///< A tile, a row and a column. It is read at once.
 
     // Tensors, of which `number` is a dimension. A flat view serves as a tensor that has one.
     Size,       ///< A tensor.
     Fix,        ///< A tensor and an index. Gives the other dimensions, or else the element.
     Narrow,     ///< A tensor, its begin or null, its end or null.
-    Transposed, ///< A tensor.
+    Transposed, ///< A tensor or a tile.
     Position,   ///< None.
     LoadOr,     ///< A tensor or a view, an index for each dimension, and the other value.
 
@@ -88,7 +89,7 @@ struct Node {
     Vote,
     Exchange,
     /// For a load or store: the matrix, a view, then rows, columns, row, column and stride. A
-    /// store has a `type` if the accumulator must first be converted to it.
+    /// store or a product has a `type` if the accumulator that it reads must first be converted.
     Tile,
 
     Call,  ///< The arguments of `callee`, with a place for one that is `inout`.
@@ -140,7 +141,7 @@ struct Statement {
   const Stmt *syntax = nullptr;
   /// Computes the nodes below. A `while` runs it before each iteration.
   Code code;
-  /// The condition, the result, the accumulator, or where a `for` begins.
+  /// The condition, the result, the matrix, or where a `for` begins.
   const Node *value = nullptr;
   const Node *end = nullptr;
   const Node *step = nullptr;

@@ -1,5 +1,7 @@
 #include "Combiner.h"
 
+#include "kernelc/IR/Tiles.h"
+
 using namespace mlir;
 
 namespace kernelc {
@@ -7,17 +9,7 @@ namespace kernelc {
 using Kind = kc::CollectiveKind;
 
 Value Combiner::apply(Builder &b, Value x, Value y) const {
-  using kc::MathKind;
-  static constexpr std::pair<Kind, MathKind> kExtremes[] = {
-      {Kind::min_s, MathKind::min_s}, {Kind::min_u, MathKind::min_u},
-      {Kind::max_s, MathKind::max_s}, {Kind::max_u, MathKind::max_u},
-      {Kind::min, MathKind::min},     {Kind::max, MathKind::max}};
-  for (auto [extreme, math] : kExtremes)
-    if (kind == extreme)
-      return b.math(math, {x, y}, mode);
-  if (isa<FloatType>(getElementTypeOrSelf(x)))
-    return b.math(MathKind::add, {x, y}, mode);
-  return kind == Kind::any ? b.bitOr(x, y) : b.add(x, y);
+  return combineValues(b, kind, x, y, mode);
 }
 
 Value Combiner::identity(Builder &b, Type type) const {

@@ -42,7 +42,8 @@ static uint64_t budgetFor(scf::ForOp loop) {
 
 static bool isWorthUnrolling(scf::ForOp loop, uint64_t trips, uint64_t size) {
   if (trips > 2 * kMaxUnaskedTrips || isCold(loop) ||
-      contains<kc::BarrierOp, kc::TileLoadOp, kc::TileMmaOp, kc::TileMapOp, kc::TileStoreOp>(loop))
+      contains<kc::BarrierOp, kc::TileLoadOp, kc::TileMmaOp, kc::TileReduceOp, kc::TileMapOp,
+               kc::TileStoreOp>(loop))
     return false;
   uint64_t budget = budgetFor(loop);
   bool isSimple = trips <= kMaxUnaskedTrips && !contains<scf::WhileOp, kc::CollectiveOp>(loop) &&

@@ -82,7 +82,7 @@ void lowerMap(Builder &b, const Group &group, kc::TileMapOp map, const Spread &s
   llvm::SmallMapVector<Value, Rounding, 2> roundings;
   if (batch >= 8)
     for (auto [accumulator, cell] :
-         llvm::zip(map.getAccumulators(), map.getBody()->getArguments().drop_front(2)))
+         llvm::zip(map.getMatrices(), map.getBody()->getArguments().drop_front(2)))
       if (kc::ConvertOp convert = putOffRounding(map, cell, group.capabilities))
         roundings[accumulator] = {&group.accumulators.at(accumulator), convert.getType(),
                                   convert.getSaturate(), b.alloc(kc::Space::local, 4)};

@@ -35,10 +35,10 @@ struct Family {
     if (group.size < shape.lanes || perLane() % 4 != 0 || perLane() > shape.columns)
       return false;
     for (kc::TileMmaOp op : group.products) {
-      Type stored = storedElement(op.getLeft().getType().getElement());
+      Type stored = storedElement(op.getRight().getType().getElement());
       unsigned depth = depthOf(stored);
       if (depth == 0 || depth * laneBits(stored) % kChunkBits != 0 ||
-          op.getLeft().getType().getColumns() % depth != 0)
+          op.getRight().getType().getColumns() % depth != 0)
         return false;
     }
     return llvm::all_of(group.accumulatorTypes,
@@ -156,7 +156,7 @@ private:
     auto map = dyn_cast<kc::TileMapOp>(op);
     if (!map)
       return false;
-    size_t index = llvm::find(map.getAccumulators(), accumulator) - map.getAccumulators().begin();
+    size_t index = llvm::find(map.getMatrices(), accumulator) - map.getMatrices().begin();
     Value cell = map.getBody()->getArgument(2 + index);
     return !cell.use_empty() && llvm::all_of(cell.getUsers(), [&](Operation *user) {
       auto store = dyn_cast<kc::StoreOp>(user);

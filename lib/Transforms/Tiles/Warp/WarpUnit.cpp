@@ -93,7 +93,7 @@ private:
 
 std::unique_ptr<MatrixUnit> createWarpUnit(Group &group) {
   for (kc::TileMmaOp op : group.products)
-    if (!hasProduct(group, storedElement(group, op.getLeft().getType().getElement())))
+    if (!hasProduct(group, storedElement(group, op.getRight().getType().getElement())))
       return nullptr;
   for (kc::AccumulatorType type : group.accumulatorTypes)
     if (!shareOf(group, type))

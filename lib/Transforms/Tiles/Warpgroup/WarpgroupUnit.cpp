@@ -144,7 +144,7 @@ unsigned registersForWarpgroups(const Group &group) {
     kc::AccumulatorType type = op.getSums().getType();
     unsigned count = type.getRows() * type.getColumns() / group.size;
     held += seen.insert(op.getSums()).second ? count : 0;
-    if (addsPartialSums(op, Tile(op.getLeft().getType())))
+    if (addsPartialSums(op, Tile(op.getRight().getType())))
       partial = std::max(partial, std::min(count, kPartialColumns / 2));
   }
   return held + partial + kForAddresses;
@@ -164,7 +164,7 @@ std::unique_ptr<MatrixUnit> createWarpgroupUnit(Group &group) {
       registersForWarpgroups(group) > registersPerThread(group.size))
     return nullptr;
   for (kc::TileMmaOp op : group.products)
-    if (op.getLeft().getType().getElement().isF32())
+    if (op.getRight().getType().getElement().isF32())
       return nullptr;
   for (kc::AccumulatorType type : group.accumulatorTypes)
     if (!shareOf(group, type))
