@@ -51,9 +51,11 @@ Id contentsOf(ModuleWriter &writer, Value fragment, Id variable) {
 template <typename Op>
 void describeMemory(ModuleWriter &writer, Storage &storage, Op op, Words &operands) {
   bool isRight = op.getFragment().getType().getRole() == kc::FragmentRole::right;
-  operands.append({writer.u32(isRight ? kColumnMajor : kRowMajor), writer.u32(op.getStride())});
-  operands.append(storage.coherence(op.getStart().template getDefiningOp<kc::AddressOp>(),
-                                    std::is_same_v<Op, kc::FragmentStoreOp>));
+  auto start = op.getStart().template getDefiningOp<kc::AddressOp>();
+  // SPIR-V counts the stride in what the pointer points to.
+  operands.append({writer.u32(isRight != op.getTransposed() ? kColumnMajor : kRowMajor),
+                   writer.u32(op.getStride() * 128 / bitWidth(start.getPointee()))});
+  operands.append(storage.coherence(start, std::is_same_v<Op, kc::FragmentStoreOp>));
 }
 
 } // namespace

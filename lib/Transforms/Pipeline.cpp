@@ -41,6 +41,7 @@ ArrayRef<NamedPass> passTable() {
       // Unrolling makes the indices of local arrays constant.
       unrolling,
       promotion,
+      {"widen-computed-tiles", widenComputedTiles, {}, hasComputedTiles},
       // Once positions are values, a load can be moved to an earlier trip or another thread.
       // The steps turn accumulators into registers.
       {"lower-tiles", lowerTiles, {simplification, unrolling, promotion}, hasTiles},

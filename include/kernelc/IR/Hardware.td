@@ -242,7 +242,7 @@ def KC_ClusterBarrierOp : KC_PlainInstruction<"Warpgroup", "cluster_barrier", or
 
 //===------------------------------------------------------------------------------------------===//
 // Cooperative matrices. In memory, rows are `stride` units of 16 bytes apart; those of a `right`
-// fragment are its columns.
+// fragment are its columns. With `transposed`, it is the other way round.
 //===------------------------------------------------------------------------------------------===//
 
 def KC_FragmentSubgroupOp : KC_SpecialRegister<"Cooperative", "fragment_subgroup"> {
@@ -257,9 +257,9 @@ class KC_FragmentTransferOp<string mnemonic, MemoryEffect onFragment, MemoryEffe
     : KC_HardwareOp<"Cooperative", mnemonic, [KC_PointsTo<"start", "getStart", "shared">]> {
   let arguments = (ins Arg<KC_Fragment, "", [onFragment]>:$fragment,
                        Arg<KC_Pointer, "", [onMemory]>:$start,
-                       ConfinedAttr<I32Attr, [IntPositive]>:$stride);
+                       ConfinedAttr<I32Attr, [IntPositive]>:$stride, UnitAttr:$transposed);
   let assemblyFormat = [{
-    $fragment `,` $start `stride` $stride attr-dict `:` qualified(type($fragment))
+    (`transposed` $transposed^)? $fragment `,` $start `stride` $stride attr-dict `:` qualified(type($fragment))
   }];
 }
 

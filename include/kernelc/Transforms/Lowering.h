@@ -13,6 +13,8 @@ mlir::LogicalResult lowerReports(mlir::ModuleOp module);
 mlir::LogicalResult loopOverGrid(mlir::ModuleOp module);
 
 bool hasTiles(mlir::ModuleOp module);
+bool hasComputedTiles(mlir::ModuleOp module);
+mlir::LogicalResult widenComputedTiles(mlir::ModuleOp module);
 mlir::LogicalResult lowerTiles(mlir::ModuleOp module);
 
 mlir::LogicalResult mergeBranches(mlir::ModuleOp module);

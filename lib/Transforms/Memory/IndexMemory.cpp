@@ -69,7 +69,11 @@ static LogicalResult settleWidths(Value memory, const Capabilities &capabilities
       return emitRefusal(access.getLoc(),
                          "on this device, memory with 64-bit atomics cannot also be "
                          "accessed in smaller units");
-    if (laneCount(type) > 1 && (bitWidth(type) > limit || isScalar))
+    if (laneCount(type) == 1 || (bitWidth(type) <= limit && !isScalar))
+      continue;
+    if (auto pointer = dyn_cast<kc::AddressOp>(*access))
+      pointer.setPointee(piece);
+    else
       narrow(access, piece);
   }
   return success();

@@ -80,6 +80,26 @@ static Value simplifyDivision(kc::MathOp op, Builder &b, ValueFacts &facts) {
                                                                  : Value();
 }
 
+/// If `value` adds a constant to something whose low bits are zero where it has any, those two. No
+/// carry then passes between them, so shifts and masks can take them one by one. That is how
+/// neighbouring elements come to share a block's number.
+static std::pair<Value, Value> splitWithoutCarry(Value value, ValueFacts &facts) {
+  auto sum = value.getDefiningOp<arith::AddIOp>();
+  std::optional<uint64_t> small = sum ? constantOf(sum.getRhs()) : std::nullopt;
+  if (!small || !value.getType().isInteger(32) ||
+      unsigned(llvm::bit_width(*small)) > facts.of(sum.getLhs()).trailingZeros())
+    return {};
+  return {sum.getLhs(), sum.getRhs()};
+}
+
+static Value simplifyMask(arith::AndIOp op, Builder &b, ValueFacts &facts) {
+  if ((facts.of(op.getLhs()).bits.Zero | facts.of(op.getRhs()).bits.One).isAllOnes())
+    return op.getLhs();
+  if (auto [high, low] = splitWithoutCarry(op.getLhs(), facts); high && constantOf(op.getRhs()))
+    return b.add(b.bitAnd(high, op.getRhs()), b.bitAnd(low, op.getRhs()));
+  return {};
+}
+
 static Value simplifyShift(kc::MathOp op, Builder &b, ValueFacts &facts) {
   Value value = op.getInputs()[0];
   unsigned width = laneBits(op.getType());
@@ -90,6 +110,8 @@ static Value simplifyShift(kc::MathOp op, Builder &b, ValueFacts &facts) {
   std::optional<uint64_t> count = constantOf(op.getInputs()[1]);
   if (!count || op.getKind() != MathKind::shr_u)
     return {};
+  if (auto [high, low] = splitWithoutCarry(value, facts); high)
+    return b.add(b.shr(high, *count), b.like(low, constantOf(low).value_or(0) >> *count));
   if (kc::MathOp inner = mathOf(value, MathKind::shr_u))
     if (std::optional<uint64_t> first = constantOf(inner.getInputs()[1]); first && *first < width)
       return *first + *count < width ? b.shr(inner.getInputs()[0], *first + *count)
@@ -131,7 +153,8 @@ static Value simplifySum(arith::AddIOp op, Builder &b) {
     if (auto inner = one.getDefiningOp<arith::AddIOp>(); inner && constantOf(inner.getRhs())) {
       if (constantOf(other))
         return b.add(inner.getLhs(), b.add(inner.getRhs(), other));
-      if (op.getType().isInteger(32) && !isa<BlockArgument>(other) && inner->hasOneUse())
+      if (op.getType().isInteger(32) && !isa<BlockArgument>(other) &&
+          (inner->hasOneUse() || op->getParentOfType<kc::TileMapOp>()))
         return b.add(b.add(inner.getLhs(), other), inner.getRhs());
     }
   return {};
@@ -187,11 +210,7 @@ Value findCheaperForm(Operation *op, ValueFacts &facts) {
       .Case([&](arith::MulIOp product) { return simplifyProduct(product, b); })
       .Case([&](arith::SelectOp select) { return simplifySelect(select, b); })
       .Case([&](kc::ExtractOp extract) { return simplifyExtract(extract, b); })
-      .Case([&](arith::AndIOp both) {
-        bool keepsAll =
-            (facts.of(both.getLhs()).bits.Zero | facts.of(both.getRhs()).bits.One).isAllOnes();
-        return keepsAll ? both.getLhs() : Value();
-      })
+      .Case([&](arith::AndIOp both) { return simplifyMask(both, b, facts); })
       .Case([&](arith::XOrIOp flip) {
         auto compare = flip.getLhs().getDefiningOp<arith::CmpIOp>();
         if (!compare || constantOf(flip.getRhs()) != 1)

@@ -1,11 +1,18 @@
 target_sources(KernelcTransforms PRIVATE
+  ComputedTile.cpp
+  Exchange.cpp
+  Fill.cpp
+  Layout.cpp
   LowerMap.cpp
   LowerTiles.cpp
+  Operands.cpp
   Pipelines.cpp
+  Rounding.cpp
   Storage.cpp
   StoreAccumulator.cpp
   TileCopy.cpp
   Transfer.cpp
+  WidenComputedTiles.cpp
 )
 add_subdirectory(Cooperative)
 add_subdirectory(Plain)

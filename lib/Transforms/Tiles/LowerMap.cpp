@@ -1,106 +1,112 @@
-// An epilogue usually ends by rounding to a narrow float. Hardware does that for two values in one
-// instruction, but the result is ours only for finite values, and mending the rest takes five more
-// instructions each. So the roundings are put off, and done a batch at a time:
-//   if isfinite(x0 + x1 + …) { the bare instructions } else { the whole conversions }
+// A tile among the map's matrices is read into the accumulators' layout before the body runs, and
+// written back after it. Roundings to narrow floats are put off, and done a batch at a time.
 
 #include "LowerMap.h"
 
-#include "Common/Bits.h"
-#include "MatrixUnit.h"
+#include "Rounding.h"
 
 using namespace mlir;
 
 namespace kernelc::tiles {
 namespace {
 
-constexpr unsigned kBatch = 32;
+constexpr unsigned kLeastBatch = 8;
+constexpr unsigned kMostBatch = 32;
 
-/// A conversion whose result is all that an element gets, whatever it held.
-struct Rounding {
-  const Accumulator *target;
-  Type type;
-  bool saturates;
-  /// Stands in for the element while the body runs.
-  Value cell;
-  Values pending;
-};
+class MapLowering {
+public:
+  MapLowering(Builder &b, const Group &group, kc::TileMapOp map, Value thread)
+      : b(b), group(group), map(map), layout(group.layouts().of(map)),
+        firstRow(layout.rows.first(b, thread)), firstColumn(layout.columns.first(b, thread)) {}
 
-/// The hardware saturates to 8 bits, and overflows to 16.
-bool suitsHardware(kc::ConvertOp op, const Capabilities &capabilities) {
-  Type type = op.getType();
-  return op.getInput().getType().isF32() && isa<FloatType>(type) && !op.getRaw() &&
-         op.getSaturate() == isEightBitFloat(type) && laneBits(type) < 32 &&
-         capabilities.has(Conversion{Scalar::F32, factorTypeOf(type), Conversion::Form::Raw});
-}
-
-/// If the body's last word on `cell` is such a conversion, makes it store the f32 instead.
-kc::ConvertOp putOffRounding(kc::TileMapOp map, Value cell, const Capabilities &capabilities) {
-  auto store = cell.hasOneUse() ? dyn_cast<kc::StoreOp>(*cell.user_begin()) : nullptr;
-  auto convert = store ? store.getValue().getDefiningOp<kc::ConvertOp>() : nullptr;
-  if (!convert || store.getGuard() || store->getParentOp() != map ||
-      !suitsHardware(convert, capabilities))
-    return {};
-  store.getValueMutable().assign(convert.getInput());
-  return convert;
-}
-
-Value areFinite(Builder &b, Values terms) {
-  for (size_t count = terms.size(); count > 1; count /= 2)
-    for (size_t index = 0; index < count / 2; ++index)
-      terms[index] = b.raw(kc::MathKind::add, {terms[index], terms[index + count / 2]});
-  constexpr uint32_t kExponent = 0x7f800000;
-  return b.ne(b.bitAnd(b.bitcast(terms.front(), b.getI32Type()), b.i32(kExponent)),
-              b.i32(kExponent));
-}
-
-void finish(Builder &b, Rounding &rounding, unsigned first) {
-  Value inputs = b.build(rounding.pending);
-  Type type = withLaneType(inputs.getType(), rounding.type);
-  // As words, the results stay packed through the branch.
-  auto convert = [&](bool isRaw) {
-    return splitBits(b,
-                     b.make<kc::ConvertOp>(type, inputs, /*from_signed=*/false, /*to_signed=*/false,
-                                           rounding.saturates && !isRaw, isRaw),
-                     32);
-  };
-  Values words = b.ifElse(
-      areFinite(b, rounding.pending), [&] { return convert(true); },
-      [&] { return convert(false); });
-  unsigned perWord = 32 / laneBits(type);
-  for (Value word : words) {
-    Value lanes = b.bitcast(word, vectorOf(rounding.type, perWord));
-    for (unsigned lane = 0; lane < perWord; ++lane)
-      rounding.target->write(b, first++, b.extract(lanes, lane));
+  void run() {
+    for (Value matrix : map.getMatrices())
+      if (isTile(matrix))
+        readTile(matrix);
+    runBody();
+    for (Value matrix : map.getMatrices())
+      if (isTile(matrix) && writesMatrix(map, declarationOf(matrix)))
+        forEachRun([&](unsigned index, Value row, Value column) {
+          group.view(matrix).write(b, {}, row, column,
+                                   storageOf(matrix).read(b, index, layout.run()));
+        });
   }
-  rounding.pending.clear();
-}
+
+private:
+  struct Pending {
+    Rounding rounding;
+    /// Stands in for the element while the body runs.
+    Value cell;
+    Values inputs;
+  };
+
+  const Accumulator &storageOf(Value matrix) const {
+    return isTile(matrix) ? tileCopies.at(matrix) : group.accumulators.at(matrix);
+  }
+
+  void forEachRun(function_ref<void(unsigned, Value, Value)> body) {
+    for (auto [i, down] : llvm::enumerate(layout.rows.offsets))
+      for (unsigned j = 0; j < layout.columns.count(); j += layout.run())
+        body(layout.index(i, j), b.add(firstRow, b.i32(down)),
+             b.add(firstColumn, b.i32(layout.columns.offsets[j])));
+  }
+
+  void readTile(Value tile) {
+    const Accumulator &copy =
+        tileCopies.try_emplace(tile, b, MatrixType(tile).element, layout).first->second;
+    if (!cellOf(map, tile).use_empty() && !overwritesMatrix(map, tile))
+      forEachRun([&](unsigned index, Value row, Value column) {
+        copy.write(b, index, group.view(tile).read(b, row, column, layout.run()));
+      });
+  }
+
+  void runBody() {
+    unsigned batch = std::min(kMostBatch, evenPartOf(layout.count()));
+    llvm::SmallMapVector<Value, Pending, 2> roundings;
+    for (Value matrix : map.getMatrices())
+      if (std::optional<Rounding> rounding = Rounding::of(map, matrix, group.capabilities);
+          rounding && batch >= kLeastBatch) {
+        kc::StoreOp store = rounding->stores.front();
+        store.getValueMutable().assign(store.getValue().getDefiningOp<kc::ConvertOp>().getInput());
+        roundings.insert({matrix, {*rounding, b.alloc(kc::Space::local, 4)}});
+      }
+
+    for (unsigned index = 0; index < layout.count(); ++index) {
+      unsigned i = index / layout.columns.count();
+      unsigned j = index % layout.columns.count();
+      inlineElement(b, map, b.add(firstRow, b.i32(layout.rows.offsets[i])),
+                    b.add(firstColumn, b.i32(layout.columns.offsets[j])), [&](Value matrix) {
+                      auto *pending = roundings.find(matrix);
+                      return pending != roundings.end() ? Address{pending->second.cell}
+                                                        : storageOf(matrix).at(i, j);
+                    });
+      for (auto &[matrix, pending] : roundings) {
+        pending.inputs.push_back(b.load(b.getF32Type(), {pending.cell}));
+        if (pending.inputs.size() == batch)
+          storageOf(matrix).write(b, index + 1 - batch,
+                                  pending.rounding.apply(b, std::exchange(pending.inputs, {})));
+      }
+    }
+  }
+
+  Builder &b;
+  const Group &group;
+  kc::TileMapOp map;
+  AccumulatorLayout layout;
+  Value firstRow, firstColumn;
+  DenseMap<Value, Accumulator> tileCopies;
+};
 
 } // namespace
 
-void lowerMap(Builder &b, const Group &group, kc::TileMapOp map, const Spread &spread) {
-  unsigned batch = std::min<unsigned>(kBatch, spread.offsets.size());
-  llvm::SmallMapVector<Value, Rounding, 2> roundings;
-  if (batch >= 8)
-    for (auto [accumulator, cell] :
-         llvm::zip(map.getMatrices(), map.getBody()->getArguments().drop_front(2)))
-      if (kc::ConvertOp convert = putOffRounding(map, cell, group.capabilities))
-        roundings[accumulator] = {&group.accumulators.at(accumulator), convert.getType(),
-                                  convert.getSaturate(), b.alloc(kc::Space::local, 4)};
-
-  for (auto [index, offset] : llvm::enumerate(spread.offsets)) {
-    inlineElement(b, map, b.add(spread.row, b.i32(offset.down)),
-                  b.add(spread.column, b.i32(offset.across)), [&](Value accumulator) {
-                    auto *rounding = roundings.find(accumulator);
-                    return rounding != roundings.end()
-                               ? Address{rounding->second.cell}
-                               : group.accumulators.at(accumulator).at(index);
-                  });
-    for (Rounding &rounding : roundings.values()) {
-      rounding.pending.push_back(b.load(b.getF32Type(), {rounding.cell}));
-      if (rounding.pending.size() == batch)
-        finish(b, rounding, index + 1 - batch);
-    }
-  }
+void lowerMap(Builder &b, const Group &group, kc::TileMapOp map, Value thread, Exchange &exchange) {
+  AccumulatorLayout layout = group.layouts().of(map);
+  if (!runsInOwnersOnly(map, layout))
+    return MapLowering(b, group, map, thread).run();
+  b.ifThen(layout.isOwner(b, thread), [&] { MapLowering(b, group, map, thread).run(); });
+  for (Value matrix : map.getMatrices())
+    if (!isTile(matrix) && writesMatrix(map, matrix))
+      exchange.updateCopies(b, group.accumulators.at(matrix), MatrixType(matrix).columns, thread);
 }
 
 } // namespace kernelc::tiles

@@ -1,10 +1,12 @@
+// Maps that reach an accumulator. Each work-item runs the body for the elements that it holds.
+
 #pragma once
 
-#include "Storage.h"
+#include "Exchange.h"
 
 namespace kernelc::tiles {
 
-/// Copies the body of `map` here, once for each of a work-item's elements.
-void lowerMap(Builder &b, const Group &group, kc::TileMapOp map, const Spread &spread);
+void lowerMap(Builder &b, const Group &group, kc::TileMapOp map, mlir::Value thread,
+              Exchange &exchange);
 
 } // namespace kernelc::tiles

@@ -2,12 +2,15 @@
 // has. On a GPU that is two separate choices: a MatrixUnit, which multiplies, and for each
 // pipelined loop a feeder, which loads ahead.
 //
-// Needs: parameters lowered; local memory promoted.  Leaves: no tile operation, and accumulators in
-// local memory.
+// Needs: parameters lowered; local memory promoted; computed tiles widened.  Leaves: no tile
+// operation, and accumulators in local memory.
 
+#include "Common/Cost.h"
 #include "Common/Regions.h"
 #include "LowerMap.h"
+#include "Operands.h"
 #include "Pipelines.h"
+#include "Rounding.h"
 #include "TileCopy.h"
 #include "Tiles/Simd/SimdTiles.h"
 #include "kernelc/IR/Refusal.h"
@@ -73,26 +76,79 @@ void addOrdering(Block &block) {
   }
 }
 
-/// Whether the nearest operation on that side of `op` that has to do with tiles is a load.
-bool isBesideLoad(Operation *op, bool looksAhead) {
-  do
-    op = looksAhead ? op->getNextNode() : op->getPrevNode();
-  while (op && op->getNumRegions() == 0 && !isTileOperation(op));
-  return isa_and_nonnull<kc::TileLoadOp>(op);
+/// The tiles that `op` writes.
+Values writtenTilesOf(Operation *op) {
+  Values tiles;
+  if (isa<kc::TileLoadOp, kc::TileMapOp>(op))
+    for (Value operand : op->getOperands())
+      if (isTile(operand) && writesMatrix(op, declarationOf(operand)))
+        tiles.push_back(declarationOf(operand));
+  return tiles;
+}
+
+/// Puts barriers around the operations in `block` that write tiles. One pair serves a run of them
+/// that each write another tile, and read none.
+void orderTileWrites(Block &block, const MatrixUnit &unit) {
+  llvm::SmallDenseSet<Value> written;
+  Operation *last = nullptr;
+  auto endRun = [&] {
+    if (!last)
+      return;
+    Builder b(last);
+    b.setInsertionPointAfter(std::exchange(last, nullptr));
+    unit.publish(b);
+    b.make<kc::BarrierOp>(/*shared_only=*/true);
+    written.clear();
+  };
+  for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block))) {
+    if (op->getNumRegions() == 0 && !isTileOperation(op))
+      continue;
+    Values tiles = writtenTilesOf(op);
+    bool onlyWrites = tiles.size() == 1 && !written.contains(tiles.front()) &&
+                      (isa<kc::TileLoadOp>(op) ||
+                       (op->getNumOperands() == 1 && !contains<kc::TileElementOp>(op)));
+    if (!onlyWrites)
+      endRun();
+    if (tiles.empty())
+      continue;
+    if (!std::exchange(last, op))
+      Builder(op).make<kc::BarrierOp>(/*shared_only=*/true);
+    written.insert_range(tiles);
+    if (!onlyWrites)
+      endRun();
+  }
+  endRun();
+}
+
+std::unique_ptr<MatrixUnit> chooseUnit(Group &group) {
+  // Only the plain unit's layouts keep the order of an exact sum.
+  bool isExact =
+      llvm::any_of(group.products,
+                   [](kc::TileMmaOp op) { return op.getMode() == kc::Mode::exact; }) ||
+      llvm::any_of(collect<kc::TileReduceOp>(group.kernel), [](kc::TileReduceOp op) {
+        return op.getMode() == kc::Mode::exact && op.getKind() == kc::CollectiveKind::sum;
+      });
+  if (!group.products.empty() && !isExact)
+    for (auto *create : kHardwareUnits)
+      if (std::unique_ptr<MatrixUnit> unit = create(group))
+        return unit;
+  if (!group.products.empty() && group.capabilities.has(Feature::Matrix))
+    emitRemark(group.products.front().getLoc(), "this kernel does not use the matrix units: ")
+        << (isExact ? "they are not exact" : "they lack its type or its shape");
+  return createPlainUnit(group);
 }
 
 class GPULowering {
 public:
-  explicit GPULowering(Group &group) : group(group), pipelines(findPipelines(group.kernel)) {}
+  GPULowering(Group &group, std::unique_ptr<MatrixUnit> unit)
+      : group(group), unit(std::move(unit)), pipelines(findPipelines(group.kernel)),
+        exchange(group) {}
 
   void run() {
-    if (needsOrdering(group.kernel))
-      addOrdering(*group.kernel.getBody());
-    chooseUnit();
     auto matrices = llvm::to_vector(group.kernel.getBody()->getOps<kc::MatrixOp>());
     for (kc::MatrixOp matrix : matrices)
       if (auto type = dyn_cast<kc::TileType>(matrix.getType()))
-        unit->layOut(group.tiles.try_emplace(matrix, type).first->second);
+        unit->layOut(matrix, group.tiles.try_emplace(matrix, type).first->second);
     fitStages();
     for (kc::MatrixOp matrix : matrices)
       allocate(matrix);
@@ -102,25 +158,9 @@ public:
   }
 
 private:
-  void chooseUnit() {
-    bool isExact = llvm::any_of(group.products,
-                                [](kc::TileMmaOp op) { return op.getMode() == kc::Mode::exact; });
-    if (!group.products.empty() && !isExact)
-      for (auto *create : kHardwareUnits) {
-        unit = create(group);
-        if (unit)
-          return;
-      }
-    unit = createPlainUnit(group);
-    if (!group.products.empty() && group.capabilities.has(Feature::Matrix))
-      emitRemark(group.products.front().getLoc(), "this kernel does not use the matrix units: ")
-          << (isExact ? "they are not exact"
-                      : "they lack its type, or an accumulator is too small for the group");
-  }
-
   /// Takes stages away, from the longest pipelines first, until shared memory holds the rest.
   void fitStages() {
-    uint64_t fixed = unit->scratchBytes();
+    uint64_t fixed = unit->scratchBytes() + exchange.scratchBytes();
     for (kc::AllocOp alloc : group.kernel.getBody()->getOps<kc::AllocOp>())
       if (alloc.getType().getSpace() == kc::Space::shared)
         fixed += llvm::alignTo(alloc.getBytes(), kChunkBytes);
@@ -131,8 +171,8 @@ private:
       uint64_t bytes = fixed;
       for (const Pipeline &pipeline : pipelines) {
         bytes += pipeline.stages * unit->bytesPerStage();
-        for (kc::TileLoadOp load : pipeline.loads)
-          group.tiles.at(load.getMatrix()).stages = pipeline.stages;
+        for (Operation *fill : pipeline.fills)
+          group.tiles.at(tileOf(fill)).stages = pipeline.stages;
       }
       for (const Tile &tile : group.tiles.values())
         bytes += tile.allocatedBytes();
@@ -154,10 +194,8 @@ private:
   void allocate(kc::MatrixOp matrix) {
     Builder b(matrix);
     if (auto type = dyn_cast<kc::AccumulatorType>(matrix.getType())) {
-      unsigned count = type.getRows() * type.getColumns() / group.size;
-      group.accumulators[matrix] = {
-          type.getElement(), count,
-          b.alloc(kc::Space::local, count * laneBits(type.getElement()) / 8, nameOf(matrix))};
+      group.accumulators.try_emplace(matrix, b, type.getElement(), group.layouts().of(matrix),
+                                     nameOf(matrix));
       return;
     }
     Tile &tile = group.tiles.at(matrix);
@@ -177,45 +215,40 @@ private:
   }
 
   void lowerOperations() {
-    // One pair of barriers serves a run of loads.
-    for (kc::TileLoadOp load : collect<kc::TileLoadOp>(group.kernel)) {
-      Builder b(load);
-      if (!isBesideLoad(load, /*looksAhead=*/false))
-        b.make<kc::BarrierOp>(/*shared_only=*/true);
-      b.setInsertionPointAfter(load);
-      if (!isBesideLoad(load, /*looksAhead=*/true)) {
-        unit->publish(b);
-        b.make<kc::BarrierOp>(/*shared_only=*/true);
-      }
+    group.kernel.walk([&](Block *block) { orderTileWrites(*block, *unit); });
+    for (kc::TileElementOp element : collect<kc::TileElementOp>(group.kernel)) {
+      Builder b(element);
+      MatrixType type(element.getTile());
+      Value exists = b.both(b.ult(element.getRow(), b.i32(type.rows)),
+                            b.ult(element.getColumn(), b.i32(type.columns)));
+      replace(
+          element,
+          group.view(element.getTile()).readOne(b, element.getRow(), element.getColumn(), exists));
     }
     group.kernel.walk([&](Operation *op) {
       if (!isTileOperation(op))
         return;
       Builder b(op);
-      llvm::TypeSwitch<Operation *>(op)
-          .Case([&](kc::TileMmaOp product) { unit->multiply(b, product); })
-          .Case([&](kc::TileMapOp map) {
-            auto type = cast<kc::AccumulatorType>(map.getOperand(0).getType());
-            lowerMap(b, group, map, unit->spread(b, type));
-          })
-          .Case([&](kc::TileLoadOp load) {
-            TileCopy(b, group.facts, Transfer(b, load), group.tiles.at(load.getMatrix()),
-                     b.id(kc::IdKind::local_index), group.size)
-                .run({}, /*mayBeAsync=*/false);
-          })
-          .Case([&](kc::TileStoreOp store) {
-            kc::AccumulatorType type = store.getMatrix().getType();
-            storeAccumulator(b, group.facts, Transfer(b, store),
-                             group.accumulators.at(store.getMatrix()), type.getColumns(),
-                             unit->spread(b, type));
-          });
+      auto map = dyn_cast<kc::TileMapOp>(op);
+      if (auto product = dyn_cast<kc::TileMmaOp>(op))
+        unit->multiply(b, product);
+      else if (auto reduction = dyn_cast<kc::TileReduceOp>(op))
+        exchange.reduce(b, reduction, unit->thread(b));
+      else if (auto store = dyn_cast<kc::TileStoreOp>(op))
+        storeAccumulator(b, group, store, unit->thread(b));
+      else if (map && firstAccumulatorOf(map))
+        lowerMap(b, group, map, unit->thread(b), exchange);
+      else
+        Fill::of(b, group, op, {}, b.id(kc::IdKind::local_index), group.size)
+            ->run({}, /*mayBeAsync=*/false);
       op->erase();
     });
   }
 
   Group &group;
-  SmallVector<Pipeline> pipelines;
   std::unique_ptr<MatrixUnit> unit;
+  SmallVector<Pipeline> pipelines;
+  Exchange exchange;
 };
 
 /// The shape of a matrix takes a division, which should not be repeated with each load.
@@ -234,8 +267,8 @@ LogicalResult checkGrowth(const Group &group) {
   constexpr uint64_t kMaxOperations = 250'000;
   uint64_t total = 0;
   for (kc::TileMapOp map : collect<kc::TileMapOp>(group.kernel)) {
-    auto type = cast<kc::AccumulatorType>(map.getOperand(0).getType());
-    map.walk([&](Operation *) { total += type.getRows() * type.getColumns() / group.size; });
+    if (firstAccumulatorOf(map))
+      total += sizeOf(map) * group.layouts().of(map).count();
     if (total > kMaxOperations)
       return emitRefusal(map.getLoc(), "with a copy for each element that a work-item holds, this "
                                        "loop passes the limit of ")
@@ -254,11 +287,17 @@ bool kernelc::hasTiles(ModuleOp module) {
 LogicalResult kernelc::lowerTiles(ModuleOp module) {
   tiles::Group group(module);
   tiles::hoistInvariants(group.kernel);
-  if (group.capabilities.has(Feature::Serial))
+  if (group.capabilities.has(Feature::Serial)) {
     tiles::lowerTilesToSimd(group);
-  else if (succeeded(tiles::checkGrowth(group)))
-    tiles::GPULowering(group).run();
-  else
+    return success();
+  }
+  if (tiles::needsOrdering(group.kernel))
+    tiles::addOrdering(*group.kernel.getBody());
+  std::unique_ptr<tiles::MatrixUnit> unit = tiles::chooseUnit(group);
+  if (failed(tiles::checkGrowth(group)))
     return failure();
+  tiles::markProductOperands(group.kernel);
+  tiles::prepareOperands(group, *unit);
+  tiles::GPULowering(group, std::move(unit)).run();
   return success();
 }

@@ -1,5 +1,5 @@
-// The ways in which a GPU can multiply tiles. One serves a whole kernel, so that accumulators of
-// one shape have one layout.
+// The ways in which a GPU can multiply tiles. One serves a whole kernel, and gives all of its
+// accumulators their layouts.
 
 #pragma once
 
@@ -14,8 +14,10 @@ public:
   explicit MatrixUnit(Group &group) : group(group) {}
   virtual ~MatrixUnit() = default;
 
-  /// May change how a tile is stored.
-  virtual void layOut(Tile &tile) const {}
+  /// Whether a product can read a tile of these elements transposed.
+  virtual bool readsTransposed(mlir::Type element) const { return false; }
+  /// May change how the tile `matrix` is stored.
+  virtual void layOut(mlir::Value matrix, Tile &tile) const {}
   /// Shared memory that the unit needs besides.
   virtual unsigned scratchBytes() const { return 0; }
   /// And that it needs for each stage of a pipeline.
@@ -27,7 +29,8 @@ public:
   /// the stage of their tiles, and returns true. Otherwise the work-items load them.
   virtual bool feed(llvm::ArrayRef<Pipeline> pipelines) { return false; }
 
-  virtual Spread spread(Builder &b, kc::AccumulatorType type) const = 0;
+  /// The number that layouts know this thread by.
+  virtual mlir::Value thread(Builder &b) const { return b.id(kc::IdKind::local_index); }
   virtual void multiply(Builder &b, kc::TileMmaOp op) const = 0;
   /// Follows a thread's stores to a tile, ahead of the barrier.
   virtual void publish(Builder &b) const {}
@@ -37,6 +40,7 @@ protected:
 };
 
 /// Each gives null if the device lacks the unit, or the kernel's types or shapes do not suit it.
+/// Otherwise it has planned the group's layouts.
 std::unique_ptr<MatrixUnit> createWarpgroupUnit(Group &group);
 std::unique_ptr<MatrixUnit> createWarpUnit(Group &group);
 std::unique_ptr<MatrixUnit> createCooperativeUnit(Group &group);

@@ -1,7 +1,6 @@
 #include "Pipelines.h"
 
 #include "Common/Regions.h"
-#include "TileCopy.h"
 #include "kernelc/IR/Hardware.h"
 #include "kernelc/IR/Loops.h"
 
@@ -20,20 +19,45 @@ static bool isKnownAhead(Value value, scf::ForOp loop, DenseSet<Value> &known) {
                       [&](Value operand) { return isKnownAhead(operand, loop, known); });
 }
 
-/// Why `load` must stay where it is, or "".
-static StringRef whyNotEarly(kc::TileLoadOp load, scf::ForOp loop) {
-  if (Window(load).start.space() != kc::Space::input)
+llvm::SetVector<Value> inputsOf(Operation *fill) {
+  llvm::SetVector<Value> inputs;
+  fill->walk([&](Operation *op) {
+    for (Value operand : op->getOperands())
+      if (!isTile(operand) && !fill->isAncestor(operand.getParentBlock()->getParentOp()))
+        inputs.insert(operand);
+  });
+  return inputs;
+}
+
+static bool onlyComputesTile(kc::TileMapOp map) {
+  if (map.getNumOperands() != 1 || !overwritesMatrix(map, map.getOperand(0)))
+    return false;
+  WalkResult result = map.getBody()->walk([&](Operation *op) {
+    auto store = dyn_cast<kc::StoreOp>(op);
+    bool isHarmless = op->getNumRegions() != 0 || isMemoryEffectFree(op) || isReadOnlyLoad(op) ||
+                      (store && store.getMemory() == cellOf(map, map.getOperand(0)));
+    return isHarmless ? WalkResult::advance() : WalkResult::interrupt();
+  });
+  return !result.wasInterrupted();
+}
+
+StringRef whyNotEarly(Operation *fill) {
+  if (auto map = dyn_cast<kc::TileMapOp>(fill); map && !onlyComputesTile(map))
+    return "it does not just set every element of one tile from read-only memory";
+  if (isa<kc::TileLoadOp>(fill) && Window(fill).start.space() != kc::Space::input)
     return "its memory may change";
-  for (Operation *user : load.getMatrix().getUsers()) {
-    Operation *inLoop = loop.getBody()->findAncestorOpInBlock(*user);
-    if (user != load && (!inLoop || !isa<kc::TileMmaOp>(user) || inLoop->isBeforeInBlock(load)))
-      return "its tile is also used before it, after the loop, or by another load";
+  for (Operation *user : usersOfMatrix(tileOf(fill))) {
+    Operation *beside = fill->getBlock()->findAncestorOpInBlock(*user);
+    if (user != fill &&
+        (!beside || beside->isBeforeInBlock(fill) || writesMatrix(user, tileOf(fill))))
+      return "its tile is also used before it or after the loop, or written by something else";
   }
-  DenseSet<Value> known;
-  for (Value operand : load->getOperands())
-    if (!isKnownAhead(operand, loop, known))
-      return "its arguments depend on an earlier trip, on a branch or on memory that may change";
   return {};
+}
+
+static bool isFill(Operation *op) {
+  auto map = dyn_cast<kc::TileMapOp>(op);
+  return map ? !firstAccumulatorOf(map) && writesMatrix(map, tileOf(map)) : isa<kc::TileLoadOp>(op);
 }
 
 SmallVector<Pipeline> findPipelines(kc::KernelOp kernel) {
@@ -44,13 +68,22 @@ SmallVector<Pipeline> findPipelines(kc::KernelOp kernel) {
       continue;
     Pipeline pipeline{.loop = loop,
                       .stages = unsigned(std::clamp<int64_t>(stages.getInt(), 1, 16))};
-    for (kc::TileLoadOp load : loop.getOps<kc::TileLoadOp>()) {
-      if (StringRef reason = whyNotEarly(load, loop); reason.empty())
-        pipeline.loads.push_back(load);
+    for (Operation *fill :
+         llvm::make_filter_range(llvm::make_pointer_range(*loop.getBody()), isFill)) {
+      StringRef reason = whyNotEarly(fill);
+      DenseSet<Value> known;
+      if (reason.empty() && !llvm::all_of(inputsOf(fill), [&](Value input) {
+            return isKnownAhead(input, loop, known);
+          }))
+        reason = "it depends on an earlier trip, on a branch or on memory that may change";
+      if (reason.empty())
+        pipeline.fills.push_back(fill);
       else
-        emitRemark(load.getLoc(), "this load is not pipelined: ") << reason;
+        emitRemark(fill->getLoc(),
+                   isa<kc::TileLoadOp>(fill) ? "this load" : "this loop over a tile")
+            << " is not pipelined: " << reason;
     }
-    if (!pipeline.loads.empty())
+    if (!pipeline.fills.empty())
       pipelines.push_back(pipeline);
   }
   return pipelines;
@@ -65,12 +98,20 @@ static Value recompute(Builder &b, Value value, scf::ForOp loop, IRMapping &mapp
   return mapping.lookupOrDefault(value);
 }
 
-Transfer Pipeline::windowAt(Builder &b, kc::TileLoadOp load, Value trip) const {
+IRMapping Pipeline::valuesAt(Builder &b, Operation *fill, Value counter) const {
   IRMapping mapping;
-  mapping.map(scf::ForOp(loop).getInductionVar(), trip);
-  return Transfer(b, load, llvm::map_to_vector(load->getOperands(), [&](Value operand) {
-                    return recompute(b, operand, loop, mapping);
-                  }));
+  if (!loop)
+    return mapping;
+  mapping.map(scf::ForOp(loop).getInductionVar(), counter);
+  for (Value input : inputsOf(fill))
+    recompute(b, input, loop, mapping);
+  return mapping;
+}
+
+Value Pipeline::trips(Builder &b) const {
+  Value begin = scf::ForOp(loop).getLowerBound();
+  Value end = scf::ForOp(loop).getUpperBound();
+  return b.select(b.ult(begin, end), b.sub(end, begin), b.i32(0));
 }
 
 namespace {
@@ -79,17 +120,15 @@ namespace {
 class Feeder {
 public:
   Feeder(Group &group, const Pipeline &pipeline)
-      : b(pipeline.loop), group(group), pipeline(pipeline), loop(pipeline.loop) {
-    Value begin = loop.getLowerBound();
-    Value end = loop.getUpperBound();
-    trips = b.select(b.ult(begin, end), b.sub(end, begin), b.i32(0));
+      : b(pipeline.loop), group(group), pipeline(pipeline), loop(pipeline.loop),
+        trips(pipeline.trips(b)) {
     // A driver would unroll the loop until it no longer fits the instruction cache.
     loop->setAttr(kTailAttr, b.getUnitAttr());
   }
   Feeder(const Feeder &) = delete;
   ~Feeder() {
-    for (kc::TileLoadOp load : pipeline.loads)
-      load.erase();
+    for (Operation *fill : pipeline.fills)
+      fill->erase();
   }
 
   void barrier() { b.make<kc::BarrierOp>(/*shared_only=*/true); }
@@ -100,24 +139,31 @@ public:
     b.setInsertionPointToStart(loop.getBody());
     Value trip = b.sub(loop.getInductionVar(), loop.getLowerBound());
     Value stage = stageOf(trip);
-    for (kc::TileLoadOp load : pipeline.loads)
-      group.tiles.at(load.getMatrix()).stage = stage;
+    for (Operation *fill : pipeline.fills)
+      group.tiles.at(tileOf(fill)).stage = stage;
     return trip;
   }
+  void goToEndOfLoop() { b.setInsertionPoint(loop.getBody()->getTerminator()); }
 
-  /// Gets a load's number, its copy and the stage to fill.
-  using Visitor = function_ref<void(unsigned, TileCopy &, Value)>;
+  /// Gives the fills that can wait in registers their local memory.
+  void allocateRegisters(function_ref<bool(Operation *)> wants) {
+    for (Operation *fill : pipeline.fills) {
+      unsigned bytes = wants(fill) ? Fill::bytesAhead(group, fill, group.size) : 0;
+      registers.push_back(bytes != 0 ? b.alloc(kc::Space::local, bytes, "ahead") : Value());
+    }
+  }
 
-  /// Visits the copies of the trip `ahead` after `trip`, if there is one.
+  /// Gets a fill, its registers or null, and the stage to fill.
+  using Visitor = function_ref<void(Fill &, Value, Value)>;
+
+  /// Visits the fills of the trip `ahead` after `trip`, if there is one.
   void lookAhead(Value trip, unsigned ahead, Visitor visit) {
     b.ifThen(b.ult(b.i32(ahead), b.sub(trips, trip)), [&] {
       Value later = b.add(trip, b.i32(ahead));
-      unsigned index = 0;
-      for (kc::TileLoadOp load : pipeline.loads) {
-        TileCopy copy(b, group.facts,
-                      pipeline.windowAt(b, load, b.add(loop.getLowerBound(), later)),
-                      group.tiles.at(load.getMatrix()), b.id(kc::IdKind::local_index), group.size);
-        visit(index++, copy, stageOf(later));
+      for (auto [fill, own] : llvm::zip(pipeline.fills, registers)) {
+        IRMapping values = pipeline.valuesAt(b, fill, b.add(loop.getLowerBound(), later));
+        visit(*Fill::of(b, group, fill, values, b.id(kc::IdKind::local_index), group.size), own,
+              stageOf(later));
       }
     });
   }
@@ -129,6 +175,7 @@ private:
   const Pipeline &pipeline;
   scf::ForOp loop;
   Value trips;
+  Values registers;
 };
 
 } // namespace
@@ -136,46 +183,57 @@ private:
 void feedByAsyncCopies(Group &group, const MatrixUnit &unit, const Pipeline &pipeline) {
   Feeder feeder(group, pipeline);
   Builder &b = feeder.b;
+  // A computed tile has no asynchronous form, so its loads wait in registers for one trip.
+  feeder.allocateRegisters(llvm::IsaPred<kc::TileMapOp>);
   // The last products of an earlier run may still be reading.
   feeder.barrier();
   // Every trip closes one batch, even an empty one, so that counting them tells which are done.
   auto start = [&](Value trip, unsigned ahead) {
-    feeder.lookAhead(trip, ahead, [](unsigned, TileCopy &copy, Value stage) {
-      copy.run(stage, /*mayBeAsync=*/true);
+    feeder.lookAhead(trip, ahead, [](Fill &fill, Value registers, Value stage) {
+      if (registers)
+        fill.fetch(registers);
+      else
+        fill.run(stage, /*mayBeAsync=*/true);
     });
     b.make<kc::AsyncCommitOp>();
   };
-  for (unsigned ahead = 0; ahead + 1 < pipeline.stages; ++ahead)
+  auto finish = [&](Value trip, unsigned ahead) {
+    feeder.lookAhead(trip, ahead, [](Fill &fill, Value registers, Value stage) {
+      if (registers)
+        fill.finish(registers, stage);
+    });
+  };
+  for (unsigned ahead = 0; ahead + 1 < pipeline.stages; ++ahead) {
     start(b.i32(0), ahead);
+    finish(b.i32(0), ahead);
+  }
 
   Value trip = feeder.enterLoop();
   b.make<kc::AsyncWaitOp>(pipeline.stages - 2);
   unit.publish(b);
   feeder.barrier();
   start(trip, pipeline.stages - 1);
+  feeder.goToEndOfLoop();
+  finish(trip, pipeline.stages - 1);
 }
 
 void feedThroughRegisters(Group &group, const MatrixUnit &unit, const Pipeline &pipeline) {
   Feeder feeder(group, pipeline);
   Builder &b = feeder.b;
-  Values registers;
-  for (kc::TileLoadOp load : pipeline.loads) {
-    unsigned bytes = TileCopy::bytesAhead(group.tiles.at(load.getMatrix()), load, group.size);
-    registers.push_back(bytes != 0 ? b.alloc(kc::Space::local, bytes, "ahead") : Value());
-  }
+  feeder.allocateRegisters([](Operation *) { return true; });
   auto fetch = [&](Value trip, unsigned ahead) {
-    feeder.lookAhead(trip, ahead, [&](unsigned index, TileCopy &copy, Value) {
-      if (registers[index])
-        copy.fetch(registers[index]);
+    feeder.lookAhead(trip, ahead, [](Fill &fill, Value registers, Value) {
+      if (registers)
+        fill.fetch(registers);
     });
   };
   auto finish = [&](Value trip, unsigned ahead) {
     feeder.barrier();
-    feeder.lookAhead(trip, ahead, [&](unsigned index, TileCopy &copy, Value) {
-      if (registers[index])
-        copy.finish(registers[index]);
+    feeder.lookAhead(trip, ahead, [](Fill &fill, Value registers, Value stage) {
+      if (registers)
+        fill.finish(registers, stage);
       else
-        copy.run({}, /*mayBeAsync=*/false);
+        fill.run(stage, /*mayBeAsync=*/false);
     });
     unit.publish(b);
     feeder.barrier();
@@ -186,7 +244,7 @@ void feedThroughRegisters(Group &group, const MatrixUnit &unit, const Pipeline &
   // Both halves are in one trip, since drivers copy what a loop carries, and so wait for it.
   Value trip = feeder.enterLoop();
   fetch(trip, 1);
-  b.setInsertionPoint(b.getInsertionBlock()->getTerminator());
+  feeder.goToEndOfLoop();
   finish(trip, 1);
 }
 

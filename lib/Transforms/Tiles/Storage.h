@@ -3,8 +3,8 @@
 #pragma once
 
 #include "Groups/Groups.h"
+#include "Layout.h"
 #include "kernelc/Analysis/ValueFacts.h"
-#include "kernelc/IR/Tiles.h"
 
 namespace kernelc::tiles {
 
@@ -28,22 +28,25 @@ struct Tile {
   mlir::Type element;
   unsigned rows, columns;
   bool isPadded = false;
+  /// A unit may need panels narrower than 128 bytes.
+  unsigned mostChunksPerPanel = 8;
   /// In bytes, of the tile's memory. Any memory is aligned to a chunk.
   unsigned alignment = kChunkBytes;
   unsigned stages = 1;
   mlir::Value memory;
-  /// The stage that products read, if there are several.
+  /// The stage that the work-items read, if there are several.
   mlir::Value stage;
 
   unsigned perChunk() const { return kChunkBits / laneBits(element); }
   unsigned chunksPerRow() const { return columns / perChunk(); }
   unsigned chunksPerPanel() const {
-    return isPadded ? chunksPerRow() : std::min(chunksPerRow(), 8U);
+    return isPadded ? chunksPerRow() : std::min(evenPartOf(chunksPerRow()), mostChunksPerPanel);
   }
   /// From one row to the next.
   unsigned pitchBytes() const { return (chunksPerPanel() + (isPadded ? 1 : 0)) * kChunkBytes; }
+  unsigned panelBytes() const { return rows * pitchBytes(); }
   /// Of one stage.
-  unsigned bytes() const { return chunksPerRow() / chunksPerPanel() * rows * pitchBytes(); }
+  unsigned bytes() const { return chunksPerRow() / chunksPerPanel() * panelBytes(); }
 
   /// Of all the stages.
   uint64_t allocatedBytes() const { return llvm::alignTo(stages * bytes(), alignment); }
@@ -55,54 +58,35 @@ struct Tile {
   }
 };
 
+/// A tile, by its own name or as its transpose.
+struct TileView {
+  const Tile &tile;
+  bool isTransposed;
+
+  /// `count` elements of a row, of the declared type. `column` is a multiple of that power of two.
+  Values read(Builder &b, mlir::Value row, mlir::Value column, unsigned count) const;
+  void write(Builder &b, mlir::Value inStage, mlir::Value row, mlir::Value column,
+             mlir::ValueRange elements) const;
+  /// One element, or zero if `guard` is false.
+  mlir::Value readOne(Builder &b, mlir::Value row, mlir::Value column, mlir::Value guard) const;
+};
+
 /// A work-item's share of an accumulator, in local memory that later becomes registers.
 struct Accumulator {
+  Accumulator(Builder &b, mlir::Type element, AccumulatorLayout layout, llvm::StringRef name = {});
+
   mlir::Type element;
-  unsigned count = 0;
+  AccumulatorLayout layout;
   mlir::Value memory;
 
   Address at(unsigned index) const { return Address{memory}.plus(index * laneBits(element)); }
+  /// The element in the work-item's row and column of those numbers. A vector ignores one of them.
+  Address at(unsigned row, unsigned column) const {
+    return at(layout.index(row % layout.rows.count(), column % layout.columns.count()));
+  }
   Values read(Builder &b, unsigned first, unsigned length) const;
+  Values read(Builder &b) const { return read(b, 0, layout.count()); }
   void write(Builder &b, unsigned first, mlir::ValueRange values) const;
-};
-
-/// Which elements of an accumulator a work-item holds.
-struct Spread {
-  struct Offset {
-    unsigned down = 0, across = 0;
-  };
-
-  /// Differ between work-items.
-  mlir::Value row, column;
-  /// From there, for each of the work-item's elements.
-  llvm::SmallVector<Offset> offsets;
-  /// Elements come in aligned runs of this many columns.
-  unsigned run = 1;
-  /// Whether each four neighbouring lanes of a subgroup hold neighbouring runs.
-  bool isInQuads = false;
-
-  /// The layout of NVIDIA's products. A subgroup holds `blocks` blocks of 16 rows, `pitch` rows
-  /// apart, from (`row`, `column`) on.
-  static Spread inQuads(Builder &b, mlir::Value row, mlir::Value column, unsigned blocks,
-                        unsigned pitch, unsigned columns);
-};
-
-/// The part of an accumulator that each of several teams of work-items holds.
-struct Share {
-  unsigned rows = 0, columns = 0;
-  /// Teams side by side.
-  unsigned across = 1;
-
-  /// Halves the longer side until each team has a part, none smaller than `leastRows` by
-  /// `leastColumns`. A part that is nearly square needs the fewest loads.
-  static std::optional<Share> of(kc::AccumulatorType type, unsigned teams, unsigned leastRows,
-                                 unsigned leastColumns);
-  mlir::Value rowOf(Builder &b, mlir::Value team) const {
-    return b.mul(b.div(team, across), b.i32(rows));
-  }
-  mlir::Value columnOf(Builder &b, mlir::Value team) const {
-    return b.mul(b.rem(team, across), b.i32(columns));
-  }
 };
 
 /// A kernel whose tiles are being lowered.
@@ -113,11 +97,17 @@ struct Group {
   const Capabilities &capabilities;
   unsigned size;
   llvm::SmallVector<kc::TileMmaOp> products;
-  llvm::SmallVector<kc::AccumulatorType> accumulatorTypes;
+  /// Set with the matrix unit.
+  std::unique_ptr<AccumulatorLayouts> layoutPlan;
   llvm::DenseMap<mlir::Value, Tile> tiles;
   llvm::DenseMap<mlir::Value, Accumulator> accumulators;
   /// Asked only about the operands of loads and stores, which outlive the lowering.
   ValueFacts facts;
+
+  const AccumulatorLayouts &layouts() const { return *layoutPlan; }
+  TileView view(mlir::Value tile) const {
+    return {tiles.at(declarationOf(tile)), isTransposed(tile)};
+  }
 };
 
 /// A branch with two arms and no result.
@@ -125,6 +115,11 @@ void ifOrElse(Builder &b, mlir::Value condition, llvm::function_ref<void()> then
               llvm::function_ref<void()> elseBody);
 /// A loop that carries nothing, and that no pass or driver should unroll.
 void repeat(Builder &b, mlir::Value count, llvm::function_ref<void(mlir::Value)> body);
+
+/// Shares out a grid of `rows` by `width` places among `threads`, neighbours to neighbours. `body`
+/// gets the thread's turn, which is known only if the copy `unrolls`, the row and the place in it.
+void forEachPlace(Builder &b, mlir::Value thread, unsigned threads, unsigned rows, unsigned width,
+                  bool unrolls, llvm::function_ref<void(unsigned, mlir::Value, mlir::Value)> body);
 
 inline mlir::Type chunkType(Builder &b) { return vectorOf(b.getI32Type(), kChunkBytes / 4); }
 inline mlir::Value chunkPointer(Builder &b, const Address &address) {

@@ -15,10 +15,12 @@ struct Rows {
     Values elements;
   };
 
-  Rows(ValueRange values, const Spread &spread, unsigned perPiece) : column(spread.column) {
-    for (size_t first = 0; first < values.size(); first += perPiece)
-      pieces[spread.offsets[first].down].push_back(
-          {spread.offsets[first].across, values.slice(first, perPiece)});
+  Rows(ValueRange values, const AccumulatorLayout &layout, Value firstColumn, unsigned perPiece)
+      : column(firstColumn) {
+    for (auto [row, down] : llvm::enumerate(layout.rows.offsets))
+      for (unsigned first = 0; first < layout.columns.count(); first += perPiece)
+        pieces[down].push_back(
+            {layout.columns.offsets[first], values.slice(layout.index(row, first), perPiece)});
   }
 
   /// Lanes `distance` apart hold neighbouring pieces. They trade, so that each has half as many
@@ -68,36 +70,48 @@ struct Rows {
 
 } // namespace
 
-void storeAccumulator(Builder &b, ValueFacts &facts, const Transfer &window,
-                      const Accumulator &accumulator, unsigned columns, const Spread &spread) {
+void storeAccumulator(Builder &b, Group &group, kc::TileStoreOp op, Value thread) {
+  Transfer window(b, op);
+  const Accumulator &accumulator = group.accumulators.at(op.getMatrix());
+  const AccumulatorLayout &layout = accumulator.layout;
   unsigned longest = kChunkBits / laneBits(accumulator.element);
-  unsigned run = std::min(spread.run, longest);
+  unsigned run = std::min(layout.run(), longest);
   // Two lanes' runs of 16 bits fill only half a sector of memory.
-  unsigned widest = 0;
-  for (Spread::Offset offset : spread.offsets)
-    widest = std::max(widest, offset.across);
-  unsigned lanesJoined = spread.isInQuads ? std::min({4U, longest / run, widest / 8 + 1}) : 1;
+  unsigned lanesJoined = 1;
+  if (layout.hasLanes && run > 1 && !layout.columns.fields.empty())
+    if (Axis::Field low = layout.columns.fields.front(); low.shift == 0 && low.stride == run)
+      lanesJoined =
+          std::min({1U << low.bits, longest / run, evenPartOf(layout.columns.count() / run)});
 
-  Values values = accumulator.read(b, 0, accumulator.count);
-  auto storeElements = [&] {
-    for (auto [value, offset] : llvm::zip(values, spread.offsets))
-      b.store(value, window.at(b, b.add(spread.row, b.i32(offset.down)),
-                               b.add(spread.column, b.i32(offset.across))));
+  Value row = layout.rows.first(b, thread);
+  Value column = layout.columns.first(b, thread);
+  auto owned = [&, isOwner = layout.isOwner(b, thread)](Address address) {
+    address.guard = b.both(address.guard, isOwner);
+    return address;
   };
-  if (run == 1 || window.step)
+  Values values = accumulator.read(b);
+  auto storeElements = [&] {
+    for (auto [i, down] : llvm::enumerate(layout.rows.offsets))
+      for (auto [j, across] : llvm::enumerate(layout.columns.offsets)) {
+        Address to = window.at(b, b.add(row, b.i32(down)), b.add(column, b.i32(across)));
+        putElement(b, values[layout.index(i, j)], owned(to), op.getAdds());
+      }
+  };
+  if (run == 1 || window.step || op.getAdds())
     return storeElements();
 
-  Pieces pieces(b, facts, window, run * lanesJoined);
+  Pieces pieces(b, group.facts, window, run * lanesJoined);
   auto storePieces = [&] {
-    Rows rows(values, spread, run);
+    Rows rows(values, layout, column, run);
     for (unsigned distance = 1; distance < lanesJoined; distance *= 2)
       rows.trade(b, distance);
-    for (const auto &[down, row] : rows.pieces)
-      for (const Rows::Piece &piece : row)
-        b.store(b.build(piece.elements),
-                pieces.at(b.add(spread.row, b.i32(down)), b.add(rows.column, b.i32(piece.across))));
+    for (const auto &[down, line] : rows.pieces)
+      for (const Rows::Piece &piece : line) {
+        Address to = pieces.at(b.add(row, b.i32(down)), b.add(rows.column, b.i32(piece.across)));
+        b.store(b.build(piece.elements), owned(to));
+      }
   };
-  ifOrElse(b, pieces.areWhole(columns), storePieces, storeElements);
+  ifOrElse(b, pieces.areWhole(op.getMatrix().getType().getColumns()), storePieces, storeElements);
 }
 
 } // namespace kernelc::tiles

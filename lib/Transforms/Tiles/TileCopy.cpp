@@ -7,9 +7,6 @@ using namespace mlir;
 
 namespace kernelc::tiles {
 
-/// Past this many chunks for a thread, a copy is a loop.
-static constexpr unsigned kMaxUnrolledTurns = 16;
-
 Pieces::Pieces(Builder &b, ValueFacts &facts, const Transfer &window, unsigned perPiece)
     : b(b), window(window), perPiece(perPiece),
       perUnit(std::min(perPiece, kChunkBits / laneBits(window.element))) {
@@ -46,24 +43,13 @@ static unsigned turnsOf(const Tile &tile, unsigned threads) {
   return llvm::divideCeil(tile.rows * tile.chunksPerRow(), threads);
 }
 
-/// Neighbouring threads take neighbouring chunks. A chunk's `turn` is known only if it `unrolls`.
+/// A chunk's `turn` is known only if it `unrolls`.
 void TileCopy::forEachChunk(bool unrolls, function_ref<void(const Chunk &)> body) {
-  unsigned width = tile.chunksPerRow();
-  auto visit = [&](Value turn) {
-    Value first = b.mul(turn, b.i32(threads));
-    Value number = b.add(b.rem(thread, width), b.rem(first, width));
-    body({unsigned(constantOf(turn).value_or(0)), b.add(b.div(thread, width), b.div(first, width)),
-          number, b.mul(number, b.i32(tile.perChunk()))});
-  };
-  unsigned turns = turnsOf(tile, threads);
-  b.ifThen(tile.rows * width < threads ? b.ult(thread, b.i32(tile.rows * width)) : Value(), [&] {
-    if (unrolls && turns <= kMaxUnrolledTurns) {
-      for (unsigned turn = 0; turn < turns; ++turn)
-        visit(b.i32(turn));
-      return;
-    }
-    repeat(b, b.i32(turns), visit);
-  });
+  forEachPlace(b, thread, threads, tile.rows, tile.chunksPerRow(),
+               unrolls && turnsOf(tile, threads) <= kMaxUnrolledTurns,
+               [&](unsigned turn, Value row, Value number) {
+                 body({turn, row, number, b.mul(number, b.i32(tile.perChunk()))});
+               });
 }
 
 /// Visits the top chunk of each block of `height` rows. Neighbouring threads take `abreast` blocks
@@ -71,16 +57,12 @@ void TileCopy::forEachChunk(bool unrolls, function_ref<void(const Chunk &)> body
 void TileCopy::forEachBlock(unsigned height, unsigned abreast,
                             function_ref<void(const Chunk &)> body) {
   unsigned down = tile.rows / height;
-  unsigned count = down * tile.chunksPerRow();
-  b.ifThen(count < threads ? b.ult(thread, b.i32(count)) : Value(), [&] {
-    repeat(b, b.i32(llvm::divideCeil(count, threads)), [&](Value turn) {
-      Value index = b.add(b.mul(turn, b.i32(threads)), thread);
-      Value number =
-          b.add(b.mul(b.div(index, abreast * down), b.i32(abreast)), b.rem(index, abreast));
-      body({0, b.mul(b.rem(b.div(index, abreast), down), b.i32(height)), number,
-            b.mul(number, b.i32(tile.perChunk()))});
-    });
-  });
+  forEachPlace(b, thread, threads, down * tile.chunksPerRow() / abreast, abreast, /*unrolls=*/false,
+               [&](unsigned, Value line, Value place) {
+                 Value number = b.add(b.mul(b.div(line, down), b.i32(abreast)), place);
+                 body({0, b.mul(b.rem(line, down), b.i32(height)), number,
+                       b.mul(number, b.i32(tile.perChunk()))});
+               });
 }
 
 void TileCopy::put(Value elements, const Chunk &chunk, Value stage) {
@@ -125,7 +107,9 @@ void TileCopy::copyTransposed(Value stage) {
   };
   ifOrElse(
       b, columns.areWhole(tile.rows),
-      [&] { forEachBlock(kHeight, std::min(kAbreast, tile.chunksPerRow()), copyBlock); },
+      [&] {
+        forEachBlock(kHeight, std::min(kAbreast, evenPartOf(tile.chunksPerRow())), copyBlock);
+      },
       [&] { copyElements(stage); });
 }
 
@@ -152,12 +136,10 @@ void TileCopy::copy(Value stage, bool mayBeAsync, bool unrolls) {
 }
 
 unsigned TileCopy::bytesAhead(const Tile &tile, kc::TileLoadOp load, unsigned threads) {
-  if (load.getStep())
+  unsigned turns = turnsOf(tile, threads);
+  if (load.getStep() || turns > kMaxUnrolledTurns)
     return 0;
-  unsigned bytes = turnsOf(tile, threads) * tile.perChunk() * laneBits(Window(load).element) / 8;
-  return turnsOf(tile, threads) <= kMaxUnrolledTurns && bytes <= kMaxUnrolledTurns * kChunkBytes
-             ? bytes
-             : 0;
+  return turns * tile.perChunk() * laneBits(Window(load).element) / 8;
 }
 
 void TileCopy::fetch(Value registers) {
@@ -176,16 +158,16 @@ void TileCopy::fetch(Value registers) {
            [&] { ifOrElse(b, isInside, [&] { loadAll(false); }, [&] { loadAll(true); }); });
 }
 
-void TileCopy::finish(Value registers) {
+void TileCopy::finish(Value registers, Value stage) {
   unsigned bits = bitWidth(sourceType());
   auto putFetched = [&](const Chunk &chunk) {
     Value words =
         b.load(vectorOf(b.getI32Type(), bits / 32), Address{registers}.plus(chunk.turn * bits));
-    put(b.bitcast(words, sourceType()), chunk, {});
+    put(b.bitcast(words, sourceType()), chunk, stage);
   };
   ifOrElse(
       b, pieces.areWhole(tile.columns), [&] { forEachChunk(/*unrolls=*/true, putFetched); },
-      [&] { copyElements({}); });
+      [&] { copyElements(stage); });
 }
 
 } // namespace kernelc::tiles

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "Storage.h"
+#include "Fill.h"
 #include "Transfer.h"
 
 namespace kernelc::tiles {
@@ -30,24 +30,23 @@ private:
 };
 
 /// One kc.tile_load, shared out among some threads a chunk at a time.
-class TileCopy {
+class TileCopy final : public Fill {
 public:
   /// `thread` is below `threads`.
   TileCopy(Builder &b, ValueFacts &facts, Transfer window, const Tile &tile, mlir::Value thread,
            unsigned threads);
 
-  /// With `mayBeAsync`, the caller must commit and await the copies.
-  void run(mlir::Value stage, bool mayBeAsync) { copy(stage, mayBeAsync, /*unrolls=*/true); }
-  /// The same, asynchronous if it can be, for threads that have few registers.
-  void runInLoop(mlir::Value stage) { copy(stage, /*mayBeAsync=*/true, /*unrolls=*/false); }
+  void run(mlir::Value stage, bool mayBeAsync) override {
+    copy(stage, mayBeAsync, /*unrolls=*/true);
+  }
+  void runInLoop(mlir::Value stage) override {
+    copy(stage, /*mayBeAsync=*/true, /*unrolls=*/false);
+  }
 
-  /// The local memory that fetch() needs, or 0 if that is too many registers, or the
-  /// elements of a row do not lie together.
+  /// 0 if the elements of a row do not lie together.
   static unsigned bytesAhead(const Tile &tile, kc::TileLoadOp load, unsigned threads);
-  /// The two halves of run() for a tile of one stage, so that other work can hide the wait between
-  /// them.
-  void fetch(mlir::Value registers);
-  void finish(mlir::Value registers);
+  void fetch(mlir::Value registers) override;
+  void finish(mlir::Value registers, mlir::Value stage) override;
 
 private:
   struct Chunk {
@@ -75,7 +74,6 @@ private:
   Pieces pieces;
 };
 
-void storeAccumulator(Builder &b, ValueFacts &facts, const Transfer &window,
-                      const Accumulator &accumulator, unsigned columns, const Spread &spread);
+void storeAccumulator(Builder &b, Group &group, kc::TileStoreOp op, mlir::Value thread);
 
 } // namespace kernelc::tiles

@@ -23,10 +23,13 @@ static Value withHighWord(Builder &b, kc::KernelOp kernel, Value low) {
   return b.bitOr(wide, b.shl(high, 32));
 }
 
-Transfer::Transfer(Builder &b, Operation *op, ValueRange values)
+Transfer::Transfer(Builder &b, Operation *op, const IRMapping &mapping)
+    : Transfer(b, op, llvm::map_to_vector<4>(op->getOperands(), [&](Value operand) {
+                 return mapping.lookupOrDefault(operand);
+               })) {}
+
+Transfer::Transfer(Builder &b, Operation *op, const Values &values)
     : Window(op, values), fullStride(stride) {
-  if (values.empty())
-    values = op->getOperands();
   constexpr size_t kStep = 7;
   if (values.size() > kStep)
     std::tie(step, origin) = std::pair(values[kStep], values[kStep + 1]);
@@ -50,13 +53,15 @@ Transfer::Transfer(Builder &b, Operation *op, ValueRange values)
 }
 
 Transfer Transfer::transposed(Builder &b) const {
-  // No stride is negative where one is known to be 1, so the origin is 0.
   Transfer result = *this;
   std::swap(result.rows, result.columns);
   std::swap(result.row, result.column);
-  result.fullStride = step;
-  result.stride = b.resize(step, b.getI32Type());
-  result.step = result.origin = {};
+  result.fullStride = step ? step : b.like(fullStride, 1);
+  result.stride = b.resize(result.fullStride, b.getI32Type());
+  // No stride is negative where one is known to be 1, so the origin is 0.
+  bool hasRows = constantOf(stride) == 1;
+  result.step = hasRows ? Value() : fullStride;
+  result.origin = hasRows ? Value() : step ? origin : b.like(fullStride, 0);
   return result;
 }
 

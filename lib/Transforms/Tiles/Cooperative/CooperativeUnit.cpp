@@ -26,11 +26,20 @@ struct Family {
   }
   unsigned depthOf(Type stored) const { return depths.lookup(factorTypeOf(stored)); }
   unsigned perLane() const { return shape.rows * shape.columns / shape.lanes; }
-  std::optional<Share> shareOf(const Group &group, kc::AccumulatorType type) const {
-    return Share::of(type, group.size / shape.lanes, shape.rows, shape.columns);
+
+  /// A lane's scalars are a run in one row.
+  Grain grain() const {
+    unsigned laneBits = llvm::Log2_32(shape.lanes);
+    unsigned abreastBits = llvm::Log2_32(shape.columns / perLane());
+    return {.blockRows = shape.rows,
+            .blockColumns = shape.columns,
+            .teamBits = laneBits,
+            .rows = {{0}, {{abreastBits, laneBits - abreastBits, 1}}},
+            .columns = {llvm::to_vector(llvm::seq(perLane())), {{0, abreastBits, perLane()}}},
+            .hasLanes = false};
   }
 
-  /// Every access to shared memory must be of whole chunks, and a lane's scalars lie in one row.
+  /// A fragment must be whole chunks of shared memory.
   bool suits(const Group &group) const {
     if (group.size < shape.lanes || perLane() % 4 != 0 || perLane() > shape.columns)
       return false;
@@ -41,8 +50,7 @@ struct Family {
           op.getRight().getType().getColumns() % depth != 0)
         return false;
     }
-    return llvm::all_of(group.accumulatorTypes,
-                        [&](kc::AccumulatorType type) { return shareOf(group, type).has_value(); });
+    return true;
   }
 };
 
@@ -51,7 +59,13 @@ public:
   CooperativeUnit(Group &group, Family family)
       : MatrixUnit(group), family(std::move(family)), shape(this->family.shape) {}
 
-  void layOut(Tile &tile) const override {
+  bool readsTransposed(Type element) const override {
+    return std::min(shape.rows, shape.columns) * laneBits(family.storedElement(element)) %
+               kChunkBits ==
+           0;
+  }
+
+  void layOut(Value, Tile &tile) const override {
     tile.element = family.storedElement(tile.declared);
     tile.isPadded = true;
   }
@@ -68,47 +82,37 @@ public:
       Values &own = fragments[op.getSums()];
       if (!own.empty())
         continue;
-      for (unsigned index = 0; index < sums.count; index += family.perLane())
+      for (unsigned index = 0; index < sums.layout.count(); index += family.perLane())
         own.push_back(declare(b, kc::FragmentRole::sum, sums.element, shape.rows, shape.columns));
       placeExchanges(*group.kernel.getBody(), op.getSums(), Form::Scalars);
     }
   }
 
-  Spread spread(Builder &b, kc::AccumulatorType type) const override {
-    Share share = family.shareOf(group, type).value_or(Share());
-    unsigned run = family.perLane();
-    Value first = b.mul(lane, b.i32(run));
-    Spread result{.row = b.add(share.rowOf(b, team), b.div(first, shape.columns)),
-                  .column = b.add(share.columnOf(b, team), b.rem(first, shape.columns)),
-                  .run = run};
-    for (unsigned down = 0; down < share.rows; down += shape.rows)
-      for (unsigned across = 0; across < share.columns; across += shape.columns)
-        for (unsigned index = 0; index < run; ++index)
-          result.offsets.push_back({down, across + index});
-    return result;
-  }
+  Value thread(Builder &b) const override { return b.add(b.mul(team, b.i32(shape.lanes)), lane); }
 
   void multiply(Builder &b, kc::TileMmaOp op) const override {
-    const Tile &left = group.tiles.at(op.getLeft());
-    const Tile &right = group.tiles.at(op.getRight());
-    Share share = family.shareOf(group, op.getSums().getType()).value_or(Share());
-    unsigned depth = family.depthOf(left.element);
+    Type element = group.view(op.getRight()).tile.element;
+    const AccumulatorLayout &layout = group.accumulators.at(op.getSums()).layout;
+    unsigned depth = family.depthOf(element);
     Values rows, columns;
-    for (unsigned down = 0; down < share.rows; down += shape.rows)
-      rows.push_back(declare(b, kc::FragmentRole::left, left.element, shape.rows, depth));
-    for (unsigned across = 0; across < share.columns; across += shape.columns)
-      columns.push_back(declare(b, kc::FragmentRole::right, left.element, depth, shape.columns));
+    for (unsigned down = 0; down < layout.teamRows; down += shape.rows)
+      rows.push_back(declare(b, kc::FragmentRole::left, element, shape.rows, depth));
+    for (unsigned across = 0; across < layout.teamColumns; across += shape.columns)
+      columns.push_back(declare(b, kc::FragmentRole::right, element, depth, shape.columns));
 
-    for (unsigned k = 0; k < left.columns; k += depth) {
-      auto load = [&](const Tile &tile, Value first, unsigned distance, ValueRange into) {
-        Address address = tile.at(b, tile.stage, first, b.i32(k / tile.perChunk()));
+    for (unsigned k = 0; k < op.getRight().getType().getColumns(); k += depth) {
+      auto load = [&](TileView view, Value first, unsigned distance, ValueRange into) {
+        const Tile &tile = view.tile;
+        Address address = view.isTransposed
+                              ? tile.at(b, tile.stage, b.i32(k), b.div(first, tile.perChunk()))
+                              : tile.at(b, tile.stage, first, b.i32(k / tile.perChunk()));
+        uint64_t bits = distance * (view.isTransposed ? laneBits(element) : tile.pitchBytes() * 8);
         for (auto [index, fragment] : llvm::enumerate(into))
-          b.make<kc::FragmentLoadOp>(fragment,
-                                     chunkPointer(b, tile.below(address, index * distance)),
-                                     tile.pitchBytes() / kChunkBytes);
+          b.make<kc::FragmentLoadOp>(fragment, chunkPointer(b, address.plus(index * bits)),
+                                     tile.pitchBytes() / kChunkBytes, view.isTransposed);
       };
-      load(left, share.rowOf(b, team), shape.rows, rows);
-      load(right, share.columnOf(b, team), shape.columns, columns);
+      load(group.view(op.getLeft()), layout.rowOfTeam(b, team), shape.rows, rows);
+      load(group.view(op.getRight()), layout.columnOfTeam(b, team), shape.columns, columns);
       for (auto [index, sum] : llvm::enumerate(fragments.at(op.getSums())))
         b.make<kc::FragmentMmaOp>(sum, rows[index / columns.size()],
                                   columns[index % columns.size()], shape.lanes);
@@ -131,7 +135,8 @@ private:
     for (auto [number, fragment] : llvm::enumerate(fragments.at(accumulator))) {
       b.make<kc::BarrierOp>(/*shared_only=*/true);
       if (to == Form::Scalars) {
-        b.make<kc::FragmentStoreOp>(fragment, chunkPointer(b, ours), shape.columns / 4);
+        b.make<kc::FragmentStoreOp>(fragment, chunkPointer(b, ours), shape.columns / 4,
+                                    /*transposed=*/false);
         b.make<kc::BarrierOp>(/*shared_only=*/true);
       }
       for (unsigned index = 0; index < run; index += 4) {
@@ -146,22 +151,10 @@ private:
       }
       if (to == Form::Fragments) {
         b.make<kc::BarrierOp>(/*shared_only=*/true);
-        b.make<kc::FragmentLoadOp>(fragment, chunkPointer(b, ours), shape.columns / 4);
+        b.make<kc::FragmentLoadOp>(fragment, chunkPointer(b, ours), shape.columns / 4,
+                                   /*transposed=*/false);
       }
     }
-  }
-
-  /// Whether `op` sets each element of `accumulator` without reading it.
-  static bool overwrites(Operation *op, Value accumulator) {
-    auto map = dyn_cast<kc::TileMapOp>(op);
-    if (!map)
-      return false;
-    size_t index = llvm::find(map.getMatrices(), accumulator) - map.getMatrices().begin();
-    Value cell = map.getBody()->getArgument(2 + index);
-    return !cell.use_empty() && llvm::all_of(cell.getUsers(), [&](Operation *user) {
-      auto store = dyn_cast<kc::StoreOp>(user);
-      return store && !store.getGuard() && user->getParentOp() == op;
-    });
   }
 
   /// Gives each operation of `block` the form that it needs, and returns the form at the end. A
@@ -174,7 +167,7 @@ private:
           needed = isa<kc::TileMmaOp>(user) ? Form::Fragments : Form::Scalars;
       if (!needed)
         continue;
-      if (Builder b(op); needed != form && !overwrites(op, accumulator))
+      if (Builder b(op); needed != form && !overwritesMatrix(op, accumulator))
         exchange(b, accumulator, *needed);
       form = *needed;
       if (form == Form::Scalars)
@@ -207,9 +200,13 @@ std::unique_ptr<MatrixUnit> createCooperativeUnit(Group &group) {
     unsigned &depth = family.depths[shape.type];
     depth = std::max(depth, shape.depth);
   }
-  for (Family &family : llvm::make_second_range(families))
-    if (family.suits(group))
+  for (Family &family : llvm::make_second_range(families)) {
+    if (!family.suits(group))
+      continue;
+    group.layoutPlan = AccumulatorLayouts::plan(group.kernel, group.size, family.grain());
+    if (group.layoutPlan)
       return std::make_unique<CooperativeUnit>(group, std::move(family));
+  }
   return nullptr;
 }
 

@@ -14,28 +14,18 @@ class PlainUnit final : public MatrixUnit {
 public:
   using MatrixUnit::MatrixUnit;
 
-  /// The blocks are interleaved, so that neighbouring threads read neighbouring rows of a tile.
-  Spread spread(Builder &b, kc::AccumulatorType type) const override {
-    Share block = blockOf(type);
-    Value thread = b.id(kc::IdKind::local_index);
-    Spread result{b.div(thread, block.across), b.rem(thread, block.across)};
-    for (unsigned i = 0; i < block.rows; ++i)
-      for (unsigned j = 0; j < block.columns; ++j)
-        result.offsets.push_back({i * (group.size / block.across), j * block.across});
-    return result;
-  }
-
   void multiply(Builder &b, kc::TileMmaOp op) const override {
     constexpr unsigned kMaxTermsPerTrip = 512;
-    const Tile &left = group.tiles.at(op.getLeft());
-    const Tile &right = group.tiles.at(op.getRight());
+    const Tile &left = group.view(op.getLeft()).tile;
+    const Tile &right = group.view(op.getRight()).tile;
     const Accumulator &sums = group.accumulators.at(op.getSums());
-    Share block = blockOf(op.getSums().getType());
-    Spread place = spread(b, op.getSums().getType());
+    const AccumulatorLayout &layout = sums.layout;
+    Value firstRow = layout.rows.first(b, thread(b));
+    Value firstColumn = layout.columns.first(b, thread(b));
 
     // Exact arithmetic may be a routine for each operation, so its trips are short.
     bool takesChunks =
-        op.getMode() != kc::Mode::exact && sums.count * left.perChunk() <= kMaxTermsPerTrip;
+        op.getMode() != kc::Mode::exact && layout.count() * left.perChunk() <= kMaxTermsPerTrip;
     unsigned stepsPerChunk = takesChunks ? 1 : kChunkBytes / 4;
     auto factors = [&](const Tile &tile, Value first, unsigned distance, Value step) {
       Address address =
@@ -48,11 +38,12 @@ public:
     b.forRange(b.i32(0), b.i32(left.chunksPerRow() * stepsPerChunk), {},
                [&](Value step, ValueRange) {
                  SmallVector<Values> columns;
-                 for (unsigned j = 0; j < block.columns; ++j)
-                   columns.push_back(factors(right, place.column, place.offsets[j].across, step));
-                 for (unsigned index = 0; index < sums.count; index += block.columns) {
-                   Values row = factors(left, place.row, place.offsets[index].down, step);
-                   Values totals = sums.read(b, index, block.columns);
+                 for (unsigned across : layout.columns.offsets)
+                   columns.push_back(factors(right, firstColumn, across, step));
+                 for (auto [number, down] : llvm::enumerate(layout.rows.offsets)) {
+                   unsigned index = layout.index(number, 0);
+                   Values row = factors(left, firstRow, down, step);
+                   Values totals = sums.read(b, index, columns.size());
                    for (auto [total, column] : llvm::zip(totals, columns))
                      for (auto [x, y] : llvm::zip(row, column))
                        total = sums.element.isF32()
@@ -65,10 +56,6 @@ public:
   }
 
 private:
-  Share blockOf(kc::AccumulatorType type) const {
-    return Share::of(type, group.size, 1, 1).value_or(Share());
-  }
-
   /// Floats as f32; bytes stay four to a word.
   static Values unpack(Builder &b, Value words, Type element) {
     if (element.isInteger())
@@ -83,6 +70,8 @@ private:
 } // namespace
 
 std::unique_ptr<MatrixUnit> createPlainUnit(Group &group) {
+  // Neighbouring threads then read neighbouring rows of a tile.
+  group.layoutPlan = AccumulatorLayouts::plan(group.kernel, group.size, {.isInterleaved = true});
   return std::make_unique<PlainUnit>(group);
 }
 

@@ -3,11 +3,17 @@
 // side. A product then holds a block of sums in registers, and at each step adds a few broadcast
 // words times two vectors. Accumulators are row-major.
 //
+// A tile has panels for each name by which a product reads it, and a row-major copy if a map
+// reaches it. An accumulator is packed into panels just before a product reads it.
+//
 // A word is an f32, or two i8 widened to 16 bits, which SIMD units multiply and add in one step.
 // The first work-item does all the work, except that maps are shared out, so that they are widened.
 
 #include "SimdTiles.h"
 
+#include "Common/Regions.h"
+#include "Groups/Combiner.h"
+#include "Tiles/Exchange.h"
 #include "Tiles/Transfer.h"
 
 using namespace mlir;
@@ -33,13 +39,20 @@ struct Panels {
   }
 };
 
-struct Sums {
+/// A row-major matrix, or its transpose.
+struct Array {
   Value memory;
-  Type element;
-  unsigned rows = 0, columns = 0;
+  MatrixType type;
+  bool isTransposed = false;
 
+  /// A vector's side of 1 serves every row or column.
   Address at(Value row, Value column) const {
-    return Address{memory}.plus(row, columns * laneBits(element)).plus(column, laneBits(element));
+    if (isTransposed)
+      std::swap(row, column);
+    unsigned bits = laneBits(type.element);
+    Address address =
+        type.rows != 1 ? Address{memory}.plus(row, type.columns * bits) : Address{memory};
+    return type.columns != 1 ? address.plus(column, bits) : address;
   }
 };
 
@@ -68,39 +81,61 @@ public:
 
   void declare(kc::MatrixOp op) {
     b = Builder(op);
-    if (auto type = dyn_cast<kc::TileType>(op.getType())) {
-      Panels &tile = tiles[op] = {.element = type.getElement(), .rows = type.getRows()};
-      tile.depth = type.getColumns() / tile.perWord();
-      tile.width = std::min(2 * lanes, tile.rows);
-      tile.memory = b.alloc(kc::Space::shared, tile.rows * tile.depth * 4, nameOf(op));
-      return;
+    MatrixType type(op);
+    SmallVector<Operation *> users = usersOfMatrix(op);
+    if (!isTile(op) || llvm::any_of(users, llvm::IsaPred<kc::TileMapOp, kc::TileElementOp>)) {
+      unsigned bytes = type.rows * type.columns * laneBits(type.element) / 8;
+      arrays.try_emplace(op, Array{b.alloc(kc::Space::shared, bytes, nameOf(op)), type});
     }
-    auto type = cast<kc::AccumulatorType>(op.getType());
-    unsigned bytes = type.getRows() * type.getColumns() * laneBits(type.getElement()) / 8;
-    accumulators[op] = {b.alloc(kc::Space::shared, bytes, nameOf(op)), type.getElement(),
-                        type.getRows(), type.getColumns()};
+    for (Operation *user : users)
+      if (isa<kc::TileMmaOp>(user))
+        for (Value name : user->getOperands().drop_front())
+          if (declarationOf(name) == op && !tiles.contains(name))
+            declarePanels(name);
+  }
+
+  void read(kc::TileElementOp op) {
+    b = Builder(op);
+    MatrixType type(op.getTile());
+    Address from = arrayOf(op.getTile()).at(op.getRow(), op.getColumn());
+    from.guard =
+        b.both(b.ult(op.getRow(), b.i32(type.rows)), b.ult(op.getColumn(), b.i32(type.columns)));
+    replace(op, b.load(type.element, from));
   }
 
   void lower(Operation *op) {
     b = Builder(op);
     b.make<kc::BarrierOp>();
-    if (auto each = dyn_cast<kc::TileMapOp>(op)) {
-      map(each);
-    } else {
-      b.ifThen(b.eq(b.id(kc::IdKind::local_index), b.i32(0)), [&] {
-        if (auto product = dyn_cast<kc::TileMmaOp>(op))
-          multiply(product);
-        else if (isa<kc::TileLoadOp>(op))
-          load(tiles.at(op->getOperand(0)), Transfer(b, op));
-        else
-          store(accumulators.at(op->getOperand(0)), Transfer(b, op));
-      });
-      b.make<kc::BarrierOp>();
-    }
+    llvm::TypeSwitch<Operation *>(op)
+        .Case([&](kc::TileMapOp each) { map(each); })
+        .Case([&](kc::TileLoadOp transfer) { load(transfer); })
+        .Case([&](kc::TileMmaOp product) { once([&] { multiply(product); }); })
+        .Case([&](kc::TileReduceOp reduction) { once([&] { reduce(reduction); }); })
+        .Case([&](kc::TileStoreOp transfer) { once([&] { store(transfer); }); });
     op->erase();
   }
 
 private:
+  void declarePanels(Value name) {
+    MatrixType type(name);
+    Panels &tile = tiles[name] = {.element = type.element, .rows = type.rows};
+    tile.depth = type.columns / tile.perWord();
+    tile.width = std::min(2 * lanes, evenPartOf(tile.rows));
+    tile.memory =
+        b.alloc(kc::Space::shared, tile.rows * tile.depth * 4, nameOf(declarationOf(name)));
+  }
+
+  Array arrayOf(Value matrix) const {
+    Array array = arrays.at(declarationOf(matrix));
+    array.isTransposed = isTransposed(matrix);
+    return array;
+  }
+
+  void once(function_ref<void()> body) {
+    b.ifThen(b.eq(b.id(kc::IdKind::local_index), b.i32(0)), body);
+    b.make<kc::BarrierOp>();
+  }
+
   /// Calls `body` with each multiple of `step` below `end`.
   void forEach(unsigned end, unsigned step, function_ref<void(Value)> body) {
     repeat(b, b.i32(end / step), [&](Value index) { body(b.mul(index, b.i32(step))); });
@@ -181,7 +216,7 @@ private:
   }
 
   /// The inner loop goes the way that memory does.
-  void load(const Panels &tile, const Transfer &window) {
+  void pack(const Panels &tile, const Transfer &window) {
     unsigned side = std::min({lanes, 8U, tile.depth});
     if (window.isTransposed())
       return forEach(tile.depth, side, [&](Value k) {
@@ -192,23 +227,50 @@ private:
     });
   }
 
+  /// Fills the panels that `matrix` has, by either name, from `window`.
+  void packAll(Value matrix, const Transfer &window) {
+    for (auto &[name, panels] : tiles)
+      if (declarationOf(name) == declarationOf(matrix))
+        pack(panels, name == matrix ? window : window.transposed(b));
+  }
+
+  void packFromArray(Value declared) {
+    const Array &array = arrays.at(declared);
+    packAll(declared, Transfer(Window(b, array.memory, array.type)));
+  }
+
+  void load(kc::TileLoadOp op) {
+    Value tile = op.getMatrix();
+    if (arrays.contains(declarationOf(tile)))
+      forEachElement(MatrixType(tile), [&](Value row, Value column) {
+        Transfer window(b, op);
+        Value element = b.load(window.element, window.at(b, row, column));
+        b.store(convertElement(b, element, MatrixType(tile).element),
+                arrayOf(tile).at(row, column));
+      });
+    once([&] { packAll(tile, Transfer(b, op)); });
+  }
+
   void multiply(kc::TileMmaOp op) {
     constexpr unsigned kStepsPerTrip = 4;
+    if (!isTile(op.getLeft()))
+      packFromArray(op.getLeft());
     const Panels &left = tiles.at(op.getLeft());
     const Panels &right = tiles.at(op.getRight());
-    const Sums &sums = accumulators.at(op.getSums());
+    const Array &sums = arrays.at(op.getSums());
+    Type element = sums.type.element;
     // Eight chains hide the latency of two multiply-add units. Wide registers come in larger sets.
     unsigned blockRows = lanes >= 16 ? 8 : 4;
     unsigned width = std::min(lanes, right.width);
     unsigned vectors = right.width / width;
-    Type type = vectorOf(sums.element, width);
+    Type type = vectorOf(element, width);
 
     auto addStep = [&](Values &totals, const Address &words, const Address &panel) {
       for (auto [index, total] : llvm::enumerate(totals)) {
-        Value x = b.splat(b.load(sums.element, words.plus(index / vectors * 32)), width);
+        Value x = b.splat(b.load(element, words.plus(index / vectors * 32)), width);
         Value y = b.load(type, panel.plus(index % vectors * width * 32));
-        total = sums.element.isF32() ? b.math(kc::MathKind::mul_add, {x, y, total}, op.getMode())
-                                     : b.add(total, b.math(kc::MathKind::dot2_s, {x, y}));
+        total = element.isF32() ? b.math(kc::MathKind::mul_add, {x, y, total}, op.getMode())
+                                : b.add(total, b.math(kc::MathKind::dot2_s, {x, y}));
       }
     };
     forEach(right.rows, right.width, [&](Value column) {
@@ -217,7 +279,7 @@ private:
         for (unsigned index = 0; index < blockRows * vectors; ++index)
           places.push_back(
               sums.at(row, column)
-                  .plus((index / vectors * sums.columns + index % vectors * width) * 32));
+                  .plus((index / vectors * sums.type.columns + index % vectors * width) * 32));
         Values totals = llvm::map_to_vector<4>(places, [&](auto &at) { return b.load(type, at); });
         totals = b.forRange(b.i32(0), b.i32(left.depth / kStepsPerTrip), totals,
                             [&](Value trip, ValueRange carried) {
@@ -234,18 +296,44 @@ private:
     });
   }
 
-  void store(const Sums &sums, const Transfer &window) {
+  /// Vectors run along the rows, so a row ends with folds within one.
+  void reduce(kc::TileReduceOp op) {
+    const Array &source = arrays.at(op.getSource());
+    const Array &vector = arrays.at(op.getVector());
+    bool isByRows = vector.type.columns == 1;
+    unsigned width = std::min(lanes, kMinTileSide);
+    Combiner combiner{op.getKind(), op.getMode()};
+    forEach(isByRows ? vector.type.rows : vector.type.columns, isByRows ? 1 : width,
+            [&](Value line) {
+              Values terms;
+              for (unsigned place = 0; place < (isByRows ? source.type.columns : source.type.rows);
+                   place += isByRows ? width : 1)
+                terms.push_back(b.load(vectorOf(source.type.element, width),
+                                       isByRows ? source.at(line, b.i32(place))
+                                                : source.at(b.i32(place), line)));
+              Value total = foldLine(b, op, terms);
+              if (isByRows)
+                total = b.extract(combiner.reduceRuns(b, total, width), 0);
+              Address own = vector.at(line, line);
+              b.store(combiner.apply(b, b.load(total.getType(), own), total), own);
+            });
+  }
+
+  void store(kc::TileStoreOp op) {
+    const Array &sums = arrays.at(op.getMatrix());
+    Transfer window(b, op);
     auto atMost = [&](Value count, unsigned limit) {
       return b.math(kc::MathKind::min_u, {count, b.i32(limit)});
     };
-    Value columns = atMost(window.columnsLeft(b), sums.columns);
-    repeat(b, atMost(window.rowsLeft(b), sums.rows), [&](Value row) {
+    Value columns = atMost(window.columnsLeft(b), sums.type.columns);
+    repeat(b, atMost(window.rowsLeft(b), sums.type.rows), [&](Value row) {
       auto move = [&](Value column, unsigned count) {
         Address to = window.at(b, row, column);
         to.guard = {};
-        b.store(b.load(vectorOf(sums.element, count), sums.at(row, column)), to);
+        putElement(b, b.load(vectorOf(sums.type.element, count), sums.at(row, column)), to,
+                   op.getAdds());
       };
-      if (window.step)
+      if (window.step || op.getAdds() || sums.type.columns == 1)
         return repeat(b, columns, [&](Value column) { move(column, 1); });
       repeat(b, b.div(columns, kMinTileSide),
              [&](Value index) { move(b.mul(index, b.i32(kMinTileSide)), kMinTileSide); });
@@ -254,27 +342,38 @@ private:
     });
   }
 
-  /// The barrier keeps the loop over work-items innermost, so that memory is walked in order.
-  void map(kc::TileMapOp op) {
-    const Sums &shape = accumulators.at(op.getOperand(0));
-    forEach(shape.rows * shape.columns, size, [&](Value first) {
+  /// The work-items take a block of elements at a time. The barrier keeps the loop over them
+  /// innermost, so that memory is walked in order.
+  void forEachElement(const MatrixType &shape, function_ref<void(Value, Value)> body) {
+    unsigned width = std::min(size, evenPartOf(shape.columns));
+    unsigned height = size / width;
+    unsigned across = shape.columns / width;
+    repeat(b, b.i32(llvm::divideCeil(shape.rows, height) * across), [&](Value block) {
       Value item = b.id(kc::IdKind::local_index);
-      Value row = b.add(b.div(first, shape.columns), b.div(item, shape.columns));
-      Value column = b.add(b.rem(first, shape.columns), b.rem(item, shape.columns));
-      inlineElement(b, op, row, column, [&](Value accumulator) {
-        const Sums &sums = accumulators.at(accumulator);
-        return sums.at(b.i32(0), first).plus(item, laneBits(sums.element));
-      });
+      Value row = b.add(b.mul(b.div(block, across), b.i32(height)), b.div(item, width));
+      Value column = b.add(b.mul(b.rem(block, across), b.i32(width)), b.rem(item, width));
+      b.ifThen(shape.rows % height != 0 ? b.ult(row, b.i32(shape.rows)) : Value(),
+               [&] { body(row, column); });
       b.make<kc::BarrierOp>();
     });
+  }
+
+  void map(kc::TileMapOp op) {
+    forEachElement(MatrixType(op.getOperand(0)), [&](Value row, Value column) {
+      inlineElement(b, op, row, column,
+                    [&](Value matrix) { return arrayOf(matrix).at(row, column); });
+    });
+    for (Value matrix : op.getMatrices())
+      if (isTile(matrix) && writesMatrix(op, declarationOf(matrix)))
+        once([&] { packFromArray(declarationOf(matrix)); });
   }
 
   Builder b;
   unsigned size;
   /// Words in a SIMD register.
   unsigned lanes;
-  DenseMap<Value, Panels> tiles;
-  DenseMap<Value, Sums> accumulators;
+  llvm::MapVector<Value, Panels> tiles;
+  DenseMap<Value, Array> arrays;
 };
 
 } // namespace
@@ -284,6 +383,7 @@ void lowerTilesToSimd(const Group &group) {
   kc::KernelOp kernel = group.kernel;
   for (kc::MatrixOp matrix : llvm::to_vector(kernel.getBody()->getOps<kc::MatrixOp>()))
     lowering.declare(matrix);
+  kernel.walk([&](kc::TileElementOp op) { lowering.read(op); });
   kernel.walk([&](Operation *op) {
     op->removeAttr(kStagesAttr);
     if (isTileOperation(op))

@@ -1,3 +1,4 @@
 target_sources(KernelcTransforms PRIVATE
+  WarpLayout.cpp
   WarpUnit.cpp
 )

@@ -1,7 +1,9 @@
 target_sources(KernelcTransforms PRIVATE
   Persistence.cpp
   Producer.cpp
+  Registers.cpp
   Ring.cpp
+  Schedule.cpp
   TensorMaps.cpp
   WarpgroupUnit.cpp
 )

@@ -12,7 +12,7 @@ namespace kernelc::tiles {
 PersistentLoop PersistentLoop::wrap(kc::KernelOp kernel, bool canPair) {
   SmallVector<Operation *> body;
   for (Operation &op : *kernel.getBody())
-    if (!isa<kc::AllocOp, kc::MatrixOp>(op))
+    if (!isa<kc::AllocOp, kc::MatrixOp, kc::TileTransposeOp>(op))
       body.push_back(&op);
   SmallVector<kc::IdOp> ids = collect<kc::IdOp>(kernel);
   std::array<uint32_t, 3> sizes = signatureOf(kernel).group.value_or(std::array<uint32_t, 3>{});

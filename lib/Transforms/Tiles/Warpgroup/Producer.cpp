@@ -1,7 +1,7 @@
-// Adds a warpgroup that does nothing but load tiles.
+// Adds a warpgroup that does nothing but fill tiles.
 //
-//   body   =>   if thread < size { for each group { body, without its pipelined loads } }
-//               else             { for each group { only those loads, and what they need } }
+//   body   =>   if thread < size { for each group { body, without its pipelined fills } }
+//               else             { for each group { only those fills, and what they need } }
 //
 // The hardware groups are persistent, so the loads of the next group are under way while this one
 // writes its results. Ring.h says how the two roles keep in step.
@@ -9,6 +9,7 @@
 #include "Producer.h"
 
 #include "Common/Regions.h"
+#include "Registers.h"
 #include "Ring.h"
 #include "kernelc/Analysis/Uniformity.h"
 
@@ -16,15 +17,6 @@ using namespace mlir;
 
 namespace kernelc::tiles {
 namespace {
-
-constexpr unsigned kProducerRegisters = 56;
-
-/// The registers of each work-item once the producer has given up what it can.
-unsigned registersBesideProducer(unsigned size) {
-  unsigned all = registersPerThread(size + kWarpgroupSize) * (size + kWarpgroupSize);
-  return std::min<unsigned>(llvm::alignDown((all - kProducerRegisters * kWarpgroupSize) / size, 8),
-                            registersPerThread(size));
-}
 
 bool canRunInProducer(Operation *op) { return isMemoryEffectFree(op) || isReadOnlyLoad(op); }
 
@@ -37,9 +29,9 @@ public:
         forEachFlow(op, [&](Value from, Value to) { sources[to].push_back(from); });
     });
     for (const Pipeline &pipeline : pipelines)
-      for (kc::TileLoadOp load : pipeline.loads) {
-        addControl(control, load);
-        all.insert_range(load->getOperands().drop_front());
+      for (Operation *fill : pipeline.fills) {
+        addControl(control, fill);
+        all.insert_range(inputsOf(fill));
       }
     all.insert_range(control);
     close(all);
@@ -103,71 +95,107 @@ bool gainsFromPairs(const Group &group, ArrayRef<Pipeline> pipelines) {
   constexpr unsigned kLeastBytesPerStage = 32 * 1024;
   return llvm::all_of(pipelines, [&](const Pipeline &pipeline) {
     unsigned bytes = 0;
-    for (kc::TileLoadOp load : pipeline.loads)
-      bytes += group.tiles.at(load.getMatrix()).bytes();
-    return bytes >= kLeastBytesPerStage;
+    for (Operation *fill : pipeline.fills)
+      bytes += group.tiles.at(tileOf(fill)).bytes();
+    return (bytes >= kLeastBytesPerStage || !pipeline.loop) && !isReadByThreads(pipeline);
   });
 }
 
-/// Leaves in the producer's copy of the body only `loads`, and what the simplifier can remove.
-void stripEffects(Operation *root, const DenseSet<Operation *> &loads) {
-  root->walk([&](Operation *op) {
-    if (isa<scf::SCFDialect>(op->getDialect()) || loads.contains(op) ||
+/// Leaves in the producer's copy of the body only `fills`, and what the simplifier can remove.
+void stripEffects(Operation *root, const DenseSet<Operation *> &fills) {
+  root->walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (isa<scf::SCFDialect>(op->getDialect()) ||
         (op->getNumRegions() == 0 && canRunInProducer(op)))
-      return;
-    Builder b(op);
-    replace(op, llvm::map_to_vector(op->getResultTypes(), [&](Type type) { return b.zero(type); }));
+      return WalkResult::advance();
+    if (!fills.contains(op)) {
+      Builder b(op);
+      replace(op,
+              llvm::map_to_vector(op->getResultTypes(), [&](Type type) { return b.zero(type); }));
+    }
+    return WalkResult::skip();
   });
 }
 
 /// Puts `work` in the work-items' branch, and a copy of it in the producer's.
-void splitRoles(const Group &group, scf::WhileOp work, Value subgroup, IRMapping &mapping) {
-  // An epilogue needs some room too. A kernel that has enough may share its multiprocessor instead.
-  constexpr unsigned kSpareRegisters = 32;
-  unsigned atEntry = registersPerThread(group.size + kWarpgroupSize);
+void splitRoles(const Group &group, RegisterSplit registers, scf::WhileOp work, Value subgroup,
+                IRMapping &mapping) {
   Builder b(work);
   auto setRegisters = [&](unsigned count) {
-    if (registersForWarpgroups(group) + kSpareRegisters > atEntry &&
-        registersBesideProducer(group.size) > atEntry)
-      b.make<kc::SetRegistersOp>(count, atEntry);
+    if (count != registers.atEntry)
+      b.make<kc::SetRegistersOp>(count, registers.atEntry);
   };
   ifOrElse(
       b, b.ule(b.i32(group.size / kSubgroupSize), subgroup),
       [&] {
-        setRegisters(kProducerRegisters);
+        setRegisters(registers.producer);
         b.clone(*work, mapping);
       },
-      [&] { setRegisters(registersBesideProducer(group.size)); });
+      [&] { setRegisters(registers.workItems); });
   work->moveBefore(cast<scf::IfOp>(work->getPrevNode()).elseYield());
+}
+
+std::optional<RegisterSplit> splitRegisters(const Group &group, ArrayRef<Pipeline> pipelines) {
+  return RegisterSplit::of(group, llvm::any_of(pipelines, [](const Pipeline &pipeline) {
+                             return llvm::any_of(pipeline.fills, llvm::IsaPred<kc::TileMapOp>);
+                           }));
+}
+
+PipelineMaps addMaps(const Group &group, const Pipeline &pipeline) {
+  PipelineMaps maps;
+  for (Operation *fill : pipeline.fills) {
+    auto load = dyn_cast<kc::TileLoadOp>(fill);
+    maps.push_back(load ? MappedLoad::add(group.kernel, load, group.tiles.at(load.getMatrix()))
+                        : std::nullopt);
+    if (load && !maps.back() && pipeline.loop)
+      emitRemark(load.getLoc(), "threads copy this tile: the copy engine needs a matrix ")
+          << (load.getStep() ? "with a stride that is known to be 1"
+                             : "of the tile's type, with the same stride for every group");
+  }
+  return maps;
+}
+
+/// A load ahead of a pipeline gets a ring of one stage. The copy engine then fills its tile while
+/// the work-items still finish the group before. Inside a pipeline, it would hold up the producer.
+void addSingleLoads(const Group &group, SmallVector<Pipeline> &pipelines,
+                    SmallVector<PipelineMaps> &maps) {
+  for (kc::TileLoadOp load : collect<kc::TileLoadOp>(group.kernel)) {
+    Pipeline single{.fills = {load}};
+    auto isAround = [&](const Pipeline &other) {
+      return other.loop && other.loop->isAncestor(load);
+    };
+    if (llvm::any_of(pipelines, isAround) || !whyNotEarly(load).empty() ||
+        Slice(group.kernel, single).needsWorkItems())
+      continue;
+    if (PipelineMaps own = addMaps(group, single); own.front()) {
+      pipelines.push_back(single);
+      maps.push_back(own);
+    }
+  }
 }
 
 } // namespace
 
 StringRef whyNoProducer(const Group &group, ArrayRef<Pipeline> pipelines) {
   if (group.size + kWarpgroupSize > group.capabilities.limits.groupSize ||
-      registersForWarpgroups(group) > registersBesideProducer(group.size))
+      !splitRegisters(group, pipelines))
     return "the group leaves no room for more threads";
   if (Slice(group.kernel, pipelines).needsWorkItems())
     return "which tiles are loaded depends on memory that may change, or on a group operation";
   return {};
 }
 
-void feedFromProducer(Group &group, ArrayRef<Pipeline> pipelines) {
+void feedFromProducer(Group &group, ArrayRef<Pipeline> loops) {
   kc::KernelOp kernel = group.kernel;
-  bool canPair = !Slice(kernel, pipelines).branchesOnPosition() && !mayWaitForGroups(kernel) &&
-                 gainsFromPairs(group, pipelines);
-  SmallVector<SmallVector<std::optional<unsigned>>> maps;
-  for (const Pipeline &pipeline : pipelines) {
-    auto &own = maps.emplace_back();
-    for (kc::TileLoadOp load : pipeline.loads) {
-      if (own.emplace_back(addTensorMap(kernel, load, group.tiles.at(load.getMatrix()))))
-        continue;
-      canPair = false;
-      emitRemark(load.getLoc(), "threads copy this tile: the copy engine needs a matrix ")
-          << (load.getStep() ? "whose last stride is known to be 1"
-                             : "of the tile's type that is the same for every group");
-    }
-  }
+  RegisterSplit registers = splitRegisters(group, loops).value_or(RegisterSplit());
+  SmallVector<Pipeline> pipelines(loops);
+  SmallVector<PipelineMaps> maps = llvm::map_to_vector(
+      pipelines, [&](const Pipeline &pipeline) { return addMaps(group, pipeline); });
+  addSingleLoads(group, pipelines, maps);
+  auto isAllMapped = [](const PipelineMaps &own) {
+    return llvm::all_of(own, [](auto map) { return map.has_value(); });
+  };
+  bool canPair = llvm::all_of(maps, isAllMapped) && gainsFromPairs(group, pipelines) &&
+                 !Slice(kernel, pipelines).branchesOnPosition() && !mayWaitForGroups(kernel);
   Layout layout = layoutOf(kernel);
   layout.threads = group.size + kWarpgroupSize;
   for (TensorMap &map : layout.tensors)
@@ -177,15 +205,15 @@ void feedFromProducer(Group &group, ArrayRef<Pipeline> pipelines) {
   PersistentLoop work = PersistentLoop::wrap(kernel, canPair);
   Builder b(work.op);
   SmallVector<Ring> rings;
-  for (const Pipeline &pipeline : pipelines)
-    rings.emplace_back(b, group, work, pipeline);
+  for (auto [pipeline, own] : llvm::zip(pipelines, maps))
+    rings.emplace_back(b, group, work, pipeline, own);
   if (canPair)
     b.make<kc::ClusterBarrierOp>();
   else
     b.make<kc::PartialBarrierOp>(kBarrierOfAll, layout.threads);
   IRMapping mapping;
   Value subgroup = provenUniform(b, b.div(b.id(kc::IdKind::hw_thread), kSubgroupSize));
-  splitRoles(group, work.op, subgroup, mapping);
+  splitRoles(group, registers, work.op, subgroup, mapping);
   // A group's signals must outlive its partner's arrivals. With no partner, ptxas makes this
   // barrier number 0 for all threads, and the producer would reach it while the work-items still
   // use that.
@@ -194,21 +222,22 @@ void feedFromProducer(Group &group, ArrayRef<Pipeline> pipelines) {
     b.ifThen(b.ne(work.clusterSize, b.i32(1)), [&] { b.make<kc::ClusterBarrierOp>(); });
 
   SmallVector<Pipeline> copies(pipelines);
-  DenseSet<Operation *> loads;
+  DenseSet<Operation *> fills;
   for (Pipeline &pipeline : copies) {
-    pipeline.loop = cast<scf::ForOp>(mapping.lookup(pipeline.loop.getOperation()));
-    for (kc::TileLoadOp &load : pipeline.loads) {
-      load = cast<kc::TileLoadOp>(mapping.lookup(load.getOperation()));
-      loads.insert(load);
-    }
+    if (pipeline.loop)
+      pipeline.loop = cast<scf::ForOp>(mapping.lookup(pipeline.loop.getOperation()));
+    for (Operation *&fill : pipeline.fills)
+      fills.insert(fill = mapping.lookup(fill));
   }
   auto producer = cast<scf::WhileOp>(mapping.lookup(work.op.getOperation()));
-  stripEffects(producer, loads);
+  stripEffects(producer, fills);
   Partner partner(producer);
-  for (auto [ring, pipeline, own] : llvm::zip(rings, copies, maps)) {
-    ring.produce(pipeline, own, partner, subgroup);
-    ring.consume();
+  SmallVector<Release> releases;
+  for (auto [ring, pipeline] : llvm::zip(rings, copies)) {
+    ring.produce(pipeline, partner, subgroup);
+    releases.push_back(ring.consume());
   }
+  scheduleProducts(group, releases);
 }
 
 } // namespace kernelc::tiles

@@ -10,7 +10,8 @@
 #pragma once
 
 #include "Persistence.h"
-#include "Tiles/Pipelines.h"
+#include "Schedule.h"
+#include "TensorMaps.h"
 
 namespace kernelc::tiles {
 
@@ -18,18 +19,25 @@ namespace kernelc::tiles {
 constexpr uint32_t kBarrierOfAll = 1;
 constexpr uint32_t kBarrierOfProducer = 2;
 
+/// For each fill of a pipeline, its tensor map if it has one.
+using PipelineMaps = llvm::SmallVector<std::optional<MappedLoad>>;
+
+/// Whether anything but a product reads a tile of the pipeline.
+bool isReadByThreads(const Pipeline &pipeline);
+
 class Ring {
 public:
   /// Declares the ring at `b`, where every thread passes before the roles part.
-  Ring(Builder &b, Group &group, const PersistentLoop &work, const Pipeline &pipeline);
+  Ring(Builder &b, Group &group, const PersistentLoop &work, const Pipeline &pipeline,
+       PipelineMaps maps);
 
-  /// `copy` is the producer's pipeline, and `maps` has the tensor of each load that has one.
-  void produce(const Pipeline &copy, llvm::ArrayRef<std::optional<unsigned>> maps, Partner &partner,
-               mlir::Value subgroup);
-  void consume();
+  /// `copy` is the producer's pipeline.
+  void produce(const Pipeline &copy, Partner &partner, mlir::Value subgroup);
+  /// Has the work-items wait for each stage. The schedule has yet to give it back.
+  Release consume();
 
 private:
-  struct Load;
+  struct Copy;
 
   mlir::Value full(Builder &b, mlir::Value stage) const { return signal(b, stage, 0); }
   mlir::Value empty(Builder &b, mlir::Value stage) const { return signal(b, stage, 64); }
@@ -38,12 +46,17 @@ private:
   /// Returns the current stage and the parity of its phase, and moves on.
   std::pair<mlir::Value, mlir::Value> step(Builder &b) const;
   void release(Builder &b, mlir::Value stage, mlir::Value condition) const;
-  bool canOverlap() const;
-  void startCopies(Builder &b, const Load &load, mlir::Value stage) const;
+  void startCopies(Builder &b, const Copy &copy, mlir::Value stage) const;
+  mlir::Value fetchAhead(Builder &b, const Pipeline &copy, mlir::Operation *fill) const;
 
   Group &group;
   const PersistentLoop &work;
   const Pipeline &pipeline;
+  PipelineMaps maps;
+  /// Whether the copy engine fills some of the tiles and threads the others. Each then arrives.
+  bool isMixed;
+  /// Whether each work-item arrives at `empty`, rather than one of each subgroup.
+  bool hasThreadReaders;
   mlir::Value signals;
   /// Each thread's stage, and the parity of its phase.
   mlir::Value state;

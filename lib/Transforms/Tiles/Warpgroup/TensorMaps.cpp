@@ -1,8 +1,10 @@
 // The copy engine reads a matrix through a description that the host makes at launch. So the
 // arithmetic that gives the matrix's place and shape is turned back into launch expressions.
 
+#include "TensorMaps.h"
+
 #include "Common/LayoutBuilder.h"
-#include "Producer.h"
+#include "Tiles/TileCopy.h"
 
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -102,30 +104,108 @@ private:
   unsigned depth = 0;
 };
 
+/// The copy engine's coordinates are signed.
+constexpr uint32_t kMaxTensorSide = 1 << 30;
+
+/// A movable map starts a tile's height before its buffer, which must still be an address.
+uint32_t mostStrideToMove(const Tile &tile) {
+  constexpr uint32_t kMaxLeadBytes = 1 << 29;
+  return kMaxLeadBytes / tile.rows / (laneBits(tile.element) / 8);
+}
+
 } // namespace
 
-std::optional<unsigned> addTensorMap(kc::KernelOp kernel, kc::TileLoadOp load, const Tile &tile) {
+std::optional<MappedLoad> MappedLoad::add(kc::KernelOp kernel, kc::TileLoadOp load,
+                                          const Tile &tile) {
   Window window(load);
   if (window.element != tile.element || load.getStep())
     return std::nullopt;
   LayoutBuilder words(kernel);
-  ExpressionReader reader(words);
-  TensorMap map{.parameter = cast<BlockArgument>(window.start.memory).getArgNumber(),
-                .elementBytes = laneBits(tile.element) / 8,
-                .box = {tile.rows, tile.chunksPerPanel() * tile.perChunk()},
-                .start = ExpressionReader::constant(int64_t(window.start.offset)),
-                .rows = reader.read(window.rows),
-                .columns = reader.read(window.columns),
-                .stride = reader.read(window.stride)};
-  for (auto [index, stride] : llvm::zip(window.start.indices, window.start.strides))
-    map.start = {
-        LaunchOp::Add,
-        0,
-        {map.start, {LaunchOp::Mul, 0, {reader.read(index), ExpressionReader::constant(stride)}}}};
-  if (reader.isValid)
-    words.layout.tensors.push_back(std::move(map));
+  auto read = [&](Value value) {
+    ExpressionReader reader(words);
+    LaunchExpr expression = reader.read(value);
+    return reader.isValid ? std::optional(std::move(expression)) : std::nullopt;
+  };
+  auto constant = ExpressionReader::constant;
+  auto sumOfProduct = [&](const LaunchExpr &sum, const LaunchExpr &value, int64_t factor) {
+    return LaunchExpr{LaunchOp::Add, 0, {sum, {LaunchOp::Mul, 0, {value, constant(factor)}}}};
+  };
+  std::optional<LaunchExpr> start = constant(int64_t(window.start.offset));
+  for (auto [index, stride] : llvm::zip(window.start.indices, window.start.strides)) {
+    std::optional<LaunchExpr> term = read(index);
+    start = start && term ? std::optional(sumOfProduct(*start, *term, stride)) : std::nullopt;
+  }
+  std::optional<LaunchExpr> rows = read(window.rows);
+  std::optional<LaunchExpr> columns = read(window.columns);
+  std::optional<LaunchExpr> stride = read(window.stride);
+  if (!stride) {
+    words.commit();
+    return std::nullopt;
+  }
+
+  MappedLoad mapped{unsigned(words.layout.tensors.size()), !start || !rows || !columns, !columns};
+  int64_t bits = laneBits(tile.element);
+  LaunchExpr lead =
+      sumOfProduct(constant(columns ? 0 : -bits * tile.columns), *stride, -bits * tile.rows);
+  LaunchExpr canMove{LaunchOp::Le, 0, {*stride, constant(mostStrideToMove(tile))}};
+  LaunchExpr ownRows{LaunchOp::Select, 0, {canMove, constant(tile.rows), constant(0)}};
+  words.layout.tensors.push_back(
+      {.parameter = cast<BlockArgument>(window.start.memory).getArgNumber(),
+       .elementBytes = uint32_t(bits / 8),
+       .box = {tile.rows, tile.chunksPerPanel() * tile.perChunk()},
+       .start = mapped.movesRows ? lead : start.value_or(lead),
+       .rows = mapped.movesRows ? ownRows : rows.value_or(ownRows),
+       .columns = columns.value_or(constant(tile.columns)),
+       .stride = *stride,
+       .isMovable = mapped.movesRows});
   words.commit();
-  return reader.isValid ? std::optional(words.layout.tensors.size() - 1) : std::nullopt;
+  return mapped;
+}
+
+/// docs/internals/abi.md has the rule by which the launch makes a map.
+MapPosition MappedLoad::locate(Builder &b, ValueFacts &facts, const Transfer &window,
+                               const Tile &tile) const {
+  auto atMost = [&](Value count, uint32_t limit) {
+    return b.math(kc::MathKind::min_u, {count, b.i32(limit)});
+  };
+  auto isInRange = [&](Value side) { return b.ult(b.sub(side, b.i32(1)), b.i32(kMaxTensorSide)); };
+  Value columns = movesColumns ? b.i32(tile.columns) : window.columns;
+  MapPosition at{b.both(b.both(isInRange(columns), b.ule(columns, window.stride)),
+                        Pieces(b, facts, window, tile.perChunk()).areAligned()),
+                 atMost(window.row, kMaxTensorSide), atMost(window.column, kMaxTensorSide)};
+  // The map has only the low word of the stride.
+  if (movesRows || window.isWide())
+    at.isValid =
+        b.both(at.isValid,
+               b.ule(window.fullStride,
+                     b.like(window.fullStride, movesRows ? mostStrideToMove(tile) : UINT32_MAX)));
+  if (!movesRows) {
+    at.isValid = b.both(at.isValid, isInRange(window.rows));
+    return at;
+  }
+
+  auto wide = [&](Value value) { return b.resize(value, b.getI64Type()); };
+  auto times = [&](Value value, uint64_t factor) {
+    return b.mul(value, b.constant(b.getI64Type(), factor));
+  };
+  // The map starts a whole tile before the buffer, so it moves as far as its end is from there.
+  Value height = atMost(window.rowsLeft(b), tile.rows);
+  at.row = b.sub(b.i32(tile.rows), height);
+  Value elements = b.mul(wide(b.add(window.row, height)), wide(window.stride));
+  if (movesColumns) {
+    Value width = atMost(window.columnsLeft(b), tile.columns);
+    at.column = b.sub(b.i32(tile.columns), width);
+    at.isValid = b.both(at.isValid, b.eq(b.rem(width, tile.perChunk()), b.i32(0)));
+    elements = b.add(elements, wide(b.add(window.column, width)));
+  }
+  Value bits = b.add(times(elements, laneBits(tile.element)),
+                     b.constant(b.getI64Type(), window.start.offset));
+  for (auto [index, stride] : llvm::zip(window.start.indices, window.start.strides))
+    bits = b.add(bits, times(wide(index), stride));
+  Value chunks = b.div(bits, kChunkBits);
+  at.shift = b.resize(chunks, b.getI32Type());
+  at.isValid = b.both(at.isValid, b.ule(chunks, b.like(chunks, INT32_MAX)));
+  return at;
 }
 
 } // namespace kernelc::tiles

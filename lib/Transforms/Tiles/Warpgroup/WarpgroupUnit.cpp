@@ -1,7 +1,15 @@
-// Products by instructions that four subgroups start together. They read both tiles straight from
-// shared memory, 64 rows by any columns by two chunks, and run while the threads go on.
+// Products by instructions that four subgroups start together: 64 rows by any columns by two
+// chunks. They read tiles straight from shared memory, and run while the threads go on.
 
+#include "Common/Regions.h"
 #include "Producer.h"
+#include "Registers.h"
+#include "Schedule.h"
+#include "Tiles/Warp/WarpLayout.h"
+
+#include "mlir/IR/Matchers.h"
+
+#include <numeric>
 
 using namespace mlir;
 
@@ -11,123 +19,180 @@ namespace {
 /// Products and TMA swizzle by address, with this period.
 constexpr unsigned kSwizzleAlignment = 1024;
 constexpr unsigned kBlockRows = 64;
-/// A partial sum needs registers of its own, so it covers no more columns than this.
-constexpr unsigned kPartialColumns = 128;
 
-/// An instruction reads all of its columns' rows of the right tile, so the widest is the cheapest.
-std::optional<Share> shareOf(const Group &group, kc::AccumulatorType type) {
-  unsigned teams = group.size / kWarpgroupSize;
-  unsigned down = std::min(teams, type.getRows() / kBlockRows);
-  if (down == 0 || type.getColumns() < kMinTileSide * (teams / down))
-    return std::nullopt;
-  return Share{type.getRows() / down, type.getColumns() / (teams / down), teams / down};
+Values handToProducts(Builder &b, ValueRange registers) {
+  return b.make<kc::WarpgroupFenceOp>(registers.getTypes(), registers).getResults();
 }
 
-Values handToProducts(Builder &b, ValueRange sums) {
-  return b.make<kc::WarpgroupFenceOp>(sums.getTypes(), sums).getResults();
+/// The map that has just set every sum of `product` to zero, if there is one.
+kc::TileMapOp findClearing(kc::TileMmaOp product) {
+  Value sums = product.getSums();
+  Operation *last = product->getPrevNode();
+  while (last &&
+         llvm::none_of(sums.getUsers(), [&](Operation *user) { return last->isAncestor(user); }))
+    last = last->getPrevNode();
+  auto map = dyn_cast_if_present<kc::TileMapOp>(last);
+  if (!map || map.getNumOperands() != 1 || !overwritesMatrix(map, sums) ||
+      !llvm::hasSingleElement(*map.getBody()))
+    return {};
+  auto store = dyn_cast<kc::StoreOp>(map.getBody()->front());
+  return store && (matchPattern(store.getValue(), m_PosZeroFloat()) ||
+                   constantOf(store.getValue()) == 0)
+             ? map
+             : kc::TileMapOp();
 }
 
 class WarpgroupUnit final : public MatrixUnit {
 public:
   using MatrixUnit::MatrixUnit;
 
-  void layOut(Tile &tile) const override { tile.alignment = kSwizzleAlignment; }
+  bool readsTransposed(Type element) const override { return laneBits(element) == 16; }
 
+  /// An instruction that reads across a tile's rows takes whole panels.
+  void layOut(Value matrix, Tile &tile) const override {
+    tile.alignment = kSwizzleAlignment;
+    for (kc::TileMmaOp op : group.products)
+      if (isTransposed(op.getRight()) && declarationOf(op.getRight()) == matrix)
+        tile.mostChunksPerPanel =
+            std::gcd(tile.mostChunksPerPanel,
+                     group.layouts().of(op.getSums()).teamColumns / tile.perChunk());
+  }
+
+  /// A load outside a pipeline may get a stage of its own.
+  unsigned scratchBytes() const override {
+    return kSignalBytesPerStage * collect<kc::TileLoadOp>(group.kernel).size();
+  }
   unsigned bytesPerStage() const override { return kSignalBytesPerStage; }
 
-  /// An operand's address must be in a uniform register.
   void prepare() override {
+    // An operand's address must be in a uniform register.
     Builder b = Builder::atStartOf(group.kernel.getBody());
-    team = provenUniform(b, b.div(b.id(kc::IdKind::local_index), kWarpgroupSize));
+    team = provenUniform(b, b.div(thread(b), kWarpgroupSize));
+    for (kc::TileMmaOp op : group.products)
+      if (kc::TileMapOp clearing = findClearing(op)) {
+        clearing.erase();
+        op->setAttr(kFromZeroAttr, b.getUnitAttr());
+      }
   }
 
   bool feed(ArrayRef<Pipeline> pipelines) override {
     auto hasRing = [](const Pipeline &pipeline) { return pipeline.stages > 1; };
-    if (pipelines.empty() || !llvm::all_of(pipelines, hasRing))
-      return false;
-    if (StringRef reason = whyNoProducer(group, pipelines); !reason.empty()) {
+    if (!pipelines.empty() && llvm::all_of(pipelines, hasRing)) {
+      StringRef reason = whyNoProducer(group, pipelines);
+      if (reason.empty()) {
+        feedFromProducer(group, pipelines);
+        return true;
+      }
       emitRemark(pipelines.front().loop->getLoc(), "the work-items load these tiles themselves: ")
           << reason;
-      return false;
     }
-    feedFromProducer(group, pipelines);
-    return true;
-  }
-
-  Spread spread(Builder &b, kc::AccumulatorType type) const override {
-    Share share = shareOf(group, type).value_or(Share());
-    Value warp = b.id(kc::IdKind::subgroup_id);
-    Value own = b.div(warp, 4);
-    Value row = b.add(share.rowOf(b, own), b.mul(b.rem(warp, 4), b.i32(kBlockRows / 4)));
-    return Spread::inQuads(b, row, share.columnOf(b, own), share.rows / kBlockRows, kBlockRows,
-                           share.columns);
+    scheduleProducts(group, {});
+    return false;
   }
 
   void publish(Builder &b) const override { b.make<kc::ProxyFenceOp>(); }
 
   void multiply(Builder &b, kc::TileMmaOp op) const override {
-    if (addsPartialSums(op, group.tiles.at(op.getLeft())))
+    if (!runsOn(group, op))
       return multiplyInParts(b, op);
     const Accumulator &sums = group.accumulators.at(op.getSums());
-    Share share = shareOf(group, op.getSums().getType()).value_or(Share());
-    Values values = sums.read(b, 0, sums.count);
-    values = handToProducts(b, values);
+    const AccumulatorLayout &layout = sums.layout;
+    unsigned blocks = layout.teamRows / kBlockRows;
+    unsigned step = 2 * group.view(op.getRight()).tile.perChunk();
+    unsigned depth = op.getRight().getType().getColumns();
 
-    unsigned perBlock = share.columns / 2;
-    for (unsigned chunk = 0; chunk < group.tiles.at(op.getLeft()).chunksPerRow(); chunk += 2)
-      for (unsigned block = 0; block < share.rows / kBlockRows; ++block) {
-        MutableArrayRef<Value> own = MutableArrayRef(values).slice(block * perBlock, perBlock);
-        llvm::copy(
-            start(b, op, {block * kBlockRows, 0}, share.columns, chunk, ArrayRef<Value>(own)),
-            own.begin());
+    // First the sums of each block, and then the left operand of each instruction.
+    SmallVector<unsigned> numbers;
+    for (unsigned block = 0; block < blocks; ++block)
+      numbers.append(registersOf(layout, block, 0, layout.teamColumns));
+    Values registers;
+    if (!op->hasAttr(kFromZeroAttr))
+      for (unsigned number : numbers)
+        registers.push_back(b.load(sums.element, sums.at(number)));
+    size_t sumCount = registers.size();
+    for (unsigned k = 0; k < depth && !isTile(op.getLeft()); k += step)
+      for (unsigned block = 0; block < blocks; ++block)
+        registers.append(leftRegistersOf(b, group.accumulators.at(op.getLeft()), block, k));
+    registers = handToProducts(b, registers);
+
+    SmallVector<Values> totals;
+    for (unsigned block = 0; block < blocks; ++block)
+      totals.emplace_back(ArrayRef(registers).slice(block * sumCount / blocks, sumCount / blocks));
+    ArrayRef<Value> left = ArrayRef(registers).drop_front(sumCount);
+    for (unsigned k = 0; k < depth; k += step)
+      for (unsigned block = 0; block < blocks; ++block) {
+        ArrayRef<Value> own = left.take_front(4);
+        left = left.drop_front(own.size());
+        totals[block] = start(b, op, {block, 0, layout.teamColumns, k}, own, totals[block]);
       }
-    if (!op->hasAttr(kOverlappedAttr)) {
-      b.make<kc::WarpgroupCommitOp>();
-      values = awaitProducts(b, values);
-    }
-    sums.write(b, 0, values);
+    b.make<kc::WarpgroupCommitOp>();
+    for (auto [index, number] : llvm::enumerate(numbers))
+      sums.write(b, number, totals[index / totals[0].size()][index % totals[0].size()]);
   }
 
 private:
-  /// One instruction, for the block at `offset` in the warpgroup's share.
-  Values start(Builder &b, kc::TileMmaOp op, Spread::Offset offset, unsigned columns,
-               unsigned chunk, ValueRange sums) const {
-    Share share = shareOf(group, op.getSums().getType()).value_or(Share());
-    // The hardware undoes the swizzle, which leaves the first row of each eight alone.
-    auto corner = [&](const Tile &tile, Value row, unsigned down) {
-      Address address = tile.at(b, tile.stage, b.i32(0), b.i32(chunk));
-      return chunkPointer(b, tile.below(address.plus(row, tile.pitchBytes() * 8), down));
+  /// Of one instruction, within the warpgroup's share.
+  struct Extent {
+    unsigned block, firstColumn, columns, k;
+  };
+
+  Values start(Builder &b, kc::TileMmaOp op, Extent extent, ValueRange leftRegisters,
+               ValueRange sums) const {
+    struct Operand {
+      Value corner;
+      unsigned rowBytes = 0, panelBytes = 0;
     };
-    const Tile &left = group.tiles.at(op.getLeft());
-    Value leftCorner = corner(left, share.rowOf(b, team), offset.down);
-    Value rightCorner =
-        corner(group.tiles.at(op.getRight()), share.columnOf(b, team), offset.across);
-    SmallVector<Type> types(columns / 2, op.getSums().getType().getElement());
+    // The hardware undoes the swizzle, which leaves the first row of each eight alone.
+    auto describe = [&](Value matrix, Value first, unsigned distance) -> Operand {
+      auto [tile, isTransposed] = group.view(matrix);
+      Address stage =
+          tile.at(b, tile.stage, b.i32(0), b.i32(isTransposed ? 0 : extent.k / tile.perChunk()));
+      unsigned perPanel = tile.chunksPerPanel() * tile.perChunk();
+      Address corner = isTransposed
+                           ? tile.below(stage, extent.k)
+                                 .plus(b.div(first, perPanel), tile.panelBytes() * 8)
+                                 .plus(distance / perPanel * tile.panelBytes() * 8)
+                           : tile.below(stage.plus(first, tile.pitchBytes() * 8), distance);
+      return {chunkPointer(b, corner), tile.pitchBytes(), isTransposed ? tile.panelBytes() : 0};
+    };
+    const AccumulatorLayout &layout = group.accumulators.at(op.getSums()).layout;
+    Operand left = leftRegisters.empty() ? describe(op.getLeft(), layout.rowOfTeam(b, team),
+                                                    extent.block * kBlockRows)
+                                         : Operand();
+    Operand right = describe(op.getRight(), layout.columnOfTeam(b, team), extent.firstColumn);
+    SmallVector<Type> types(extent.columns / 2, op.getSums().getType().getElement());
     return b
-        .make<kc::WarpgroupMmaOp>(types, leftCorner, ValueRange(), rightCorner, sums, columns,
-                                  left.pitchBytes(), left.pitchBytes(), 0, 0, left.element)
+        .make<kc::WarpgroupMmaOp>(types, left.corner, leftRegisters, right.corner, sums,
+                                  extent.columns, left.rowBytes, right.rowBytes, left.panelBytes,
+                                  right.panelBytes, op.getRight().getType().getElement())
         .getResults();
   }
 
   /// While one warpgroup adds a partial sum, the tensor cores work for another.
   void multiplyInParts(Builder &b, kc::TileMmaOp op) const {
-    const Tile &left = group.tiles.at(op.getLeft());
+    constexpr unsigned kStep = 32, kMostTerms = 128;
     const Accumulator &sums = group.accumulators.at(op.getSums());
-    Share share = shareOf(group, op.getSums().getType()).value_or(Share());
-    unsigned columns = std::min(share.columns, kPartialColumns);
-    for (unsigned panel = 0; panel < left.chunksPerRow(); panel += left.chunksPerPanel())
-      for (unsigned first = 0; first < sums.count; first += columns / 2) {
-        Spread::Offset offset{2 * first / share.columns * kBlockRows, 2 * first % share.columns};
-        Values part;
-        handToProducts(b, {});
-        for (unsigned chunk = 0; chunk < left.chunksPerPanel(); chunk += 2)
-          part = start(b, op, offset, columns, panel + chunk, part);
-        b.make<kc::WarpgroupCommitOp>();
-        part = awaitProducts(b, part);
-        for (auto [sum, earlier] : llvm::zip(part, sums.read(b, first, part.size())))
-          sum = b.math(kc::MathKind::add, {earlier, sum}, op.getMode());
-        sums.write(b, first, part);
-      }
+    const AccumulatorLayout &layout = sums.layout;
+    unsigned columns = partialColumnsOf(layout);
+    unsigned depth = op.getRight().getType().getColumns();
+    for (unsigned from = 0; from < depth; from += kMostTerms)
+      for (unsigned block = 0; block < layout.teamRows / kBlockRows; ++block)
+        for (unsigned first = 0; first < layout.teamColumns; first += columns) {
+          Values part;
+          handToProducts(b, {});
+          for (unsigned k = from; k < std::min(from + kMostTerms, depth); k += kStep)
+            part = start(b, op, {block, first, columns, k}, {}, part);
+          b.make<kc::WarpgroupCommitOp>();
+          part = b.make<kc::WarpgroupWaitOp>(ValueRange(part).getTypes(), part, /*pending=*/0U)
+                     .getResults();
+          bool isFirst = from == 0 && op->hasAttr(kFromZeroAttr);
+          for (auto [sum, number] : llvm::zip(part, registersOf(layout, block, first, columns)))
+            sums.write(b, number,
+                       isFirst
+                           ? sum
+                           : b.math(kc::MathKind::add, {b.load(sums.element, sums.at(number)), sum},
+                                    op.getMode()));
+        }
   }
 
   Value team;
@@ -135,39 +200,24 @@ private:
 
 } // namespace
 
-unsigned registersForWarpgroups(const Group &group) {
-  constexpr unsigned kForAddresses = 32;
-  llvm::SmallDenseSet<Value> seen;
-  unsigned held = 0;
-  unsigned partial = 0;
-  for (kc::TileMmaOp op : group.products) {
-    kc::AccumulatorType type = op.getSums().getType();
-    unsigned count = type.getRows() * type.getColumns() / group.size;
-    held += seen.insert(op.getSums()).second ? count : 0;
-    if (addsPartialSums(op, Tile(op.getRight().getType())))
-      partial = std::max(partial, std::min(count, kPartialColumns / 2));
-  }
-  return held + partial + kForAddresses;
-}
-
-Values awaitProducts(Builder &b, ValueRange sums) {
-  return b.make<kc::WarpgroupWaitOp>(sums.getTypes(), sums, /*pending=*/0U).getResults();
-}
-
 Value provenUniform(Builder &b, Value value) {
   return b.make<kc::CollectiveOp>(value.getType(), kc::Scope::subgroup, kc::CollectiveKind::shuffle,
                                   value, b.i32(0));
 }
 
 std::unique_ptr<MatrixUnit> createWarpgroupUnit(Group &group) {
-  if (!group.capabilities.has(Feature::MatrixWarpgroup) ||
-      registersForWarpgroups(group) > registersPerThread(group.size))
+  if (!group.capabilities.has(Feature::MatrixWarpgroup))
     return nullptr;
+  // An instruction reads all of its columns' rows of the right tile, so the widest is the cheapest.
+  Grain grain = warpGrain(kWarpgroupSize / kSubgroupSize);
+  grain.prefersWholeRows = true;
+  group.layoutPlan = AccumulatorLayouts::plan(group.kernel, group.size, grain);
+  if (!group.layoutPlan || registersForProducts(group) > registersPerThread(group.size))
+    return nullptr;
+  // Smaller teams suit sums that are too few to go round.
   for (kc::TileMmaOp op : group.products)
-    if (op.getRight().getType().getElement().isF32())
-      return nullptr;
-  for (kc::AccumulatorType type : group.accumulatorTypes)
-    if (!shareOf(group, type))
+    if (op.getRight().getType().getElement().isF32() ||
+        group.layouts().of(op.getSums()).copyMask != 0)
       return nullptr;
   return std::make_unique<WarpgroupUnit>(group);
 }

@@ -9,13 +9,16 @@ namespace kernelc::tiles {
 
 constexpr unsigned kWarpgroupSize = 4 * kSubgroupSize;
 
-/// Marks a product that is left running. Its loop commits it and waits for it.
-constexpr llvm::StringLiteral kOverlappedAttr = "kc.overlapped";
+/// Marks a product whose sums are all zero before it, so that it need not read them.
+constexpr llvm::StringLiteral kFromZeroAttr = "kc.from_zero";
 
-/// The registers that each thread needs for the kernel's products.
-unsigned registersForWarpgroups(const Group &group);
-/// Waits for every product, and gives `sums` back.
-Values awaitProducts(Builder &b, mlir::ValueRange sums);
+/// Whether a product is left running once it has started. Schedule.h says when it is waited for.
+inline bool runsOn(const Group &group, kc::TileMmaOp product) {
+  return !addsPartialSums(product, group.view(product.getRight()).tile);
+}
+
+/// A partial sum needs registers of its own, so it covers no more columns than this.
+unsigned partialColumnsOf(const AccumulatorLayout &layout);
 /// A value that a subgroup agrees on, in a form that shows the driver's compiler so.
 mlir::Value provenUniform(Builder &b, mlir::Value value);
 
