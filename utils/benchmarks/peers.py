@@ -17,7 +17,7 @@ import numpy as np
 from bench import Array, Bench, Skip, Timing, Work, median_seconds, once, random_block, wall_time
 
 HERE = Path(__file__).resolve().parent
-TORCH_TYPES = {"f32": "float32", "bf16": "bfloat16", "f8e4m3": "float8_e4m3fn"}
+TORCH_TYPES = {"f32": "float32", "f16": "float16", "bf16": "bfloat16", "f8e4m3": "float8_e4m3fn"}
 
 
 def require(module: str) -> Any:
