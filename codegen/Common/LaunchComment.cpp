@@ -190,6 +190,8 @@ std::string launchComment(kc::KernelOp kernel, const LaunchStyle &style, llvm::S
                                {"columns", &map.columns},
                                {"stride", &map.stride}})
       line(formatv("       {0}: {1}", what, spell(*value, ofWords.parameters)));
+    if (map.isMovable)
+      line("       It is movable, and so has five dimensions.");
   }
 
   line("");

@@ -119,6 +119,8 @@ LogicalResult TmaCopyOp::verify() {
   auto kernel = (*this)->getParentOfType<KernelOp>();
   if (!kernel || getMap() >= layoutOf(kernel).tensors.size())
     return emitOpError("names no tensor map of the kernel's layout");
+  if (bool(getShift()) != layoutOf(kernel).tensors[getMap()].isMovable)
+    return emitOpError("needs a shift if its tensor map is movable, and otherwise none");
   if (getMulticast() && !layoutOf(kernel).canPair)
     return emitOpError("multicasts in a kernel that is never launched in clusters");
   return success();

@@ -15,6 +15,11 @@ kc.kernel @text(%x: !kc.memory<input>, %n: i32, %f: f32)
   // CHECK: kc.warpgroup_mma columns 8 row_bytes 64, 64 panel_bytes 0, 0 {{.*}}() of bf16 : () -> (f32, f32, f32, f32)
   %sums:4 = kc.warpgroup_mma columns 8 row_bytes 64, 64 panel_bytes 0, 0 %to, %to () of bf16
       : () -> (f32, f32, f32, f32)
+  // CHECK: kc.warpgroup_mma {{.*}} panel_bytes 0, 1024 registers(%{{.*}}), %{{.*}}() of f16
+  %more:4 = kc.warpgroup_mma columns 8 row_bytes 0, 64 panel_bytes 0, 1024
+      registers (%n, %n, %n, %n), %to () of f16 : () -> (f32, f32, f32, f32)
+  // CHECK: kc.load_matrices transposed %
+  %matrices:4 = kc.load_matrices transposed %to : i32, i32, i32, i32
   // CHECK: kc.warpgroup_wait 1{{.*}} : (f32) -> f32
   %done = kc.warpgroup_wait 1 (%sums#0) : (f32) -> f32
   // CHECK: kc.tma_copy multicast {{.*}} from 0[
@@ -23,6 +28,8 @@ kc.kernel @text(%x: !kc.memory<input>, %n: i32, %f: f32)
   kc.mbarrier_arrive %to in %n
   // CHECK: kc.partial_barrier 1 among 256
   kc.partial_barrier 1 among 256
+  // CHECK: kc.partial_barrier only_arrives 2 among 256
+  kc.partial_barrier only_arrives 2 among 256
   // CHECK: kc.set_registers 56 from 168
   kc.set_registers 56 from 168
 }

@@ -55,6 +55,98 @@ kc.kernel @k(%x: !kc.memory<input>, %n: i32, %f: f32) attributes {signature = {}
 
 // -----
 
+kc.kernel @k(%x: !kc.memory<input>, %n: i32) attributes {signature = {}} {
+  %tile = kc.alloc 1024 : !kc.memory<shared>
+  %p = kc.address %tile[0] : !kc.memory<shared>, vector<4xi32>
+  // expected-error @+1 {{either a left tile or 4 registers}}
+  %s:4 = kc.warpgroup_mma columns 8 row_bytes 32, 32 panel_bytes 0, 0 registers (%n, %n), %p ()
+      of f16 : () -> (f32, f32, f32, f32)
+}
+
+// -----
+
+kc.kernel @k(%x: !kc.memory<input>, %n: i32) attributes {signature = {}} {
+  %tile = kc.alloc 1024 : !kc.memory<shared>
+  %p = kc.address %tile[0] : !kc.memory<shared>, vector<4xi32>
+  // expected-error @+1 {{either a left tile or 4 registers}}
+  %s:4 = kc.warpgroup_mma columns 8 row_bytes 32, 32 panel_bytes 0, 0 %p registers (%n), %p ()
+      of f16 : () -> (f32, f32, f32, f32)
+}
+
+// -----
+
+kc.kernel @k(%x: !kc.memory<input>, %n: i32) attributes {signature = {}} {
+  %tile = kc.alloc 1024 : !kc.memory<shared>
+  %p = kc.address %tile[0] : !kc.memory<shared>, vector<4xi32>
+  // expected-error @+1 {{cannot transpose registers}}
+  %s:4 = kc.warpgroup_mma columns 8 row_bytes 32, 32 panel_bytes 512, 0 registers (%n, %n, %n, %n),
+      %p () of f16 : () -> (f32, f32, f32, f32)
+}
+
+// -----
+
+kc.kernel @k(%x: !kc.memory<input>, %n: i32) attributes {signature = {}} {
+  %tile = kc.alloc 1024 : !kc.memory<shared>
+  %p = kc.address %tile[0] : !kc.memory<shared>, vector<4xi32>
+  // expected-error @+1 {{only 16-bit elements}}
+  %s:4 = kc.warpgroup_mma columns 8 row_bytes 32, 32 panel_bytes 0, 512 %p, %p ()
+      of f8E5M2 : () -> (f32, f32, f32, f32)
+}
+
+// -----
+
+kc.kernel @k(%x: !kc.memory<input>, %n: i32) attributes {signature = {}} {
+  %tile = kc.alloc 1024 : !kc.memory<shared>
+  %p = kc.address %tile[0] : !kc.memory<shared>, vector<4xi32>
+  // expected-error @+1 {{panels of a multiple of 16 rows}}
+  %s:4 = kc.warpgroup_mma columns 8 row_bytes 32, 32 panel_bytes 256, 0 %p, %p ()
+      of f16 : () -> (f32, f32, f32, f32)
+}
+
+// -----
+
+kc.kernel @k(%x: !kc.memory<input>, %n: i32) attributes {signature = {}} {
+  %tile = kc.alloc 1024 : !kc.memory<shared>
+  %p = kc.address %tile[0] : !kc.memory<shared>, vector<4xi32>
+  // expected-error @+1 {{fill whole panels}}
+  %s:4 = kc.warpgroup_mma columns 24 row_bytes 32, 32 panel_bytes 0, 512 %p, %p ()
+      of f16 : () -> (f32, f32, f32, f32)
+}
+
+// -----
+
+kc.kernel @k(%x: !kc.memory<input>, %n: i32) attributes {signature = {}} {
+  %tile = kc.alloc 1024 : !kc.memory<shared>
+  %p = kc.address %tile[0] : !kc.memory<shared>, vector<4xi32>
+  // expected-error @+1 {{a multiple of 16 columns}}
+  %s:4 = kc.warpgroup_mma columns 40 row_bytes 32, 32 panel_bytes 0, 0 %p, %p ()
+      of i8 : () -> (f32, f32, f32, f32)
+}
+
+// -----
+
+kc.kernel @k(%x: !kc.memory<input>, %n: i32)
+    attributes {signature = {},
+                layout = {tensors = [{start = 0, rows = 1, columns = 1, stride = 1}]}} {
+  %tile = kc.alloc 1024 : !kc.memory<shared>
+  %p = kc.address %tile[0] : !kc.memory<shared>, vector<4xi32>
+  // expected-error @+1 {{needs a shift if}}
+  kc.tma_copy %p, %p from 0 [%n, %n] shift %n
+}
+
+// -----
+
+kc.kernel @k(%x: !kc.memory<input>, %n: i32)
+    attributes {signature = {},
+                layout = {tensors = [{start = 0, rows = 1, columns = 1, stride = 1, isMovable = true}]}} {
+  %tile = kc.alloc 1024 : !kc.memory<shared>
+  %p = kc.address %tile[0] : !kc.memory<shared>, vector<4xi32>
+  // expected-error @+1 {{needs a shift if}}
+  kc.tma_copy %p, %p from 0 [%n, %n]
+}
+
+// -----
+
 kc.kernel @k(%x: !kc.memory<input>, %n: i32, %f: f32) attributes {signature = {}} {
   // expected-error @+1 {{the results have the types of the operands}}
   %s = kc.warpgroup_wait 0 (%f) : (f32) -> i32

@@ -1,2 +1,2 @@
 add_executable(kernelc-opt Main.cpp)
-target_link_libraries(kernelc-opt PRIVATE KernelcPrelude KernelcTransforms)
+target_link_libraries(kernelc-opt PRIVATE KernelcCodeGen KernelcPrelude KernelcTransforms)

@@ -3,6 +3,7 @@
 //   kernelc-opt --features='pointers int8' --aligned --lower-through=pack-memory --lower-kernel
 //   module attributes {kc.target = #kc.target<"pointers int8" {simdBytes = 16}>, kc.aligned}
 
+#include "kernelc/CodeGen/Target.h"
 #include "kernelc/IR/Tensors.h"
 #include "kernelc/Prelude/Prelude.h"
 #include "kernelc/Transforms/Passes.h"
@@ -31,6 +32,8 @@ llvm::cl::opt<TensorForm>
 llvm::cl::opt<bool> shortRows("short-rows", llvm::cl::desc("Make a tensor's grid flat"));
 llvm::cl::opt<std::string> lastPass("lower-through",
                                     llvm::cl::desc("Stop --lower-kernel after this pass"));
+llvm::cl::opt<std::string> targetName("target", llvm::cl::desc("The target of --print-code"));
+llvm::cl::opt<std::string> arch("arch", llvm::cl::desc("Its architecture"));
 // NOLINTEND(bugprone-throwing-static-initialization)
 
 LogicalResult applyOptions(ModuleOp module) {
@@ -91,6 +94,21 @@ LogicalResult check(ModuleOp module) {
   return success();
 }
 
+/// Has a code generator spell IR that is already lowered, which no other tool accepts.
+LogicalResult printCode(ModuleOp module) {
+  const Target *target = findTarget(targetName);
+  std::vector<Capabilities> profiles =
+      target ? target->profiles(arch) : std::vector<Capabilities>();
+  if (profiles.empty())
+    return module.emitError("--print-code needs a known --target and --arch");
+  target->complete(profiles.front());
+  FailureOr<GeneratedCode> result =
+      target->generate(module, profiles.front(), OutputForm::Assembly);
+  if (succeeded(result))
+    llvm::outs() << result->code;
+  return result;
+}
+
 /// Gives each flag to its first row.
 void registerPasses(ArrayRef<NamedPass> passes) {
   static TypeIDAllocator ids;
@@ -106,8 +124,8 @@ void registerPasses(ArrayRef<NamedPass> passes) {
 } // namespace
 
 int main(int argc, char **argv) {
-  const NamedPass checkPass = {"check-kernel", check};
-  registerPasses(checkPass);
+  const NamedPass ownPasses[] = {{"check-kernel", check}, {"print-code", printCode}};
+  registerPasses(ownPasses);
   registerPasses(passTable());
 
   DialectRegistry registry;

@@ -124,12 +124,13 @@ public:
   SmallVector<Value *> tmaCopy(kc::TmaCopyOp copy, ArrayRef<Value *> inputs, Value *map) {
     SmallVector<Value *> operands = {map};
     append_range(operands, inputs);
-    // The fastest coordinate comes first. A multicast names its groups by a mask.
+    // The fastest coordinate comes first. A movable map has two more dimensions, whose fixed
+    // coordinates lead to its start: see docs/internals/abi.md. A multicast has a mask of groups.
     return emit(
         once(formatv("cp.async.bulk.tensor.{0}d.shared::cluster.global"
                      ".mbarrier::complete_tx::bytes{1} [$1], [$0, {2}], [$2]{3};",
-                     copy.getShift() ? 3 : 2, copy.getMulticast() ? ".multicast::cluster" : "",
-                     copy.getShift() ? "{$4, $3, $5}" : "{$4, $3}",
+                     copy.getShift() ? 5 : 2, copy.getMulticast() ? ".multicast::cluster" : "",
+                     copy.getShift() ? "{$4, $3, $5, 0x40000000, 1}" : "{$4, $3}",
                      copy.getMulticast() ? ", 3" : "")),
         operands);
   }

@@ -39,7 +39,7 @@ void visitFields(T &value, Visitor visit) {
         FIELD(isFlat);
   else if constexpr (std::is_same_v<U, TensorMap>)
     FIELD(parameter), FIELD(elementBytes), FIELD(box), FIELD(start), FIELD(rows), FIELD(columns),
-        FIELD(stride);
+        FIELD(stride), FIELD(isMovable);
   else
     static_assert(sizeof(U) == 0, "list this struct's fields here");
 #undef FIELD

@@ -125,7 +125,9 @@ def KC_WarpgroupMmaOp : KC_HardwareOp<"Warpgroup", "warpgroup_mma", [
 
     In place of `left`, each subgroup may give its 16 rows in `left_registers`, laid out as for
     `kc.warp_mma`. Like sums, they must come through a `kc.warpgroup_fence`, or LLVM may compute
-    them after it.
+    them after it. In a loop, what the next iteration's are made from must come through this
+    product's `kc.warpgroup_wait`. Otherwise they may be written while it runs, and ptxas then
+    runs every product of the kernel on its own.
   }];
   let arguments = (ins Arg<Optional<KC_Pointer>, "", [MemRead]>:$left,
                        Variadic<I32>:$left_registers, Arg<KC_Pointer, "", [MemRead]>:$right,

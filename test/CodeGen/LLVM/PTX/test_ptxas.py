@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import ROOT, corpus, kernelc, missing
+from harness import BUILD, ROOT, corpus, kernelc, missing
 
 pytestmark = pytest.mark.compiler
 
@@ -61,3 +61,13 @@ def test_ptxas_accepts(ptxas, arch, tmp_path):
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         title = file.read_text().partition("\n")[0]
         assert (result.returncode, result.stderr) == (0, ""), f"{title}\n{result.stderr}"
+
+
+def test_ptxas_accepts_each_form_of_the_hardware_instructions(ptxas, tmp_path):
+    source = ROOT / "test/CodeGen/LLVM/PTX/hardware.mlir"
+    options = ["--print-code", "--target=ptx", "--arch=sm_90", "-o", os.devnull]
+    file = tmp_path / "k.ptx"
+    file.write_bytes(subprocess.check_output([BUILD / "bin/kernelc-opt", source, *options]))
+    command = [ptxas, "-arch", "sm_90a", "--warning-as-error", file, "-o", tmp_path / "out"]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (result.returncode, result.stdout + result.stderr) == (0, "")
