@@ -39,9 +39,26 @@ def test_tile_tests_pass(arch):
 
 @pytest.mark.parametrize("arch", ["sm_90", "sm_80"])
 def test_tiles_of_tensors_pass(arch):
-    """It has no f64, and takes too long to clear a span past 32 bits."""
-    chosen = "not f64 and not span and not checker"
+    """It takes too long to clear a span past 32 bits."""
+    chosen = "not span and not checker"
     assert_tests_pass("test_tensor_tiles.py", chosen, "--device=cuda", f"--arch={arch}")
+
+
+@pytest.mark.parametrize(
+    "name", ["atomics", "control_flow", "groups", "hazards", "types", "values"]
+)
+def test_ordinary_kernels_pass(name):
+    assert_tests_pass(f"test_{name}.py", "", "--device=cuda")
+
+
+def test_attention_and_quantised_products_pass():
+    file = ROOT / "test/LLM/test_llm_kernels.py"
+    assert_tests_pass(file, "test_attention or test_matvec", "--device=cuda")
+
+
+@pytest.mark.parametrize("name", ["hardware", "instructions", "faults"])
+def test_single_instructions(name):
+    assert_tests_pass(ROOT / f"test/Simulator/simulated/{name}.py", "")
 
 
 @pytest.mark.parametrize(("scale", "seeds"), [("small", range(12)), ("large", range(2))])
@@ -57,12 +74,7 @@ def test_generated_row_kernels_agree_with_the_interpreter():
     """A thread runs two work-items of such a group only with subgroups of 32, which CPUs lack."""
     generate = functools.partial(generate_loops, kind="rows")
     cases = {seed: generate(seed) for seed in range(100)}
-    # The simulator has no f64.
-    seeds = [
-        seed
-        for seed, case in cases.items()
-        if "@group(256)" in case.attributes and "f64" not in case.source
-    ]
+    seeds = [seed for seed, case in cases.items() if "@group(256)" in case.attributes]
     campaign = Campaign(["cuda"], shrink_seconds=20, generate=generate)
     campaign.fuzz(seeds)
     assert campaign.agreed["cuda"] == len(seeds) > 20
@@ -138,10 +150,10 @@ def run_edited(path, arch, stride, old, new):
     [
         ("sm_80", 384, r"cp.async.wait_group 0;", "", None),
         ("sm_80", 384, r"bar.sync.*;", "", None),
-        ("sm_80", 384, r"ldmatrix", "stmatrix", "has no stmatrix"),
+        ("sm_80", 384, r"ldmatrix", "xxmatrix", "has no xxmatrix"),
         ("sm_90", 384, r"mbarrier.arrive.shared::cluster.*;", "", "deadlock"),
         ("sm_90", 384, r"(?<=wait_group.sync.aligned )1", "2", "a tile changed"),
-        ("sm_90", 384, r"barrier.cluster.wait;", "", "not initialised|has exited"),
+        ("sm_90", 384, r"barrier.cluster.wait;", "", "not initialised|has exited|twice"),
         ("sm_90", 385, r"fence.proxy.*;", "", "no proxy fence"),
     ],
 )

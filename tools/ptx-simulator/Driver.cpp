@@ -2,11 +2,14 @@
 // returns, and calls take turns. docs/internals/tiles.md says what it can show.
 
 #include "Api.h"
+#include "Kernel.h"
 #include "Memory.h"
 #include "Streams.h"
+#include "TensorMap.h"
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 #include <memory>
 
 using namespace simulator;
@@ -156,11 +159,19 @@ Result cuTensorMapEncodeTiled(TensorMap *map, int type, unsigned rank, Pointer a
                               const std::uint64_t *sizes, const std::uint64_t *strides,
                               const std::uint32_t *box, const std::uint32_t *, int, int swizzle) {
   return attempt(kInvalidValue, [&] {
-    *map = {address,          strides[0], {sizes[0], sizes[1]},
-            {box[0], box[1]}, 1U << type, 16U << swizzle};
-    if (rank != 2 || type > 2 || (address | strides[0]) % kChunkBytes != 0 ||
-        strides[0] >> 40 != 0 || (sizes[0] - 1 | sizes[1] - 1) >> 32 != 0 ||
-        (box[0] - 1 | box[1] - 1) >= 256 || box[0] * map->elementBytes != map->swizzleBytes)
+    if (rank < 2 || rank > TensorMap::kMaxRank || type > 2 || swizzle < 1 || swizzle > 3)
+      throw Fault("the simulator needs a swizzled tensor map of integers, of rank 2 to 5");
+    *map = {.address = address, .rank = rank, .elementBytes = 1U << type};
+    bool isValid = address % kChunkBytes == 0 && address >> 57 == 0 &&
+                   box[0] * map->elementBytes == 16U << swizzle;
+    for (unsigned axis = 0; axis < rank; ++axis) {
+      map->axes[axis] = {axis == 0 ? map->elementBytes : strides[axis - 1],
+                         std::uint32_t(sizes[axis] - 1), box[axis]};
+      isValid &=
+          (sizes[axis] - 1) >> 32 == 0 && box[axis] - 1 < 256 &&
+          (axis == 0 || (strides[axis - 1] % kChunkBytes == 0 && strides[axis - 1] >> 40 == 0));
+    }
+    if (!isValid)
       throw Fault("this tensor map is not valid");
   });
 }

@@ -4,48 +4,30 @@
 
 #pragma once
 
+#include "Memory.h"
 #include "Program.h"
 
 #include <array>
 #include <deque>
 #include <functional>
-#include <map>
-#include <span>
-#include <utility>
 
 namespace simulator {
 
 constexpr unsigned kWarpSize = 32;
-constexpr unsigned kChunkBytes = 16;
-/// It is a large number in every type.
-constexpr std::uint8_t kPoison = 0x6b;
 
-using Bytes = std::span<std::uint8_t>;
-/// Faults unless the access is aligned, and inside `memory`.
-Bytes within(Bytes memory, const char *space, std::uint64_t address, unsigned size);
+/// A set of a warp's lanes.
+using Mask = std::uint32_t;
+constexpr Mask kEveryLane = UINT32_MAX;
+/// A register of each lane. The bits above those of its type are garbage.
+using Lanes = std::array<std::uint64_t, kWarpSize>;
 
-/// Work that an instruction has started, and that something later finishes.
-using Deferred = std::vector<std::function<void()>>;
-
-/// Asynchronous work, in the groups that `commit_group` closes and `wait_group` waits for.
-struct Batches {
-  Deferred open;
-  std::deque<Deferred> closed;
-
-  void commit() { closed.push_back(std::exchange(open, {})); }
-  void waitUntil(std::uint64_t left);
-};
-
+/// A barrier of a block or of a cluster. It counts whole warps.
 struct Barrier {
-  unsigned arrived = 0, phase = 0, count = 0;
+  /// A bit for each warp that has arrived in this phase.
+  std::uint64_t arrived = 0;
+  unsigned phase = 0, count = 0;
 
-  void arrive(unsigned expected) {
-    // The hardware reports an illegal instruction.
-    if (std::exchange(count, expected) != expected && arrived != 0)
-      throw Fault("threads that meet at one barrier disagree on how many they are");
-    arrived = (arrived + 1) % expected;
-    phase += arrived == 0;
-  }
+  void arrive(unsigned warp, unsigned expected);
 };
 
 /// An mbarrier.
@@ -56,20 +38,111 @@ struct Signal {
   void update(std::int64_t arrivals, std::int64_t moreBytes);
 };
 
+/// What a thread has started with cp.async. Batches count from 0.
+struct Copies {
+  struct Copy {
+    std::uint32_t to, size;
+    /// Zeros follow.
+    Bytes from;
+    unsigned batch;
+  };
+  std::vector<Copy> running;
+  unsigned committed = 0;
+};
+
+/// What a warp has started with wgmma. Batches count from 1.
+struct Products {
+  /// What is known of a register that products use.
+  struct Use {
+    /// The time of the instruction that made its value. A copy keeps it.
+    std::uint64_t made = 0;
+    /// The last batches in which it is a sum, and a part of the left matrix.
+    unsigned sumIn = 0, factorIn = 0;
+    /// How many sums the product that made it has, or 0.
+    unsigned shape = 0;
+  };
+
+  /// The chunks of shared memory that each unfinished batch reads. The last is not yet committed.
+  std::deque<std::vector<unsigned>> batches{1};
+  unsigned finished = 0;
+  std::vector<Use> uses;
+  std::uint64_t time = 0, lastFence = 0;
+
+  unsigned openBatch() const { return finished + batches.size(); }
+};
+
+struct Block;
+
+struct Warp {
+  Block *block;
+  /// In the block.
+  unsigned number;
+  Lanes *registers;
+  /// The lanes that the launch has, and those of them that have not exited.
+  Mask present, live;
+  /// Each lane's next instruction.
+  std::array<unsigned, kWarpSize> next;
+  /// The one that a fault is blamed on.
+  unsigned currentLane = 0;
+  /// Each lane's in turn.
+  std::vector<std::uint8_t> local;
+  /// The phase of the barrier at which it has arrived.
+  std::optional<unsigned> awaited, awaitedInCluster;
+  std::array<Copies, kWarpSize> copies;
+  Products products;
+
+  Lanes &operator[](const Operand &operand) const { return registers[operand.reg]; }
+  std::uint64_t address(const Operand &operand, unsigned lane) const {
+    return registers[operand.reg][lane] + operand.offset;
+  }
+  /// Faults unless every lane has the same 32 bits, or as many as `type` has.
+  std::uint64_t uniform(const Operand &operand, const char *what, Type type = {32}) const;
+  unsigned thread(unsigned lane) const { return number * kWarpSize + lane; }
+
+  template <class Visit>
+  void forEach(Mask lanes, Visit visit) {
+    for (; lanes != 0; lanes &= lanes - 1)
+      visit(currentLane = std::countr_zero(lanes));
+  }
+};
+
 struct Cluster;
-struct Thread;
 
 struct Block {
+  /// What is known of 16 bytes of shared memory.
+  struct Chunk {
+    /// The thread that wrote it last, and its entry in `fences` then. That is 0 for TMA.
+    unsigned writer = 0, fences = 0;
+    /// The running products that read it.
+    unsigned readers = 0;
+  };
+
   Cluster *cluster;
-  std::vector<Thread> threads;
+  unsigned rank;
+  std::vector<Warp> warps;
+  /// Threads that have not exited.
   unsigned running = 0;
   std::vector<std::uint8_t> shared;
-  /// For each chunk, the thread that has written it and not yet run a proxy fence.
-  std::vector<const Thread *> unfenced;
+  std::vector<Chunk> chunks;
+  /// For each thread, 1 more than the proxy fences that it has run.
+  std::vector<unsigned> fences;
   std::array<Barrier, 16> barriers;
   std::map<std::uint32_t, Signal> signals;
 
-  Bytes sharedAt(std::uint32_t address, unsigned size);
+  Bytes sharedAt(std::uint32_t address, unsigned size) {
+    if (running == 0)
+      throw Fault("the block that owns this shared memory has exited");
+    return within(shared, "shared", address, size);
+  }
+  /// With no thread, it is TMA that writes.
+  Bytes sharedToWrite(std::uint32_t address, unsigned size, std::optional<unsigned> thread) {
+    Bytes bytes = sharedAt(address, size);
+    Chunk &chunk = chunks[address / kChunkBytes];
+    if (chunk.readers != 0)
+      throw Fault("a tile changed while a product was reading it");
+    chunk = {thread.value_or(0), thread ? fences[*thread] : 0};
+    return bytes;
+  }
   Signal &signalAt(std::uint32_t address);
 };
 
@@ -77,58 +150,11 @@ struct Cluster {
   std::deque<Block> blocks;
   Bytes parameters;
   Barrier barrier;
-  /// The copy engine finishes these in any order.
-  Deferred copies;
+  /// TMA finishes these in any order.
+  std::vector<std::function<void()>> copies;
 
   /// The top byte of an address in shared memory is 0 for `own`, or else 1 plus a block's rank.
   Block &ownerOf(std::uint32_t address, Block &own);
-};
-
-struct Thread {
-  Block *block;
-  /// The next instruction.
-  size_t next = 0;
-  bool hasExited = false;
-  std::vector<std::uint64_t> registers;
-  std::vector<std::uint8_t> local;
-  /// The phase of the barrier at which it has arrived.
-  std::optional<unsigned> awaited, awaitedInCluster;
-  Batches copies, products;
-
-  std::uint64_t get(const Operand &operand) const {
-    return registers[operand.reg] + operand.constant;
-  }
-  void set(const Operand &operand, std::uint64_t value) { registers[operand.reg] = value; }
-  std::span<Thread> warp() { return {this - registers[kLane], kWarpSize}; }
-  /// Shared memory, to be written by an ordinary instruction.
-  Bytes sharedToWrite(std::uint32_t address, unsigned size);
-};
-
-/// Runs one instruction for one thread. Returns false, and is tried again, if it has to wait.
-using Step = std::function<bool(Thread &)>;
-
-/// Instructions that never wait, by how their opcodes start.
-using Rules = std::map<std::string, void (*)(Thread &, const std::vector<Operand> &)>;
-
-// Each returns no step for an instruction that is not its own.
-Step decodeBy(const Rules &rules, const Instruction &instruction);
-Step decodeArithmetic(const Instruction &instruction);
-Step decodeMemory(const Instruction &instruction);
-Step decodeSynchronization(const Instruction &instruction);
-Step decodeCollective(const Instruction &instruction);
-
-struct Kernel {
-  explicit Kernel(std::string_view text);
-
-  struct Launch {
-    std::array<unsigned, 3> blocks;
-    unsigned clusterSize, threads, dynamicSharedBytes;
-    void **parameters;
-  };
-  void run(const Launch &launch) const;
-
-  Program program;
-  std::vector<Step> steps;
 };
 
 } // namespace simulator

@@ -1,8 +1,5 @@
 #include "Numbers.h"
 
-#include <algorithm>
-#include <bit>
-#include <cmath>
 #include <map>
 
 namespace simulator {
@@ -51,41 +48,46 @@ struct Format {
   std::uint64_t largest;
 };
 
+double powerOfTwo(int exponent) {
+  return std::bit_cast<double>(std::uint64_t(exponent + 1023) << 52);
+}
+
 } // namespace
 
 double Type::decode(std::uint64_t value) const {
   if (!isFloat())
     return isSigned ? double(std::int64_t(extend(value))) : double(extend(value));
   if (bits == 32)
-    return std::bit_cast<float>(std::uint32_t(value));
+    return asFloat(value);
   if (bits == 64)
     return std::bit_cast<double>(value);
   Format format(*this);
   std::uint64_t magnitude = value & (format.sign - 1);
   int steps = std::max(int(magnitude >> format.fractionBits) - 1, 0);
-  double number = std::ldexp(double(magnitude - (std::uint64_t(steps) << format.fractionBits)),
-                             format.leastExponent + steps - format.fractionBits);
+  double number = (int(magnitude) - (steps << format.fractionBits)) *
+                  powerOfTwo(format.leastExponent + steps - format.fractionBits);
   if (magnitude > format.largest)
     number = format.hasInfinity && magnitude == format.largest + 1 ? INFINITY : NAN;
-  return (value & format.sign) != 0 ? -number : number;
+  return std::bit_cast<double>(std::bit_cast<std::uint64_t>(number) | value >> (bits - 1) << 63);
 }
 
 std::uint64_t Type::encode(double number, bool saturates) const {
+  if (bits == 32)
+    return bitsOf(float(number));
+  if (bits == 64)
+    return std::bit_cast<std::uint64_t>(number);
   Format format(*this);
   if (std::isnan(number))
     return format.sign - 1;
-  if (bits == 32)
-    return std::bit_cast<std::uint32_t>(float(number));
-  if (bits == 64)
-    return std::bit_cast<std::uint64_t>(number);
   double size = std::min(std::abs(number), 0x1p200);
   int exponent =
-      size == 0 ? format.leastExponent : std::max(std::ilogb(size), format.leastExponent);
+      std::max(int(std::bit_cast<std::uint64_t>(size) >> 52) - 1023, format.leastExponent);
+  // The last bit of this double is worth as much as that of the result, so adding it rounds.
+  double rounder = powerOfTwo(exponent - format.fractionBits + 52);
   std::uint64_t magnitude =
       (std::uint64_t(exponent - format.leastExponent) << format.fractionBits) +
-      std::uint64_t(std::nearbyint(std::ldexp(size, format.fractionBits - exponent)));
-  return std::min(magnitude, format.largest + !saturates) |
-         (std::signbit(number) ? format.sign : 0);
+      std::bit_cast<std::uint64_t>(size + rounder) - std::bit_cast<std::uint64_t>(rounder);
+  return std::min(magnitude, format.largest + !saturates) | format.sign * std::signbit(number);
 }
 
 } // namespace simulator

@@ -1,19 +1,20 @@
-// A PTX module with one kernel and no other function, as LLVM prints it.
+// A PTX module with one kernel, as LLVM prints it.
+//
+// No function is recursive, so each has registers and local memory of its own for good. A call
+// becomes copies of the arguments and a branch, and the callee's `ret` becomes `return REGISTER`.
 
 #pragma once
 
+#include "Fault.h"
 #include "Numbers.h"
 
-#include <stdexcept>
+#include <map>
+#include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
 namespace simulator {
-
-/// What the simulator lacks, or what the kernel does wrong.
-struct Fault : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
 
 /// The registers that every program starts with.
 enum Register : unsigned {
@@ -29,10 +30,11 @@ enum Register : unsigned {
   kFirstFree
 };
 
-/// A register plus a constant. Names of memory and labels are constants.
+/// A number, or the name of some memory, is a register too: one that never changes.
 struct Operand {
   unsigned reg = kZero;
-  std::uint64_t constant = 0;
+  /// Only an address has one.
+  std::int64_t offset = 0;
 };
 
 struct Instruction {
@@ -43,14 +45,18 @@ struct Instruction {
   std::vector<Type> types;
   /// Lists and brackets are flattened.
   std::vector<Operand> operands;
-  /// How many of those the first operand gave.
-  unsigned firstCount = 0;
-  /// It runs unless this register equals `skipsAt`.
+  /// How many of those, from the first, it writes.
+  unsigned resultCount = 0;
+  /// The predicate, or kZero if it always runs.
   unsigned guard = kZero;
-  std::uint64_t skipsAt = 1;
+  bool isGuardNegated = false;
+  /// Of a branch.
+  unsigned target = 0;
 
   const std::string &name() const { return parts.front(); }
   bool has(std::string_view part) const;
+  std::span<const Operand> results() const { return std::span(operands).first(resultCount); }
+  std::span<const Operand> inputs() const { return std::span(operands).subspan(resultCount); }
 };
 
 struct Program {
@@ -61,7 +67,13 @@ struct Program {
   };
   std::vector<Parameter> parameters;
   std::vector<Instruction> instructions;
+  /// The kernel's first instruction.
+  unsigned start = 0;
   unsigned registers = kFirstFree;
+  /// The register that holds each number.
+  std::map<std::uint64_t, unsigned> constants = {{0, kZero}};
+  /// The module's own global memory.
+  std::vector<std::shared_ptr<void>> tables;
   unsigned parameterBytes = 0, localBytes = 0;
   /// Dynamic shared memory comes after these.
   unsigned sharedBytes = 0;

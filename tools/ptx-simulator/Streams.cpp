@@ -4,7 +4,7 @@
 
 #include "Streams.h"
 
-#include "Program.h"
+#include "Fault.h"
 
 #include <algorithm>
 #include <deque>
