@@ -28,6 +28,8 @@ Operand elementOf(Emitter &e, const Operand &matrix, const List *position) {
 }
 
 Operand readTile(Emitter &e, const Node &node, ArrayRef<Operand> in) {
+  if (!e.elementLoop.op)
+    e.reporter.report({node.range, kIndexOfTile.str()});
   Value row = e.ssa(in[1]), column = e.ssa(in[2]);
   return e.number(node.type,
                   e.builder.make<kc::TileElementOp>(e.irType(node.type), in[0].value, row, column));

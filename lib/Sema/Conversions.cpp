@@ -118,7 +118,7 @@ Operand settleInteger(Context &c, const Operand &operand, const Twine &what, boo
   return convert(c, operand, type->isNarrow() ? c.types.integer(32, type->isSigned()) : type);
 }
 
-static bool convertsImplicitly(Type from, Type to) {
+bool convertsImplicitly(Type from, Type to) {
   if (!from->isNumber() || !to->isNumber() || (from->isVector() && from->count != to->count))
     return false;
   if (isLossless(from->scalar, to->scalar))

@@ -20,6 +20,8 @@ Operand settleNumber(Context &c, const Operand &operand, const Twine &user);
 /// that then needs more bits, it `saturates` or else wraps.
 Operand settleInteger(Context &c, const Operand &operand, const Twine &what, bool saturates = true);
 
+/// Whether an assignment converts one number type to the other.
+bool convertsImplicitly(Type from, Type to);
 /// The implicit conversion.
 Operand coerce(Context &c, const Operand &operand, Type type, const Twine &target);
 /// `T(x)` or `saturate<T>(x)`. A scalar is copied to each lane of a vector type.

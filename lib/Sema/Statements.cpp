@@ -248,7 +248,9 @@ private:
     if (!matrix.isMatrix())
       c.fail(matrix.range, "a loop needs a range, as in '0..n', a tile or an accumulator, not " +
                                matrix.describe());
-    requireWholeGroup(c, stmt.range, "such a loop");
+    if (c.setting.elementLoop)
+      c.fail(stmt.range, "loops over elements cannot nest");
+    requireWholeGroup(c, stmt.range, "a loop over elements");
     if (stmt.hasBreak || stmt.hasReturn)
       c.fail(stmt.exit, "a loop over elements has no order, so it cannot 'break' or 'return'");
     loop.value = matrix.node;

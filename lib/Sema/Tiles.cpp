@@ -12,10 +12,6 @@ namespace {
 
 using Id = BuiltinId;
 
-constexpr llvm::StringLiteral kIndexOfTile =
-    "a tile's elements are reached in a loop over elements: as 't[at]', or to read any of them, as "
-    "'t[row, column]'";
-
 void requireRoomInGroup(Context &c, Type type) {
   if (c.setting.routine != Setting::Routine::GroupKernel)
     return;
@@ -30,9 +26,12 @@ const Operand &requireMatrix(Context &c, const BuiltinCall &call, unsigned index
                              TypeInfo::Kind kind) {
   const Operand &operand = call[index];
   if (!operand.isMatrix() || operand.type->kind != kind)
-    c.fail(operand.range, call.user() + " needs " +
-                              (kind == TypeInfo::Kind::Tile ? "a tile" : "an accumulator") +
-                              " here, not " + operand.describe());
+    c.fail(operand.range,
+           call.user() + " needs " + (kind == TypeInfo::Kind::Tile ? "a tile" : "an accumulator") +
+               " here, not " + operand.describe() +
+               (operand.isMatrix() ? "; a loop over elements copies one kind to the other, "
+                                     "as in 'for at in s { t[at] = s[at]; }'"
+                                   : ""));
   return operand;
 }
 
@@ -101,10 +100,10 @@ Type convertedFor(Context &c, const Operand &source, const Operand &target) {
                  {Operand::ofType(element, target.range), integerLiteral(c, source.type->count),
                   integerLiteral(c, source.type->columns)},
                  target.range);
-  checkDead(c, [&] {
-    coerce(c, c.input(source.type->element, {}).at(source.range), element,
-           "the elements of " + quoted(target.type));
-  });
+  if (!convertsImplicitly(source.type->element, element))
+    c.fail(source.range, quoted(source.type) + " does not convert to the elements of " +
+                             quoted(target.type) + " by itself; fill an accumulator of " +
+                             quoted(element) + " in a loop over elements");
   return converted;
 }
 
@@ -230,11 +229,17 @@ Operand elementOf(Context &c, const Operand &matrix, const Operand &position) {
 Operand checkTileElement(Context &c, const Operand &matrix, const Expr &expr) {
   if (!matrix.type->isTile())
     c.fail(expr.range, kIndexOfAccumulator);
-  if (!c.setting.elementLoop || expr.operands.size() != 3)
+  if (expr.operands.size() != 3)
     c.fail(expr.range, kIndexOfTile);
   SmallVector<const Node *> operands{matrix.node};
-  for (const Expr *index : expr.operands.drop_front())
-    operands.push_back(coerce(c, checkValue(c, *index), c.types.u32(), "a tile's index").node);
+  for (const Expr *syntax : expr.operands.drop_front()) {
+    // A negative index becomes one that is past the edge.
+    Operand index = settleInteger(c, checkValue(c, *syntax), "a tile's index");
+    operands.push_back((index.type->laneBits() <= 32
+                            ? convert(c, index, c.types.u32())
+                            : coerce(c, index, c.types.u32(), "a tile's index"))
+                           .node);
+  }
   c.here = expr.range;
   return c.add({Node::Kind::TileElement, matrix.type->element, operands});
 }

@@ -244,7 +244,8 @@ void Parser::parseRange(Stmt &stmt) {
          "a group loop takes a range in parentheses, as in 'for i in group(a..b)'");
   if (stmt.value->name == "range" && isCall && !at(".."))
     fail(stmt.value->range, "a range is written 'a..b', as in 'for i in 0..n'");
-  if (at("{") && stmt.value->isPlainName() && !stmt.isUnrolled && !stmt.stages) {
+  if (at("{") && (stmt.value->isPlainName() || (isCall && stmt.value->name == "transposed")) &&
+      !stmt.isUnrolled && !stmt.stages) {
     stmt.kind = Stmt::Kind::ForElements;
     return;
   }

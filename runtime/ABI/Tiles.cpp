@@ -67,12 +67,17 @@ std::string whyNoAccumulatorInGroup(MatrixShape accumulator, unsigned groupSize)
 }
 
 std::string whyNoProduct(MatrixShape sums, MatrixShape left, MatrixShape right) {
-  if (left.element != right.element || left.columns != right.columns)
-    return "the operands must have the same element type and the same number of columns";
+  if (left.element != right.element)
+    return "the tiles must have the same element type";
+  if (left.rows == 1 || left.columns == 1)
+    return "a vector cannot be multiplied";
+  if (left.columns != right.columns)
+    return format(
+        "the left one has {} columns, and the right one {}{}",
+        {left.columns, right.columns,
+         left.columns == right.rows ? "; to multiply by its columns, use 'transposed'" : ""});
   if (!isFactor(left.element))
     return "only f16, bf16, f8e4m3, f8e5m2, f32 and i8 are multiplied";
-  if (left.rows == 1)
-    return "a vector cannot be multiplied";
   if (!hasWholeSteps(left))
     return format("the operands' rows must be a multiple of {} bytes long", {kMinTileRowBytes});
   if (sums.rows != left.rows || sums.columns != right.rows)
@@ -90,7 +95,7 @@ std::string whyNoReduction(MatrixShape vector, MatrixShape matrix) {
     return format("the result is {} by 1 for the rows, or 1 by {} for the columns",
                   {matrix.rows, matrix.columns});
   if (vector.element != matrix.element || infoOf(vector.element).bits != 32)
-    return "both must hold f32, i32 or u32";
+    return "they must hold the same type, which is f32, i32 or u32";
   return {};
 }
 

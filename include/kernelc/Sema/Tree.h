@@ -188,7 +188,10 @@ constexpr llvm::StringLiteral kViewOfRunTimeCondition =
     "which view a function returns cannot depend on a run-time condition";
 constexpr llvm::StringLiteral kIndexOfAccumulator =
     "an accumulator's index is the variable of a loop over its elements, as in 'for at in sums { "
-    "sums[at] *= 2.0; }'";
+    "sums[at] *= scales[at]; }', even for a vector";
+constexpr llvm::StringLiteral kIndexOfTile =
+    "a tile's elements are reached in a loop over elements: as 't[at]', or to read any of them, as "
+    "'t[row, column]'";
 inline std::string whyNotAssignableInElementLoop(StringRef name) {
   return "a loop over elements cannot assign to '" + name.str() +
          "', which is declared outside it; use an accumulator or an atomic";

@@ -28,7 +28,7 @@ uint64_t endOf(Access access) { return access.getOffset() + bitWidth(access.getA
 
 class Combiner {
 public:
-  Combiner(bool isSerial, bool keepsWords) : isSerial(isSerial), keepsWords(keepsWords) {}
+  explicit Combiner(bool isSerial) : isSerial(isSerial) {}
 
   void visit(Block &block);
 
@@ -39,7 +39,7 @@ private:
   Value allGuards(Builder &b, ArrayRef<Access> accesses);
   void combine(ArrayRef<Access> accesses, uint64_t bits);
 
-  bool isSerial, keepsWords;
+  bool isSerial;
   ValueFacts facts;
 };
 
@@ -59,18 +59,11 @@ bool Combiner::isCandidate(Access access) const {
 
 /// Of `i + 1 < n` and `i + 2 < n`, only the second is tested, provided that it cannot wrap.
 Value Combiner::allGuards(Builder &b, ArrayRef<Access> accesses) {
-  constexpr size_t kMaxGuards = 1024;
   llvm::SmallMapVector<std::pair<Value, Value>, std::pair<uint64_t, Value>, 4> strongest;
-  Values guards =
-      llvm::map_to_vector<4>(accesses, [](Access access) -> Value { return access.getGuard(); });
-  for (size_t next = 0; next < guards.size(); ++next) {
-    Value guard = guards[next];
+  for (Access access : accesses) {
+    Value guard = access.getGuard();
     if (!guard)
       continue;
-    if (auto both = guard.getDefiningOp<arith::AndIOp>(); both && guards.size() < kMaxGuards) {
-      guards.append({both.getLhs(), both.getRhs()});
-      continue;
-    }
     std::pair<Value, Value> key = {guard, Value()};
     uint64_t margin = 0;
     if (auto compare = guard.getDefiningOp<arith::CmpIOp>();
@@ -119,43 +112,32 @@ void Combiner::combine(ArrayRef<Access> accesses, uint64_t bits) {
     if (lowest->hasAttr(kLikelyAlignedAttr) && laneCount(lowest.getAccessType()) == 1)
       whole->setAttr(kLikelyAlignedAttr, b.getUnitAttr());
   };
-  auto takeApart = [&](Value whole) {
-    Values parts = splitBits(b, whole, partBits);
-    return llvm::map_to_vector<4>(accesses, [&](Access access) {
-      return joinBits(b,
-                      ArrayRef(parts).slice((access.getOffset() - address.offset) / partBits,
-                                            bitWidth(access.getAccessType()) / partBits),
-                      access.getAccessType());
-    });
-  };
-  auto putTogether = [&](ValueRange values) {
-    Values parts;
-    for (Value value : values)
-      parts.append(splitBits(b, value, partBits));
-    return b.build(parts);
-  };
-  bool yieldsWords = isLoad && keepsWords && bits >= 32;
-  Type words = yieldsWords ? vectorOf(b.getI32Type(), bits / 32) : type;
   auto joined = [&] {
+    Values values;
     if (isLoad) {
-      Value whole = b.load(words, address);
+      Value whole = b.load(type, address);
       hinted(whole.getDefiningOp());
-      return yieldsWords ? Values{whole} : takeApart(whole);
+      Values parts = splitBits(b, whole, partBits);
+      for (Access access : accesses)
+        values.push_back(
+            joinBits(b,
+                     ArrayRef(parts).slice((access.getOffset() - address.offset) / partBits,
+                                           bitWidth(access.getAccessType()) / partBits),
+                     access.getAccessType()));
+      return values;
     }
-    Values values = llvm::map_to_vector<4>(
-        accesses, [](Operation *access) -> Value { return cast<kc::StoreOp>(access).getValue(); });
-    hinted(b.store(putTogether(values), address));
+    for (Access access : accesses)
+      values.append(splitBits(b, cast<kc::StoreOp>(*access).getValue(), partBits));
+    hinted(b.store(b.build(values), address));
     return Values();
   };
   auto separate = [&] {
     Values values;
     for (Access access : accesses)
       llvm::append_range(values, b.clone(*access)->getResults());
-    return yieldsWords ? Values{b.bitcast(putTogether(values), words)} : values;
+    return values;
   };
   Values results = b.ifElse(sharesGuard ? Value() : allGuards(b, accesses), joined, separate);
-  if (yieldsWords)
-    results = takeApart(results.front());
   for (auto [index, access] : llvm::enumerate(accesses))
     facts.replace(access, isLoad ? Values{results[index]} : Values());
 }
@@ -254,12 +236,10 @@ void Combiner::visit(Block &block) {
 
 } // namespace
 
-void combineLoadsAsWords(Block &block) {
-  Combiner(/*isSerial=*/false, /*keepsWords=*/true).visit(block);
-}
+void combineAccessesIn(Block &block) { Combiner(/*isSerial=*/false).visit(block); }
 
 LogicalResult combineAccesses(ModuleOp module) {
-  Combiner combiner(capabilitiesOf(module).has(Feature::Serial), /*keepsWords=*/false);
+  Combiner combiner(capabilitiesOf(module).has(Feature::Serial));
   SmallVector<Block *> blocks;
   module.walk([&](Block *block) { blocks.push_back(block); });
   for (Block *block : blocks)

@@ -13,6 +13,7 @@ target_sources(KernelcTransforms PRIVATE
   TileCopy.cpp
   Transfer.cpp
   WidenComputedTiles.cpp
+  WidenMap.cpp
 )
 add_subdirectory(Cooperative)
 add_subdirectory(Plain)

@@ -23,8 +23,11 @@ bool isWorthUnrolling(kc::TileMapOp map, unsigned threads) {
 struct Fetches {
   explicit Fetches(kc::TileMapOp map) {
     for (Operation &op : *map.getBody())
-      if (llvm::any_of(collect<kc::LoadOp>(&op), [](kc::LoadOp load) {
-            return load.getMemory().getType().getSpace() == kc::Space::input;
+      if (llvm::any_of(collect<kc::LoadOp>(&op), [&](kc::LoadOp load) {
+            auto loop = load->getParentOfType<scf::ForOp>();
+            // A loop, such as that of the slow path, waits for its loads anyway.
+            return load.getMemory().getType().getSpace() == kc::Space::input &&
+                   !(loop && map->isAncestor(loop));
           }))
         for (Value result : op.getResults()) {
           slots.emplace_back(result, bits);

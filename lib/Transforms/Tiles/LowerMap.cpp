@@ -66,8 +66,7 @@ private:
     for (Value matrix : map.getMatrices())
       if (std::optional<Rounding> rounding = Rounding::of(map, matrix, group.capabilities);
           rounding && batch >= kLeastBatch) {
-        kc::StoreOp store = rounding->stores.front();
-        store.getValueMutable().assign(store.getValue().getDefiningOp<kc::ConvertOp>().getInput());
+        rounding->putOff();
         roundings.insert({matrix, {*rounding, b.alloc(kc::Space::local, 4)}});
       }
 

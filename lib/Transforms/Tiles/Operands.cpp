@@ -5,7 +5,7 @@
 #include "Operands.h"
 
 #include "Common/Regions.h"
-#include "WidenComputedTiles.h"
+#include "WidenMap.h"
 
 using namespace mlir;
 

@@ -1,6 +1,7 @@
 #include "Pipelines.h"
 
 #include "Common/Regions.h"
+#include "WidenMap.h"
 #include "kernelc/IR/Hardware.h"
 #include "kernelc/IR/Loops.h"
 
@@ -27,18 +28,6 @@ llvm::SetVector<Value> inputsOf(Operation *fill) {
         inputs.insert(operand);
   });
   return inputs;
-}
-
-static bool onlyComputesTile(kc::TileMapOp map) {
-  if (map.getNumOperands() != 1 || !overwritesMatrix(map, map.getOperand(0)))
-    return false;
-  WalkResult result = map.getBody()->walk([&](Operation *op) {
-    auto store = dyn_cast<kc::StoreOp>(op);
-    bool isHarmless = op->getNumRegions() != 0 || isMemoryEffectFree(op) || isReadOnlyLoad(op) ||
-                      (store && store.getMemory() == cellOf(map, map.getOperand(0)));
-    return isHarmless ? WalkResult::advance() : WalkResult::interrupt();
-  });
-  return !result.wasInterrupted();
 }
 
 StringRef whyNotEarly(Operation *fill) {

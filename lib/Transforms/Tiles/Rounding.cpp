@@ -44,22 +44,23 @@ void markProductOperands(kc::KernelOp kernel) {
 std::optional<Rounding> Rounding::of(kc::TileMapOp map, Value matrix,
                                      const Capabilities &capabilities) {
   Value cell = cellOf(map, matrix);
-  if (!overwritesMatrix(map, matrix) || cell.getNumUses() != map.getRun())
+  auto store = cell.hasOneUse() ? dyn_cast<kc::StoreOp>(*cell.user_begin()) : nullptr;
+  auto convert = store ? store.getValue().getDefiningOp<kc::ConvertOp>() : nullptr;
+  if (!convert || !overwritesMatrix(map, matrix) || !suitsHardware(convert, capabilities))
     return std::nullopt;
   Rounding rounding;
-  rounding.type = MatrixType(matrix).element;
-  rounding.stores.resize(map.getRun());
-  for (Operation *user : cell.getUsers()) {
-    auto store = cast<kc::StoreOp>(user);
-    auto convert = store.getValue().getDefiningOp<kc::ConvertOp>();
-    if (!convert || !suitsHardware(convert, capabilities))
-      return std::nullopt;
-    rounding.saturates = convert.getSaturate();
-    rounding.stores[store.getOffset() / laneBits(rounding.type)] = store;
-  }
+  rounding.store = store;
+  rounding.type = convert.getType();
+  rounding.saturates = convert.getSaturate();
   rounding.ignoresNaNBits =
       !rounding.saturates && declarationOf(matrix).getDefiningOp()->hasAttr(kOnlyMultipliedAttr);
   return rounding;
+}
+
+Value Rounding::putOff() {
+  Value rounded = store.getValue();
+  store.getValueMutable().assign(rounded.getDefiningOp<kc::ConvertOp>().getInput());
+  return rounded;
 }
 
 static Value areFinite(Builder &b, Values terms) {

@@ -9,7 +9,7 @@ namespace kernelc::tiles {
 /// Marks the tiles and accumulators that only products read, while all their uses are still there.
 void markProductOperands(kc::KernelOp kernel);
 
-/// The conversions from f32 that give every element of one of a map's matrices its value.
+/// The conversion from f32 that gives every element of one of a map's matrices its value.
 class Rounding {
 public:
   /// Nothing unless the hardware has the conversion, and the body does nothing else with the cell.
@@ -19,8 +19,10 @@ public:
   /// Converts a power of two of values, which fill whole words.
   Values apply(Builder &b, mlir::ValueRange inputs) const;
 
-  /// One for each element of the map's run, in order. Each stores a kc.convert.
-  llvm::SmallVector<kc::StoreOp> stores;
+  /// Makes the body store the f32 instead, and returns what it stored before.
+  mlir::Value putOff();
+
+  kc::StoreOp store;
 
 private:
   mlir::Type type;

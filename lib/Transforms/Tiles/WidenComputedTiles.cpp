@@ -4,26 +4,17 @@
 //
 // Needs: parameters lowered; local memory promoted.  Leaves: on a GPU, maps with a `run`.
 
-#include "WidenComputedTiles.h"
 #include "Common/Cost.h"
 #include "Common/Regions.h"
-#include "Common/Words.h"
 #include "Memory/CombineAccesses.h"
 #include "Rounding.h"
-#include "kernelc/Analysis/LinearForm.h"
+#include "WidenMap.h"
 #include "kernelc/Transforms/Lowering.h"
 #include "kernelc/Transforms/Passes.h"
 
 using namespace mlir;
 
 namespace kernelc::tiles {
-
-/// The bits from one column's element to the next one's, for a load from a buffer; or 0.
-static int64_t stepOf(kc::LoadOp load, kc::TileMapOp map) {
-  if (load.getMemory().getType().getSpace() != kc::Space::input)
-    return 0;
-  return LinearForm::of(Address::of(load)).take(map.getBody()->getArgument(1));
-}
 
 /// At least a chunk of the tile. A longer run shares more, until its loads pass a chunk themselves,
 /// and neighbouring threads no longer read neighbouring bytes.
@@ -34,7 +25,7 @@ static unsigned chooseRun(kc::TileMapOp map, unsigned threads) {
   unsigned least = kChunkBits / laneBits(shape.element);
   unsigned run = std::min({kMostColumns, evenPartOf(shape.columns),
                            llvm::bit_floor(shape.rows * shape.columns / threads)});
-  if (map.getNumOperands() > 1 || !overwritesMatrix(map, map.getOperand(0)))
+  if (!onlyComputesTile(map))
     run = least;
   for (kc::LoadOp load : collect<kc::LoadOp>(map))
     if (int64_t step = stepOf(load, map); step > 0)
@@ -45,71 +36,33 @@ static unsigned chooseRun(kc::TileMapOp map, unsigned threads) {
   return run;
 }
 
-void widenMap(kc::TileMapOp map, unsigned run) {
-  Block *body = map.getBody();
-  SmallVector<Operation *> original = llvm::to_vector(llvm::make_pointer_range(*body));
-  Builder b(map);
-  b.setInsertionPointToEnd(body);
-  // The mask shows the simplifier that no column wraps.
-  Value first = b.mul(b.rem(body->getArgument(1), kMaxTileSide), b.i32(run));
-  for (unsigned index = 0; index < run; ++index) {
-    IRMapping mapping;
-    mapping.map(body->getArgument(1), b.add(first, b.i32(index)));
-    for (Operation *op : original)
-      b.clone(*op, mapping)->walk([&](kc::AccessOpInterface access) {
-        auto cell = dyn_cast<BlockArgument>(access.getMemory());
-        if (cell && cell.getOwner() == body)
-          Address::of(access).plus(index * bitWidth(access.getAccessType())).assignTo(access);
-      });
-  }
-  for (Operation *op : llvm::reverse(original))
-    op->erase();
-  map.setRun(run);
-}
-
-static void roundTogether(kc::TileMapOp map, Value tile, const Capabilities &capabilities) {
-  std::optional<Rounding> rounding = Rounding::of(map, tile, capabilities);
-  if (!rounding || map.getRun() * laneBits(MatrixType(tile).element) < 32)
-    return;
-  Builder b(map);
-  b.setInsertionPointToEnd(map.getBody());
-  Values inputs = llvm::map_to_vector<4>(rounding->stores, [](kc::StoreOp store) -> Value {
-    return store.getValue().getDefiningOp<kc::ConvertOp>().getInput();
-  });
-  for (auto [store, result] : llvm::zip(rounding->stores, rounding->apply(b, inputs))) {
-    b.store(result, Address::of(store));
-    store.erase();
-  }
+static SmallVector<kc::TileMapOp> computedTilesOf(ModuleOp module) {
+  SmallVector<kc::TileMapOp> maps = collect<kc::TileMapOp>(module);
+  llvm::erase_if(maps, firstAccumulatorOf);
+  return maps;
 }
 
 } // namespace kernelc::tiles
 
-static SmallVector<kernelc::kc::TileMapOp> computedTilesOf(ModuleOp module) {
-  auto maps = kernelc::collect<kernelc::kc::TileMapOp>(module);
-  llvm::erase_if(maps, kernelc::tiles::firstAccumulatorOf);
-  return maps;
-}
-
 bool kernelc::hasComputedTiles(ModuleOp module) {
   return hasTiles(module) && !capabilitiesOf(module).has(Feature::Serial) &&
-         !computedTilesOf(module).empty();
+         !tiles::computedTilesOf(module).empty();
 }
 
 LogicalResult kernelc::widenComputedTiles(ModuleOp module) {
-  for (kc::TileMapOp map : computedTilesOf(module)) {
-    for (kc::LoadOp load : collect<kc::LoadOp>(map))
-      if (tiles::stepOf(load, map) == bitWidth(load.getType()) &&
-          load.getOffset() % tiles::kChunkBits == 0)
-        load->setAttr(kLikelyAlignedAttr, UnitAttr::get(module.getContext()));
-    tiles::widenMap(map, tiles::chooseRun(map, groupSizeOf(kernelOf(module))));
+  kc::KernelOp kernel = kernelOf(module);
+  tiles::markProductOperands(kernel);
+  for (kc::TileMapOp map : tiles::computedTilesOf(module)) {
+    unsigned run = tiles::chooseRun(map, groupSizeOf(kernel));
+    if (tiles::onlyComputesTile(map) && run * laneBits(MatrixType(map.getOperand(0)).element) >= 32)
+      tiles::widenComputation(map, run, capabilitiesOf(module));
+    else
+      tiles::widenMap(map, run);
   }
-  if (failed(simplify(module)))
+  if (failed(promoteLocalMemory(module)) || failed(simplify(module)))
     return failure();
-  tiles::markProductOperands(kernelOf(module));
-  for (kc::TileMapOp map : computedTilesOf(module)) {
-    combineLoadsAsWords(*map.getBody());
-    for (Value tile : map.getMatrices())
-      tiles::roundTogether(map, tile, capabilitiesOf(module));
-  }
+  // Only now does it show which columns read neighbouring fields of one block.
+  for (kc::TileMapOp map : tiles::computedTilesOf(module))
+    combineAccessesIn(*map.getBody());
   return simplify(module);
 }

@@ -153,13 +153,16 @@ void schedule(const Group &group, ArrayRef<Release> releases, Block &block) {
 } // namespace
 
 void scheduleProducts(const Group &group, ArrayRef<Release> releases) {
-  llvm::SetVector<Block *> blocks;
+  DenseSet<Block *> blocks;
   for (kc::TileMmaOp product : group.products)
     blocks.insert(product->getBlock());
   for (const Release &release : releases)
     blocks.insert(release.after->getBlock());
-  for (Block *block : blocks)
-    schedule(group, releases, *block);
+  // Outer blocks first, so that nothing comes between a loop and the wait that ends it.
+  group.kernel->walk<WalkOrder::PreOrder>([&](Block *block) {
+    if (blocks.contains(block))
+      schedule(group, releases, *block);
+  });
 }
 
 } // namespace kernelc::tiles
