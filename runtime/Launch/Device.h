@@ -109,6 +109,8 @@ struct kc_device : kernelc::Counted<kc_device> {
   /// While the steps of a recipe are checked, how many more it may take, with the recipes that it
   /// launches.
   std::uint64_t *stepsLeft = nullptr;
+  /// While a recipe runs its steps, all of which it has checked.
+  bool isRunningSteps = false;
   bool isTiming = false;
   /// Set while a tuned kernel is compared with its defaults. Launches then run as they are and at
   /// once, even while a graph is recorded, and print nothing.

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <deque>
 #include <list>
+#include <utility>
 
 namespace kernelc {
 namespace {
@@ -81,6 +82,20 @@ private:
   Device &device;
   std::uint64_t *outer;
   std::uint64_t left = kMaxSteps;
+};
+
+/// Tells the recipes that are launched while it lives that their steps have been checked.
+class RunningSteps {
+public:
+  explicit RunningSteps(Device &device)
+      : device(device), outer(std::exchange(device.isRunningSteps, true)) {}
+  RunningSteps(const RunningSteps &) = delete;
+  RunningSteps &operator=(const RunningSteps &) = delete;
+  ~RunningSteps() { device.isRunningSteps = outer; }
+
+private:
+  Device &device;
+  bool outer;
 };
 
 } // namespace
@@ -249,14 +264,16 @@ void Recipe::launch(Device &device, std::span<const kc_argument> arguments, Laun
                     bool *hasStarted) const {
   Run run(*this, device, arguments, action);
   // A step that is refused must not leave the caller's data half done.
-  {
+  if (!device.isRunningSteps) {
     StepBudget budget(device);
     run.launchSteps(LaunchAction::Prepare);
   }
   if (hasStarted)
     *hasStarted = true;
-  if (action == LaunchAction::Run)
+  if (action == LaunchAction::Run) {
+    RunningSteps running(device);
     run.launchSteps(action);
+  }
 }
 
 } // namespace kernelc
