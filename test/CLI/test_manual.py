@@ -45,7 +45,7 @@ def test_the_walkthrough_shows_what_each_stage_gives(tmp_path, monkeypatch):
         assert re.fullmatch("".join(lines), output), f"$ {command}\n{output}"
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/tiles.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/matmul.md"])
 def test_python_examples_pass_their_assertions(page):
     program = "".join(blocks(page, "python"))
     assert "assert " in program
@@ -54,7 +54,7 @@ def test_python_examples_pass_their_assertions(page):
 
 def test_the_standard_matmul_can_be_tuned(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    (command,) = blocks("docs/tiles.md", "console")
+    (command,) = blocks("docs/matmul.md", "console")
     output = subprocess.check_output(command.removeprefix("$ "), shell=True, text=True)
     assert len(re.findall(r"^ROWS=\d+ DEPTH=\d+ +[\d.]+ [mu]?s", output, re.M)) == 4
     assert "winner: " in output
