@@ -44,6 +44,11 @@ def test_tiles_of_tensors_pass(arch):
     assert_tests_pass("test_tensor_tiles.py", chosen, "--device=cuda", f"--arch={arch}")
 
 
+@pytest.mark.parametrize(("arch", "chosen"), [("sm_90", "not other_types"), ("sm_80", "decoding")])
+def test_flash_attention_passes(arch, chosen):
+    assert_tests_pass("test_attention.py", chosen, "--device=cuda", f"--arch={arch}")
+
+
 @pytest.mark.parametrize(
     "name", ["atomics", "control_flow", "groups", "hazards", "types", "values"]
 )
