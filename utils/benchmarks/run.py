@@ -14,6 +14,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from precompiled import ROOT, Kernels
 
 # isort: split
+import attention
 import elementwise
 import groups
 import kernelc
@@ -35,6 +36,7 @@ SUITES: dict[str, Callable[[Bench], None]] = {
     "math": math_functions.run,
     "std": standard.run,
     "matmul": matmul.run,
+    "attention": attention.run,
     "users": users.suite.run,
     "latency": latency.run,
     "llm": llm.run,
