@@ -167,8 +167,8 @@ def test_grouped_with_bad_offsets(runner, rng):
     """A row that no expert has keeps its value, and none is written twice."""
     for offsets in ([3, 40, 20, 50, 50, 80], [0, 7, 2**32 - 1, 9, 0, 90], [500, 0, 1, 2, 3, 4]):
         check_grouped(runner, rng, "T", 90, 72, 40, offsets)
+    a, b = small(rng, "bf16", 4, 8), small(rng, "bf16", 2, 8, 4)
     with pytest.raises(kernelc.Error, match=r"bounds == experts \+ 1"):
-        a, b = small(rng, "bf16", 4, 8), small(rng, "bf16", 2, 8, 4)
         runner.run(SOURCE, "gemm_grouped", a, b, np.uint32([0, 4]), Out("f32", (4, 4)))
 
 

@@ -1,4 +1,4 @@
-"""The standard matmul beside cuBLAS, Triton and OpenBLAS."""
+"""The standard matrix products beside cuBLAS, Triton, PyTorch and OpenBLAS."""
 
 from __future__ import annotations
 
@@ -14,7 +14,8 @@ import numpy as np
 
 import kernelc
 import peers
-from bench import Array, Bench, Skip, Timing, Work, median_seconds, once
+import products
+from bench import Array, Bench, Skip, Timing, Work, median_seconds, once, wall_time
 
 SOURCE = """
 import "std/matmul.kc";
@@ -130,6 +131,13 @@ def openblas(bench: Bench, side: int) -> Timing:
     return Timing(seconds, operations=2 * side**3)
 
 
+def torch_on_cpu(bench: Bench, side: int) -> Timing:
+    torch, side = peers.require("torch"), bench.size(side, smoke=96)
+    torch.set_num_threads(peers.available_cores())
+    a, b, c = torch.randn(3, side, side)
+    return sustained(bench, wall_time, partial(torch.mm, a, b.t(), out=c), side)
+
+
 def run(bench: Bench) -> None:
     ours, theirs = partial(partial, product, bench), partial(partial, on_torch, bench)
     for side in (4096, 8192):
@@ -144,7 +152,10 @@ def run(bench: Bench) -> None:
         "bias, SiLU, fp8 4096", "cuda", partial(fused, bench, 4096), "PyTorch", separate, 1
     )
     cublas = theirs("cublas", "bf16", 4096)
-    for name, target in [("vulkan", 0.35), ("opencl", None), ("webgpu", None)]:
+    for name, target in [("vulkan", 0.55), ("opencl", None), ("webgpu", None)]:
         bench.compare("bf16 4096", name, ours(name, "bf16", 4096), "cuBLAS", cublas, target)
     on_cpu = ours("cpu", "f32", 1024)
     bench.compare("f32 1024", "cpu", on_cpu, "OpenBLAS", partial(openblas, bench, 1024), 0.7)
+    on_cpu = ours("cpu", "f32", 2048)
+    bench.compare("f32 2048", "cpu", on_cpu, "PyTorch", partial(torch_on_cpu, bench, 2048), 0.85)
+    products.run(bench)
