@@ -45,7 +45,9 @@ def test_the_walkthrough_shows_what_each_stage_gives(tmp_path, monkeypatch):
         assert re.fullmatch("".join(lines), output), f"$ {command}\n{output}"
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/matmul.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/matmul.md", "docs/attention.md"]
+)
 def test_python_examples_pass_their_assertions(page):
     program = "".join(blocks(page, "python"))
     assert "assert " in program
