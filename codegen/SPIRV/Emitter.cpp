@@ -64,6 +64,10 @@ public:
     for (kc::FuncOp function : resources.functions)
       functions[function.getSymName()] =
           emitFunction(function.getSymName(), function.getRegion().front(), function.getReturned());
+    resources.kernel.walk([&](Operation *op) {
+      if (isa<kc::FragmentNumberOp, kc::FragmentReduceOp>(op))
+        fragmentFunctions[op] = emitFunctionOfFragment(writer, op);
+    });
     Id main =
         emitFunction(signatureOf(resources.kernel).name, resources.kernel.getRegion().front(), {});
     if (hasFailed)
@@ -307,6 +311,21 @@ private:
             emitFragmentProduct(writer, op, ids.lookup(op.getSum()), ids.lookup(op.getLeft()),
                                 ids.lookup(op.getRight()));
           })
+          .Case([&](kc::FragmentPackOp op) {
+            emitFragmentPack(writer, op, ids.lookup(op.getFragment()), get(op.getElements()));
+          })
+          .Case([&](kc::FragmentUnpackOp op) {
+            alias(op.getResults(), emitFragmentUnpack(writer, op, ids.lookup(op.getFragment())));
+          })
+          .Case([&](kc::FragmentNumberOp op) {
+            emitFragmentNumber(writer, op, ids.lookup(op.getFragment()), fragmentFunctions.at(op));
+          })
+          .Case([&](kc::FragmentReduceOp op) {
+            emitFragmentReduce(writer, op, ids.lookup(op.getFragment()), fragmentFunctions.at(op));
+          })
+          .Case([&](kc::FragmentConvertOp op) {
+            emitFragmentConvert(writer, op, ids.lookup(op.getLeft()), ids.lookup(op.getSum()));
+          })
           .Case([&](kc::LoadOp op) { emitLoad(op); })
           .Case([&](kc::StoreOp op) { storage.store(op, indexOf(op), ids.lookup(op.getValue())); })
           .Case([&](kc::AtomicOp op) {
@@ -334,6 +353,7 @@ private:
   Type i32;
   llvm::DenseMap<Value, Id> ids;
   llvm::StringMap<Id> functions;
+  llvm::DenseMap<Operation *, Id> fragmentFunctions;
   bool hasFailed = false;
 };
 

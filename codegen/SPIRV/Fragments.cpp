@@ -1,5 +1,7 @@
 #include "Fragments.h"
 
+#include <spirv/unified1/GLSL.std.450.h>
+
 using namespace mlir;
 
 namespace kernelc::shader {
@@ -10,6 +12,10 @@ constexpr auto kMatrixType = spv::Op(4456), kMatrixLoad = spv::Op(4457),
                kMatrixStore = spv::Op(4458), kMatrixMulAdd = spv::Op(4459);
 constexpr auto kMatrices = spv::Capability(6022), kBFloat16 = spv::Capability(5116),
                kBFloat16Matrices = spv::Capability(5118);
+constexpr auto kMatrixReduce = spv::Op(5366), kMatrixPerElement = spv::Op(5369);
+constexpr auto kReductions = spv::Capability(5430), kConversions = spv::Capability(5431),
+               kPerElementOperations = spv::Capability(5432);
+constexpr uint32_t kReduceRows = 1, kReduceColumns = 2;
 constexpr uint32_t kBFloat16Encoding = 0, kRowMajor = 0, kColumnMajor = 1, kAllSigned = 0xf;
 
 Id componentType(ModuleWriter &writer, Type element) {
@@ -58,7 +64,90 @@ void describeMemory(ModuleWriter &writer, Storage &storage, Op op, Words &operan
   operands.append(storage.coherence(start, std::is_same_v<Op, kc::FragmentStoreOp>));
 }
 
+/// A function whose result has the type of its last parameter.
+Id emitHelper(ModuleWriter &writer, ArrayRef<Id> parameterTypes,
+              function_ref<Id(ArrayRef<Id>)> body) {
+  Words signature = {parameterTypes.back()};
+  signature.append(parameterTypes.begin(), parameterTypes.end());
+  Id function =
+      writer.emitValue(spv::OpFunction, parameterTypes.back(),
+                       {spv::FunctionControlMaskNone, writer.type(spv::OpTypeFunction, signature)});
+  Words parameters = llvm::map_to_vector<8>(parameterTypes, [&](Id type) {
+    return writer.emitValue(spv::OpFunctionParameter, type, {});
+  });
+  writer.startBlock(writer.newId());
+  writer.emit(spv::OpReturnValue, body(parameters));
+  writer.emit(spv::OpFunctionEnd);
+  return function;
+}
+
+Id emitCombination(ModuleWriter &writer, kc::FragmentReduceOp op, Id type, ArrayRef<Id> inputs) {
+  using enum kc::CollectiveKind;
+  static constexpr std::pair<kc::CollectiveKind, GLSLstd450> kExtremes[] = {
+      {min, GLSLstd450NMin},   {max, GLSLstd450NMax},   {min_s, GLSLstd450SMin},
+      {max_s, GLSLstd450SMax}, {min_u, GLSLstd450UMin}, {max_u, GLSLstd450UMax}};
+  for (auto [kind, instruction] : kExtremes)
+    if (kind == op.getKind())
+      return writer.emitExtended(instruction, type, inputs);
+  bool isFloat = op.getFragment().getType().getElement().isF32();
+  return writer.emitValue(isFloat ? spv::OpFAdd : spv::OpIAdd, type, inputs);
+}
+
 } // namespace
+
+Id emitFunctionOfFragment(ModuleWriter &writer, Operation *op) {
+  auto fragment = cast<kc::FragmentType>(op->getOperand(0).getType());
+  Id type = writer.valueType(fragment.getElement());
+  if (auto reduction = dyn_cast<kc::FragmentReduceOp>(op))
+    return emitHelper(writer, {type, type}, [&](ArrayRef<Id> inputs) {
+      return emitCombination(writer, reduction, type, inputs);
+    });
+  return emitHelper(writer, {type, type, type}, [&](ArrayRef<Id> place) {
+    Id first = writer.emitValue(spv::OpIMul, type, {place[0], writer.u32(fragment.getColumns())});
+    return writer.emitValue(spv::OpIAdd, type, {first, place[1]});
+  });
+}
+
+void emitFragmentPack(ModuleWriter &writer, kc::FragmentPackOp op, Id fragment,
+                      ArrayRef<Id> elements) {
+  Id type = matrixType(writer, op.getFragment().getType());
+  Id matrix = writer.emitValue(spv::OpCompositeConstruct, type, elements.front());
+  for (uint32_t index = 1; index < elements.size(); ++index)
+    matrix = writer.emitValue(spv::OpCompositeInsert, type, {elements[index], matrix, index});
+  writer.emit(spv::OpStore, {fragment, matrix});
+}
+
+Words emitFragmentUnpack(ModuleWriter &writer, kc::FragmentUnpackOp op, Id fragment) {
+  Id matrix = contentsOf(writer, op.getFragment(), fragment);
+  return llvm::map_to_vector<8>(op.getResults(), [&](OpResult element) {
+    return writer.emitValue(spv::OpCompositeExtract, writer.valueType(element.getType()),
+                            {matrix, element.getResultNumber()});
+  });
+}
+
+void emitFragmentNumber(ModuleWriter &writer, kc::FragmentNumberOp op, Id fragment, Id function) {
+  writer.require(kPerElementOperations, kMatrixElementsExtension);
+  Id type = matrixType(writer, op.getFragment().getType());
+  Id zeros = writer.composite(type, writer.u32(0));
+  writer.emit(spv::OpStore,
+              {fragment, writer.emitValue(kMatrixPerElement, type, {zeros, function})});
+}
+
+void emitFragmentReduce(ModuleWriter &writer, kc::FragmentReduceOp op, Id fragment, Id function) {
+  writer.require(kReductions, kMatrixElementsExtension);
+  Words operands = {contentsOf(writer, op.getFragment(), fragment),
+                    op.getByRows() ? kReduceRows : kReduceColumns, function};
+  Id type = matrixType(writer, op.getFragment().getType());
+  writer.emit(spv::OpStore, {fragment, writer.emitValue(kMatrixReduce, type, operands)});
+}
+
+void emitFragmentConvert(ModuleWriter &writer, kc::FragmentConvertOp op, Id left, Id sum) {
+  writer.require(kConversions, kMatrixElementsExtension);
+  Id matrix = contentsOf(writer, op.getSum(), sum);
+  writer.emit(spv::OpStore,
+              {left, writer.emitValue(spv::OpFConvert, matrixType(writer, op.getLeft().getType()),
+                                      matrix)});
+}
 
 Id declareFragment(ModuleWriter &writer, kc::FragmentType type) {
   return writer.emitValue(spv::OpVariable,

@@ -126,8 +126,7 @@ Id ModuleWriter::globalVariable(Id pointee, spv::StorageClass storage, Id initia
   Id id = newId();
   append(globals, spv::OpVariable, {pointer, id, storage},
          initializer == 0 ? Words{} : Words{initializer});
-  if (storage == spv::StorageClassInput)
-    inputs.push_back(id);
+  (storage == spv::StorageClassInput ? inputs : otherVariables).push_back(id);
   return id;
 }
 
@@ -154,7 +153,10 @@ void ModuleWriter::startBlock(Id label) {
 
 std::vector<uint32_t> ModuleWriter::finish(Id main, uint32_t threads,
                                            llvm::ArrayRef<uint32_t> roundedWidths) const {
-  std::vector<uint32_t> words = {spv::MagicNumber, kVersion, /*generator=*/0, nextId, 0};
+  constexpr uint32_t kVersionOfMatrixElements = 0x10600;
+  bool isRecent = extensions.contains(kMatrixElementsExtension.str());
+  std::vector<uint32_t> words = {spv::MagicNumber, isRecent ? kVersionOfMatrixElements : kVersion,
+                                 /*generator=*/0, nextId, 0};
   for (spv::Capability capability : capabilities)
     append(words, spv::OpCapability, {capability});
   for (const std::string &extension : extensions)
@@ -165,6 +167,9 @@ std::vector<uint32_t> ModuleWriter::finish(Id main, uint32_t threads,
           hasVulkanMemoryModel() ? spv::MemoryModelVulkan : spv::MemoryModelGLSL450});
   Words interface = encode("main");
   interface.append(inputs);
+  // From SPIR-V 1.4 on, an entry point lists every global variable.
+  if (isRecent)
+    interface.append(otherVariables);
   append(words, spv::OpEntryPoint, {spv::ExecutionModelGLCompute, main}, interface);
   append(words, spv::OpExecutionMode, {main, spv::ExecutionModeLocalSize, threads, 1, 1});
   for (uint32_t width : roundedWidths)

@@ -13,6 +13,9 @@ namespace kernelc::shader {
 using Id = uint32_t;
 using Words = llvm::SmallVector<uint32_t, 8>;
 
+/// A module with this extension must be SPIR-V 1.6.
+constexpr llvm::StringLiteral kMatrixElementsExtension = "SPV_NV_cooperative_matrix2";
+
 class ModuleWriter {
 public:
   /// Cooperative matrices need the Vulkan memory model. Not every device has it, so other modules
@@ -71,7 +74,7 @@ private:
   std::set<spv::Capability> capabilities;
   std::set<std::string> extensions;
   std::map<Words, Id> interned;
-  Words inputs;
+  Words inputs, otherVariables;
   std::vector<uint32_t> names, decorations, globals, code;
 };
 

@@ -46,6 +46,8 @@ std::optional<Capability> kernelc::capabilityForHardware(Operation *op) {
     return WarpShape{scalarOf(product.getElement(), /*isSigned=*/true)};
   if (auto product = dyn_cast<FragmentMmaOp>(op))
     return shapeOfProduct(product);
+  if (isa<FragmentNumberOp, FragmentReduceOp, FragmentConvertOp>(op))
+    return Feature::MatrixElements;
   std::optional<HardwareFamily> family = hardwareFamilyOf(op);
   if (!family)
     return std::nullopt;

@@ -190,6 +190,8 @@ mlir::FailureOr<SmallVector<Value *>> spellMatrixInstruction(IRBuilderBase &b, m
   if (auto product = dyn_cast<kc::WarpMmaOp>(op))
     return speller.warpProduct(product.getElement(), inputs);
 
+  if (isa<kc::PinOp>(op))
+    return emit("mov.b32 $0, $1;");
   if (isa<kc::WarpgroupFenceOp>(op))
     return emit("wgmma.fence.sync.aligned;", inputs.size());
   if (auto product = dyn_cast<kc::WarpgroupMmaOp>(op))

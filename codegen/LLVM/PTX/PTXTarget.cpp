@@ -127,7 +127,7 @@ public:
   void complete(Capabilities &capabilities) const override {
     auto &features = capabilities.features;
     features.insert({Feature::Pointers, Feature::WidePointers, Feature::Fence, Feature::FusedMinima,
-                     MathInstruction{MathOperation::dot4_s, Scalar::I32},
+                     Feature::WholeTanh, MathInstruction{MathOperation::dot4_s, Scalar::I32},
                      MathInstruction{MathOperation::dot4_u, Scalar::I32}});
     SmallVector<Scalar> integers = {Scalar::I32};
     if (capabilities.has(Feature::Int64)) {

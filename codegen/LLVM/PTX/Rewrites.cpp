@@ -114,6 +114,24 @@ void multiplyByWords(Function &function) {
   }
 }
 
+/// `x & mask | bits` puts a field into a float. An instruction has room for one constant, so ptxas
+/// makes two of it, unless it is spelled as one. Then it keeps the other constant in a register.
+void insertFieldsAtOnce(Function &function) {
+  constexpr uint32_t kAndThenOr = 0xea;
+  for (Instruction &instruction : instructions(function)) {
+    Value *input = nullptr;
+    Constant *mask = nullptr, *bits = nullptr;
+    if (!instruction.getType()->isIntegerTy(32) ||
+        !match(&instruction,
+               m_Or(m_OneUse(m_And(m_Value(input), m_ImmConstant(mask))), m_ImmConstant(bits))) ||
+        !all_of(instruction.users(), IsaPred<BitCastInst>))
+      continue;
+    IRBuilder<> b(&instruction);
+    instruction.replaceAllUsesWith(createInstruction(b, "lop3.b32", b.getInt32Ty(),
+                                                     {input, mask, bits, b.getInt32(kAndThenOr)}));
+  }
+}
+
 } // namespace
 
 void rewriteForPTX(Function &function) {
@@ -121,6 +139,7 @@ void rewriteForPTX(Function &function) {
   keepNaNBits(function);
   truncateBeforeStores(function);
   multiplyByWords(function);
+  insertFieldsAtOnce(function);
 }
 
 } // namespace kernelc::codegen

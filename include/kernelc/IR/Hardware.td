@@ -103,6 +103,13 @@ def KC_WarpMmaOp : KC_HardwareOp<"Warp", "warp_mma", [AttrSizedOperandSegments, 
 // Warpgroup products (wgmma). A warpgroup is four subgroups.
 //===------------------------------------------------------------------------------------------===//
 
+def KC_PinOp : KC_HardwareOp<"Warpgroup", "pin", [MemoryEffects<[MemRead<KC_InFlight>]>]> {
+  let summary = "Copies a word to a register of its own, at this point and no sooner";
+  let arguments = (ins I32:$input);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$input attr-dict";
+}
+
 def KC_WarpgroupFenceOp : KC_HardwareOp<"Warpgroup", "warpgroup_fence",
                                         [joinsQueue, KC_KeepsTypes]> {
   let summary = "Hands registers to the products that follow";
@@ -124,8 +131,9 @@ def KC_WarpgroupMmaOp : KC_HardwareOp<"Warpgroup", "warpgroup_mma", [
     panels or lies inside one, at a multiple of its own width. Pointers ignore the swizzle.
 
     In place of `left`, each subgroup may give its 16 rows in `left_registers`, laid out as for
-    `kc.warp_mma`. Like sums, they must come through a `kc.warpgroup_fence`, or LLVM may compute
-    them after it. In a loop, what the next iteration's are made from must come through this
+    `kc.warp_mma`. They must come from `kc.pin`s between the last wait and the
+    `kc.warpgroup_fence`. LLVM could otherwise compute them after the fence, or in registers that an
+    earlier product still reads. In a loop, what the next iteration's are made from must come through this
     product's `kc.warpgroup_wait`. Otherwise they may be written while it runs, and ptxas then
     runs every product of the kernel on its own.
   }];
@@ -284,6 +292,46 @@ def KC_FragmentMmaOp : KC_HardwareOp<"Cooperative", "fragment_mma", []> {
     qualified(type($left)) `,` qualified(type($right))
   }];
   let hasVerifier = 1;
+}
+
+// With `matrix.elements`. The driver says which of a sum's elements a thread has, and every sum of
+// one shape gives it the same ones.
+
+def KC_FragmentPackOp : KC_HardwareOp<"Cooperative", "fragment_pack", []> {
+  let summary = "Sets this thread's elements of a sum";
+  let arguments = (ins Arg<KC_Fragment, "", [MemWrite]>:$fragment, Variadic<KC_Sum>:$elements);
+  let assemblyFormat = [{
+    $fragment `(` $elements `)` attr-dict `:` qualified(type($fragment)) `from` type($elements)
+  }];
+}
+
+def KC_FragmentUnpackOp : KC_HardwareOp<"Cooperative", "fragment_unpack", []> {
+  let summary = "Gives this thread's elements of a sum";
+  let arguments = (ins Arg<KC_Fragment, "", [MemRead]>:$fragment);
+  let results = (outs Variadic<KC_Sum>:$elements);
+  let assemblyFormat = "$fragment attr-dict `:` qualified(type($fragment)) `to` type($elements)";
+}
+
+def KC_FragmentNumberOp : KC_HardwareOp<"Cooperative", "fragment_number", []> {
+  let summary = "Sets each element of a sum of i32 to its own number, counting by rows";
+  let arguments = (ins Arg<KC_Fragment, "", [MemWrite]>:$fragment);
+  let assemblyFormat = "$fragment attr-dict `:` qualified(type($fragment))";
+}
+
+def KC_FragmentReduceOp : KC_HardwareOp<"Cooperative", "fragment_reduce", []> {
+  let summary = "Sets each element of a sum to the reduction of its row, or of its column";
+  let description = [{ A minimum or maximum of floats is that of mode `fast`. }];
+  let arguments = (ins KC_CollectiveKind:$kind, Arg<KC_Fragment, "", [MemRead, MemWrite]>:$fragment,
+                       UnitAttr:$by_rows);
+  let assemblyFormat = [{
+    $kind (`by_rows` $by_rows^)? $fragment attr-dict `:` qualified(type($fragment))
+  }];
+}
+
+def KC_FragmentConvertOp : KC_HardwareOp<"Cooperative", "fragment_convert", []> {
+  let summary = "Makes a left operand of a sum of f32, whose values its type holds exactly";
+  let arguments = (ins Arg<KC_Fragment, "", [MemWrite]>:$left, Arg<KC_Fragment, "", [MemRead]>:$sum);
+  let assemblyFormat = "$left `,` $sum attr-dict `:` qualified(type($left)) `,` qualified(type($sum))";
 }
 
 #endif

@@ -20,6 +20,10 @@ bool isLaneWise(const Address &address);
 /// access, it speaks of the run of neighbours that may start there.
 constexpr llvm::StringLiteral kLikelyAlignedAttr = "kc.likely_aligned";
 
+/// Marks a load that is one of many in flight. It joins no other whose guard differs, since that
+/// takes a branch, and each branch would wait for its own loads.
+constexpr llvm::StringLiteral kInFlightAttr = "kc.in_flight";
+
 /// The index of the element of a buffer parameter that an access of `bits` lies in, or null.
 mlir::Value elementIndexOf(const Address &address, uint64_t bits);
 

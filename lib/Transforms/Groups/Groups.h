@@ -18,6 +18,9 @@ constexpr llvm::StringLiteral kSubgroupsDoneAttr = "kc.subgroups_done";
 /// between them that differs among work-items.
 constexpr llvm::StringLiteral kOnceAttr = "kc.once";
 
+/// Marks a kernel whose vectors were made to fill the SIMD registers, and must stay whole.
+constexpr llvm::StringLiteral kFullVectorsAttr = "kc.full_vectors";
+
 /// Work-items in a group, or 0 for a free kernel.
 inline uint32_t groupSizeOf(kc::KernelOp kernel) {
   auto group = signatureOf(kernel).group;

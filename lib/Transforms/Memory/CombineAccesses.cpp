@@ -105,6 +105,8 @@ void Combiner::combine(ArrayRef<Access> accesses, uint64_t bits) {
   Address address = Address::of(lowest);
   bool sharesGuard =
       llvm::all_of(accesses, [&](Access a) { return a.getGuard() == address.guard; });
+  if (!sharesGuard && lowest->hasAttr(kInFlightAttr))
+    return;
   if (!sharesGuard)
     address.guard = {};
 

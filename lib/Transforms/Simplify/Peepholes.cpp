@@ -80,14 +80,14 @@ static Value simplifyDivision(kc::MathOp op, Builder &b, ValueFacts &facts) {
                                                                  : Value();
 }
 
-/// If `value` adds a constant to something whose low bits are zero where it has any, those two. No
+/// If `value` adds a constant to something whose bits are zero where it has any, those two. No
 /// carry then passes between them, so shifts and masks can take them one by one. That is how
 /// neighbouring elements come to share a block's number.
 static std::pair<Value, Value> splitWithoutCarry(Value value, ValueFacts &facts) {
   auto sum = value.getDefiningOp<arith::AddIOp>();
   std::optional<uint64_t> small = sum ? constantOf(sum.getRhs()) : std::nullopt;
   if (!small || !value.getType().isInteger(32) ||
-      unsigned(llvm::bit_width(*small)) > facts.of(sum.getLhs()).trailingZeros())
+      (*small & ~facts.of(sum.getLhs()).bits.Zero.getZExtValue()) != 0)
     return {};
   return {sum.getLhs(), sum.getRhs()};
 }

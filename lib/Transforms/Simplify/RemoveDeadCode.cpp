@@ -4,6 +4,7 @@
 #include "Common/Regions.h"
 #include "Simplify.h"
 #include "kernelc/Analysis/Uniformity.h"
+#include "kernelc/IR/Tiles.h"
 
 using namespace mlir;
 
@@ -42,6 +43,9 @@ bool hasEffect(Operation *op, DenseMap<Value, bool> &isRead) {
           !memory.getDefiningOp() || !llvm::all_of(memory.getUsers(), llvm::IsaPred<kc::StoreOp>);
     return entry->second;
   }
+  // A wait for products is needed even if their sums are not.
+  if (hardwareFamilyOf(op) && mlir::hasEffect<MemoryEffects::Write>(op))
+    return true;
   return isa<kc::AtomicOp, kc::BarrierOp, kc::FenceOp, kc::ReportOp, kc::ReturnOp, kc::TileMapOp>(
              op) ||
          (op->getNumResults() == 0 && op->getNumRegions() == 0 && !isPure(op));

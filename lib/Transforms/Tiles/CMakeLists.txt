@@ -6,6 +6,7 @@ target_sources(KernelcTransforms PRIVATE
   LowerMap.cpp
   LowerTiles.cpp
   Operands.cpp
+  Ordering.cpp
   Pipelines.cpp
   Rounding.cpp
   Storage.cpp

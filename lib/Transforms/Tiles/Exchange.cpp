@@ -25,7 +25,6 @@ struct Reduction {
   }
 
   const Axis &along() const { return isByRows ? layout.columns : layout.rows; }
-  const Axis &kept() const { return isByRows ? layout.rows : layout.columns; }
   unsigned partsPerLine() const { return 1U << llvm::popcount(stored); }
 
   AccumulatorLayout layout;
@@ -57,12 +56,11 @@ bool runsInOwnersOnly(kc::TileMapOp map, const AccumulatorLayout &layout) {
   auto isWrittenTile = [&](Value matrix) {
     return isTile(matrix) && writesMatrix(map, declarationOf(matrix));
   };
-  return layout.copyMask != 0 &&
-         (contains<kc::AtomicOp, kc::ReportOp>(map) ||
-          llvm::any_of(map.getMatrices(), isWrittenTile) ||
-          llvm::any_of(collect<kc::StoreOp>(map), [](kc::StoreOp store) {
-            return store.getMemory().getType().getSpace() != kc::Space::local;
-          }));
+  return layout.hasCopies() && (contains<kc::AtomicOp, kc::ReportOp>(map) ||
+                                llvm::any_of(map.getMatrices(), isWrittenTile) ||
+                                llvm::any_of(collect<kc::StoreOp>(map), [](kc::StoreOp store) {
+                                  return store.getMemory().getType().getSpace() != kc::Space::local;
+                                }));
 }
 
 Value foldLine(Builder &b, kc::TileReduceOp op, ValueRange terms) {
@@ -96,18 +94,19 @@ Value Exchange::scratch(Builder &b) {
   return memory;
 }
 
-void Exchange::reduce(Builder &b, kc::TileReduceOp op, Value thread) {
+void Exchange::reduce(Builder &b, kc::TileReduceOp op, const MatrixUnit &unit) {
   Reduction reduction(group, op);
   const Accumulator &source = group.accumulators.at(op.getSource());
   const Accumulator &vector = group.accumulators.at(op.getVector());
-  Values totals;
-  for (unsigned line = 0; line < reduction.kept().count(); ++line) {
-    Values terms;
-    for (unsigned place = 0; place < reduction.along().count(); ++place)
-      terms.push_back(b.load(source.element,
-                             reduction.isByRows ? source.at(line, place) : source.at(place, line)));
-    totals.push_back(foldLine(b, op, terms));
-  }
+  unsigned width = vector.layout.columns.count();
+  SmallVector<Values> lines(vector.layout.count());
+  for (unsigned i = 0; i < source.layout.rows.count(); ++i)
+    for (unsigned j = 0; j < source.layout.columns.count(); ++j)
+      lines[vector.layout.index(i % vector.layout.rows.count(), j % width)].push_back(
+          b.load(source.element, source.at(i, j)));
+  Values totals =
+      llvm::map_to_vector<4>(lines, [&](const Values &terms) { return foldLine(b, op, terms); });
+  unit.reduceBlocks(b, op, totals);
 
   for (unsigned distance = kSubgroupSize / 2; distance > 0; distance /= 2)
     if ((reduction.shuffled & distance) != 0)
@@ -120,19 +119,30 @@ void Exchange::reduce(Builder &b, kc::TileReduceOp op, Value thread) {
 
   if (reduction.stored != 0) {
     unsigned parts = reduction.partsPerLine();
-    Address first = Address{scratch(b)}.plus(reduction.kept().first(b, thread), parts * 32);
-    Address mine = first.plus(gatherBits(b, thread, reduction.stored), 32);
-    Value repeats = b.bitAnd(thread, b.i32(reduction.shuffled | reduction.layout.copyMask));
+    Thread thread = unit.self(b);
+    Places places(b, vector.layout, thread);
+    SmallVector<Address> slots;
+    for (unsigned index = 0; index < totals.size(); ++index)
+      slots.push_back(Address{scratch(b)}.plus(
+          reduction.isByRows ? places.row(index / width, index % width) : places.column(index),
+          parts * 32));
+    Value part = gatherBits(b, thread.number, reduction.stored);
+    Value repeats = b.bitAnd(thread.number, b.i32(reduction.shuffled | reduction.layout.copyMask));
     b.make<kc::BarrierOp>(/*shared_only=*/true);
     b.ifThen(b.eq(repeats, b.i32(0)), [&] {
-      for (auto [total, offset] : llvm::zip(totals, reduction.kept().offsets))
-        b.store(total, mine.plus(offset * parts * 32));
+      for (auto [index, total] : llvm::enumerate(totals)) {
+        Address slot = slots[index].plus(part, 32);
+        if (unsigned count = vector.layout.unknownPlaces; count != 0)
+          slot.guard =
+              b.eq((reduction.isByRows ? thread.columns : thread.rows)[index % count], b.i32(0));
+        b.store(total, slot);
+      }
     });
     b.make<kc::BarrierOp>(/*shared_only=*/true);
-    for (auto [total, offset] : llvm::zip(totals, reduction.kept().offsets)) {
+    for (auto [total, slot] : llvm::zip(totals, slots)) {
       Values terms;
-      for (unsigned part = 0; part < parts; ++part)
-        terms.push_back(b.load(source.element, first.plus((offset * parts + part) * 32)));
+      for (unsigned other = 0; other < parts; ++other)
+        terms.push_back(b.load(source.element, slot.plus(other * 32)));
       total = foldLine(b, op, terms);
     }
   }
@@ -143,23 +153,21 @@ void Exchange::reduce(Builder &b, kc::TileReduceOp op, Value thread) {
 }
 
 void Exchange::updateCopies(Builder &b, const Accumulator &accumulator, unsigned columns,
-                            Value thread) {
+                            const Thread &thread) {
   const AccumulatorLayout &layout = accumulator.layout;
+  Places places(b, layout, thread);
   unsigned bits = slotBitsOf(accumulator.element);
   Type own = bitsType(accumulator.element);
-  Address first = Address{scratch(b)}
-                      .plus(layout.rows.first(b, thread), columns * bits)
-                      .plus(layout.columns.first(b, thread), bits);
   SmallVector<Address> slots;
-  for (unsigned down : layout.rows.offsets)
-    for (unsigned across : layout.columns.offsets)
-      slots.push_back(first.plus((down * columns + across) * bits));
-
   b.make<kc::BarrierOp>(/*shared_only=*/true);
-  b.ifThen(layout.isOwner(b, thread), [&] {
-    for (auto [value, slot] : llvm::zip(accumulator.read(b), slots))
-      b.store(b.resize(b.bitcast(value, own), b.getIntegerType(bits)), slot);
-  });
+  for (auto [index, value] : llvm::enumerate(accumulator.read(b))) {
+    unsigned j = index % layout.columns.count();
+    Address slot =
+        Address{scratch(b)}.plus(places.row(index / layout.columns.count(), j), columns * bits);
+    slot = slots.emplace_back(slot.plus(places.column(j), bits));
+    slot.guard = places.isOwner(j);
+    b.store(b.resize(b.bitcast(value, own), b.getIntegerType(bits)), slot);
+  }
   b.make<kc::BarrierOp>(/*shared_only=*/true);
   for (auto [index, slot] : llvm::enumerate(slots))
     accumulator.write(

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "Storage.h"
+#include "MatrixUnit.h"
 
 namespace kernelc::tiles {
 
@@ -13,10 +13,10 @@ public:
 
   unsigned scratchBytes() const { return bytes; }
 
-  void reduce(Builder &b, kc::TileReduceOp op, mlir::Value thread);
+  void reduce(Builder &b, kc::TileReduceOp op, const MatrixUnit &unit);
   /// Gives each thread that holds a copy of some elements those of their owner.
   void updateCopies(Builder &b, const Accumulator &accumulator, unsigned columns,
-                    mlir::Value thread);
+                    const Thread &thread);
 
 private:
   mlir::Value scratch(Builder &b);

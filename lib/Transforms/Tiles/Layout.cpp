@@ -39,8 +39,32 @@ Value AccumulatorLayout::columnOfTeam(Builder &b, Value team) const {
   return b.mul(b.rem(team, teamsAcross), b.i32(teamColumns));
 }
 
-Value AccumulatorLayout::isOwner(Builder &b, Value thread) const {
-  return copyMask != 0 ? b.eq(b.bitAnd(thread, b.i32(copyMask)), b.i32(0)) : Value();
+Places::Places(Builder &b, AccumulatorLayout ownLayout, Thread ownThread)
+    : layout(std::move(ownLayout)), firstRow(layout.rows.first(b, ownThread.number)),
+      firstColumn(layout.columns.first(b, ownThread.number)), b(b), thread(std::move(ownThread)) {
+  if (layout.copyMask != 0)
+    isFirstCopy = b.eq(b.bitAnd(thread.number, b.i32(layout.copyMask)), b.i32(0));
+}
+
+Value Places::row(unsigned i, unsigned j) const {
+  bool isUnknown = layout.unknownPlaces != 0 && layout.teamRows != 1;
+  return b.add(isUnknown ? b.add(firstRow, thread.rows[j % layout.unknownPlaces]) : firstRow,
+               b.i32(layout.rows.offsets[i]));
+}
+
+Value Places::column(unsigned j) const {
+  bool isUnknown = layout.unknownPlaces != 0 && layout.teamColumns != 1;
+  return b.add(isUnknown ? b.add(firstColumn, thread.columns[j % layout.unknownPlaces])
+                         : firstColumn,
+               b.i32(layout.columns.offsets[j]));
+}
+
+/// A vector fills whole blocks, of which the first column or row is the one that counts.
+Value Places::isOwner(unsigned j) const {
+  if (layout.unknownPlaces == 0 || (layout.teamRows != 1 && layout.teamColumns != 1))
+    return isFirstCopy;
+  const Values &repeated = layout.teamRows == 1 ? thread.rows : thread.columns;
+  return b.both(isFirstCopy, b.eq(repeated[j % layout.unknownPlaces], b.i32(0)));
 }
 
 Value firstAccumulatorOf(kc::TileMapOp map) {
@@ -164,8 +188,14 @@ AccumulatorLayout AccumulatorLayouts::of(Value accumulator, const MatrixType &sh
       .teamsAcross = across,
       .teamRows = shape.rows / down,
       .teamColumns = shape.columns / across,
+      .unknownPlaces = grain.unknownPlaces,
       .hasLanes = grain.hasLanes};
   layout.copyMask = (threads - 1) & ~(layout.rows.threadMask() | layout.columns.threadMask());
+  if (grain.unknownPlaces != 0) {
+    layout.copyMask &= ~llvm::maskTrailingOnes<unsigned>(grain.teamBits);
+    if (shape.columns == 1)
+      layout.columns = grain.columns;
+  }
   return layout;
 }
 

@@ -32,6 +32,9 @@ struct Grain {
   unsigned blockRows = 1, blockColumns = 1;
   unsigned teamBits = 0;
   Axis rows, columns;
+  /// If not 0, a thread has that many elements of each block, and only the driver knows which. They
+  /// count as that many columns, and a vector has a value for each of them.
+  unsigned unknownPlaces = 0;
   /// Whether the teams take the blocks in turn, rather than a rectangle each.
   bool isInterleaved = false;
   /// Whether teams should hold whole rows where they can, rather than nearly square parts.
@@ -51,6 +54,7 @@ struct AccumulatorLayout {
   unsigned teamsDown = 1, teamsAcross = 1;
   unsigned teamRows = 1, teamColumns = 1;
   unsigned copyMask = 0;
+  unsigned unknownPlaces = 0;
   bool hasLanes = true;
 
   unsigned count() const { return rows.count() * columns.count(); }
@@ -60,8 +64,35 @@ struct AccumulatorLayout {
   /// The first row and column of a team's rectangle.
   mlir::Value rowOfTeam(Builder &b, mlir::Value team) const;
   mlir::Value columnOfTeam(Builder &b, mlir::Value team) const;
-  /// Holds in just one of the threads that have the same elements. Null if there are no copies.
-  mlir::Value isOwner(Builder &b, mlir::Value thread) const;
+  bool hasCopies() const {
+    return copyMask != 0 || (unknownPlaces != 0 && (teamRows == 1 || teamColumns == 1));
+  }
+};
+
+/// The thread that code runs in.
+struct Thread {
+  mlir::Value number;
+  /// With Grain::unknownPlaces: where in a block its elements are.
+  Values rows, columns;
+};
+
+/// Where a thread's elements are, by the numbers of its row and its column.
+class Places {
+public:
+  Places(Builder &b, AccumulatorLayout layout, Thread thread);
+
+  mlir::Value row(unsigned i, unsigned j) const;
+  mlir::Value column(unsigned j) const;
+  /// Holds for just one of the copies of an element. Null if there is only one.
+  mlir::Value isOwner(unsigned j) const;
+
+  AccumulatorLayout layout;
+  mlir::Value firstRow, firstColumn;
+
+private:
+  Builder &b;
+  Thread thread;
+  mlir::Value isFirstCopy;
 };
 
 /// The layouts of a kernel. Accumulators that meet in an operation are cut among the teams alike,

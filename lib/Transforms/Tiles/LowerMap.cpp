@@ -3,6 +3,7 @@
 
 #include "LowerMap.h"
 
+#include "Common/Words.h"
 #include "Rounding.h"
 
 using namespace mlir;
@@ -15,9 +16,8 @@ constexpr unsigned kMostBatch = 32;
 
 class MapLowering {
 public:
-  MapLowering(Builder &b, const Group &group, kc::TileMapOp map, Value thread)
-      : b(b), group(group), map(map), layout(group.layouts().of(map)),
-        firstRow(layout.rows.first(b, thread)), firstColumn(layout.columns.first(b, thread)) {}
+  MapLowering(Builder &b, const Group &group, kc::TileMapOp map, const Places &places)
+      : b(b), group(group), map(map), places(places), layout(places.layout) {}
 
   void run() {
     for (Value matrix : map.getMatrices())
@@ -45,10 +45,11 @@ private:
   }
 
   void forEachRun(function_ref<void(unsigned, Value, Value)> body) {
-    for (auto [i, down] : llvm::enumerate(layout.rows.offsets))
-      for (unsigned j = 0; j < layout.columns.count(); j += layout.run())
-        body(layout.index(i, j), b.add(firstRow, b.i32(down)),
-             b.add(firstColumn, b.i32(layout.columns.offsets[j])));
+    for (unsigned i = 0; i < layout.rows.count(); ++i)
+      for (unsigned j = 0; j < layout.columns.count(); j += layout.run()) {
+        Value row = places.row(i, j);
+        body(layout.index(i, j), row, places.column(j));
+      }
   }
 
   void readTile(Value tile) {
@@ -61,11 +62,13 @@ private:
   }
 
   void runBody() {
+    // Otherwise a thread owns all of its elements, or none.
+    bool picksOwners = layout.unknownPlaces != 0 && runsInOwnersOnly(map, layout);
     unsigned batch = std::min(kMostBatch, evenPartOf(layout.count()));
     llvm::SmallMapVector<Value, Pending, 2> roundings;
     for (Value matrix : map.getMatrices())
       if (std::optional<Rounding> rounding = Rounding::of(map, matrix, group.capabilities);
-          rounding && batch >= kLeastBatch) {
+          rounding && batch >= kLeastBatch && !picksOwners) {
         rounding->putOff();
         roundings.insert({matrix, {*rounding, b.alloc(kc::Space::local, 4)}});
       }
@@ -73,12 +76,14 @@ private:
     for (unsigned index = 0; index < layout.count(); ++index) {
       unsigned i = index / layout.columns.count();
       unsigned j = index % layout.columns.count();
-      inlineElement(b, map, b.add(firstRow, b.i32(layout.rows.offsets[i])),
-                    b.add(firstColumn, b.i32(layout.columns.offsets[j])), [&](Value matrix) {
-                      auto *pending = roundings.find(matrix);
-                      return pending != roundings.end() ? Address{pending->second.cell}
-                                                        : storageOf(matrix).at(i, j);
-                    });
+      b.ifThen(picksOwners ? places.isOwner(j) : Value(), [&] {
+        Value row = places.row(i, j);
+        inlineElement(b, map, row, places.column(j), [&](Value matrix) {
+          auto *pending = roundings.find(matrix);
+          return pending != roundings.end() ? Address{pending->second.cell}
+                                            : storageOf(matrix).at(i, j);
+        });
+      });
       for (auto &[matrix, pending] : roundings) {
         pending.inputs.push_back(b.load(b.getF32Type(), {pending.cell}));
         if (pending.inputs.size() == batch)
@@ -91,18 +96,25 @@ private:
   Builder &b;
   const Group &group;
   kc::TileMapOp map;
-  AccumulatorLayout layout;
-  Value firstRow, firstColumn;
+  const Places &places;
+  const AccumulatorLayout &layout;
   DenseMap<Value, Accumulator> tileCopies;
 };
 
 } // namespace
 
-void lowerMap(Builder &b, const Group &group, kc::TileMapOp map, Value thread, Exchange &exchange) {
-  AccumulatorLayout layout = group.layouts().of(map);
-  if (!runsInOwnersOnly(map, layout))
-    return MapLowering(b, group, map, thread).run();
-  b.ifThen(layout.isOwner(b, thread), [&] { MapLowering(b, group, map, thread).run(); });
+void lowerMap(Builder &b, const Group &group, kc::TileMapOp map, const Thread &thread,
+              Exchange &exchange) {
+  map.walk([&](kc::LoadOp load) {
+    if (load.getGuard())
+      load->setAttr(kInFlightAttr, b.getUnitAttr());
+  });
+  Places places(b, group.layouts().of(map), thread);
+  bool isForOwners = runsInOwnersOnly(map, places.layout);
+  b.ifThen(isForOwners && places.layout.unknownPlaces == 0 ? places.isOwner(0) : Value(),
+           [&] { MapLowering(b, group, map, places).run(); });
+  if (!isForOwners)
+    return;
   for (Value matrix : map.getMatrices())
     if (!isTile(matrix) && writesMatrix(map, matrix))
       exchange.updateCopies(b, group.accumulators.at(matrix), MatrixType(matrix).columns, thread);

@@ -6,7 +6,7 @@
 
 namespace kernelc::tiles {
 
-void lowerMap(Builder &b, const Group &group, kc::TileMapOp map, mlir::Value thread,
+void lowerMap(Builder &b, const Group &group, kc::TileMapOp map, const Thread &thread,
               Exchange &exchange);
 
 } // namespace kernelc::tiles

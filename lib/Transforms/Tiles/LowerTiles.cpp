@@ -9,6 +9,7 @@
 #include "Common/Regions.h"
 #include "LowerMap.h"
 #include "Operands.h"
+#include "Ordering.h"
 #include "Pipelines.h"
 #include "Rounding.h"
 #include "TileCopy.h"
@@ -20,105 +21,6 @@ using namespace mlir;
 
 namespace kernelc::tiles {
 namespace {
-
-bool isWritable(kc::AccessOpInterface access) {
-  return llvm::is_contained({kc::Space::global, kc::Space::shared},
-                            access.getMemory().getType().getSpace());
-}
-
-/// A tile operation is a barrier too, but that can show only where writable memory is reached
-/// twice.
-bool needsOrdering(kc::KernelOp kernel) {
-  DenseMap<Value, Operation *> users;
-  bool isReachedTwice = contains<kc::FenceOp>(kernel);
-  kernel.walk([&](kc::AccessOpInterface access) {
-    if (!isWritable(access))
-      return;
-    SmallVector<Operation *> sites(access->getUsers());
-    if (!isa<kc::AddressOp>(*access)) {
-      Operation *map = access->getParentOfType<kc::TileMapOp>();
-      sites = {map ? map : access};
-    }
-    for (Operation *site : sites)
-      isReachedTwice |= users.try_emplace(access.getMemory(), site).first->second != site ||
-                        site->getParentOfType<scf::ForOp>() ||
-                        site->getParentOfType<scf::WhileOp>();
-  });
-  return isReachedTwice;
-}
-
-/// Puts barriers around each tile operation in `block`, or around a whole loop of them that reaches
-/// no writable memory.
-void addOrdering(Block &block) {
-  for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block))) {
-    bool usesTiles = false;
-    bool reachesMemory = false;
-    op->walk([&](Operation *inner) {
-      usesTiles |= isTileOperation(inner);
-      auto access = isa<kc::TileLoadOp, kc::TileStoreOp>(inner)
-                        ? inner->getOperand(1).getDefiningOp<kc::AccessOpInterface>()
-                        : dyn_cast<kc::AccessOpInterface>(inner);
-      reachesMemory |= access && isWritable(access);
-    });
-    if (!usesTiles)
-      continue;
-    if (reachesMemory && !isTileOperation(op)) {
-      for (Region &region : op->getRegions())
-        for (Block &inner : region)
-          addOrdering(inner);
-      continue;
-    }
-    Builder b(op);
-    if (!isa_and_nonnull<kc::BarrierOp>(op->getPrevNode()))
-      b.make<kc::BarrierOp>();
-    b.setInsertionPointAfter(op);
-    b.make<kc::BarrierOp>();
-  }
-}
-
-/// The tiles that `op` writes.
-Values writtenTilesOf(Operation *op) {
-  Values tiles;
-  if (isa<kc::TileLoadOp, kc::TileMapOp>(op))
-    for (Value operand : op->getOperands())
-      if (isTile(operand) && writesMatrix(op, declarationOf(operand)))
-        tiles.push_back(declarationOf(operand));
-  return tiles;
-}
-
-/// Puts barriers around the operations in `block` that write tiles. One pair serves a run of them
-/// that each write another tile, and read none.
-void orderTileWrites(Block &block, const MatrixUnit &unit) {
-  llvm::SmallDenseSet<Value> written;
-  Operation *last = nullptr;
-  auto endRun = [&] {
-    if (!last)
-      return;
-    Builder b(last);
-    b.setInsertionPointAfter(std::exchange(last, nullptr));
-    unit.publish(b);
-    b.make<kc::BarrierOp>(/*shared_only=*/true);
-    written.clear();
-  };
-  for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block))) {
-    if (op->getNumRegions() == 0 && !isTileOperation(op))
-      continue;
-    Values tiles = writtenTilesOf(op);
-    bool onlyWrites = tiles.size() == 1 && !written.contains(tiles.front()) &&
-                      (isa<kc::TileLoadOp>(op) ||
-                       (op->getNumOperands() == 1 && !contains<kc::TileElementOp>(op)));
-    if (!onlyWrites)
-      endRun();
-    if (tiles.empty())
-      continue;
-    if (!std::exchange(last, op))
-      Builder(op).make<kc::BarrierOp>(/*shared_only=*/true);
-    written.insert_range(tiles);
-    if (!onlyWrites)
-      endRun();
-  }
-  endRun();
-}
 
 std::unique_ptr<MatrixUnit> chooseUnit(Group &group) {
   // Only the plain unit's layouts keep the order of an exact sum.
@@ -215,7 +117,7 @@ private:
   }
 
   void lowerOperations() {
-    group.kernel.walk([&](Block *block) { orderTileWrites(*block, *unit); });
+    orderTiles(group.kernel, *unit);
     for (kc::TileElementOp element : collect<kc::TileElementOp>(group.kernel)) {
       Builder b(element);
       MatrixType type(element.getTile());
@@ -233,11 +135,11 @@ private:
       if (auto product = dyn_cast<kc::TileMmaOp>(op))
         unit->multiply(b, product);
       else if (auto reduction = dyn_cast<kc::TileReduceOp>(op))
-        exchange.reduce(b, reduction, unit->thread(b));
+        exchange.reduce(b, reduction, *unit);
       else if (auto store = dyn_cast<kc::TileStoreOp>(op))
-        storeAccumulator(b, group, store, unit->thread(b));
+        storeAccumulator(b, group, store, unit->self(b));
       else if (map && firstAccumulatorOf(map))
-        lowerMap(b, group, map, unit->thread(b), exchange);
+        lowerMap(b, group, map, unit->self(b), exchange);
       else
         Fill::of(b, group, op, {}, b.id(kc::IdKind::local_index), group.size)
             ->run({}, /*mayBeAsync=*/false);
@@ -291,8 +193,7 @@ LogicalResult kernelc::lowerTiles(ModuleOp module) {
     tiles::lowerTilesToSimd(group);
     return success();
   }
-  if (tiles::needsOrdering(group.kernel))
-    tiles::addOrdering(*group.kernel.getBody());
+  tiles::orderMemory(group.kernel);
   std::unique_ptr<tiles::MatrixUnit> unit = tiles::chooseUnit(group);
   if (failed(tiles::checkGrowth(group)))
     return failure();

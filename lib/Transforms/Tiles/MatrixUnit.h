@@ -31,12 +31,17 @@ public:
 
   /// The number that layouts know this thread by.
   virtual mlir::Value thread(Builder &b) const { return b.id(kc::IdKind::local_index); }
+  Thread self(Builder &b) const { return {thread(b), rowsInBlock, columnsInBlock}; }
+  /// With Grain::unknownPlaces: reduces each row or column of some blocks, within the team.
+  virtual void reduceBlocks(Builder &b, kc::TileReduceOp op,
+                            llvm::MutableArrayRef<mlir::Value> elements) const {}
   virtual void multiply(Builder &b, kc::TileMmaOp op) const = 0;
   /// Follows a thread's stores to a tile, ahead of the barrier.
   virtual void publish(Builder &b) const {}
 
 protected:
   Group &group;
+  Values rowsInBlock, columnsInBlock;
 };
 
 /// Each gives null if the device lacks the unit, or the kernel's types or shapes do not suit it.

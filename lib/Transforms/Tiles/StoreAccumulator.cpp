@@ -70,7 +70,7 @@ struct Rows {
 
 } // namespace
 
-void storeAccumulator(Builder &b, Group &group, kc::TileStoreOp op, Value thread) {
+void storeAccumulator(Builder &b, Group &group, kc::TileStoreOp op, const Thread &thread) {
   Transfer window(b, op);
   const Accumulator &accumulator = group.accumulators.at(op.getMatrix());
   const AccumulatorLayout &layout = accumulator.layout;
@@ -83,18 +83,18 @@ void storeAccumulator(Builder &b, Group &group, kc::TileStoreOp op, Value thread
       lanesJoined =
           std::min({1U << low.bits, longest / run, evenPartOf(layout.columns.count() / run)});
 
-  Value row = layout.rows.first(b, thread);
-  Value column = layout.columns.first(b, thread);
-  auto owned = [&, isOwner = layout.isOwner(b, thread)](Address address) {
-    address.guard = b.both(address.guard, isOwner);
+  Places places(b, layout, thread);
+  auto owned = [&](Address address, unsigned j) {
+    address.guard = b.both(address.guard, places.isOwner(j));
     return address;
   };
   Values values = accumulator.read(b);
   auto storeElements = [&] {
-    for (auto [i, down] : llvm::enumerate(layout.rows.offsets))
-      for (auto [j, across] : llvm::enumerate(layout.columns.offsets)) {
-        Address to = window.at(b, b.add(row, b.i32(down)), b.add(column, b.i32(across)));
-        putElement(b, values[layout.index(i, j)], owned(to), op.getAdds());
+    for (unsigned i = 0; i < layout.rows.count(); ++i)
+      for (unsigned j = 0; j < layout.columns.count(); ++j) {
+        Value row = places.row(i, j);
+        Address to = window.at(b, row, places.column(j));
+        putElement(b, values[layout.index(i, j)], owned(to, j), op.getAdds());
       }
   };
   if (run == 1 || window.step || op.getAdds())
@@ -102,13 +102,14 @@ void storeAccumulator(Builder &b, Group &group, kc::TileStoreOp op, Value thread
 
   Pieces pieces(b, group.facts, window, run * lanesJoined);
   auto storePieces = [&] {
-    Rows rows(values, layout, column, run);
+    Rows rows(values, layout, places.firstColumn, run);
     for (unsigned distance = 1; distance < lanesJoined; distance *= 2)
       rows.trade(b, distance);
     for (const auto &[down, line] : rows.pieces)
       for (const Rows::Piece &piece : line) {
-        Address to = pieces.at(b.add(row, b.i32(down)), b.add(rows.column, b.i32(piece.across)));
-        b.store(b.build(piece.elements), owned(to));
+        Address to =
+            pieces.at(b.add(places.firstRow, b.i32(down)), b.add(rows.column, b.i32(piece.across)));
+        b.store(b.build(piece.elements), owned(to, 0));
       }
   };
   ifOrElse(b, pieces.areWhole(op.getMatrix().getType().getColumns()), storePieces, storeElements);

@@ -74,6 +74,6 @@ private:
   Pieces pieces;
 };
 
-void storeAccumulator(Builder &b, Group &group, kc::TileStoreOp op, mlir::Value thread);
+void storeAccumulator(Builder &b, Group &group, kc::TileStoreOp op, const Thread &thread);
 
 } // namespace kernelc::tiles

@@ -6,6 +6,7 @@
 #include "Common/Cost.h"
 #include "Common/Regions.h"
 #include "Common/Words.h"
+#include "Groups/Groups.h"
 #include "Widen.h"
 #include "kernelc/IR/ModuleInfo.h"
 #include "kernelc/Transforms/Lowering.h"
@@ -131,8 +132,9 @@ LogicalResult splitShortVectors(ModuleOp module) {
     return llvm::any_of(op->getResultTypes(), llvm::IsaPred<VectorType>) ? WalkResult::interrupt()
                                                                          : WalkResult::advance();
   };
-  if (!capabilities.has(Feature::Simd) || (group && (*group)[0] < kMinGroupWidth) ||
-      !kernel.walk(stopAtVector).wasInterrupted() || shapesOfIds(kernel).empty())
+  if (!capabilities.has(Feature::Simd) || kernel->hasAttr(kFullVectorsAttr) ||
+      (group && (*group)[0] < kMinGroupWidth) || !kernel.walk(stopAtVector).wasInterrupted() ||
+      shapesOfIds(kernel).empty())
     return success();
   // A near tie goes to the code as it was written.
   if (Estimate estimate(kernel, capabilities.limits.simdBytes * 8);

@@ -131,6 +131,8 @@ void Adapter::queryFeatures() {
 #undef KC_FEATURES
   if (memoryModel.sType && enable("VK_KHR_cooperative_matrix"))
     link(features, matrices, kMatrixFeaturesType);
+  if (matrices.sType && enable("VK_NV_cooperative_matrix2"))
+    link(features, matrices2, kMatrix2FeaturesType);
   if (matrices.sType && enable("VK_KHR_shader_bfloat16"))
     link(features, bfloat16, kBFloat16FeaturesType);
   enable("VK_KHR_portability_subset");
@@ -219,6 +221,10 @@ void Adapter::queryProperties() {
   if (matrices.cooperativeMatrix && memoryModel.vulkanMemoryModel &&
       subgroupControl.computeFullSubgroups && instance().listMatrixProducts)
     queryMatrixProducts(canRequireSubgroupSize ? 32 : subgroups.subgroupSize);
+  // Code that uses these is SPIR-V 1.6, which came with Vulkan 1.3.
+  if (capabilities.has(Feature::Matrix) && all.properties.apiVersion >= VK_API_VERSION_1_3 &&
+      matrices2.reductions && matrices2.conversions && matrices2.perElementOperations)
+    capabilities.features.insert(Feature::MatrixElements);
 
   secondsPerTick = limits.timestampPeriod * 1e-9;
   maxAllocationBytes = maintenance.maxMemoryAllocationSize;

@@ -68,6 +68,7 @@ private:
   VkPhysicalDeviceShaderIntegerDotProductFeaturesKHR dotProduct{};
   VkPhysicalDeviceVulkanMemoryModelFeatures memoryModel{};
   MatrixFeatures matrices{};
+  Matrix2Features matrices2{};
   BFloat16Features bfloat16{};
 };
 

@@ -1,5 +1,5 @@
-// VK_KHR_cooperative_matrix and VK_KHR_shader_bfloat16, under names of our own, since Debian 12's
-// headers predate them.
+// VK_KHR_cooperative_matrix, VK_NV_cooperative_matrix2 and VK_KHR_shader_bfloat16, under names of
+// our own, since Debian 12's headers predate them.
 
 #pragma once
 
@@ -11,7 +11,7 @@
 namespace kernelc::vulkan {
 
 constexpr std::uint32_t kMatrixFeaturesType = 1000506000, kMatrixProductType = 1000506001,
-                        kBFloat16FeaturesType = 1000141000;
+                        kMatrix2FeaturesType = 1000593000, kBFloat16FeaturesType = 1000141000;
 // VkComponentTypeKHR
 constexpr std::uint32_t kFloat16 = 0, kFloat32 = 1, kSigned8 = 3, kSigned32 = 5,
                         kBFloat16 = 1000141000;
@@ -23,6 +23,14 @@ struct MatrixFeatures {
   std::uint32_t sType;
   void *pNext;
   VkBool32 cooperativeMatrix, robustBufferAccess;
+};
+
+/// VkPhysicalDeviceCooperativeMatrix2FeaturesNV.
+struct Matrix2Features {
+  std::uint32_t sType;
+  void *pNext;
+  VkBool32 workgroupScope, flexibleDimensions, reductions, conversions, perElementOperations,
+      tensorAddressing, blockLoads;
 };
 
 /// VkPhysicalDeviceShaderBfloat16FeaturesKHR.

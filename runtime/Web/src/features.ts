@@ -16,6 +16,7 @@ export const featureNames = [
   "dot4",
   "matrix",
   "matrix.warpgroup",
+  "matrix.elements",
   "atomic.i64",
   "shared-atomic.i64",
   "atomic-add.f32",
@@ -34,7 +35,10 @@ export const featureNames = [
 
 // End of generated text.
 
-export type Feature = (typeof featureNames)[number];
+/** A product's type, its rows, columns and depth, and the threads that share it. */
+type MatrixShape = `matrix.cooperative.${string}.${number}x${number}x${number}.${number}`;
+
+export type Feature = (typeof featureNames)[number] | MatrixShape;
 
 /** The fewest insertions, deletions and replacements that turn `from` into `to`. */
 function editDistance(from: string, to: string): number {
@@ -55,6 +59,7 @@ function editDistance(from: string, to: string): number {
 export function checkFeature(name: string): Feature {
   const known = featureNames.find((feature) => feature === name);
   if (known) return known;
+  if (/^matrix\.cooperative\.(b?f16|i8)\.\d+x\d+x\d+\.\d+$/.test(name)) return name as MatrixShape;
   const distance = (feature: Feature): number => editDistance(name, feature);
   const closest = featureNames.reduce((a, b) => (distance(b) < distance(a) ? b : a));
   const hint =

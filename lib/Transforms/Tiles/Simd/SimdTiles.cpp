@@ -120,7 +120,13 @@ private:
     MatrixType type(name);
     Panels &tile = tiles[name] = {.element = type.element, .rows = type.rows};
     tile.depth = type.columns / tile.perWord();
-    tile.width = std::min(2 * lanes, evenPartOf(tile.rows));
+    // A product takes only a few words of a left operand at each step. In a narrow panel, those of
+    // its next steps follow closely.
+    bool isRight = llvm::any_of(name.getUses(), [](OpOperand &use) {
+      auto product = dyn_cast<kc::TileMmaOp>(use.getOwner());
+      return product && &use == &product.getRightMutable();
+    });
+    tile.width = std::min(isRight ? 2 * lanes : std::max(lanes, 4U), evenPartOf(tile.rows));
     tile.memory =
         b.alloc(kc::Space::shared, tile.rows * tile.depth * 4, nameOf(declarationOf(name)));
   }
@@ -196,10 +202,17 @@ private:
       for (auto [index, words] : llvm::enumerate(columns))
         b.store(words, tile.at(b, row, k).plus(index * tile.width * 32));
     };
+    // A tile may have many more rows than the matrix, and those are only cleared.
     auto byElements = [&] {
-      forEach(side * side, 1, [&](Value index) {
-        Value down = b.add(row, b.rem(index, side));
-        Value step = b.add(k, b.div(index, side));
+      Type word = tile.element.isInteger() ? Type(b.getI32Type()) : b.getF32Type();
+      forEach(side, 1, [&](Value step) {
+        b.store(b.zero(vectorOf(word, side)), tile.at(b, row, b.add(k, step)));
+      });
+      Value end = b.math(kc::MathKind::min_u, {window.rowsLeft(b), b.add(row, b.i32(side))});
+      Value rows = b.sub(b.math(kc::MathKind::max_u, {end, row}), row);
+      repeat(b, b.mul(rows, b.i32(side)), [&](Value index) {
+        Value down = b.add(row, b.div(index, side));
+        Value step = b.add(k, b.rem(index, side));
         Values elements;
         for (unsigned part = 0; part < tile.perWord(); ++part)
           elements.push_back(
@@ -215,9 +228,10 @@ private:
     ifOrElse(b, last.guard, whole, byElements);
   }
 
-  /// The inner loop goes the way that memory does.
+  /// Packing waits for memory. So the inner loop goes the way that memory does, and squares are as
+  /// large as registers allow, which has the most cache lines on their way at once.
   void pack(const Panels &tile, const Transfer &window) {
-    unsigned side = std::min({lanes, 8U, tile.depth});
+    unsigned side = std::min(lanes, evenPartOf(tile.depth));
     if (window.isTransposed())
       return forEach(tile.depth, side, [&](Value k) {
         forEach(tile.rows, side, [&](Value row) { loadSquare(tile, window, row, k, side); });
@@ -265,6 +279,11 @@ private:
     unsigned vectors = right.width / width;
     Type type = vectorOf(element, width);
 
+    // Where the order is free, a block starts from zero, and so need not wait for its earlier sums.
+    bool isInOrder = element.isF32() && op.getMode() == kc::Mode::exact;
+    auto add = [&](Value x, Value y) {
+      return element.isF32() ? b.math(kc::MathKind::add, {x, y}, op.getMode()) : b.add(x, y);
+    };
     auto addStep = [&](Values &totals, const Address &words, const Address &panel) {
       for (auto [index, total] : llvm::enumerate(totals)) {
         Value x = b.splat(b.load(element, words.plus(index / vectors * 32)), width);
@@ -280,7 +299,8 @@ private:
           places.push_back(
               sums.at(row, column)
                   .plus((index / vectors * sums.type.columns + index % vectors * width) * 32));
-        Values totals = llvm::map_to_vector<4>(places, [&](auto &at) { return b.load(type, at); });
+        Values totals = llvm::map_to_vector<4>(
+            places, [&](auto &at) { return isInOrder ? b.load(type, at) : b.zero(type); });
         totals = b.forRange(b.i32(0), b.i32(left.depth / kStepsPerTrip), totals,
                             [&](Value trip, ValueRange carried) {
                               Values next = carried;
@@ -291,7 +311,7 @@ private:
                               return next;
                             });
         for (auto [total, at] : llvm::zip(totals, places))
-          b.store(total, at);
+          b.store(isInOrder ? total : add(b.load(type, at), total), at);
       });
     });
   }
@@ -381,6 +401,7 @@ private:
 void lowerTilesToSimd(const Group &group) {
   SimdLowering lowering(group);
   kc::KernelOp kernel = group.kernel;
+  kernel->setAttr(kFullVectorsAttr, UnitAttr::get(kernel.getContext()));
   for (kc::MatrixOp matrix : llvm::to_vector(kernel.getBody()->getOps<kc::MatrixOp>()))
     lowering.declare(matrix);
   kernel.walk([&](kc::TileElementOp op) { lowering.read(op); });

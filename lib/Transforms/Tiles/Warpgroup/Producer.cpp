@@ -237,7 +237,7 @@ void feedFromProducer(Group &group, ArrayRef<Pipeline> loops) {
     ring.produce(pipeline, partner, subgroup);
     releases.push_back(ring.consume());
   }
-  scheduleProducts(group, releases);
+  scheduleProducts(group, releases, registers.workItems - registersForProducts(group));
 }
 
 } // namespace kernelc::tiles

@@ -97,7 +97,11 @@ std::optional<RegisterSplit> RegisterSplit::of(const Group &group, bool computes
   unsigned producer = kUsual;
   while (computes && producer + 8 < atEntry && leaving(producer + 8) >= needed + kSpare)
     producer += 8;
-  while (!computes && producer > kFewest && leaving(producer) < needed)
+  // Work between two products needs registers of its own, and matters more than the producer's.
+  bool chainsProducts =
+      llvm::any_of(group.products, [](kc::TileMmaOp op) { return !isTile(op.getLeft()); });
+  while (!computes && producer > kFewest &&
+         leaving(producer) < needed + (chainsProducts ? kSpare / 2 : 0))
     producer -= 8;
   if (producer < atEntry && leaving(producer) > atEntry && leaving(producer) >= needed)
     return RegisterSplit{atEntry, producer, leaving(producer)};

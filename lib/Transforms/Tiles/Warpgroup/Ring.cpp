@@ -160,6 +160,9 @@ void Ring::produce(const Pipeline &copy, Partner &partner, Value subgroup) {
     b.make<kc::MbarrierWaitOp>(emptied, b.bitXor(phase, b.i32(1)));
   };
   auto startEngine = [&] {
+    // The copy engine must not overtake the loads of the stage's last readers.
+    if (hasThreadReaders)
+      b.make<kc::ProxyFenceOp>();
     b.make<kc::MbarrierExpectOp>(full(b, stage), bytes);
     for (const Copy &each : copies)
       startCopies(b, each, stage);
@@ -212,11 +215,8 @@ void Ring::produce(const Pipeline &copy, Partner &partner, Value subgroup) {
 
 void Ring::release(Builder &b, Value stage, Value condition) const {
   Value emptied = empty(b, stage);
-  if (hasThreadReaders) {
-    // The copy engine must not overtake this thread's loads.
-    b.make<kc::ProxyFenceOp>();
+  if (hasThreadReaders)
     return b.ifThen(condition, [&] { b.make<kc::MbarrierArriveOp>(emptied, /*rank=*/Value()); });
-  }
   // Lane n of each subgroup tells group n of the cluster.
   Value lane = b.id(kc::IdKind::lane_id);
   b.ifThen(b.both(condition, b.ult(lane, work.clusterSize ? work.clusterSize : b.i32(1))),

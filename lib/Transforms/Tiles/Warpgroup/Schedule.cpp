@@ -133,17 +133,22 @@ private:
   bool isAfterLoop = false;
 };
 
-void schedule(const Group &group, ArrayRef<Release> releases, Block &block) {
+void schedule(const Group &group, ArrayRef<Release> releases, Block &block,
+              unsigned spareRegisters) {
   BlockSchedule real(group, releases, block, /*emits=*/true);
   const Release *own = llvm::find_if(
       releases, [&](Release release) { return release.loop && release.loop.getBody() == &block; });
-  if (own == releases.end()) {
-    real.visitOperations();
-    return real.finishAll();
-  }
   // What a trip leaves running does not depend on what it began with, which is all older.
   BlockSchedule trial(group, releases, block, /*emits=*/false);
   trial.visitOperations();
+  unsigned kept = 0;
+  for (Pending entry : trial.queue)
+    if (entry.product && !isTile(entry.product.getLeft()))
+      kept += group.accumulators.at(entry.product.getLeft()).layout.count() / 2;
+  if (own == releases.end() || kept > spareRegisters) {
+    real.visitOperations();
+    return real.finishAll();
+  }
   real.carry(trial.queue, own->loop);
   real.visitOperations();
   real.finishCarried();
@@ -152,7 +157,7 @@ void schedule(const Group &group, ArrayRef<Release> releases, Block &block) {
 
 } // namespace
 
-void scheduleProducts(const Group &group, ArrayRef<Release> releases) {
+void scheduleProducts(const Group &group, ArrayRef<Release> releases, unsigned spareRegisters) {
   DenseSet<Block *> blocks;
   for (kc::TileMmaOp product : group.products)
     blocks.insert(product->getBlock());
@@ -161,7 +166,7 @@ void scheduleProducts(const Group &group, ArrayRef<Release> releases) {
   // Outer blocks first, so that nothing comes between a loop and the wait that ends it.
   group.kernel->walk<WalkOrder::PreOrder>([&](Block *block) {
     if (blocks.contains(block))
-      schedule(group, releases, *block);
+      schedule(group, releases, *block, spareRegisters);
   });
 }
 

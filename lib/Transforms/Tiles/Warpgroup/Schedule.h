@@ -21,6 +21,8 @@ struct Release {
   std::function<void(Builder &, mlir::Value condition, bool isPrevious)> emit;
 };
 
-void scheduleProducts(const Group &group, llvm::ArrayRef<Release> releases);
+/// A product that runs on into the next trip keeps its left operand, in `spareRegisters`.
+void scheduleProducts(const Group &group, llvm::ArrayRef<Release> releases,
+                      unsigned spareRegisters);
 
 } // namespace kernelc::tiles

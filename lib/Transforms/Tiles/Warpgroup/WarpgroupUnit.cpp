@@ -81,13 +81,21 @@ public:
       StringRef reason = whyNoProducer(group, pipelines);
       if (reason.empty()) {
         feedFromProducer(group, pipelines);
+        isPersistent = true;
         return true;
       }
       emitRemark(pipelines.front().loop->getLoc(), "the work-items load these tiles themselves: ")
           << reason;
     }
-    scheduleProducts(group, {});
+    scheduleProducts(group, {}, /*spareRegisters=*/0);
     return false;
+  }
+
+  /// What depends on it would otherwise be computed ahead of the loop over groups, and take
+  /// registers all through the products.
+  Value thread(Builder &b) const override {
+    Value number = MatrixUnit::thread(b);
+    return isPersistent ? b.make<kc::PinOp>(number.getType(), number) : number;
   }
 
   void publish(Builder &b) const override { b.make<kc::ProxyFenceOp>(); }
@@ -101,24 +109,25 @@ public:
     unsigned step = 2 * group.view(op.getRight()).tile.perChunk();
     unsigned depth = op.getRight().getType().getColumns();
 
-    // First the sums of each block, and then the left operand of each instruction.
+    Values leftRegisters;
+    for (unsigned k = 0; k < depth && !isTile(op.getLeft()); k += step)
+      for (unsigned block = 0; block < blocks; ++block)
+        for (Value word : leftRegistersOf(b, group.accumulators.at(op.getLeft()), block, k))
+          leftRegisters.push_back(b.make<kc::PinOp>(word.getType(), word));
     SmallVector<unsigned> numbers;
     for (unsigned block = 0; block < blocks; ++block)
       numbers.append(registersOf(layout, block, 0, layout.teamColumns));
-    Values registers;
+    Values before;
     if (!op->hasAttr(kFromZeroAttr))
       for (unsigned number : numbers)
-        registers.push_back(b.load(sums.element, sums.at(number)));
-    size_t sumCount = registers.size();
-    for (unsigned k = 0; k < depth && !isTile(op.getLeft()); k += step)
-      for (unsigned block = 0; block < blocks; ++block)
-        registers.append(leftRegistersOf(b, group.accumulators.at(op.getLeft()), block, k));
-    registers = handToProducts(b, registers);
+        before.push_back(b.load(sums.element, sums.at(number)));
+    before = handToProducts(b, before);
 
     SmallVector<Values> totals;
+    size_t perBlock = before.size() / blocks;
     for (unsigned block = 0; block < blocks; ++block)
-      totals.emplace_back(ArrayRef(registers).slice(block * sumCount / blocks, sumCount / blocks));
-    ArrayRef<Value> left = ArrayRef(registers).drop_front(sumCount);
+      totals.emplace_back(ArrayRef(before).slice(block * perBlock, perBlock));
+    ArrayRef<Value> left = leftRegisters;
     for (unsigned k = 0; k < depth; k += step)
       for (unsigned block = 0; block < blocks; ++block) {
         ArrayRef<Value> own = left.take_front(4);
@@ -196,6 +205,7 @@ private:
   }
 
   Value team;
+  bool isPersistent = false;
 };
 
 } // namespace
