@@ -4,10 +4,12 @@ Most inputs are small integers and powers of two, whose sums are exact in any or
 matrix unit. So those tests demand equal values, and one misplaced term fails them.
 """
 
+import re
+
 import numpy as np
 import pytest
 
-from harness import POISON, Out, assert_bits, kernelc
+from harness import POISON, ROOT, Out, assert_bits, kernelc
 
 SOURCE = """
 import "std/matmul.kc";
@@ -84,9 +86,10 @@ def test_each_layout(runner, rng, layouts):
 @pytest.mark.parametrize("type", ["f16", "f8e4m3", "i8", "f32"])
 @pytest.mark.parametrize("layouts", ["NT", "NN", "TT", "TN"])
 def test_each_shape_of_tile(runner, rng, type, layouts):
-    for sizes in [(3, 70, 2100), (60, 112, 80), (48, 240, 48), (120, 250, 37), (112, 368, 144)]:
+    few_rows = [(3, 50, 8400), (60, 112, 80), (48, 240, 48)]
+    on_cpu = [(1000, 1001, 40), (500, 1001, 136)] if runner.name == "cpu" else []
+    for sizes in [*few_rows, (120, 250, 37), (112, 368, 144), (240, 496, 80), *on_cpu]:
         check_gemm(runner, rng, type, layouts, *sizes, **SMALL_GPU)
-    check_gemm(runner, rng, type, layouts, 240, 496, 80, **SMALL_GPU)
 
 
 @pytest.mark.plain
@@ -276,3 +279,11 @@ def test_every_form_is_a_standard_kernel_that_the_checker_passes(rng):
         c = np.zeros((m, n), np.float32)
         launch(c)
         assert_values(c, f64(a) @ f64(b))
+
+
+@pytest.mark.compiler
+def test_a_processor_multiplies_whole_registers(cli):
+    """A pass that splits vectors into lanes would give the same results, many times slower."""
+    source = ROOT / "docs/examples/linear.kc"
+    code = cli("compile", source, "--target", "cpu", "--arch", "x86-64-v4", "--emit", "asm").stdout
+    assert len(re.findall(r"vfmadd\d+ps\s.*zmm", code)) >= 64
