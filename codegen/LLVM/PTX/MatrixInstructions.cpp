@@ -219,9 +219,14 @@ mlir::FailureOr<SmallVector<Value *>> spellMatrixInstruction(IRBuilderBase &b, m
     return emit("{\n\t.reg .pred done;\nwaiting:\n"
                 "\tmbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1;\n"
                 "\t@!done bra waiting;\n\t}");
-  if (auto barrier = dyn_cast<kc::PartialBarrierOp>(op))
-    return emit(formatv("barrier.{0} {1}, {2};", barrier.getOnlyArrives() ? "arrive" : "sync",
-                        barrier.getNumber(), barrier.getThreads()));
+  if (auto barrier = dyn_cast<kc::PartialBarrierOp>(op)) {
+    const std::string text =
+        formatv("barrier.{0} {1}, {2};", barrier.getOnlyArrives() ? "arrive" : "sync",
+                inputs.empty() ? utostr(barrier.getNumber()) : "$0", barrier.getThreads());
+    return inputs.empty()
+               ? emit(text)
+               : speller.emit(text, b.CreateAdd(inputs[0], b.getInt32(barrier.getNumber())));
+  }
   if (auto trade = dyn_cast<kc::SetRegistersOp>(op))
     return emit(formatv("setmaxnreg.{0}.sync.aligned.u32 {1};",
                         trade.getCount() < trade.getAtEntry() ? "dec" : "inc", trade.getCount()));

@@ -224,10 +224,18 @@ def KC_MbarrierWaitOp : KC_MbarrierOp<"mbarrier_wait", [ordersMemory]> {
 def KC_PartialBarrierOp : KC_HardwareOp<"Warpgroup", "partial_barrier", [
     ordersMemory, KC_Holds<"whole subgroups take part", "getThreads() % 32 == 0">]> {
   let summary = "A barrier among that many threads; number 0 is kept for kc.barrier";
-  let description = [{ With `only_arrives`, a thread is counted and does not wait. }];
+  let description = [{
+    With `only_arrives`, a thread is counted and does not wait. A subgroup may add an `offset` to the
+    number, which unlike a branch gives LLVM nowhere to sink earlier work to.
+  }];
   let arguments = (ins KC_Between<1, 15>:$number, KC_Between<32, 1024>:$threads,
-                       UnitAttr:$only_arrives);
-  let assemblyFormat = "(`only_arrives` $only_arrives^)? $number `among` $threads attr-dict";
+                       UnitAttr:$only_arrives, Optional<I32>:$offset);
+  let assemblyFormat = [{
+    (`only_arrives` $only_arrives^)? $number (`plus` $offset^)? `among` $threads attr-dict
+  }];
+  let builders = [OpBuilder<(ins "uint32_t":$number, "uint32_t":$threads), [{
+    build($_builder, $_state, number, threads, false, mlir::Value());
+  }]>];
 }
 
 def KC_SetRegistersOp : KC_HardwareOp<"Warpgroup", "set_registers", [

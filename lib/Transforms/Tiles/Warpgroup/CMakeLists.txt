@@ -5,5 +5,6 @@ target_sources(KernelcTransforms PRIVATE
   Ring.cpp
   Schedule.cpp
   TensorMaps.cpp
+  Turns.cpp
   WarpgroupUnit.cpp
 )

@@ -11,6 +11,7 @@
 #include "Common/Regions.h"
 #include "Registers.h"
 #include "Ring.h"
+#include "Turns.h"
 #include "kernelc/Analysis/Uniformity.h"
 
 using namespace mlir;
@@ -238,6 +239,7 @@ void feedFromProducer(Group &group, ArrayRef<Pipeline> loops) {
     releases.push_back(ring.consume());
   }
   scheduleProducts(group, releases, registers.workItems - registersForProducts(group));
+  takeTurns(group, pipelines, work.op, subgroup);
 }
 
 } // namespace kernelc::tiles

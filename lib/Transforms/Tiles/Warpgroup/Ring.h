@@ -18,6 +18,8 @@ namespace kernelc::tiles {
 /// Barrier 0 is the work-items' own.
 constexpr uint32_t kBarrierOfAll = 1;
 constexpr uint32_t kBarrierOfProducer = 2;
+/// And the next one.
+constexpr uint32_t kBarrierOfTurns = 3;
 
 /// For each fill of a pipeline, its tensor map if it has one.
 using PipelineMaps = llvm::SmallVector<std::optional<MappedLoad>>;
