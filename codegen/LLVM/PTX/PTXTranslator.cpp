@@ -312,7 +312,7 @@ private:
 } // namespace
 
 CallInst *createInstruction(IRBuilderBase &b, StringRef name, Type *result,
-                            ArrayRef<Value *> operands) {
+                            ArrayRef<Value *> operands, StringRef immediate) {
   auto constraint = [](Type *type) {
     if (type->isFloatingPointTy())
       return type->isFloatTy() ? 'f' : 'd';
@@ -328,6 +328,8 @@ CallInst *createInstruction(IRBuilderBase &b, StringRef name, Type *result,
     text += ", $" + std::to_string(types.size());
     constraints += {',', constraint(operand->getType())};
   }
+  if (!immediate.empty())
+    text += ", " + immediate.str();
   CallInst *call = b.CreateCall(InlineAsm::get(FunctionType::get(result, types, false), text + ";",
                                                constraints, /*hasSideEffects=*/false),
                                 operands);

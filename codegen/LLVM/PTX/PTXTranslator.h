@@ -5,9 +5,10 @@
 
 namespace kernelc::codegen {
 
-/// One pure PTX instruction, which LLVM leaves as it stands.
+/// One pure PTX instruction, which LLVM leaves as it stands. `operands` come in registers.
 llvm::CallInst *createInstruction(llvm::IRBuilderBase &b, llvm::StringRef name, llvm::Type *result,
-                                  llvm::ArrayRef<llvm::Value *> operands);
+                                  llvm::ArrayRef<llvm::Value *> operands,
+                                  llvm::StringRef immediate = {});
 
 std::unique_ptr<Translator> createPTXTranslator(mlir::ModuleOp source,
                                                 const Capabilities &capabilities,

@@ -117,7 +117,7 @@ void multiplyByWords(Function &function) {
 /// `x & mask | bits` puts a field into a float. An instruction has room for one constant, so ptxas
 /// makes two of it, unless it is spelled as one. Then it keeps the other constant in a register.
 void insertFieldsAtOnce(Function &function) {
-  constexpr uint32_t kAndThenOr = 0xea;
+  constexpr StringLiteral kAndThenOr = "0xea";
   for (Instruction &instruction : instructions(function)) {
     Value *input = nullptr;
     Constant *mask = nullptr, *bits = nullptr;
@@ -127,8 +127,8 @@ void insertFieldsAtOnce(Function &function) {
         !all_of(instruction.users(), IsaPred<BitCastInst>))
       continue;
     IRBuilder<> b(&instruction);
-    instruction.replaceAllUsesWith(createInstruction(b, "lop3.b32", b.getInt32Ty(),
-                                                     {input, mask, bits, b.getInt32(kAndThenOr)}));
+    instruction.replaceAllUsesWith(
+        createInstruction(b, "lop3.b32", b.getInt32Ty(), {input, mask, bits}, kAndThenOr));
   }
 }
 
