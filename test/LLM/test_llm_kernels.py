@@ -17,6 +17,7 @@ GATHERED = {
     "Q8_0x8": "Q8_0x8{q:[16]u32x4,d:[8]f16}",
     "Q4_0x8": "Q4_0x8{q:[8]u32x4,d:[8]f16}",
     "IQ4_NLx8": "IQ4_NLx8{q:[8]u32x4,d:[8]f16}",
+    "Q6_Kx8": "Q6_Kx8{q:[64]u32x4,high:[64]u32x2,scales:[64]i8x2,d:[8]f16}",
 }
 FLOATS = ("f32", "f16", "bf16", "f8e4m3")
 ACTIVATIONS = {
@@ -31,10 +32,22 @@ def is_thorough(runner, request):
     return runner.device.info.is_gpu or request.config.option.matrix == "full"
 
 
+def fields_of_q6_k(blocks):
+    low = blocks[..., :128].reshape(-1, 2, 1, 64) >> np.uint8([[0], [4]]) & 15
+    high = blocks[..., 128:192].reshape(-1, 2, 1, 32) >> np.uint8([[0], [2], [4], [6]]) & 3
+    nibbles = np.uint8([1, 16]) @ low.reshape(-1, 2, 16)
+    rest = np.uint8([1, 4, 16, 64]) @ high.reshape(-1, 4, 8)
+    return nibbles, rest, blocks[..., 192:208], blocks[..., 208:]
+
+
 def gather(stored, format):
-    blocks = stored.reshape(-1, 8, gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[format]][1])
-    runs = blocks[..., 2:].reshape(len(blocks), 8, -1, 16).swapaxes(1, 2)
-    return np.hstack([part.reshape(len(blocks), -1) for part in (runs, blocks[..., :2])])
+    size = gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[format]][1]
+    blocks = np.pad(stored.ravel(), (0, -stored.size % (8 * size))).reshape(-1, 8, size)
+    if format == "Q6_K":
+        fields = fields_of_q6_k(blocks)
+    else:
+        fields = blocks[..., 2:].reshape(len(blocks), 8, -1, 16).swapaxes(1, 2), blocks[..., :2]
+    return np.hstack([field.reshape(len(blocks), -1) for field in fields])
 
 
 def matrix(runner, rng, format, rows, columns):
@@ -82,6 +95,20 @@ def test_every_block_format_unpacks_as_gguf_does(runner, rng, is_thorough, count
         actual = runner.run(source, "unpack", data, Out("f32", length * len(formats)))
         for format, row, values in zip(formats, actual.reshape(-1, length), expected, strict=True):
             np.testing.assert_array_equal(row, values, format)
+
+
+def test_every_block_format_decodes_value_by_value(runner, rng, is_thorough):
+    if not is_thorough and runner.name not in ("ref", "cpu"):
+        pytest.skip("software drivers compile slowly; --matrix full runs this everywhere")
+    source = """import "std/units.kc";
+        kernel decode<W>(w: []W, y: []mut f32) {
+          y[global_id(0)] = unit_value(w, global_id(0) / 32, global_id(0) % 32);
+        }"""
+    for format in [*BLOCKS, *GATHERED]:
+        w, values = matrix(runner, rng, format, 9, 256)
+        actual = runner.run(source, "decode", w, Out("f32", values.size))
+        # A hundredth of the error of the f16 that tiles round it to.
+        assert_close(actual, values.ravel(), 2**-11 / 100, format)
 
 
 def test_mxfp4_at_every_scale(runner, rng):

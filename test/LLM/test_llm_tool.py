@@ -3,18 +3,21 @@
 import dataclasses
 import functools
 import json
+import os
 import re
 import struct
 
 import numpy as np
 import pytest
 
-from harness import ROOT
+from harness import BUILD, ROOT, missing
 from harness.models import Model, gguf, softmax
 
 pytestmark = [pytest.mark.compiler, pytest.mark.plain]
 
 TEXT = "The-quick-brown-fox-jumps-over-a-lazy-dog"
+#: With the beginning token, two batches of 165 and a step, at which a GPU splits the context.
+LONG_TEXT = "".join(np.random.default_rng(3).choice(list("abcdefghijklmnopqrstuvwxyz"), 330))
 MIXED = ("Q4_K", "Q5_0", "Q4_1", "MXFP4", "F16", "Q8_0", "Q6_K")
 FEW_BITS = ("Q2_K", "IQ4_NL", "Q5_1", "Q5_K", "IQ4_XS", "Q3_K")
 MODELS = {
@@ -59,10 +62,10 @@ def step_tolerance(device, name):
     return CLOSE if name in ("qwen2", "f32") or device.name in ("cpu", "wasm") else ROUGH
 
 
-def logits_of(llm, tmp_path, model, *options):
+def logits_of(llm, tmp_path, model, *options, text=TEXT):
     path = model.write(tmp_path / "model.gguf")
-    llm(path, "--prompt", TEXT, "--logits", "logits", *options)
-    return np.fromfile(tmp_path / "logits", np.float32).reshape(len(TEXT) + 1, -1)
+    llm(path, "--prompt", text, "--context", len(text) + 1, "--logits", "logits", *options)
+    return np.fromfile(tmp_path / "logits", np.float32).reshape(len(text) + 1, -1)
 
 
 def assert_logits(actual, expected, tolerance):
@@ -89,7 +92,7 @@ def test_forward_pass(llm, device, tmp_path, request, name):
 @pytest.mark.parametrize("name", TILED_MODELS)
 def test_forward_pass_in_tiles(llm, device, tmp_path, request, name):
     skip_if_slow(request, device, name)
-    # The vocabulary is several slices of rows. The last token is a step that reads the cache.
+    # The last token is a step that reads the cache.
     model = TILED_MODELS[name]
     options = ("--batch", 41, "--device", device.name, "--tune", "tiles=on")
     actual, expected = logits_of(llm, tmp_path, model, *options), model.logits(TEXT)
@@ -111,6 +114,62 @@ def test_decoding_after_batches_in_tiles(llm, device, tmp_path, request):
     logits = model.logits(TEXT.encode() + written)[len(TEXT) : -1]
     chosen = logits[np.arange(12), model.tokens(written)[1:]]
     assert_logits(chosen, logits.max(1), 2 * step_tolerance(device, "qwen3"))
+
+
+def attentive_model(architecture, heads, kv_heads, size):
+    """One layer of F16 weights. Its sharp softmax shows a key that is missed or misplaced."""
+    model = Model(architecture, ("F16",), 32, 32, heads, kv_heads, size, layers=1)
+    model.values["blk.0.attn_norm.weight"] *= 1.5
+    return model
+
+
+def test_a_long_context(llm, device, tmp_path, request):
+    skip_if_slow(request, device, "qwen3")
+    model = attentive_model("qwen3", 4, 2, 32)
+    options = ("--batch", 165, "--device", device.name, "--tune", "tiles=on,split.FROM=320")
+    actual = logits_of(llm, tmp_path, model, *options, text=LONG_TEXT)
+    assert_logits(actual, model.logits(LONG_TEXT), CLOSE)
+
+
+@pytest.mark.parametrize(
+    ("shape", "settings"),
+    [
+        (("qwen3", 4, 1, 128), "like=gpu,split.FROM=1,split.GROUPS=2,split.TEAMS=2"),
+        (("qwen2", 14, 2, 24), "split.FROM=1,split.HEADS=8,split.GROUPS=10,split.UNROLL=3"),
+        (("llama", 12, 2, 8), "split.FROM=20,split.HEADS=4,split.GROUPS=256"),
+    ],
+    ids=["teams", "seven-heads", "empty-splits"],
+)
+def test_steps_that_split_the_context(llm, device, tmp_path, request, shape, settings):
+    skip_if_slow(request, device, "qwen3")
+    model = attentive_model(*shape)
+    options = ("--batch", 1, "--device", device.name, "--tune", settings)
+    assert_logits(logits_of(llm, tmp_path, model, *options), model.logits(TEXT), CLOSE)
+
+
+def test_greedy_steps_change_graphs_within_a_burst(llm, test_data):
+    model = test_data / "models/stories260K.gguf"
+    result = llm(model, "--temp", 0, "-n", 200, "--device", "cpu", "--tune", "split.FROM=77")
+    assert result.stdout.rstrip() == model.with_suffix(".greedy200.txt").read_text().rstrip()
+
+
+def test_a_batch_whose_heads_are_too_large_for_tiles(llm, tmp_path):
+    model = attentive_model("llama", 2, 1, 264)
+    actual = logits_of(llm, tmp_path, model, "--device", "cpu", "--tune", "tiles=on")
+    assert_logits(actual, model.logits(TEXT), CLOSE)
+
+
+def test_a_long_context_on_the_simulator(llm, tmp_path, monkeypatch):
+    """With the constants of an H100, and the heads of Llama 3."""
+    if not (BUILD / "simulator").is_dir():
+        missing("the simulator is built with the tests, and is not in packages")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(BUILD / "simulator"), prepend=os.pathsep)
+    model = dataclasses.replace(attentive_model("llama", 4, 1, 128), formats=("Q4_0",))
+    options = ("--batch", 165, "--device", "cuda", "--tune", "split.GROUPS=4")
+    actual = logits_of(llm, tmp_path, model, *options, text=LONG_TEXT)
+    expected = model.logits(LONG_TEXT)
+    assert_logits(actual[:-1], expected[:-1], CLOSE)
+    assert_logits(actual, expected, ROUGH)
 
 
 @pytest.mark.filterwarnings("ignore:overflow encountered in exp")
@@ -144,6 +203,14 @@ def test_long_prompts_run_in_tiles_on_matrix_units(llm, device):
         assert "batch attention: " in forced
     else:
         pytest.skip("the device is no GPU with matrix units")
+
+
+def test_q6_k_in_the_layout_of_a_gpu(llm, tmp_path):
+    model = Model(formats=("Q6_K",), width=256, hidden=256, size=128, layers=1)
+    options = ("--batch", 41, "--device", "cpu", "--tune", "like=gpu,tiles=on")
+    actual, expected = logits_of(llm, tmp_path, model, *options), model.logits(TEXT)
+    assert_logits(actual[:41], expected[:41], CLOSE)
+    assert_logits(actual, expected, ROUGH)
 
 
 def test_the_constants_and_layout_of_a_gpu(llm, tmp_path):
@@ -332,6 +399,8 @@ def test_requests_that_cannot_be_met(llm, small):
     assert "the model is too big for cpu" in huge.stderr
     assert "--temp must be 0 or more" in llm(small, "--temp", -1, status=2).stderr
     assert "step.ROWS cannot be '3'" in llm(small, "--tune", "step.ROWS=3", status=1).stderr
+    assert "HEADS cannot be '9'" in llm(small, "--tune", "split.HEADS=9", status=1).stderr
+    assert "no setting 'split.SPLITS=2'" in llm(small, "--tune", "split.SPLITS=2", status=1).stderr
     assert "no setting 'tiles=1'" in llm(small, "--tune", "tiles=1", status=1).stderr
 
 

@@ -1,10 +1,14 @@
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS transformer.kc random-weights.kc)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
+  attention.kc random-weights.kc tile-products.kc transformer.kc)
+file(READ attention.kc attention)
+file(READ tile-products.kc tile_products)
 file(READ transformer.kc transformer)
 file(READ random-weights.kc random_weights)
 configure_file(Sources.cpp.in Sources.cpp @ONLY)
 
 add_executable(kernelc-llm
   Arguments.cpp
+  Attention.cpp
   Gguf.cpp
   Keys.cpp
   Main.cpp

@@ -6,7 +6,16 @@
 #include "Tuning.h"
 #include "kernelc/kernelc.hpp"
 
+#include <cstdio>
+
 namespace kernelc::llm {
+
+/// Text for a constant, which gives back the same float.
+inline std::string floatLiteral(float value) {
+  std::array<char, 32> text{};
+  std::snprintf(text.data(), text.size(), "%.9e", value);
+  return text.data();
+}
 
 class KernelCache {
 public:

@@ -221,12 +221,15 @@ private:
     batch = std::clamp(batched, 1U, largestBatch(tuning, hasBatchLogits));
     transformer = std::make_unique<Transformer>(
         model, device, tuning, Transformer::Limits{context, batch, hasBatchLogits}, onProgress);
-    transformer->prepare(batch);
+    transformer->prepare(batch, 0);
     if (batched % batch != 0)
-      transformer->prepare(batched % batch);
-    // One step pages the weights in and lets the driver finish its own compiling.
-    if (!hasBatchLogits)
+      transformer->prepare(batched % batch, batched - batched % batch);
+    if (!hasBatchLogits) {
+      // Late steps may have a graph of their own.
+      transformer->prepare(1, context - 1);
+      // One step pages the weights in and lets the driver finish its own compiling.
       transformer->continueGreedily(prompt[0], 0, 1);
+    }
     loadSeconds = stopwatch.seconds();
     std::fprintf(stderr, "loaded in %.2f s: %.1f MiB of %sweights a step, %.1f MiB of KV cache\n",
                  loadSeconds, mebibytes(transformer->weightBytesPerStep()),

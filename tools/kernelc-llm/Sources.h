@@ -7,7 +7,8 @@
 
 namespace kernelc::llm {
 
-extern const std::string_view kTransformerSource, kRandomWeightsSource;
+extern const std::string_view kTransformerSource, kAttentionSource, kTileProductsSource,
+    kRandomWeightsSource;
 
 } // namespace kernelc::llm
 

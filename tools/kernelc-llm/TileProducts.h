@@ -1,4 +1,4 @@
-// The products of a large batch, through the standard `matmul` and so on matrix units.
+// The products of a large batch, through tile-products.kc and so on matrix units.
 
 #ifndef KERNELC_LLM_TILEPRODUCTS_H
 #define KERNELC_LLM_TILEPRODUCTS_H
@@ -36,18 +36,17 @@ public:
 private:
   /// Rounds `x` for products with `matrix`, and sets `scales`.
   AnyBuffer narrow(const AnyBuffer &x, const Matrix &matrix, std::uint32_t tokens);
-  /// Sets `y` to the products of the result of `narrow` with some rows of `matrix`.
-  void multiply(const AnyBuffer &x, const Matrix &matrix, std::uint32_t first, std::uint32_t rows,
-                const AnyBuffer &y, std::uint32_t tokens);
+  /// Sets `y` to the products of the result of `narrow` with `matrix`. `finish` names a `Finish`
+  /// of tile-products.kc, which says what `data` is.
+  void multiply(const std::string &finish, const AnyBuffer &x, const Matrix &matrix,
+                const AnyBuffer &data, const AnyBuffer &y);
 
+  /// Those of transformer.kc, and those of tile-products.kc.
   KernelCache &kernels;
-  /// In a module of its own, which shares no constants with transformer.kc.
-  Kernel matmul;
+  KernelCache multipliers;
   Constants narrowing;
-  /// The most rows in one product. Only the vocabulary has more.
-  std::uint32_t sliceRows;
   Activations floats;
-  AnyBuffer narrowed, expanded, scales, products, upProducts;
+  AnyBuffer narrowed, scales, products;
 };
 
 } // namespace kernelc::llm

@@ -4,7 +4,6 @@
 #include "Sources.h"
 
 #include <cmath>
-#include <cstdio>
 
 namespace kernelc::llm {
 namespace {
@@ -16,26 +15,9 @@ AnyBuffer uploadGain(const Device &device, std::vector<float> gain) {
   return device.upload(gain).view<HalfUnit>();
 }
 
-/// Made on the host in double, since a float loses the angle at late positions.
-AnyBuffer uploadTurns(const Device &device, const std::vector<double> &frequencies,
-                      std::uint32_t positions) {
-  std::vector<float> turns;
-  for (std::uint32_t position = 0; position < positions; ++position)
-    for (double frequency : frequencies)
-      turns.insert(turns.end(), {static_cast<float>(std::cos(position * frequency)),
-                                 static_cast<float>(std::sin(position * frequency))});
-  return device.upload(turns).view<Vec<float, 2>>();
-}
-
 Module compileFor(const Model &model) {
-  std::array<char, 32> epsilon{};
-  std::snprintf(epsilon.data(), epsilon.size(), "%.9e", model.epsilon);
   Options options;
-  options.define("EPSILON", epsilon.data())
-      .define("HEADS", std::to_string(model.shape.heads))
-      .define("KV_HEADS", std::to_string(model.shape.kvHeads))
-      .define("SIZE", std::to_string(model.shape.headSize))
-      .define("NEOX", model.isNeox ? "true" : "false");
+  options.define("EPSILON", floatLiteral(model.epsilon));
   return Module::fromSource(kTransformerSource, options, "transformer.kc");
 }
 
@@ -63,6 +45,8 @@ Transformer::Transformer(const Model &model, const Device &device, Tuning tuning
   try {
     load(model, uploader);
     allocateScratch();
+    attention = std::make_unique<Attention>(model, device, this->tuning, limits.context,
+                                            limits.batch, qkv, state);
     allocateTiles(model);
     device.finish();
   } catch (const Error &error) {
@@ -93,10 +77,9 @@ void Transformer::load(const Model &model, Uploader &uploader) {
     if (!source.bias.empty())
       layer.bias = device.upload(source.bias);
     if (!source.headGains.empty())
-      layer.headGains = device.upload(source.headGains);
-    layer.cache = device.allocate<Vec<f16, 8>>(cacheBytes() / shape.layers / sizeof(Vec<f16, 8>));
+      layer.attention.headGains = device.upload(source.headGains);
+    layer.attention.cache = device.allocate<f16>(cacheBytes() / shape.layers / sizeof(f16));
   }
-  turns = uploadTurns(device, model.frequencies, limits.context);
 }
 
 void Transformer::allocateScratch() {
@@ -171,21 +154,22 @@ void Transformer::projectResidual(Stage stage, const Matrix &matrix, const AnyBu
                                                      activations.normed, tokens);
 }
 
-void Transformer::enqueueLayer(std::size_t index, std::uint32_t tokens, std::optional<Stage> only) {
+Attention::Method Transformer::methodFor(std::uint32_t tokens, std::uint32_t position) const {
+  if (isTiled(tokens))
+    return Attention::Method::Tiles;
+  return tokens == 1 && tuning.splitsAt(position) ? Attention::Method::Split
+                                                  : Attention::Method::Heads;
+}
+
+void Transformer::enqueueLayer(std::size_t index, std::uint32_t tokens, Attention::Method method,
+                               std::optional<Stage> only) {
   const Layer &layer = layers[index];
   const Activations &x = activationsFor(tokens);
   auto runs = [&](Stage stage) { return only.value_or(stage) == stage; };
   if (runs(Stage::Qkv))
     project(Stage::Qkv, layer.qkv, layer.bias, qkv, tokens);
-  if (runs(Stage::Attention)) {
-    Constants constants = tuning.attention(shape.headSize, isTiled(tokens));
-    constants["HEAD_NORM"] = layer.headGains ? "true" : "false";
-    const AnyBuffer &gains = layer.headGains ? layer.headGains : nothing;
-    if (tokens > 1)
-      kernels.get("cache_heads", constants)(qkv, gains, turns, state, layer.cache, tokens);
-    kernels.get("attend_heads", constants)(qkv, gains, turns, state, layer.cache, x.attended,
-                                           tokens);
-  }
+  if (runs(Stage::Attention))
+    attention->enqueue(method, layer.attention, x.attended, tokens);
   if (runs(Stage::Out))
     projectResidual(Stage::Out, layer.out, x.attended, layer.feedForwardGain, tokens);
   if (runs(Stage::Gate))
@@ -196,14 +180,15 @@ void Transformer::enqueueLayer(std::size_t index, std::uint32_t tokens, std::opt
     projectResidual(Stage::Down, layer.down, x.hidden, nextGain, tokens);
 }
 
-void Transformer::enqueue(std::uint32_t tokens, std::optional<Stage> only) {
+void Transformer::enqueue(std::uint32_t tokens, Attention::Method method,
+                          std::optional<Stage> only) {
   auto runs = [&](Stage stage) { return only.value_or(stage) == stage; };
   if (runs(Stage::Embed))
     kernels.get("embed_tokens", {{"COLUMNS", std::to_string(shape.width)}})(
         embedding.buffer, state, stream, layers[0].attentionGain, activationsFor(tokens).normed,
         tokens);
   for (std::size_t index = 0; index < layers.size(); ++index)
-    enqueueLayer(index, tokens, only);
+    enqueueLayer(index, tokens, method, only);
   if (runs(Stage::Logits) && (tokens == 1 || limits.hasBatchLogits))
     project(Stage::Logits, {&output, 1}, {}, logitRows, tokens);
   if (runs(Stage::Advance) && tokens == 1)
@@ -211,10 +196,11 @@ void Transformer::enqueue(std::uint32_t tokens, std::optional<Stage> only) {
                                              likeliest);
 }
 
-const Graph &Transformer::prepare(std::uint32_t count) {
-  Graph &graph = graphs[count];
+const Graph &Transformer::prepare(std::uint32_t count, std::uint32_t position) {
+  const Attention::Method method = methodFor(count, position);
+  Graph &graph = graphs[{count, method}];
   if (!graph)
-    graph = device.record([&] { enqueue(count); });
+    graph = device.record([&] { enqueue(count, method); });
   return graph;
 }
 
@@ -226,7 +212,7 @@ void Transformer::run(std::span<const std::uint32_t> tokens, std::uint32_t posit
   std::vector<std::uint32_t> wanted = {position};
   wanted.insert(wanted.end(), tokens.begin(), tokens.end());
   state.slice(0, wanted.size()).write(wanted);
-  prepare(tokens.size()).launch();
+  prepare(tokens.size(), position).launch();
 }
 
 std::vector<std::uint32_t>
@@ -234,7 +220,7 @@ Transformer::continueGreedily(std::uint32_t token, std::uint32_t position, std::
   Buffer<std::uint32_t> chosen = likeliest.slice(position, std::uint64_t{position} + count);
   run({&token, 1}, position);
   for (std::uint32_t step = 1; step < count; ++step)
-    prepare(1).launch();
+    prepare(1, position + step).launch();
   return chosen.download();
 }
 
@@ -243,10 +229,11 @@ std::vector<float> Transformer::logits(std::uint32_t count) const {
 }
 
 double Transformer::time(Stage stage, std::uint32_t tokens) {
-  Graph graph = device.record([&] { enqueue(tokens, stage); });
+  const std::uint32_t position = (limits.context - tokens + 1) / 2;
+  Graph graph = device.record([&] { enqueue(tokens, methodFor(tokens, position), stage); });
   double least = HUGE_VAL;
   for (int sample = 0; sample < 5; ++sample) {
-    state.slice(0, 2).write(std::array{(limits.context - tokens + 1) / 2, 0U});
+    state.slice(0, 2).write(std::array{position, 0U});
     least = std::min(least, device.time([&] { graph.launch(); }));
   }
   return least;

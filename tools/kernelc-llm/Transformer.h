@@ -3,6 +3,7 @@
 #ifndef KERNELC_LLM_TRANSFORMER_H
 #define KERNELC_LLM_TRANSFORMER_H
 
+#include "Attention.h"
 #include "KernelCache.h"
 #include "Model.h"
 #include "TileProducts.h"
@@ -27,8 +28,8 @@ public:
   Transformer(const Model &model, const Device &device, Tuning tuning, Limits limits,
               const std::function<void(double)> &onProgress);
 
-  /// Compiles and records what running that many tokens needs.
-  const Graph &prepare(std::uint32_t count);
+  /// Compiles and records what running that many tokens from `position` on needs.
+  const Graph &prepare(std::uint32_t count, std::uint32_t position);
   /// Queues a batch of tokens, the first of which is at `position`.
   void run(std::span<const std::uint32_t> tokens, std::uint32_t position);
   /// The `count` likeliest tokens after `token`, one after another, with one wait for the device.
@@ -38,7 +39,8 @@ public:
   /// Of the last run's `count` tokens, one row after another.
   std::vector<float> logits(std::uint32_t count) const;
 
-  /// The seconds that one stage takes for that many tokens, over all layers. It spoils the cache.
+  /// The seconds that one stage takes for that many tokens in the middle of the context, over all
+  /// layers. It spoils the cache.
   double time(Stage stage, std::uint32_t tokens);
 
   std::uint64_t weightBytesPerStep() const { return stepBytes; }
@@ -50,7 +52,8 @@ private:
   struct Layer {
     std::vector<Matrix> qkv;
     Matrix out, gate, up, down;
-    AnyBuffer attentionGain, feedForwardGain, bias, headGains, cache;
+    AnyBuffer attentionGain, feedForwardGain, bias;
+    Attention::Layer attention;
   };
 
   void load(const Model &model, Uploader &uploader);
@@ -63,8 +66,10 @@ private:
   void projectGated(const Matrix &gate, const Matrix &up, std::uint32_t tokens);
   void projectResidual(Stage stage, const Matrix &matrix, const AnyBuffer &x, const AnyBuffer &gain,
                        std::uint32_t tokens);
-  void enqueueLayer(std::size_t index, std::uint32_t tokens, std::optional<Stage> only);
-  void enqueue(std::uint32_t tokens, std::optional<Stage> only = {});
+  Attention::Method methodFor(std::uint32_t tokens, std::uint32_t position) const;
+  void enqueueLayer(std::size_t index, std::uint32_t tokens, Attention::Method method,
+                    std::optional<Stage> only);
+  void enqueue(std::uint32_t tokens, Attention::Method method, std::optional<Stage> only = {});
 
   Device device;
   Tuning tuning;
@@ -75,7 +80,7 @@ private:
   std::uint64_t stepBytes = 0;
 
   Matrix embedding, output;
-  AnyBuffer outputGain, turns;
+  AnyBuffer outputGain;
   /// Stands for a parameter that a kernel does not use.
   AnyBuffer nothing;
   std::vector<Layer> layers;
@@ -84,9 +89,11 @@ private:
   Buffer<float> qkv, logitRows;
   AnyBuffer stream;
   Activations activations;
+  std::unique_ptr<Attention> attention;
   std::unique_ptr<TileProducts> tiles;
 
-  std::map<std::uint32_t, Graph> graphs;
+  /// By the number of tokens.
+  std::map<std::pair<std::uint32_t, Attention::Method>, Graph> graphs;
 };
 
 } // namespace kernelc::llm

@@ -13,6 +13,52 @@ namespace {
 constexpr std::uint32_t kSubgroup = 32;
 // Tiles pay for dequantising every weight once a batch, however few tokens it has.
 constexpr std::uint32_t kFewestForTiles = 32, kTiledBatch = 512, kPlainBatch = 64;
+// With a group for each head, an H100 takes 18 ns for each position in each layer. Splitting costs
+// a second launch and a merge, for which this allows 5 microseconds.
+constexpr std::uint32_t kFirstSplitOnGpu = 320;
+// Two for each multiprocessor of a large GPU, which have 64 KiB of loads under way on each.
+constexpr std::uint32_t kSplitGroups = 256;
+// A work-item keeps 16 registers for each head that it serves, and `load_heads` a vector's lane.
+constexpr std::uint32_t kMostSharedHeads = 8;
+
+/// The values that an override may have.
+struct Range {
+  std::uint32_t most;
+  bool isPowerOfTwo;
+};
+
+std::optional<Range> rangeOf(const std::string &key) {
+  static const std::map<std::string, Range> kOfStages = {{"LANES", {kSubgroup, true}},
+                                                         {"TEAMS", {1024, true}},
+                                                         {"ROWS", {kSubgroup, true}},
+                                                         {"TOKENS", {kSubgroup, true}},
+                                                         {"UNROLL", {kSubgroup, false}}};
+  static const std::map<std::string, Range> kOfAttention = {
+      {"split.FROM", {UINT32_MAX, false}},
+      {"split.GROUPS", {4096, false}},
+      {"split.HEADS", {kMostSharedHeads, false}},
+      {"split.LANES", {kSubgroup, true}},
+      {"split.TEAMS", {1024, true}},
+      {"split.UNROLL", {kSubgroup, false}},
+      {"flash.ROWS", {256, false}},
+      {"flash.COLUMNS", {256, false}},
+      {"flash.GROUP", {1024, true}},
+      {"flash.STAGES", {16, false}}};
+  const std::size_t dot = key.find('.');
+  const std::string scope = key.substr(0, dot);
+  const bool isStage =
+      scope == "step" || scope == "batch" || std::ranges::count(kStageNames, scope);
+  const auto &ranges = isStage ? kOfStages : kOfAttention;
+  auto found = ranges.find(isStage ? key.substr(dot + 1) : key);
+  return found == ranges.end() ? std::nullopt : std::optional(found->second);
+}
+
+/// The most query heads, up to `most`, into which those of a key head divide.
+std::uint32_t sharedHeads(const Shape &shape, std::uint32_t most) {
+  while (shape.heads / shape.kvHeads % most != 0)
+    --most;
+  return most;
+}
 
 std::string nameOf(Stage stage) { return kStageNames[static_cast<int>(stage)]; }
 
@@ -22,16 +68,13 @@ void checkOverride(const std::string &key, const std::string &value) {
     return;
   if (key == "tiles" && (value == "on" || value == "off"))
     return;
-  std::size_t dot = key.find('.');
-  std::string scope = key.substr(0, dot), name = key.substr(dot + 1);
-  if (!(scope == "step" || scope == "batch" || std::ranges::count(kStageNames, scope)) ||
-      !(name == "LANES" || name == "TEAMS" || name == "ROWS" || name == "TOKENS" ||
-        name == "UNROLL"))
+  const std::optional<Range> range = rangeOf(key);
+  if (!range)
     throw Failure("--tune: there is no setting " + quote(key + "=" + value));
-  std::uint32_t number = 0, most = name == "TEAMS" ? 1024 : kSubgroup;
+  std::uint32_t number = 0;
   const char *end = value.data() + value.size();
-  if (std::from_chars(value.data(), end, number).ptr != end || number == 0 || number > most ||
-      (name != "UNROLL" && !std::has_single_bit(number)))
+  if (std::from_chars(value.data(), end, number).ptr != end || number == 0 ||
+      number > range->most || (range->isPowerOfTwo && !std::has_single_bit(number)))
     throw Failure("--tune: " + key + " cannot be " + quote(value));
 }
 
@@ -52,6 +95,12 @@ Tuning::Tuning(const kc_device_info &device, Constants overrides)
     fewestForTiles = tiles->second == "on" ? 2 : UINT32_MAX;
   else if (device.is_gpu && hasFeature(device, "matrix"))
     fewestForTiles = kFewestForTiles;
+  firstSplit = setting("split.FROM", kind == Kind::Gpu ? kFirstSplitOnGpu : UINT32_MAX);
+}
+
+std::uint32_t Tuning::setting(const std::string &key, std::uint32_t usual) const {
+  auto found = overrides.find(key);
+  return found == overrides.end() ? usual : std::stoul(found->second);
 }
 
 std::uint32_t Tuning::defaultBatch() const {
@@ -96,17 +145,72 @@ Constants Tuning::product(Stage stage, std::uint32_t columns, std::uint32_t bloc
       {isBatch ? "batch" : "step", isBatch ? "" : nameOf(stage)});
 }
 
-Constants Tuning::attention(std::uint32_t headSize, bool isTiled) const {
-  std::uint32_t lanes = 1, teams = 1;
+std::uint32_t Tuning::headLanes(const Shape &shape) const {
+  return kind == Kind::Gpu ? std::min(1U << std::countr_zero(shape.headSize / 8), 16U) : 1;
+}
+
+// Each team leaves a head of results in shared memory, beside the queries, the key and the value.
+std::uint32_t Tuning::mostTeams(const Shape &shape, std::uint32_t lanes,
+                                std::uint32_t heads) const {
+  const std::uint32_t room = sharedBytes / (4 * shape.headSize + 4);
+  return std::min(largestGroup / lanes, std::bit_floor(std::max(room, heads + 5) - heads - 4));
+}
+
+Constants Tuning::attention(const Shape &shape, bool isTiled) const {
+  std::uint32_t lanes = headLanes(shape), teams = 1;
   if (kind == Kind::Gpu) {
-    lanes = std::min(1U << std::countr_zero(headSize / 8), 16U);
-    // Each team leaves a head of results in shared memory.
-    std::uint32_t room = std::bit_floor(sharedBytes / (4 * headSize + 4) - 5);
-    // A large batch fills the GPU anyway, and fewer teams have less to merge.
-    teams = std::min({isTiled ? std::min(64 / lanes, 32U) : 32U, largestGroup / lanes, room});
+    // A large batch, whose heads are too large for tiles, fills the GPU anyway. Fewer teams have
+    // less to merge.
+    teams = std::min(isTiled ? std::min(64 / lanes, 32U) : 32U, mostTeams(shape, lanes, 1));
     lanes = lanes * teams < kSubgroup ? 1 : lanes;
   }
-  return finish({{"LANES", lanes}, {"TEAMS", teams}}, {nameOf(Stage::Attention)});
+  Constants constants = finish({{"LANES", lanes}, {"TEAMS", teams}}, {nameOf(Stage::Attention)});
+  if (isTiled) {
+    // std/flash_shapes.kc chooses those that are 0.
+    for (const std::string name : {"ROWS", "COLUMNS", "GROUP", "STAGES"})
+      constants["FLASH_" + name] = std::to_string(setting("flash." + name, 0));
+  }
+  return constants;
+}
+
+std::uint32_t Tuning::splitHeads(const Shape &shape) const {
+  const std::uint32_t runs = shape.headSize / 8 / headLanes(shape);
+  const std::uint32_t usual = kind == Kind::Gpu ? std::max(kMostSharedHeads / runs, 1U) : 4;
+  return sharedHeads(shape, setting("split.HEADS", usual));
+}
+
+std::uint32_t Tuning::splits(const Shape &shape) const {
+  const std::uint32_t groups = setting("split.GROUPS", kind == Kind::Gpu ? kSplitGroups : 32);
+  // More would take longer to merge than they save.
+  return std::clamp(groups / (shape.heads / splitHeads(shape)), 1U, 64U);
+}
+
+Constants Tuning::splitAttention(const Shape &shape) const {
+  const std::uint32_t heads = splitHeads(shape);
+  std::uint32_t lanes = headLanes(shape), teams = 1, unroll = 1;
+  if (kind == Kind::Gpu) {
+    teams = std::min({256 / lanes, 32U, mostTeams(shape, lanes, heads)});
+    lanes = lanes * teams < kSubgroup ? 1 : lanes;
+    // Each work-item then loads 128 bytes at once.
+    unroll = std::max(4 / (shape.headSize / 8 / lanes), 1U);
+  }
+  return finish({{"LANES", lanes},
+                 {"TEAMS", teams},
+                 {"UNROLL", unroll},
+                 {"SHARED", heads},
+                 {"SPLITS", splits(shape)}},
+                {"split"});
+}
+
+Constants Tuning::merging(const Shape &shape) const {
+  const std::uint32_t group = std::min(std::bit_ceil(shape.headSize), largestGroup);
+  return finish({{"LANES", 1}, {"TEAMS", kind == Kind::Gpu ? group : 1}, {"SPLITS", splits(shape)}},
+                {});
+}
+
+Constants Tuning::caching(const Shape &shape) const {
+  return finish(
+      {{"LANES", 1}, {"TEAMS", kind == Kind::Gpu ? 64 : 1}, {"SHARED", sharedHeads(shape, 4)}}, {});
 }
 
 Constants Tuning::narrowing() const {

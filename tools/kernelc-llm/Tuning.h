@@ -3,6 +3,7 @@
 #ifndef KERNELC_LLM_TUNING_H
 #define KERNELC_LLM_TUNING_H
 
+#include "Model.h"
 #include "kernelc/kernelc.h"
 
 #include <cstdint>
@@ -16,7 +17,7 @@ enum class Stage : std::uint8_t { Embed, Qkv, Attention, Out, Gate, Down, Logits
 inline constexpr const char *kStageNames[] = {"embed", "qkv",  "attention", "out",
                                               "gate",  "down", "logits",    "advance"};
 
-/// Values by their names in transformer.kc.
+/// Values by their names in the tool's .kc files.
 using Constants = std::map<std::string, std::string>;
 
 inline constexpr const char *kFloatActivations =
@@ -25,6 +26,7 @@ inline constexpr const char *kFloatActivations =
 class Tuning {
 public:
   /// `overrides` are by "STAGE.NAME", where STAGE may also be "step" or "batch" for all products.
+  /// "split.NAME" is for a step that splits the context, and "flash.NAME" for attention in tiles.
   /// "like" is "gpu" or "cpu", to take that kind of device's constants. "tiles" is "on" or "off".
   Tuning(const kc_device_info &device, Constants overrides);
 
@@ -33,10 +35,16 @@ public:
   /// Whether the products of that many tokens go through TileProducts.
   bool usesTiles(std::uint32_t tokens) const { return tokens >= fewestForTiles; }
   std::uint32_t defaultBatch() const;
+  /// Whether a step at that position splits the context over groups, and into how many parts.
+  bool splitsAt(std::uint32_t position) const { return position >= firstSplit; }
+  std::uint32_t splits(const Shape &shape) const;
 
   Constants product(Stage stage, std::uint32_t columns, std::uint32_t blockUnits, bool isQuantized,
                     bool isBatch) const;
-  Constants attention(std::uint32_t headSize, bool isTiled) const;
+  Constants attention(const Shape &shape, bool isTiled) const;
+  Constants splitAttention(const Shape &shape) const;
+  Constants merging(const Shape &shape) const;
+  Constants caching(const Shape &shape) const;
   Constants narrowing() const;
   Constants advance() const;
 
@@ -44,11 +52,16 @@ private:
   /// Software is a processor behind a GPU's API, where subgroups are dear.
   enum class Kind : std::uint8_t { Gpu, Serial, Software };
 
+  /// The override of `key`, if there is one.
+  std::uint32_t setting(const std::string &key, std::uint32_t usual) const;
+  std::uint32_t headLanes(const Shape &shape) const;
+  std::uint32_t mostTeams(const Shape &shape, std::uint32_t lanes, std::uint32_t heads) const;
+  std::uint32_t splitHeads(const Shape &shape) const;
   Constants finish(const std::map<std::string, std::uint32_t> &chosen,
                    std::initializer_list<std::string> scopes) const;
 
   Kind kind;
-  std::uint32_t largestGroup, sharedBytes, fewestForTiles = UINT32_MAX;
+  std::uint32_t largestGroup, sharedBytes, fewestForTiles = UINT32_MAX, firstSplit;
   Constants overrides;
 };
 

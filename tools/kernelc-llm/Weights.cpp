@@ -13,6 +13,42 @@ constexpr std::uint64_t kGathered = 8, kVectorBytes = 16, kScaleBytes = 2;
 
 std::uint64_t roundUp(std::uint64_t n, std::uint64_t unit) { return (n + unit - 1) / unit * unit; }
 
+/// Copies a block of a scale and some 16-byte runs to its `slot` among `eight`.
+void gatherRuns(const char *block, std::uint64_t blockBytes, std::uint8_t *eight,
+                std::uint64_t slot) {
+  const std::uint64_t runs = blockBytes / kVectorBytes;
+  for (std::uint64_t run = 0; run < runs; ++run)
+    std::memcpy(eight + (run * kGathered + slot) * kVectorBytes,
+                block + kScaleBytes + run * kVectorBytes, kVectorBytes);
+  std::memcpy(eight + runs * kGathered * kVectorBytes + slot * kScaleBytes, block, kScaleBytes);
+}
+
+/// The same for Q6_K, whose bits it also sorts by unit. A word holds a byte for each of 8 values.
+void gatherQ6K(const char *block, std::uint8_t *eight, std::uint64_t slot) {
+  constexpr std::uint64_t kUnits = 8, kEachByte = 0x0101010101010101;
+  struct {
+    std::uint64_t low[16], high[8];
+  } from;
+  std::memcpy(&from, block, sizeof from);
+  std::uint64_t nibbles[kUnits][2] = {}, high[kUnits] = {};
+  for (unsigned unit = 0; unit < kUnits; ++unit) {
+    const std::uint64_t *lower = &from.low[unit / 4 * 8 + unit % 2 * 4];
+    const std::uint64_t *upper = &from.high[unit / 4 * 4];
+    for (unsigned word = 0; word < 4; ++word) {
+      nibbles[unit][word % 2] |= (lower[word] >> (unit & 2) * 2 & 15 * kEachByte) << word / 2 * 4;
+      high[unit] |= (upper[word] >> unit % 4 * 2 & 3 * kEachByte) << word * 2;
+    }
+  }
+  auto addField = [&](const void *field, std::uint64_t bytes) {
+    std::memcpy(eight + slot * bytes, field, bytes);
+    eight += kGathered * bytes;
+  };
+  addField(nibbles, sizeof nibbles);
+  addField(high, sizeof high);
+  addField(block + sizeof from, 2 * kUnits);
+  addField(block + sizeof from + 2 * kUnits, kScaleBytes);
+}
+
 } // namespace
 
 Uploader::Uploader(Device device, bool gathers, std::function<void(std::uint64_t)> onProgress)
@@ -70,11 +106,12 @@ Matrix Uploader::stack(const std::vector<Tensor> &tensors) {
   return matrix;
 }
 
-// Lays out blocks of a scale and some 16-byte runs as the x8 formats of std/formats.kc do.
+// Lays out blocks as the x8 formats of std/formats.kc do.
 void Uploader::writeGathered(const Buffer<std::uint8_t> &bytes,
                              const std::vector<Tensor> &tensors) const {
   constexpr std::uint64_t kStagedBlocks = 1 << 18;
-  const std::uint64_t blockBytes = tensors[0].format->blockBytes, runs = blockBytes / kVectorBytes;
+  const std::uint64_t blockBytes = tensors[0].format->blockBytes;
+  const bool isQ6K = tensors[0].format->name == "Q6_K";
   std::vector<std::uint8_t> staging(std::min(kStagedBlocks * blockBytes, bytes.size()));
   std::uint64_t staged = 0, written = 0;
   auto flush = [&] {
@@ -89,10 +126,10 @@ void Uploader::writeGathered(const Buffer<std::uint8_t> &bytes,
       const char *block = &tensor.data[at];
       std::uint64_t slot = staged++ % kGathered;
       std::uint8_t *eight = &staging[(staged - 1 - slot) * blockBytes];
-      for (std::uint64_t run = 0; run < runs; ++run)
-        std::memcpy(eight + (run * kGathered + slot) * kVectorBytes,
-                    block + kScaleBytes + run * kVectorBytes, kVectorBytes);
-      std::memcpy(eight + runs * kGathered * kVectorBytes + slot * kScaleBytes, block, kScaleBytes);
+      if (isQ6K)
+        gatherQ6K(block, eight, slot);
+      else
+        gatherRuns(block, blockBytes, eight, slot);
     }
   }
   flush();

@@ -1,0 +1,43 @@
+// Chooses among the kernels of attention.kc, and holds what they pass to one another.
+
+#ifndef KERNELC_LLM_ATTENTION_H
+#define KERNELC_LLM_ATTENTION_H
+
+#include "KernelCache.h"
+#include "Model.h"
+
+namespace kernelc::llm {
+
+class Attention {
+public:
+  enum class Method : std::uint8_t { Heads, Split, Tiles };
+
+  /// What a layer has of its own. `headGains` may be null.
+  struct Layer {
+    AnyBuffer cache, headGains;
+  };
+
+  /// `qkv` and `state` are as attention.kc describes them. `batch` is the most tokens at once.
+  Attention(const Model &model, const Device &device, const Tuning &tuning, std::uint32_t context,
+            std::uint32_t batch, AnyBuffer qkv, AnyBuffer state);
+
+  /// Caches the tokens, and sets `out`. Split takes one token, and Tiles gives floats.
+  void enqueue(Method method, const Layer &layer, const AnyBuffer &out, std::uint32_t tokens);
+
+private:
+  Kernel kernel(const std::string &name, Constants constants, const Layer &layer);
+
+  const Tuning &tuning;
+  Shape shape;
+  std::uint32_t context;
+  KernelCache kernels;
+  AnyBuffer qkv, state, turns;
+  /// Stands for the gains of a layer that has none.
+  AnyBuffer noGains;
+  /// The rotated queries of a batch in tiles; the results of each split, and their lse.
+  AnyBuffer queries, parts, lses;
+};
+
+} // namespace kernelc::llm
+
+#endif
