@@ -8,7 +8,7 @@ from harness import ROOT, kernelc
 
 pytestmark = pytest.mark.compiler
 
-PAGES = ["language.md", "values.md", "launching.md", "builtins.md", "groups.md"]
+PAGES = ["language.md", "values.md", "launching.md", "builtins.md", "groups.md", "tiles.md"]
 
 
 @pytest.mark.parametrize("page", PAGES)

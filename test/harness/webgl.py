@@ -61,6 +61,13 @@ REFUSALS = {
         "tiles": """any_strides rows_that_repeat_or_overlap views_within_a_kernel
             a_bundle_takes_any_strides"""
     },
+    "Run/test_tile_operations.py": {
+        "tiles": """reductions reductions_of_special_values exact_sums_have_one_order
+            a_loop_over_a_vector_runs_once_for_each_element an_accumulator_as_the_left_operand
+            transposed_operands sides_that_are_no_powers_of_two one_tile_both_ways computed_tiles
+            elements_of_a_tile_in_and_out_of_range groups_add_to_one_matrix
+            each_group_loads_from_a_view_of_its_own flash_attention the_manual_s_gather"""
+    },
     "Run/test_tiles.py": {
         "tiles": """product_at_any_shape_and_alignment loads_and_stores_convert
             a_load_rounds_to_the_tile shapes_of_tile_and_group windows_have_zeros_past_every_edge

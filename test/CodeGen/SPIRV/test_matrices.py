@@ -37,3 +37,5 @@ def test_results_are_right(conda):
     chosen = "uses_matrix or batches or feeds or order_memory"
     chosen += " or alignment and not (f32 or i8 or e5 or bf)"
     assert_tests_pass("test_tiles.py", chosen, "--device=vulkan", **drivers)
+    chosen = "as_the_left or computed"
+    assert_tests_pass("test_tile_operations.py", chosen, "--device=vulkan", **drivers)
