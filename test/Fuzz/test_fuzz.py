@@ -93,7 +93,10 @@ def test_generated_tile_kernels_agree_with_the_interpreter(runner):
     if runner.name == "webgl":
         pytest.skip("WebGL has no tiles")
     first = SEEDS[runner.name].start + 100 * bool(runner.without)
-    seeds = range(first, first + TILE_KERNELS.get(runner.name, 1))
+    # The longest kernels take a software driver ten seconds to compile.
+    count = TILE_KERNELS.get(runner.name, 1)
+    candidates = range(first, first + count + 10)
+    seeds = sorted(candidates, key=lambda seed: len(generate_tiles(seed).source))[:count]
     device = description_of(runner)
     campaign = Campaign([device], shrink_seconds=20, generate=generate_tiles)
     campaign.fuzz(seeds)

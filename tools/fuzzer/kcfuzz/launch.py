@@ -21,7 +21,6 @@ class Argument:
     data: str
     view: tuple[int, int] | None
     is_mutable: bool
-    # A tensor's. Its element [0, …, 0] is number `view[0]` of the allocation.
     shape: list[int] | None = None
     strides: list[int] | None = None
     # The earlier argument whose allocation this is a view of, in place of `data`.
@@ -80,9 +79,14 @@ def host_name(type_: Type | Struct) -> str:
 
 
 def to_argument(parameter: Parameter) -> Argument:
-    spelled = host_name(parameter.type)
     return Argument(
-        parameter.name, spelled, parameter.data.hex(), parameter.view, parameter.is_mutable
+        parameter.name,
+        host_name(parameter.type),
+        parameter.data.hex(),
+        parameter.view,
+        parameter.is_mutable,
+        parameter.shape,
+        parameter.strides,
     )
 
 

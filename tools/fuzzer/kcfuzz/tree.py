@@ -57,8 +57,14 @@ class Parameter:
     # The first element of that slice, and the one past its last. None for a value.
     view: tuple[int, int] | None = None
     is_mutable: bool = False
+    # A tensor's. Its element [0, …, 0] is number `view[0]` of the allocation.
+    shape: list[int] | None = None
+    strides: list[int] | None = None
 
     def __str__(self) -> str:
+        if self.shape is not None:
+            sizes = ", ".join(f"{self.name}_{d}" for d in range(len(self.shape)))
+            return f"{self.name}: [{sizes}]{'mut ' * self.is_mutable}{self.type}"
         prefix = "" if self.view is None else "[]mut " if self.is_mutable else "[]"
         return f"{self.name}: {prefix}{self.type}"
 

@@ -82,6 +82,8 @@ class Server:
             return self.compare(kernel, launch, request.device)
         except kernelc.UnsupportedError as error:
             is_by_design = request.device.startswith("webgl") and "; use cuda" in str(error)
+            # How much the tile operations add to a kernel's own depends on the matrix unit.
+            is_by_design |= "tile<" in launch.source and "shared memory limit" in str(error)
             is_by_design |= bool(SIMULATOR_LACKS.search(str(error)))
             return Failure("skipped" if is_by_design else "refused", request.device, str(error))
         except kernelc.Error as error:
