@@ -38,6 +38,7 @@ Memory *kc_graph::addLog(const LoadedCode &loaded) {
 }
 
 void kc_graph::finishRecording() {
+  spareScratch.clear();
   if (!commands.empty())
     recording = device->driver->record(commands);
 }

@@ -5,6 +5,7 @@
 #include "Device.h"
 
 #include <deque>
+#include <map>
 #include <thread>
 
 /// All but the destructor need the device's lock.
@@ -25,6 +26,8 @@ struct kc_graph : kernelc::Counted<kc_graph> {
 
   const kernelc::Ref<kernelc::Device> device;
   const std::thread::id recorder = std::this_thread::get_id();
+  /// While it is recorded: the scratch memory of earlier recipes, by size, for later ones to use.
+  std::multimap<std::uint64_t, std::shared_ptr<kernelc::Allocation>> spareScratch;
 
 private:
   std::set<std::shared_ptr<kernelc::Allocation>> allocations;

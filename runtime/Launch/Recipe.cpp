@@ -2,6 +2,7 @@
 
 #include "ABI/Support.h"
 #include "Buffer.h"
+#include "Graph.h"
 #include "Kernel.h"
 
 #include <algorithm>
@@ -17,53 +18,60 @@ constexpr std::uint64_t kMaxSteps = 1 << 20;
 
 /// The scratch buffers of one launch. The queue is in order, so the next launch can have their
 /// memory as soon as this one is queued. A graph runs at other times, so it keeps its own, whether
-/// it is ours or one that the caller is capturing.
+/// it is ours or one that the caller is capturing. The launches of one of ours share it.
 class ScratchBuffers {
 public:
-  ScratchBuffers(Device &device, bool isRecorded)
-      : device(device), isRecorded(isRecorded),
-        isCaptured(!isRecorded && device.driver->isCapturing()) {}
+  /// `graph` is the one that records the launch, or null.
+  ScratchBuffers(Device &device, Graph *graph)
+      : device(device), graph(graph), isCaptured(!graph && device.driver->isCapturing()) {}
   ScratchBuffers(const ScratchBuffers &) = delete;
   ScratchBuffers &operator=(const ScratchBuffers &) = delete;
 
   ~ScratchBuffers() {
-    if (isRecorded || isCaptured)
-      return;
-    for (std::size_t i = 0; i < buffers.size(); ++i)
-      device.spareMemory.emplace(sizes[i], buffers[i].allocation->takeMemory());
+    for (std::size_t i = 0; i < sizes.size(); ++i)
+      if (graph)
+        graph->spareScratch.emplace(sizes[i], buffers[i].allocation);
+      else
+        device.spareMemory.emplace(sizes[i], buffers[i].allocation->takeMemory());
   }
 
   const Buffer &add(const kc_type *type, std::span<const std::uint64_t> shape) {
     Geometry geometry = View::denseGeometry(type, shape);
     std::uint64_t bytes = divideUp(geometry.length() * type->bits, 8);
-    if (isCaptured) {
-      std::unique_ptr<Memory> memory =
-          device.driver->allocateForCapture(roundUp(std::max<std::uint64_t>(bytes, 1), 16));
-      return buffers.emplace_back(
-          View{std::make_shared<Allocation>(device, std::move(memory)), 0, geometry, type});
-    }
-    auto &spare = device.spareMemory;
-    auto found = spare.lower_bound(bytes);
-    if (isRecorded || found == spare.end()) {
-      // The new block takes the place of one that has become too small.
-      if (!isRecorded && !spare.empty())
-        spare.erase(std::prev(found));
-      buffers.emplace_back(View{std::make_shared<Allocation>(device, bytes), 0, geometry, type});
-      sizes.push_back(bytes);
-    } else {
-      auto block = spare.extract(found);
-      buffers.emplace_back(
-          View{std::make_shared<Allocation>(device, std::move(block.mapped())), 0, geometry, type});
-      sizes.push_back(block.key());
-    }
-    return buffers.back();
+    return buffers.emplace_back(View{allocate(bytes), 0, geometry, type});
   }
 
 private:
+  std::shared_ptr<Allocation> allocate(std::uint64_t bytes) {
+    if (isCaptured)
+      return std::make_shared<Allocation>(device, device.driver->allocateForCapture(roundUp(
+                                                      std::max<std::uint64_t>(bytes, 1), 16)));
+    if (graph) {
+      auto &spare = graph->spareScratch;
+      if (auto found = spare.lower_bound(bytes); found != spare.end()) {
+        sizes.push_back(found->first);
+        return std::move(spare.extract(found).mapped());
+      }
+    } else {
+      auto &spare = device.spareMemory;
+      if (auto found = spare.lower_bound(bytes); found != spare.end()) {
+        sizes.push_back(found->first);
+        return std::make_shared<Allocation>(device, std::move(spare.extract(found).mapped()));
+      }
+      // The new block takes the place of one that has become too small.
+      if (!spare.empty())
+        spare.erase(std::prev(spare.end()));
+    }
+    auto allocation = std::make_shared<Allocation>(device, bytes);
+    sizes.push_back(bytes);
+    return allocation;
+  }
+
   Device &device;
-  bool isRecorded;
+  Graph *graph;
   bool isCaptured;
   std::deque<Buffer> buffers;
+  /// Of the memory behind each buffer, unless it is captured.
   std::vector<std::uint64_t> sizes;
 };
 
@@ -107,7 +115,7 @@ public:
   Run(const Recipe &plan, Device &device, std::span<const kc_argument> given, LaunchAction action)
       : plan(plan), recipe(plan.recipe), device(device), facts(device.scratch.facts),
         words(device.scratch.values),
-        scratch(device, action == LaunchAction::Run && device.recording()) {
+        scratch(device, action == LaunchAction::Run ? device.recording() : nullptr) {
     for (std::size_t i = 0; i < facts.size(); ++i) {
       facts[i].words = words.data() + recipe.valueOffsets[i];
       bool isValue = recipe.parameters[i].kind == KC_PARAMETER_VALUE;

@@ -61,6 +61,25 @@ def test_a_graph_keeps_its_own_scratch(runner):
         assert_bits(y.download(), expected(values, 1))
 
 
+@pytest.mark.plain
+def test_the_recipes_of_a_graph_share_their_scratch(runner):
+    """The second recipe finds there what the first one left."""
+    source = """
+    @internal kernel copy(x: []i32, y: []mut i32) { y[global_id(0)] = x[global_id(0)]; }
+    recipe pass_on(x: []i32, y: []mut i32, writes: bool) {
+      let held = scratch<i32>(len(x));
+      if writes { copy(x, held); } else { copy(held, y); }
+    }"""
+    values = np.arange(1, 10, dtype=np.int32)
+    x, y = runner.device.upload(values), runner.device.allocate("i32", 9)
+    kernel = runner.kernel(source, "pass_on", [x, y, True])
+    with runner.device.record() as graph:
+        kernel(x, y, True)
+        kernel(x, y, False)
+    graph.launch()
+    assert_bits(y.download(), values)
+
+
 @pytest.fixture(params=["source", "bundle", "graph"])
 def launch(request, runner):
     """Runs a recipe of kernels/recipes.kc in one of three ways, and gives its `mut` buffers."""
