@@ -84,6 +84,10 @@ Expr Language::collective(kc::CollectiveKind kind, ArrayRef<Expr> inputs) {
               inputs);
 }
 
+std::string Language::fragmentStatement(Operation *, ArrayRef<Expr>) {
+  llvm_unreachable("no matrix shape is listed");
+}
+
 std::string Language::declare(const Variable &variable, Declaration, bool) {
   return variable.type + " " + variable.name;
 }

@@ -95,6 +95,8 @@ public:
   virtual Expr collective(kc::CollectiveKind kind, llvm::ArrayRef<Expr> inputs);
   /// Whether load() spells the barriers of a `uniform` load itself.
   virtual bool hasUniformLoad() const { return false; }
+  /// A load, store or product of fragments. Only where the capabilities list `matrix`.
+  virtual std::string fragmentStatement(mlir::Operation *op, llvm::ArrayRef<Expr> operands);
 
   // Statements and declarations.
   /// Up to the `=` or the semicolon.

@@ -1,5 +1,6 @@
 #include "Liveness.h"
 
+#include "kernelc/IR/Hardware.h"
 #include "kernelc/Transforms/Workarounds.h"
 
 using namespace mlir;
@@ -9,7 +10,8 @@ namespace kernelc::shader {
 bool hasEffect(Operation *op) {
   if (auto load = dyn_cast<kc::LoadOp>(op))
     return load.getUniform();
-  return isa<kc::StoreOp, kc::AtomicOp, kc::BarrierOp, kc::FenceOp, kc::CollectiveOp>(op);
+  return isa<kc::StoreOp, kc::AtomicOp, kc::BarrierOp, kc::FenceOp, kc::CollectiveOp,
+             kc::FragmentStoreOp>(op);
 }
 
 Liveness::Liveness(Operation *function) {

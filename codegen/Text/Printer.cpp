@@ -7,6 +7,7 @@
 #include "Expressions.h"
 #include "Liveness.h"
 #include "kernelc/IR/Builder.h"
+#include "kernelc/IR/Hardware.h"
 #include "kernelc/IR/Refusal.h"
 #include "kernelc/Transforms/Workarounds.h"
 
@@ -484,6 +485,18 @@ private:
           .Case([&](kc::FenceOp) { line(language.fence() + ";"); })
           .Case([&](kc::CollectiveOp op) {
             define(op, language.collective(op.getKind(), get(op.getOperands())));
+          })
+          .Case([&](kc::MatrixOp op) {
+            values[op] = declare("fragment", op.getType(), Declaration::Mutable, nullptr);
+          })
+          // Only fragments take pointers, and those languages hold one as its index.
+          .Case([&](kc::AddressOp op) { define(op, values.lookup(op.getIndices().front())); })
+          .Case([&](kc::FragmentSubgroupOp op) {
+            values[op] = language.id(kc::IdKind::hw_subgroup, 0);
+          })
+          .Case([&](kc::FragmentLaneOp op) { values[op] = language.id(kc::IdKind::hw_lane, 0); })
+          .Case<kc::FragmentLoadOp, kc::FragmentStoreOp, kc::FragmentMmaOp>([&](Operation *op) {
+            line(language.fragmentStatement(op, get(op->getOperands())) + ";");
           })
           .Default([&](Operation *op) { printExpression(op); });
     }

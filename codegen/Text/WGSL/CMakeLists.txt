@@ -1,3 +1,4 @@
 target_sources(KernelcTextTargets PRIVATE
+  Fragments.cpp
   WGSLTarget.cpp
 )

@@ -1,6 +1,7 @@
 // WGSL, for WebGPU. It has 32-bit types only, and one type for each array.
 
 #include "Common/LaunchComment.h"
+#include "Fragments.h"
 #include "Targets.h"
 #include "Text/Language.h"
 #include "kernelc/IR/Builder.h"
@@ -86,7 +87,9 @@ const Dictionary &dictionary() {
           "countOneBits countTrailingZeros dot dot4I8Packed dot4U8Packed exp exp2 floor fma "
           "inverseSqrt log log2 max min mix pow round select sin sqrt storageBarrier "
           "subgroupBallot subgroupShuffle subgroupShuffleXor tanh trunc vec2u vec4u "
-          "workgroupBarrier workgroupUniformLoad "
+          "workgroupBarrier workgroupUniformLoad i8 row_major col_major subgroup_matrix_left "
+          "subgroup_matrix_right subgroup_matrix_result subgroupMatrixLoad subgroupMatrixStore "
+          "subgroupMatrixMultiplyAccumulate "
           // Ours.
           "Args opaque workgroup_id local_invocation_index subgroup_invocation_id "
           "subgroup_id",
@@ -103,6 +106,8 @@ public:
   explicit WGSL(ModuleOp module) : Language(module, shader::dictionary()) {}
 
   std::string typeName(Type type, bool isSigned = false) override {
+    if (auto fragment = dyn_cast<kc::FragmentType>(type))
+      return wgsl::fragmentType(fragment);
     if (isa<VectorType>(type))
       return formatv("vec{0}u", laneCount(type));
     if (type.isInteger(1))
@@ -137,6 +142,7 @@ public:
   }
 
   Expr id(kc::IdKind kind, unsigned dim) override {
+    resources.ids.insert(kind);
     if (kind == kc::IdKind::hw_group)
       return member(builtinName(kind), StringRef("xyz").substr(dim, 1));
     return builtinName(kind);
@@ -202,6 +208,10 @@ fn opaque({0}: f32) -> f32 {{
     if (sharedOnly)
       return {"workgroupBarrier()"};
     return {"storageBarrier()", "workgroupBarrier()"};
+  }
+
+  std::string fragmentStatement(Operation *op, ArrayRef<Expr> operands) override {
+    return wgsl::fragmentStatement(resources, op, operands);
   }
 
   std::string declare(const Variable &variable, Declaration kind, bool hasValue) override {
@@ -342,8 +352,10 @@ fn {0}({1}: u32, {3}: u32) -> u32 {{
 
   std::string assemble(const std::string &functions, const std::string &body) override {
     std::string directives;
-    if (resources.needs(Feature::Subgroups))
+    if (resources.needs(Feature::Subgroups) || resources.needs(Feature::Matrix))
       directives += "enable subgroups;\ndiagnostic(off, subgroup_uniformity);\n";
+    if (resources.needs(Feature::Matrix))
+      directives += wgsl::fragmentDirectives(resources);
     if (resources.needs(Feature::Dot4))
       directives += "requires packed_4x8_integer_dot_product;\n";
 
@@ -362,6 +374,10 @@ fn {0}({1}: u32, {3}: u32) -> u32 {{
                       formatv("a uniform buffer at binding {0}", resources.layout.bindings.size())};
     if (resources.needs(Feature::Subgroups))
       style.notes.emplace_back("Needs subgroups of exactly 32.");
+    for (const CooperativeShape &shape : resources.features.cooperativeShapes())
+      style.notes.push_back(
+          formatv("Needs {0}x{1}x{2} subgroup matrices of {3}, in subgroups of exactly {4}.",
+                  shape.rows, shape.columns, shape.depth, infoOf(shape.type).name, shape.lanes));
     return paragraphs({launchComment(resources.kernel, style), directives,
                        fields.empty() ? "" : defineStruct("Args", fields), declareGlobals(),
                        helpers, functions, main});
@@ -382,7 +398,13 @@ public:
                       .arch = "subgroups",
                       .features = {Feature::Subgroups, Feature::Dot4},
                       .limits = {.groupSize = 1024, .sharedBytes = 32768, .buffers = 10}};
-    return selectProfiles({rich, portable}, arch);
+    if (arch != "subgroup-matrix")
+      return selectProfiles({rich, portable}, arch);
+    // The extension is a draft, so a bundle has such code only on request. The shapes are NVIDIA's.
+    rich.arch = arch;
+    rich.features.insert({Feature::Matrix, CooperativeShape{Scalar::F16, 16, 16, 16, 32},
+                          CooperativeShape{Scalar::I8, 16, 16, 32, 32}});
+    return {rich};
   }
 
   StringRef portableArch() const override { return "portable"; }

@@ -21,7 +21,8 @@ static bool canAlias(Value memory, const Capabilities &capabilities) {
 }
 
 /// The widest access that `memory` may keep. An array of vectors allows a narrower store only
-/// where nobody else writes the same vector, and atomics need an array of their own type.
+/// where nobody else writes the same vector, and atomics need an array of their own type. A pointer
+/// leads to a whole element.
 static unsigned widthLimit(Value memory, ArrayRef<Access> accesses, bool isAliased) {
   kc::Space space = cast<kc::MemoryType>(memory.getType()).getSpace();
   if (space == kc::Space::local || space == kc::Space::table)
@@ -31,6 +32,8 @@ static unsigned widthLimit(Value memory, ArrayRef<Access> accesses, bool isAlias
     unsigned bits = bitWidth(access.getAccessType());
     if (isa<kc::AtomicOp>(*access))
       return bits;
+    if (isa<kc::AddressOp>(*access))
+      limit = std::min(limit, bits);
     if (isa<kc::StoreOp>(*access) && !isAliased)
       limit = std::min(limit, std::max(bits, ownedBitsOf(memory, /*isSerial=*/false)));
   }

@@ -162,7 +162,7 @@ DeviceInfo readGreeting(std::string_view text) {
   info.capabilities.target = line();
   info.description = line();
   while (!text.empty())
-    if (std::optional<Feature> feature = findFeature(line()))
+    if (std::optional<Capability> feature = findCapability(line()))
       info.capabilities.features.insert(*feature);
   // WebGPU does not tell the kinds of GPU apart, and a native API is the better way to either.
   info.kind = isSoftware              ? DeviceInfo::Kind::Software

@@ -8,7 +8,7 @@ import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 
 import { fail } from "../../Web/src/errors.js";
-import { nodePlatform } from "../../Web/src/node-platform.js";
+import { nodePlatform, wantsMatrices } from "../../Web/src/node-platform.js";
 import type { Dawn } from "../../Web/src/node-platform.js";
 import { backends, platform } from "../../Web/src/platform.js";
 import { BrowserRelay } from "./browser.js";
@@ -59,7 +59,9 @@ try {
   const browser = process.env.KERNELC_BROWSER || (device === "webgl" && "chromium");
   if (browser) {
     const isolated = process.env.KERNELC_BROWSER_ISOLATED !== "0";
-    receiver = new BrowserRelay(browser, { device, threads }, isolated, socket);
+    // This browser has its unsafe features on, whether or not the user wants them.
+    const query = { device, threads, matrices: String(wantsMatrices()) };
+    receiver = new BrowserRelay(browser, query, isolated, socket);
   } else {
     Object.assign(platform, nodePlatform(loadDawn));
     const backend = await backends[device]({ threads: Number(threads), dedicated: true });

@@ -25,7 +25,11 @@ async function serve(server: Server): Promise<never> {
 try {
   const query = new URLSearchParams(location.search);
   const device = query.get("device") as keyof typeof backends;
-  void serve(new Server(await backends[device]({ threads: Number(query.get("threads")) }), send));
+  const options = {
+    threads: Number(query.get("threads")),
+    matrices: query.get("matrices") === "true",
+  };
+  void serve(new Server(await backends[device](options), send));
 } catch (error) {
   refuse(send, error);
 }

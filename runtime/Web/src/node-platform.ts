@@ -14,13 +14,23 @@ export interface Dawn {
   create(flags: string[]): GPU;
 }
 
-const dawnFlags = [
+/** Subgroup matrices are a draft that any release of Dawn may change, so the user must ask. */
+export function wantsMatrices(): boolean {
+  return process.env.KERNELC_SUBGROUP_MATRICES === "1";
+}
+
+function dawnFlags(): string[] {
   // Kernels check their own indices and write shared memory before they read it.
-  "enable-dawn-features=disable_robustness,disable_workgroup_init",
-  // Otherwise timestamps are rounded, against timing attacks by web pages.
-  "disable-dawn-features=timestamp_quantization",
-  ...(process.platform === "linux" ? ["backend=vulkan"] : []),
-];
+  const toggles = ["disable_robustness", "disable_workgroup_init"];
+  // Without the second, Dawn hides f16 on NVIDIA's GPUs, and with it their matrices of floats.
+  if (wantsMatrices()) toggles.push("allow_unsafe_apis", "vulkan_enable_f16_on_nvidia");
+  return [
+    `enable-dawn-features=${toggles.join(",")}`,
+    // Otherwise timestamps are rounded, against timing attacks by web pages.
+    "disable-dawn-features=timestamp_quantization",
+    ...(process.platform === "linux" ? ["backend=vulkan"] : []),
+  ];
+}
 
 const swiftShaderManifests = [
   "/usr/lib/chromium/vk_swiftshader_icd.json",
@@ -74,7 +84,7 @@ export function nodePlatform(loadDawn: () => Promise<Dawn>): Platform {
         const added = Object.entries(settings).filter(([name]) => !process.env[name]);
         Object.assign(process.env, Object.fromEntries(added));
         try {
-          const gpu = dawn.create(dawnFlags);
+          const gpu = dawn.create(dawnFlags());
           const adapter = await requestAdapter(gpu);
           if (adapter) return { gpu: (instance = gpu), adapter };
         } finally {

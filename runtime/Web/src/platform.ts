@@ -5,8 +5,9 @@ import { fail } from "./errors.js";
 import { WasmBackend } from "./wasm/backend.js";
 import type { SpawnWorker } from "./wasm/pool.js";
 import { WebGLBackend } from "./webgl/backend.js";
-import { requestAdapter, requestDevice } from "./webgpu/adapter.js";
+import { describe, requestAdapter, requestDevice } from "./webgpu/adapter.js";
 import { WebGPUBackend } from "./webgpu/backend.js";
+import { matrixFeatures } from "./webgpu/matrices.js";
 
 export interface Platform {
   findAdapter: () => Promise<{ gpu: GPU; adapter: GPUAdapter | null }>;
@@ -20,6 +21,8 @@ export interface BackendOptions {
   gpuDevice?: GPUDevice | undefined;
   threads?: number | undefined;
   dedicated?: boolean;
+  /** Whether to use subgroup matrices where the adapter offers them. */
+  matrices?: boolean;
 }
 
 const page = globalThis as { navigator?: Partial<Navigator>; crossOriginIsolated?: boolean };
@@ -68,10 +71,14 @@ export const platform: Platform = {
 
 /** Every device, fastest first. */
 export const backends = {
-  async webgpu({ gpuDevice }: BackendOptions): Promise<Backend> {
-    if (gpuDevice) return new WebGPUBackend(gpuDevice, page.navigator?.gpu, true);
-    const { gpu, adapter } = await platform.findAdapter();
-    return new WebGPUBackend(await requestDevice(adapter), gpu, false);
+  async webgpu({ gpuDevice, matrices = true }: BackendOptions): Promise<Backend> {
+    const { gpu, adapter } = gpuDevice
+      ? { gpu: page.navigator?.gpu, adapter: null }
+      : await platform.findAdapter();
+    const device = gpuDevice ?? (await requestDevice(adapter, matrices));
+    // In Node, only the adapter's own description lists its matrices.
+    const shapes = await matrixFeatures(device, adapter?.info ?? device.adapterInfo);
+    return new WebGPUBackend(device, describe(device, gpu, shapes), !!gpuDevice);
   },
 
   wasm({ threads, dedicated = false }: BackendOptions): Promise<Backend> {

@@ -4,6 +4,7 @@ import type { BackendInfo } from "../backend.js";
 import { fail } from "../errors.js";
 import { featureNames } from "../features.js";
 import type { Feature } from "../features.js";
+import { matrixFeature } from "./matrices.js";
 
 const wantedFeatures: GPUFeatureName[] = ["shader-f16", "subgroups", "timestamp-query"];
 
@@ -21,15 +22,20 @@ export function requestAdapter(gpu: GPU): Promise<GPUAdapter | null> {
   return gpu.requestAdapter({ powerPreference: "high-performance" });
 }
 
-export function requestDevice(adapter: GPUAdapter | null): Promise<GPUDevice> {
+export function requestDevice(adapter: GPUAdapter | null, matrices: boolean): Promise<GPUDevice> {
   if (!adapter) fail("unsupported", "WebGPU found no adapter");
+  const wanted = matrices ? [...wantedFeatures, matrixFeature] : wantedFeatures;
   return adapter.requestDevice({
-    requiredFeatures: wantedFeatures.filter((feature) => adapter.features.has(feature)),
+    requiredFeatures: wanted.filter((feature) => adapter.features.has(feature)),
     requiredLimits: Object.fromEntries(raisedLimits.map((name) => [name, adapter.limits[name]])),
   });
 }
 
-export function describe(device: GPUDevice, gpu: GPU | undefined): BackendInfo {
+export function describe(
+  device: GPUDevice,
+  gpu: GPU | undefined,
+  matrices: Feature[],
+): BackendInfo {
   const { limits } = device;
   // Older browsers lack some of these.
   const adapter = (device as { adapterInfo?: Partial<GPUAdapterInfo> }).adapterInfo ?? {};
@@ -55,7 +61,7 @@ export function describe(device: GPUDevice, gpu: GPU | undefined): BackendInfo {
     target: "wgsl",
     description,
     software: !!adapter.isFallbackAdapter || /swiftshader|llvmpipe|basic.render/i.test(description),
-    features: featureNames.filter((feature) => present[feature]),
+    features: [...featureNames.filter((feature) => present[feature]), ...matrices],
     limits: {
       groupSize: Math.min(
         limits.maxComputeInvocationsPerWorkgroup,

@@ -7,7 +7,6 @@ import type { Backend, BackendInfo, Code, Command, Dispatch } from "../backend.j
 import type { Program, Recording } from "../backend.js";
 import { fail, KernelcError, messageOf } from "../errors.js";
 import type { ErrorKind } from "../errors.js";
-import { describe } from "./adapter.js";
 import { computeStage, mapModeRead, memoryUsage, usage } from "./constants.js";
 import { Transfers } from "./transfers.js";
 import type { GPUMemory, Step } from "./transfers.js";
@@ -53,10 +52,10 @@ export class WebGPUBackend implements Backend<GPUMemory, Pipeline> {
   private nextId = 0;
 
   /** A borrowed device is the page's: it is never destroyed, and work is submitted at once. */
-  constructor(device: GPUDevice, gpu: GPU | undefined, borrowed: boolean) {
+  constructor(device: GPUDevice, info: BackendInfo, borrowed: boolean) {
     this.device = device;
     this.borrowed = borrowed;
-    this.info = describe(device, gpu);
+    this.info = info;
     this.ring = this.create(ringBytes, usage.uniform | usage.copyTarget).buffer;
     this.transfers = new Transfers({
       load: (code) => this.load(code),
