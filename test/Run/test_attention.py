@@ -129,10 +129,15 @@ def is_real_gpu(runner):
 
 
 @pytest.fixture
-def quick_runner(runner, request):
-    """For what adds little on a driver that takes seconds to compile each kernel."""
+def is_brief(runner, request):
+    """Software drivers take seconds to compile each kernel, and the interpreter to run it."""
     is_slow = runner.name not in ("cpu", "cuda") and not is_real_gpu(runner)
-    if is_slow and request.config.option.matrix != "full":
+    return is_slow and request.config.option.matrix != "full"
+
+
+@pytest.fixture
+def quick_runner(runner, is_brief):
+    if is_brief:
         pytest.skip("software drivers compile slowly; --matrix full runs this everywhere")
     return runner
 
@@ -155,13 +160,14 @@ def test_the_reference_has_the_gradients_of_finite_differences(rng):
 
 
 @pytest.mark.plain
-def test_results_and_gradients(runner, rng):
-    check(runner, rng, Case(1, 2, 1, 70, 45, 24, causal=True), "f16")
+def test_results_and_gradients(runner, rng, is_brief):
+    has_gradients = not is_brief or runner.name in ("ref", "wasm")
+    check(runner, rng, Case(1, 2, 1, 70, 45, 24, causal=True), "f16", has_gradients)
 
 
 @pytest.mark.plain
-def test_decoding(runner, rng):
-    check(runner, rng, Case(1, 3, 1, 2, 531, 24, causal=True), "f16", has_gradients=False)
+def test_decoding(quick_runner, rng):
+    check(quick_runner, rng, Case(1, 3, 1, 2, 531, 24, causal=True), "f16", has_gradients=False)
 
 
 @pytest.mark.plain
@@ -183,8 +189,9 @@ def test_masks_lengths_and_scales(quick_runner, rng):
 
 @pytest.mark.plain
 def test_groups_that_take_two_blocks(quick_runner, rng):
-    if quick_runner.name != "cpu" and not is_real_gpu(quick_runner):
-        pytest.skip("it takes more than 128 blocks, which is too many to simulate")
+    """That takes more than 128 blocks. An odd number leaves one group with a single block."""
+    if quick_runner.name == "ref":
+        pytest.skip("the interpreter would take minutes")
     check(quick_runner, rng, Case(4, 11, 11, 260, 270, 24, causal=True), "f16")
 
 
@@ -196,11 +203,12 @@ def test_a_score_function(quick_runner, rng):
 
 
 @pytest.mark.plain
-def test_a_mask_of_huge_numbers(quick_runner, rng):
+def test_a_mask_of_huge_numbers_in_tiles_of_a_given_shape(quick_runner, rng):
     case = Case(1, 1, 1, 20, 200, 16)
     q, k, v, do = case.inputs(rng, "f16")
     bias = np.where(np.arange(case.keys) < 150, np.float32(-1.2345e30), np.float32(0))
-    o, _ = forward(quick_runner, case, "f16", q, k, v, bias, Score="far_below")
+    shape = {"FLASH_ROWS": 32, "FLASH_COLUMNS": 48, "FLASH_GROUP": 64}
+    o, _ = forward(quick_runner, case, "f16", q, k, v, bias, Score="far_below", **shape)
     expected = reference(case, q, k, v, do, lambda scores: (scores + bias, 1))[0]
     assert_close(o, expected, TOLERANCES["f16"])
 
@@ -226,7 +234,9 @@ def test_any_strides(quick_runner, rng):
 
 
 @pytest.mark.plain
-@pytest.mark.parametrize(("type", "size"), [("f64", 5), ("f32", 130)])
+@pytest.mark.parametrize(
+    ("type", "size"), [("f64", 5), pytest.param("f32", 130, marks=pytest.mark.full)]
+)
 def test_other_types(quick_runner, rng, type, size):
     check(quick_runner, rng, Case(1, 2, 1, 19, 23, size, causal=True, scale=0.125), type)
 
@@ -257,6 +267,15 @@ def test_exact_has_the_same_bits_everywhere(quick_runner, rng):
         ):
             assert_bits(ours, theirs)
             assert_close(ours, wanted, TOLERANCES["f32"])
+
+
+@pytest.mark.compiler
+@pytest.mark.parametrize("fp", ["precise", "exact"])
+def test_the_checker_finds_nothing(rng, fp):
+    """So a score function gets only indices that exist: `odd_score` reads its data by the key."""
+    runner = Runner(kernelc.Device("ref", check=True), (), Kernels())
+    for queries in (3, 19):
+        check(runner, rng, Case(1, 2, 1, queries, 21, 9, window=8), "f16", is_scored=True, fp=fp)
 
 
 @pytest.mark.compiler
