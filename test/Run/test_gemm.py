@@ -73,8 +73,9 @@ def check_gemm(runner, rng, type, layouts, m, n, k, **options):
     assert_values(c, f64(a) @ f64(b), (m, n, k))
 
 
+@pytest.mark.full
 @pytest.mark.plain
-@pytest.mark.parametrize("layouts", [full("NT"), full("NN"), full("TT"), "TN"])
+@pytest.mark.parametrize("layouts", ["NT", "NN", "TT", "TN"])
 def test_each_layout(runner, rng, layouts):
     large = real_sizes(runner, (1, 4104, 4096), (520, 4096, 1032), (264, 248, 16392))
     for sizes in [(40, 72, 88), *large]:
@@ -144,6 +145,16 @@ def test_batched(runner, rng, type, layout):
             SOURCE, "gemm_batched", a, laid_out(runner, b, layout), Out("f32", (count, m, n))
         )
         assert_values(c, f64(a) @ f64(b))
+
+
+@pytest.mark.full
+@pytest.mark.plain
+def test_batched_with_a_broadcast_operand(runner, rng):
+    a, b = small(rng, "f16", 3, 19, 48), small(rng, "f16", 48, 40)
+    c = runner.device.allocate("f32", (3, 19, 40))
+    each = np.broadcast_to(b, (3, 48, 40))
+    runner.launch(SOURCE, "gemm_batched", runner.buffer(a), each, c)
+    assert_values(c.download(), f64(a) @ f64(b))
 
 
 def check_grouped(runner, rng, layout, m, n, k, offsets, **options):
@@ -220,6 +231,17 @@ def test_int4_rounds_each_weight_once(runner, rng):
     arguments = picks.copy(), w, scales, zeros, Out("f32", (len(picks), n))
     c = runner.run(SOURCE, "gemm_int4", *arguments, BLOCK=128)
     assert_values(c, ((q - f64(zeros)) * f64(scales)).astype(np.float16).T[::13])
+
+
+@pytest.mark.full
+@pytest.mark.plain
+def test_int4_on_views(runner, rng):
+    for m, n, k in [(5, 70, 256), (5, 9, deep(runner))]:
+        a, q = small(rng, "f16", m, k + 3), rng.integers(0, 16, (n, k), np.uint8)
+        w, ones = runner.buffer(q.astype(kernelc.dtype("u4"))), np.ones((n, k // 128), np.float16)
+        scales, c = runner.buffer(ones), runner.device.allocate("f32", (n + 1, m))
+        runner.launch(SOURCE, "gemm_int4", runner.buffer(a)[:, 3:], w, scales, scales, c[1:, :].T)
+        assert_values(c.download(), np.vstack([np.zeros(m), (q - 1.0) @ f64(a[:, 3:]).T]))
 
 
 def check_decoded(runner, rng, m, n, k, **options):
