@@ -87,6 +87,7 @@ void note(Resources &resources, Operation *op) {
           resources.features.insert(Feature::Subgroups);
       })
       .Case([&](kc::CollectiveOp) { resources.features.insert(Feature::Subgroups); })
+      .Case([&](kc::FragmentNumberOp) { resources.features.insert(Feature::MatrixElements); })
       .Case([&](kc::FragmentMmaOp product) { resources.features.insert(shapeOfProduct(product)); })
       .Case([&](kc::FenceOp) { resources.hasFence = resources.ordersBuffers = true; })
       .Case([&](kc::BarrierOp barrier) { resources.ordersBuffers |= !barrier.getSharedOnly(); });

@@ -15,6 +15,7 @@ using namespace mlir;
 namespace kernelc::shader {
 namespace {
 
+constexpr StringLiteral kWithElements = "matrix-elements";
 constexpr StringLiteral kWithMatrices = "matrix";
 constexpr StringLiteral kWithoutMatrices = "no-matrix";
 
@@ -34,7 +35,8 @@ public:
   std::optional<Feature> driverFault() const override { return Feature::LoopLimit; }
 
   std::vector<Capabilities> profiles(StringRef arch) const override {
-    if (!arch.empty() && arch != kWithMatrices && arch != kWithoutMatrices)
+    if (!arch.empty() &&
+        !llvm::is_contained({kWithElements, kWithMatrices, kWithoutMatrices}, arch))
       return vulkanProfiles(name(), arch);
     std::vector<Capabilities> result = vulkanProfiles(name(), "");
     if (arch == kWithoutMatrices)
@@ -44,9 +46,11 @@ public:
     best.features.insert({Feature::Matrix, CooperativeShape{Scalar::F16, 16, 16, 16, 32},
                           CooperativeShape{Scalar::BF16, 16, 16, 16, 32},
                           CooperativeShape{Scalar::I8, 16, 16, 32, 32}});
-    if (arch == kWithMatrices)
-      return {best};
-    result.insert(result.begin(), best);
+    Capabilities withElements = best;
+    withElements.features.insert(Feature::MatrixElements);
+    if (!arch.empty())
+      return {arch == kWithMatrices ? best : withElements};
+    result.insert(result.begin(), {withElements, best});
     return result;
   }
 

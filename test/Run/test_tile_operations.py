@@ -340,7 +340,7 @@ def test_each_group_loads_from_a_view_of_its_own(runner, rng, type):
 @cases(
     "type tokens size generics",
     ("bf16", 77, 24, {}),
-    ("f16", 130, 32, {}),
+    ("f16", 130, 32, {"GROUP": 64}),
     ("f32", 33, 16, {"SIZE": 16, "ROWS": 32, "KEYS": 16, "GROUP": 64}),
     ("bf16", 150, 80, {"SIZE": 80, "KEYS": 48}),
     ("f16", 200, 64, {"SIZE": 64, "ROWS": 128, "KEYS": 64, "GROUP": 256}),
@@ -355,6 +355,50 @@ def test_flash_attention(runner, rng, type, tokens, size, generics):
     rounding = {"bf16": 2**-8, "f16": 2**-11, "f32": 2**-17}[type]
     error = np.abs(o.astype(np.float64) - times(weights, v))
     assert (error <= 2.1 * rounding * times(weights, abs(v))).all(), error.max()
+
+
+@cases("rows columns group", (32, 32, 64), (16, 48, 32))
+def test_work_on_sums_between_products(runner, rng, rows, columns, group):
+    """This is the kind of kernel whose cooperative matrices stay in their registers."""
+    source = """
+    @group(GROUP) @grid(1)
+    kernel between<ROWS: u32, COLUMNS: u32, GROUP: u32>(
+        a: [m, k]f16, b: [n, k]f16, poison: [m, n]f32, runs: [m]mut u32, highs: [m, 1]mut f32,
+        lows: [1, n]mut f32) {
+      shared left: tile<f16, ROWS, 16>;
+      shared right: tile<f16, COLUMNS, 16>;
+      var sums: accumulator<f32, ROWS, COLUMNS>;
+      var high: accumulator<f32, ROWS, 1> = -inf;
+      var low: accumulator<f32, 1, COLUMNS> = inf;
+      for first in 0..k step 16 {
+        tile_load(left, a, [0, first]);
+        tile_load(right, b, [0, first]);
+        tile_mma(sums, left, right);
+        var marked: accumulator<f32, ROWS, COLUMNS>;
+        for at in sums { marked[at] = sums[at] + poison[at.row, at.column]; }
+        tile_max(high, marked);
+        tile_min(low, marked);
+        for at in high { high[at] += f32(atomic_add(runs[at.row], 1)); }
+        for at in sums { sums[at] -= high[at]; }
+      }
+      tile_store(high, highs, [0, 0]);
+      tile_store(low, lows, [0, 0]);
+    }"""
+    a, b = small(rng, "f16", rows, 48), small(rng, "f16", columns, 48)
+    poison = np.where(rng.random((rows, columns)) < 0.2, np.nan, 0).astype(np.float32)
+    outputs = np.zeros(rows, np.uint32), Out("f32", (rows, 1)), Out("f32", (1, columns))
+    generics = {"ROWS": rows, "COLUMNS": columns, "GROUP": group}
+    runs, highs, lows = runner.run(source, "between", a, b, poison, *outputs, **generics)
+    sums, high, low = np.zeros((rows, columns)), -np.inf, np.inf
+    for trip in range(3):
+        depth = slice(16 * trip, 16 * trip + 16)
+        sums += times(a[:, depth], b[:, depth].T)
+        high = np.fmax(high, np.nanmax(sums + poison, axis=1, keepdims=True)) + trip
+        low = np.fmin(low, np.nanmin(sums + poison, axis=0, keepdims=True))
+        sums -= high
+    assert runs.tolist() == [3] * rows
+    assert_values(highs, high)
+    assert_values(lows, low)
 
 
 @pytest.mark.full

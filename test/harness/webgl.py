@@ -66,7 +66,8 @@ REFUSALS = {
             a_loop_over_a_vector_runs_once_for_each_element an_accumulator_as_the_left_operand
             transposed_operands sides_that_are_no_powers_of_two one_tile_both_ways computed_tiles
             elements_of_a_tile_in_and_out_of_range groups_add_to_one_matrix
-            each_group_loads_from_a_view_of_its_own flash_attention the_manual_s_gather"""
+            each_group_loads_from_a_view_of_its_own flash_attention the_manual_s_gather
+            work_on_sums_between_products"""
     },
     "Run/test_tiles.py": {
         "tiles": """product_at_any_shape_and_alignment loads_and_stores_convert

@@ -186,8 +186,8 @@ AccumulatorLayout AccumulatorLayouts::of(Value accumulator, const MatrixType &sh
       .columns = shareOut(shape.columns, across, grain.teamBits, grain.columns, grain.blockColumns),
       .teamsDown = down,
       .teamsAcross = across,
-      .teamRows = shape.rows / down,
-      .teamColumns = shape.columns / across,
+      .teamRows = llvm::divideCeil(shape.rows, down),
+      .teamColumns = llvm::divideCeil(shape.columns, across),
       .unknownPlaces = grain.unknownPlaces,
       .hasLanes = grain.hasLanes};
   layout.copyMask = (threads - 1) & ~(layout.rows.threadMask() | layout.columns.threadMask());

@@ -42,9 +42,8 @@ std::unique_ptr<MatrixUnit> chooseUnit(Group &group) {
 
 class GPULowering {
 public:
-  GPULowering(Group &group, std::unique_ptr<MatrixUnit> unit)
-      : group(group), unit(std::move(unit)), pipelines(findPipelines(group.kernel)),
-        exchange(group) {}
+  GPULowering(Group &group, std::unique_ptr<MatrixUnit> unit, SmallVector<Pipeline> pipelines)
+      : group(group), unit(std::move(unit)), pipelines(std::move(pipelines)), exchange(group) {}
 
   void run() {
     auto matrices = llvm::to_vector(group.kernel.getBody()->getOps<kc::MatrixOp>());
@@ -197,8 +196,9 @@ LogicalResult kernelc::lowerTiles(ModuleOp module) {
   std::unique_ptr<tiles::MatrixUnit> unit = tiles::chooseUnit(group);
   if (failed(tiles::checkGrowth(group)))
     return failure();
+  SmallVector<tiles::Pipeline> pipelines = tiles::findPipelines(group.kernel);
   tiles::markProductOperands(group.kernel);
   tiles::prepareOperands(group, *unit);
-  tiles::GPULowering(group, std::move(unit)).run();
+  tiles::GPULowering(group, std::move(unit), std::move(pipelines)).run();
   return success();
 }

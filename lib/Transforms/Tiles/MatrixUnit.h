@@ -48,10 +48,11 @@ protected:
 /// Otherwise it has planned the group's layouts.
 std::unique_ptr<MatrixUnit> createWarpgroupUnit(Group &group);
 std::unique_ptr<MatrixUnit> createWarpUnit(Group &group);
+std::unique_ptr<MatrixUnit> createElementUnit(Group &group);
 std::unique_ptr<MatrixUnit> createCooperativeUnit(Group &group);
 /// The order in which they are tried: fastest first.
 inline constexpr std::array kHardwareUnits = {createWarpgroupUnit, createWarpUnit,
-                                              createCooperativeUnit};
+                                              createElementUnit, createCooperativeUnit};
 
 /// Ordinary multiplications and additions, which suit any kernel.
 std::unique_ptr<MatrixUnit> createPlainUnit(Group &group);

@@ -60,12 +60,18 @@ static void storeTransposed(kc::MatrixOp matrix) {
   replace(matrix, transposeOf(turned));
 }
 
-static void copyToTile(OpOperand &operand) {
+/// The tiles that hold copies, by their type and their side of a product. Each copy is made just
+/// before it is read, so products can share them.
+using SpareTiles = DenseMap<std::pair<Type, unsigned>, Value>;
+
+static void copyToTile(OpOperand &operand, SpareTiles &spare) {
   Builder b(operand.getOwner());
   Value source = operand.get();
   MatrixType type(source);
-  Value tile = declareMatrix(
-      b, kc::TileType::get(b.getContext(), type.element, type.rows, type.columns), "operand");
+  auto tileType = kc::TileType::get(b.getContext(), type.element, type.rows, type.columns);
+  Value &tile = spare[{tileType, operand.getOperandNumber()}];
+  if (!tile)
+    tile = declareMatrix(b, tileType, "operand");
   kc::TileMapOp copy;
   makeMap(b, tile, [&](kc::TileMapOp map) {
     b.store(b.load(type.element, {addCell(map, source)}), {cellOf(map, tile)});
@@ -84,12 +90,13 @@ void prepareOperands(const Group &group, const MatrixUnit &unit) {
   for (kc::TileLoadOp load : collect<kc::TileLoadOp>(kernel))
     if (isTransposed(load.getMatrix()))
       transposeLoad(load);
+  SpareTiles spare;
   for (kc::TileMmaOp product : group.products)
     for (OpOperand &operand : product->getOpOperands().drop_front()) {
       Value matrix = operand.get();
       if (isTile(matrix) ? isTransposed(matrix) && !unit.readsTransposed(MatrixType(matrix).element)
                          : !group.layouts().readsRegisters(product))
-        copyToTile(operand);
+        copyToTile(operand, spare);
     }
 }
 

@@ -30,6 +30,15 @@ def test_modules_are_valid(conda, tmp_path):
         )
 
 
+def test_attention_keeps_its_sums_in_their_matrices(conda, tmp_path):
+    kernel = kernelc.load(ROOT / "docs/examples/flash.kc").flash
+    (file := tmp_path / "kernel.spv").write_bytes(kernel.compile("spirv", arch="matrix-elements"))
+    subprocess.run([conda / "bin/spirv-val", "--target-env", "vulkan1.3", file], check=True)
+    text = subprocess.check_output([conda / "bin/spirv-dis", file], text=True)
+    assert "OpCooperativeMatrixReduce" in text
+    assert "OpCooperativeMatrixStore" not in text
+
+
 def test_results_are_right(conda):
     """The loader reads its list of drivers once, so this needs a process of its own."""
     driver = conda / "share/vulkan/icd.d/lvp_icd.x86_64.json"
@@ -37,5 +46,5 @@ def test_results_are_right(conda):
     chosen = "uses_matrix or batches or feeds or order_memory"
     chosen += " or alignment and not (f32 or i8 or e5 or bf)"
     assert_tests_pass("test_tiles.py", chosen, "--device=vulkan", **drivers)
-    chosen = "as_the_left or computed"
+    chosen = "as_the_left or computed or between_products or (flash and 130)"
     assert_tests_pass("test_tile_operations.py", chosen, "--device=vulkan", **drivers)

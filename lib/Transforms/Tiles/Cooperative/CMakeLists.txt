@@ -1,3 +1,5 @@
 target_sources(KernelcTransforms PRIVATE
   CooperativeUnit.cpp
+  ElementUnit.cpp
+  FragmentUnit.cpp
 )

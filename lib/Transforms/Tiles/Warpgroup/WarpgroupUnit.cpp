@@ -222,13 +222,19 @@ std::unique_ptr<MatrixUnit> createWarpgroupUnit(Group &group) {
   Grain grain = warpGrain(kWarpgroupSize / kSubgroupSize);
   grain.prefersWholeRows = true;
   group.layoutPlan = AccumulatorLayouts::plan(group.kernel, group.size, grain);
-  if (!group.layoutPlan || registersForProducts(group) > registersPerThread(group.size))
+  if (!group.layoutPlan)
     return nullptr;
   // Smaller teams suit sums that are too few to go round.
   for (kc::TileMmaOp op : group.products)
     if (op.getRight().getType().getElement().isF32() ||
         group.layouts().of(op.getSums()).copyMask != 0)
       return nullptr;
+  if (unsigned needed = registersForProducts(group); needed > registersPerThread(group.size)) {
+    emitRemark(group.products.front().getLoc(),
+               "this kernel does not use wgmma: each work-item would need ")
+        << needed << " registers, and can have " << registersPerThread(group.size);
+    return nullptr;
+  }
   return std::make_unique<WarpgroupUnit>(group);
 }
 
