@@ -91,7 +91,8 @@ def test_forward_pass(llm, device, tmp_path, request, name):
 
 @pytest.mark.parametrize("name", TILED_MODELS)
 def test_forward_pass_in_tiles(llm, device, tmp_path, request, name):
-    skip_if_slow(request, device, name)
+    # These two compile tiles slowest of all.
+    skip_if_slow(request, device, "mixed" if device.name in ("opencl", "webgpu") else name)
     # The last token is a step that reads the cache.
     model = TILED_MODELS[name]
     options = ("--batch", 41, "--device", device.name, "--tune", "tiles=on")
@@ -116,9 +117,9 @@ def test_decoding_after_batches_in_tiles(llm, device, tmp_path, request):
     assert_logits(chosen, logits.max(1), 2 * step_tolerance(device, "qwen3"))
 
 
-def attentive_model(architecture, heads, kv_heads, size):
-    """One layer of F16 weights. Its sharp softmax shows a key that is missed or misplaced."""
-    model = Model(architecture, ("F16",), 32, 32, heads, kv_heads, size, layers=1)
+def attentive_model(architecture, heads, kv_heads, size, format="F16"):
+    """One layer, whose sharp softmax shows a key that is missed or misplaced."""
+    model = Model(architecture, (format,), 32, 32, heads, kv_heads, size, layers=1)
     model.values["blk.0.attn_norm.weight"] *= 1.5
     return model
 
@@ -147,6 +148,13 @@ def test_steps_that_split_the_context(llm, device, tmp_path, request, shape, set
     assert_logits(logits_of(llm, tmp_path, model, *options), model.logits(TEXT), CLOSE)
 
 
+def test_a_processor_attends_in_tiles_between_products_in_integers(llm, tmp_path):
+    # The first batch is too early for tiles, and the last step splits the context.
+    model = attentive_model("llama", 4, 2, 32, "Q8_0")
+    actual = logits_of(llm, tmp_path, model, "--device", "cpu", "--batch", 55, text=LONG_TEXT)
+    assert_logits(actual, model.logits(LONG_TEXT), CLOSE)
+
+
 def test_greedy_steps_change_graphs_within_a_burst(llm, test_data):
     model = test_data / "models/stories260K.gguf"
     result = llm(model, "--temp", 0, "-n", 200, "--device", "cpu", "--tune", "split.FROM=77")
@@ -164,7 +172,7 @@ def test_a_long_context_on_the_simulator(llm, tmp_path, monkeypatch):
     if not (BUILD / "simulator").is_dir():
         missing("the simulator is built with the tests, and is not in packages")
     monkeypatch.setenv("LD_LIBRARY_PATH", str(BUILD / "simulator"), prepend=os.pathsep)
-    model = dataclasses.replace(attentive_model("llama", 4, 1, 128), formats=("Q4_0",))
+    model = attentive_model("llama", 4, 1, 128, "Q4_0")
     options = ("--batch", 165, "--device", "cuda", "--tune", "split.GROUPS=4")
     actual = logits_of(llm, tmp_path, model, *options, text=LONG_TEXT)
     expected = model.logits(LONG_TEXT)

@@ -35,8 +35,10 @@ Attention::Attention(const Model &model, const Device &device, const Tuning &tun
     : tuning(tuning), shape(model.shape), context(context), kernels(compileFor(model)),
       qkv(std::move(qkv)), state(std::move(state)),
       turns(uploadTurns(device, model.frequencies, context)), noGains(device.allocate<float>(1)) {
-  const std::uint64_t tiled = tuning.usesTiles(batch) ? batch : 1, splits = tuning.splits(shape);
-  queries = device.allocate<f16>(tiled * shape.heads * shape.headSize);
+  const std::uint64_t length = std::uint64_t{batch} * shape.heads * shape.headSize;
+  const std::uint64_t splits = tuning.splits(shape);
+  queries = device.allocate<f16>(length);
+  results = device.allocate<float>(length);
   parts = device.allocate<float>(splits * shape.heads * shape.headSize)
               .reshape({splits, shape.heads, shape.headSize});
   lses = device.allocate<float>(splits * shape.heads).reshape({splits, shape.heads});
@@ -65,6 +67,7 @@ void Attention::enqueue(Method method, const Layer &layer, const AnyBuffer &out,
     kernel("merge_splits", tuning.merging(shape), layer)(parts, lses, out);
     break;
   case Method::Tiles: {
+    const bool isConverted = out.type() != results.type();
     auto headsOf = [&](const AnyBuffer &buffer) {
       return buffer.slice(0, std::uint64_t{tokens} * shape.heads * shape.headSize)
           .reshape({tokens, shape.heads, shape.headSize});
@@ -73,7 +76,10 @@ void Attention::enqueue(Method method, const Layer &layer, const AnyBuffer &out,
                                                               queries, tokens);
     kernel("attend_batch", tuning.attention(shape, true),
            layer)(qkv, gains, turns, state, headsOf(queries),
-                  layer.cache.reshape({shape.kvHeads, context, 2, shape.headSize}), headsOf(out));
+                  layer.cache.reshape({shape.kvHeads, context, 2, shape.headSize}),
+                  headsOf(isConverted ? results : out));
+    if (isConverted)
+      kernel("convert_results", {}, layer)(results, out, tokens);
     break;
   }
   }

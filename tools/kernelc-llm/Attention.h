@@ -21,7 +21,7 @@ public:
   Attention(const Model &model, const Device &device, const Tuning &tuning, std::uint32_t context,
             std::uint32_t batch, AnyBuffer qkv, AnyBuffer state);
 
-  /// Caches the tokens, and sets `out`. Split takes one token, and Tiles gives floats.
+  /// Caches the tokens, and sets `out`. Split takes only one token.
   void enqueue(Method method, const Layer &layer, const AnyBuffer &out, std::uint32_t tokens);
 
 private:
@@ -34,8 +34,10 @@ private:
   AnyBuffer qkv, state, turns;
   /// Stands for the gains of a layer that has none.
   AnyBuffer noGains;
-  /// The rotated queries of a batch in tiles; the results of each split, and their lse.
-  AnyBuffer queries, parts, lses;
+  /// The rotated queries of a batch in tiles, and its results if they must be converted.
+  AnyBuffer queries, results;
+  /// The results of each split, and their lse.
+  AnyBuffer parts, lses;
 };
 
 } // namespace kernelc::llm

@@ -221,9 +221,8 @@ private:
     batch = std::clamp(batched, 1U, largestBatch(tuning, hasBatchLogits));
     transformer = std::make_unique<Transformer>(
         model, device, tuning, Transformer::Limits{context, batch, hasBatchLogits}, onProgress);
-    transformer->prepare(batch, 0);
-    if (batched % batch != 0)
-      transformer->prepare(batched % batch, batched - batched % batch);
+    for (std::uint32_t first = 0; first < batched; first += batch)
+      transformer->prepare(std::min(batch, batched - first), first);
     if (!hasBatchLogits) {
       // Late steps may have a graph of their own.
       transformer->prepare(1, context - 1);

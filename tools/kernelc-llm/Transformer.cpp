@@ -155,7 +155,7 @@ void Transformer::projectResidual(Stage stage, const Matrix &matrix, const AnyBu
 }
 
 Attention::Method Transformer::methodFor(std::uint32_t tokens, std::uint32_t position) const {
-  if (isTiled(tokens))
+  if (isTiled(tokens) || tuning.attendsInTiles(tokens, position))
     return Attention::Method::Tiles;
   return tokens == 1 && tuning.splitsAt(position) ? Attention::Method::Split
                                                   : Attention::Method::Heads;

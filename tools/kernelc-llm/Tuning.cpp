@@ -13,12 +13,17 @@ namespace {
 constexpr std::uint32_t kSubgroup = 32;
 // Tiles pay for dequantising every weight once a batch, however few tokens it has.
 constexpr std::uint32_t kFewestForTiles = 32, kTiledBatch = 512, kPlainBatch = 64;
-// With a group for each head, an H100 takes 18 ns for each position in each layer. Splitting costs
-// a second launch and a merge, for which this allows 5 microseconds.
+// With a group for each head, an H100 takes about 18 ns for each position in each layer. Splitting
+// costs a second launch and a merge, which are estimated at 5 microseconds.
 constexpr std::uint32_t kFirstSplitOnGpu = 320;
+// A processor gains by converting each key and value once for several heads.
+constexpr std::uint32_t kFirstSplitOnCpu = 256;
+// It also attends much faster in tiles, unless they are mostly empty. A short prompt saves
+// compiling them.
+constexpr std::uint32_t kFewestQueriesForTiles = 16, kFewestKeysForTilesOnCpu = 64;
 // Two for each multiprocessor of a large GPU, which have 64 KiB of loads under way on each.
 constexpr std::uint32_t kSplitGroups = 256;
-// A work-item keeps 16 registers for each head that it serves, and `load_heads` a vector's lane.
+// A work-item keeps at least 16 registers for each head that it serves.
 constexpr std::uint32_t kMostSharedHeads = 8;
 
 /// The values that an override may have.
@@ -34,15 +39,11 @@ std::optional<Range> rangeOf(const std::string &key) {
                                                          {"TOKENS", {kSubgroup, true}},
                                                          {"UNROLL", {kSubgroup, false}}};
   static const std::map<std::string, Range> kOfAttention = {
-      {"split.FROM", {UINT32_MAX, false}},
-      {"split.GROUPS", {4096, false}},
-      {"split.HEADS", {kMostSharedHeads, false}},
-      {"split.LANES", {kSubgroup, true}},
-      {"split.TEAMS", {1024, true}},
-      {"split.UNROLL", {kSubgroup, false}},
-      {"flash.ROWS", {256, false}},
-      {"flash.COLUMNS", {256, false}},
-      {"flash.GROUP", {1024, true}},
+      {"split.FROM", {UINT32_MAX, false}},  {"flash.FROM", {UINT32_MAX, false}},
+      {"split.GROUPS", {4096, false}},      {"split.HEADS", {kMostSharedHeads, false}},
+      {"split.LANES", {kSubgroup, true}},   {"split.TEAMS", {1024, true}},
+      {"split.UNROLL", {kSubgroup, false}}, {"flash.ROWS", {256, false}},
+      {"flash.COLUMNS", {256, false}},      {"flash.GROUP", {1024, true}},
       {"flash.STAGES", {16, false}}};
   const std::size_t dot = key.find('.');
   const std::string scope = key.substr(0, dot);
@@ -95,7 +96,16 @@ Tuning::Tuning(const kc_device_info &device, Constants overrides)
     fewestForTiles = tiles->second == "on" ? 2 : UINT32_MAX;
   else if (device.is_gpu && hasFeature(device, "matrix"))
     fewestForTiles = kFewestForTiles;
-  firstSplit = setting("split.FROM", kind == Kind::Gpu ? kFirstSplitOnGpu : UINT32_MAX);
+  if (kind != Kind::Software)
+    firstSplit = kind == Kind::Gpu ? kFirstSplitOnGpu : kFirstSplitOnCpu;
+  if (kind == Kind::Serial)
+    fewestKeysForTiles = kFewestKeysForTilesOnCpu;
+  firstSplit = setting("split.FROM", firstSplit);
+  fewestKeysForTiles = setting("flash.FROM", fewestKeysForTiles);
+}
+
+bool Tuning::attendsInTiles(std::uint32_t tokens, std::uint32_t position) const {
+  return tokens >= kFewestQueriesForTiles && position + tokens >= fewestKeysForTiles;
 }
 
 std::uint32_t Tuning::setting(const std::string &key, std::uint32_t usual) const {
@@ -188,6 +198,9 @@ std::uint32_t Tuning::splits(const Shape &shape) const {
 Constants Tuning::splitAttention(const Shape &shape) const {
   const std::uint32_t heads = splitHeads(shape);
   std::uint32_t lanes = headLanes(shape), teams = 1, unroll = 1;
+  // A processor has too few registers for two large heads.
+  if (kind == Kind::Serial && shape.headSize <= 64)
+    unroll = 2;
   if (kind == Kind::Gpu) {
     teams = std::min({256 / lanes, 32U, mostTeams(shape, lanes, heads)});
     lanes = lanes * teams < kSubgroup ? 1 : lanes;

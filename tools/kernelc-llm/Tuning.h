@@ -35,6 +35,8 @@ public:
   /// Whether the products of that many tokens go through TileProducts.
   bool usesTiles(std::uint32_t tokens) const { return tokens >= fewestForTiles; }
   std::uint32_t defaultBatch() const;
+  /// Whether a batch's attention runs in tiles even though its products do not.
+  bool attendsInTiles(std::uint32_t tokens, std::uint32_t position) const;
   /// Whether a step at that position splits the context over groups, and into how many parts.
   bool splitsAt(std::uint32_t position) const { return position >= firstSplit; }
   std::uint32_t splits(const Shape &shape) const;
@@ -61,7 +63,8 @@ private:
                    std::initializer_list<std::string> scopes) const;
 
   Kind kind;
-  std::uint32_t largestGroup, sharedBytes, fewestForTiles = UINT32_MAX, firstSplit;
+  std::uint32_t largestGroup, sharedBytes, fewestForTiles = UINT32_MAX;
+  std::uint32_t firstSplit = UINT32_MAX, fewestKeysForTiles = UINT32_MAX;
   Constants overrides;
 };
 

@@ -7,6 +7,9 @@ of every matrix but the embedding table, and the copy's counts bytes read plus w
 The rows of a long prompt time one batch in tiles, beside `--tune tiles=off`. The tool compiles,
 records and runs a random prompt once before it starts the clock.
 
+The rows of a long context time a whole prompt of 8,000 tokens and 128 steps after it, beside the
+same device on a prompt of 512 and on the steps after one of 128.
+
 The cpu rows run the *Q8_0.gguf and *Q4_0.gguf of the folder KERNELC_MODELS, here and in the
 llama-bench on the PATH, with one thread for each core.
 """
@@ -44,7 +47,7 @@ from bench import (
 from precompiled import BUILD, ROOT
 
 ROWS, COLUMNS, EPSILON = 32768, 4096, 1e-5
-TOKENS, PROMPT, LONG_PROMPT = 128, 128, 512
+TOKENS, PROMPT, LONG_PROMPT, LONG_CONTEXT = 128, 128, 512, 8000
 FORMATS = ("Q8_0", "Q4_0")
 #: Runs on the processor are noisy, so both sides give the median of this many.
 CPU_RUNS = 5
@@ -156,6 +159,10 @@ def long_prompt_rate(bench: Bench, name: str, format: str, tiles: str) -> Timing
     return rate(report, "prompt")
 
 
+def long_context_rate(bench: Bench, name: str, phase: str) -> Timing:
+    return rate(random_report(bench, name, "Q4_0", prompt=LONG_CONTEXT), phase)
+
+
 def weight_bandwidth(bench: Bench, format: str) -> Timing:
     report = random_report(bench, "cuda", format)
     return Timing(rate(report, "decoding").seconds, report["weight_bytes_per_step"])
@@ -215,6 +222,16 @@ def compare_random(bench: Bench, name: str, format: str) -> None:
         bench.compare(f"random 8B {format} {phase}", name, ours, "cuda", on_cuda, target)
 
 
+def compare_long_context(bench: Bench, name: str) -> None:
+    decoding, prompt = (partial(long_context_rate, bench, name, p) for p in ("decoding", "prompt"))
+    early = partial(random_rate, bench, name, "Q4_0", "decoding")
+    work = f"random 8B Q4_0 decoding after {LONG_CONTEXT}"
+    bench.compare(work, name, decoding, f"after {PROMPT}", early, 0.75)
+    short = partial(long_prompt_rate, bench, name, "Q4_0", "on")
+    work = f"random 8B Q4_0 prompt of {LONG_CONTEXT}"
+    bench.compare(work, name, prompt, f"of {LONG_PROMPT}", short, 0.7)
+
+
 def run(bench: Bench) -> None:
     for format, target in zip(FORMATS, (0.6, 0.45), strict=True):
         bandwidth, copy = partial(weight_bandwidth, bench, format), partial(views.copy, bench)
@@ -226,6 +243,9 @@ def run(bench: Bench) -> None:
             )
             work = f"random 8B {format} prompt of {LONG_PROMPT}"
             bench.compare(work, name, tiled, "no tiles", plain, None)
+
+    for name in ("cuda", "vulkan"):
+        compare_long_context(bench, name)
 
     for work, kernel in [("bf16 softmax", "softmax"), ("bf16 RMSNorm", "rms_norm")]:
         on_cuda = partial(row_kernel, bench, "cuda", kernel)
