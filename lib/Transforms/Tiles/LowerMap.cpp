@@ -73,7 +73,14 @@ private:
         roundings.insert({matrix, {*rounding, b.alloc(kc::Space::local, 4)}});
       }
 
-    for (unsigned index = 0; index < layout.count(); ++index) {
+    // A thread has few rows and many columns. In this order, what a column needs, such as its bias,
+    // does not have to stay in a register.
+    SmallVector<unsigned> order;
+    for (unsigned first = 0, run = layout.run(); first < layout.columns.count(); first += run)
+      for (unsigned i = 0; i < layout.rows.count(); ++i)
+        llvm::append_range(order, llvm::seq(layout.index(i, first), layout.index(i, first + run)));
+
+    for (auto [step, index] : llvm::enumerate(order)) {
       unsigned i = index / layout.columns.count();
       unsigned j = index % layout.columns.count();
       b.ifThen(picksOwners ? places.isOwner(j) : Value(), [&] {
@@ -86,9 +93,11 @@ private:
       });
       for (auto &[matrix, pending] : roundings) {
         pending.inputs.push_back(b.load(b.getF32Type(), {pending.cell}));
-        if (pending.inputs.size() == batch)
-          storageOf(matrix).write(b, index + 1 - batch,
-                                  pending.rounding.apply(b, std::exchange(pending.inputs, {})));
+        if (pending.inputs.size() < batch)
+          continue;
+        Values results = pending.rounding.apply(b, std::exchange(pending.inputs, {}));
+        for (auto [done, result] : llvm::zip(ArrayRef(order).drop_front(step + 1 - batch), results))
+          storageOf(matrix).write(b, done, result);
       }
     }
   }
