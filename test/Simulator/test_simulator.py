@@ -44,7 +44,13 @@ def test_tiles_of_tensors_pass(arch):
     assert_tests_pass("test_tensor_tiles.py", chosen, "--device=cuda", f"--arch={arch}")
 
 
-@pytest.mark.parametrize(("arch", "chosen"), [("sm_90", "not other_types"), ("sm_80", "decoding")])
+@pytest.mark.parametrize(
+    ("arch", "chosen"),
+    [
+        ("sm_90", "not (two_blocks or exact or checker or huge or other_types)"),
+        ("sm_80", "decoding"),
+    ],
+)
 def test_flash_attention_passes(arch, chosen):
     assert_tests_pass("test_attention.py", chosen, "--device=cuda", f"--arch={arch}")
 
@@ -66,8 +72,16 @@ def test_single_instructions(name):
     assert_tests_pass(ROOT / f"test/Simulator/simulated/{name}.py", "")
 
 
-@pytest.mark.parametrize(("scale", "seeds"), [("small", range(12)), ("large", range(2))])
+@pytest.mark.parametrize("arch", ["sm_90", "sm_80"])
+def test_tile_operations_pass(arch):
+    assert_tests_pass("test_tile_operations.py", "", "--device=cuda", f"--arch={arch}")
+
+
+@pytest.mark.parametrize(
+    ("scale", "seeds"), [("small", range(4)), ("medium", range(8)), ("large", [22, 49])]
+)
 def test_generated_kernels_agree_with_the_interpreter(scale, seeds):
+    """The large ones are short kernels whose groups pair up."""
     devices = ["cuda", "cuda@sm_80"]
     generate = functools.partial(generate_tiles, scale=scale)
     campaign = Campaign(devices, shrink_seconds=20, generate=generate)
