@@ -54,7 +54,10 @@ static void refuseOuterVariable(Context &c, const Expr &root) {
                  : "a whole row or column shares this element; write it in a loop over the vector, "
                    "or with 'tile_sum', 'tile_min' or 'tile_max'";
   else if (operand.isMatrix())
-    reason = "it changes through 'tile_load', 'tile_mma', 'tile_fill' or a loop over its elements";
+    reason = operand.type->isTile()
+                 ? "it changes through 'tile_load' or a loop over its elements"
+                 : "it changes through 'tile_mma', 'tile_fill' or a loop over its elements, as in "
+                   "'for at in s { s[at] *= 2.0; }'";
   else if (local->kind == Local::Kind::Let)
     reason = "it is a 'let'; declare it with 'var'";
   else if (local->kind == Local::Kind::Parameter)

@@ -183,6 +183,33 @@ static void requireCount(Context &c, StringRef name, size_t count, Builtin::Coun
   c.fail(c.here, "'" + name + "' takes " + expected + ", not " + Twine(count));
 }
 
+/// The call of a function that was given as a generic argument is often deep in another file. So a
+/// signature that cannot fit is reported at the function itself.
+static void requireFit(Context &c, const Function &parameter) {
+  const Decl *decl = parameter.wrapped->decl;
+  if (!decl || !decl->generics.empty())
+    return;
+  Frame frame{.decl = decl, .caller = c.frame, .calls = {&c.frame->calls, c.here}};
+  FunctionType type;
+  {
+    Context::Entry inCallee(c, frame);
+    bindGenerics(c, {});
+    type = evaluateFunctionType(c);
+  }
+  auto mayPass = [](Type from, Type to) {
+    if (from->isBuffer() && to->isBuffer())
+      return from->element == to->element;
+    return from == to || !from->isNumber() || !to->isNumber() || convertsImplicitly(from, to);
+  };
+  if (llvm::equal(parameter.parameters, type.parameters, mayPass) &&
+      (!parameter.result || (type.result && mayPass(type.result, parameter.result))))
+    return;
+  auto names = llvm::map_range(parameter.parameters, [](Type given) { return given->str(); });
+  c.fail(decl->range, "'" + decl->name + "' does not fit the generic parameter '" + parameter.name +
+                          "', which is 'fn(" + llvm::join(names, ", ") + ")" +
+                          (parameter.result ? " -> " + parameter.result->str() : "") + "'");
+}
+
 /// `syntax` is null when the call is through a generic parameter.
 static Operand call(Context &c, const Function &function, ArrayRef<Operand> arguments,
                     const Expr *syntax) {
@@ -204,6 +231,7 @@ static Operand call(Context &c, const Function &function, ArrayRef<Operand> argu
   Operands passed;
   for (auto [argument, type] : llvm::zip(arguments, function.parameters))
     passed.push_back(hold(c, coerce(c, argument, type, "an argument of '" + function.name + "'")));
+  requireFit(c, function);
   Operand result = call(c, *function.wrapped, passed, nullptr).at(c.here);
   if (!function.result)
     return {};

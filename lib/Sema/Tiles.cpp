@@ -45,9 +45,13 @@ Operand requireMemory(Context &c, const BuiltinCall &call) {
     return memory;
   }
   if (size_t rank = call[1].type->sizes.size(); rank != 2)
-    c.fail(call[1].range, call.user() + " needs a tensor of 2 dimensions, and " +
-                              call[1].describe() + " has " + Twine(rank) +
-                              (rank > 2 ? "; pick one matrix, as in 'x[i, .., ..]'" : ""));
+    c.fail(call[1].range,
+           call.user() + " needs a tensor of 2 dimensions, and " + call[1].describe() + " has " +
+               Twine(rank) +
+               (rank > 2                 ? "; pick one matrix, as in 'x[i, .., ..]'"
+                : call[0].type->isTile() ? ""
+                                         : "; store a vector in a loop, as in 'for at in v { "
+                                           "y[first + at.row] = v[at]; }'"));
   if (call.arguments.size() > 3)
     c.fail(call.range, "a tensor has its own shape and strides, so " + call.user() +
                            " takes only '[row, column]' after it");
@@ -178,7 +182,7 @@ Type matrixType(Context &c, TypeInfo::Kind kind, ArrayRef<Operand> generics, Ran
            Twine(isTile ? "a tile" : "an accumulator") + " holds scalars, not " + quoted(element));
   auto side = [&](const Operand &size) {
     return std::uint32_t(
-        requireInteger(c, size, "a side of a tile or accumulator", {1, kMaxTileSide}));
+        requireInteger(c, size, "a side of a tile or accumulator", {0, UINT32_MAX}));
   };
   std::uint32_t rows = side(generics[1]);
   Type type = c.types.matrix(kind, element, rows, side(generics[2]));

@@ -208,6 +208,18 @@ private:
   bool isPersistent = false;
 };
 
+std::string whyUnsuitable(const Group &group) {
+  if (!group.layoutPlan)
+    return "it needs a group of 128 or more, and accumulators whose rows are a multiple of 64";
+  for (kc::TileMmaOp op : group.products)
+    if (group.layouts().of(op.getSums()).hasCopies())
+      return "an accumulator does not divide into 64 by 16 sums for each 128 work-items";
+  if (unsigned needed = registersForProducts(group); needed > registersPerThread(group.size))
+    return llvm::formatv("each work-item would need {0} registers, and can have {1}", needed,
+                         registersPerThread(group.size));
+  return {};
+}
+
 } // namespace
 
 Value provenUniform(Builder &b, Value value) {
@@ -216,23 +228,15 @@ Value provenUniform(Builder &b, Value value) {
 }
 
 std::unique_ptr<MatrixUnit> createWarpgroupUnit(Group &group) {
-  if (!group.capabilities.has(Feature::MatrixWarpgroup))
+  auto isOfF32 = [](kc::TileMmaOp op) { return op.getRight().getType().getElement().isF32(); };
+  if (!group.capabilities.has(Feature::MatrixWarpgroup) || llvm::any_of(group.products, isOfF32))
     return nullptr;
   // An instruction reads all of its columns' rows of the right tile, so the widest is the cheapest.
   Grain grain = warpGrain(kWarpgroupSize / kSubgroupSize);
   grain.prefersWholeRows = true;
   group.layoutPlan = AccumulatorLayouts::plan(group.kernel, group.size, grain);
-  if (!group.layoutPlan)
-    return nullptr;
-  // Smaller teams suit sums that are too few to go round.
-  for (kc::TileMmaOp op : group.products)
-    if (op.getRight().getType().getElement().isF32() ||
-        group.layouts().of(op.getSums()).copyMask != 0)
-      return nullptr;
-  if (unsigned needed = registersForProducts(group); needed > registersPerThread(group.size)) {
-    emitRemark(group.products.front().getLoc(),
-               "this kernel does not use wgmma: each work-item would need ")
-        << needed << " registers, and can have " << registersPerThread(group.size);
+  if (std::string reason = whyUnsuitable(group); !reason.empty()) {
+    emitRemark(group.products.front().getLoc(), "this kernel does not use wgmma: ") << reason;
     return nullptr;
   }
   return std::make_unique<WarpgroupUnit>(group);
