@@ -17,6 +17,8 @@ GATHERED = {
     "Q8_0x8": "Q8_0x8{q:[16]u32x4,d:[8]f16}",
     "Q4_0x8": "Q4_0x8{q:[8]u32x4,d:[8]f16}",
     "IQ4_NLx8": "IQ4_NLx8{q:[8]u32x4,d:[8]f16}",
+    "Q4_Kx8": "Q4_Kx8{q:[64]u32x4,heads:[8]u32x4}",
+    "Q5_Kx8": "Q5_Kx8{q:[64]u32x4,high:[64]u32,heads:[8]u32x4}",
     "Q6_Kx8": "Q6_Kx8{q:[64]u32x4,high:[64]u32x2,scales:[64]i8x2,d:[8]f16}",
 }
 FLOATS = ("f32", "f16", "bf16", "f8e4m3")
@@ -32,6 +34,13 @@ def is_thorough(runner, request):
     return runner.device.info.is_gpu or request.config.option.matrix == "full"
 
 
+def fields_of_q4_k(blocks, has_high):
+    low = blocks[..., -128:].reshape(-1, 1, 32) >> np.uint8([[0], [4]]) & 15
+    high = np.unpackbits(blocks[..., 16:48].reshape(-1, 1, 32), 1, bitorder="little")
+    rest = [np.packbits(high.reshape(-1, 8, 4), 1, bitorder="little")] if has_high else []
+    return np.uint8([1, 16]) @ low.reshape(-1, 2, 16), *rest, blocks[..., :16]
+
+
 def fields_of_q6_k(blocks):
     low = blocks[..., :128].reshape(-1, 2, 1, 64) >> np.uint8([[0], [4]]) & 15
     high = blocks[..., 128:192].reshape(-1, 2, 1, 32) >> np.uint8([[0], [2], [4], [6]]) & 3
@@ -45,6 +54,8 @@ def gather(stored, format):
     blocks = np.pad(stored.ravel(), (0, -stored.size % (8 * size))).reshape(-1, 8, size)
     if format == "Q6_K":
         fields = fields_of_q6_k(blocks)
+    elif format in ("Q4_K", "Q5_K"):
+        fields = fields_of_q4_k(blocks, format == "Q5_K")
     else:
         fields = blocks[..., 2:].reshape(len(blocks), 8, -1, 16).swapaxes(1, 2), blocks[..., :2]
     return np.hstack([field.reshape(len(blocks), -1) for field in fields])
@@ -107,8 +118,8 @@ def test_every_block_format_decodes_value_by_value(runner, rng, is_thorough):
     for format in [*BLOCKS, *GATHERED]:
         w, values = matrix(runner, rng, format, 9, 256)
         actual = runner.run(source, "decode", w, Out("f32", values.size))
-        # A hundredth of the error of the f16 that tiles round it to.
-        assert_close(actual, values.ravel(), 2**-11 / 100, format)
+        # Two roundings of 2^15 scales, if mul_add is not fused, beside values of up to 127 scales.
+        assert_close(actual, values.ravel(), 2**-8 / 127, format)
 
 
 def test_mxfp4_at_every_scale(runner, rng):

@@ -213,12 +213,11 @@ def test_long_prompts_run_in_tiles_on_matrix_units(llm, device):
         pytest.skip("the device is no GPU with matrix units")
 
 
-def test_q6_k_in_the_layout_of_a_gpu(llm, tmp_path):
-    model = Model(formats=("Q6_K",), width=256, hidden=256, size=128, layers=1)
-    options = ("--batch", 41, "--device", "cpu", "--tune", "like=gpu,tiles=on")
-    actual, expected = logits_of(llm, tmp_path, model, *options), model.logits(TEXT)
-    assert_logits(actual[:41], expected[:41], CLOSE)
-    assert_logits(actual, expected, ROUGH)
+def test_k_formats_in_the_layout_of_a_gpu(llm, tmp_path):
+    formats = ("Q6_K", "Q4_K", "Q5_K")
+    model = Model(formats=formats, width=256, hidden=256, size=128, layers=1)
+    options = ("--batch", 21, "--device", "cpu", "--tune", "like=gpu,tiles=on")
+    assert_logits(logits_of(llm, tmp_path, model, *options), model.logits(TEXT), CLOSE)
 
 
 def test_the_constants_and_layout_of_a_gpu(llm, tmp_path):

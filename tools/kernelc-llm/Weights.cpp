@@ -23,30 +23,66 @@ void gatherRuns(const char *block, std::uint64_t blockBytes, std::uint8_t *eight
   std::memcpy(eight + runs * kGathered * kVectorBytes + slot * kScaleBytes, block, kScaleBytes);
 }
 
-/// The same for Q6_K, whose bits it also sorts by unit. A word holds a byte for each of 8 values.
-void gatherQ6K(const char *block, std::uint8_t *eight, std::uint64_t slot) {
-  constexpr std::uint64_t kUnits = 8, kEachByte = 0x0101010101010101;
-  struct {
-    std::uint64_t low[16], high[8];
-  } from;
-  std::memcpy(&from, block, sizeof from);
-  std::uint64_t nibbles[kUnits][2] = {}, high[kUnits] = {};
-  for (unsigned unit = 0; unit < kUnits; ++unit) {
-    const std::uint64_t *lower = &from.low[unit / 4 * 8 + unit % 2 * 4];
-    const std::uint64_t *upper = &from.high[unit / 4 * 4];
+// A block of a K format is eight units. To sort its bits by unit, these take 8 bytes at a time.
+constexpr unsigned kBlockUnits = 8;
+constexpr std::uint64_t kEachByte = 0x0101010101010101;
+
+/// The `bits` bits from `shift` up of each of the bytes of word number `word`.
+std::uint64_t fieldsAt(const char *bytes, unsigned word, unsigned shift, unsigned bits) {
+  std::uint64_t all = 0;
+  std::memcpy(&all, bytes + word * sizeof all, sizeof all);
+  return all >> shift & ((1U << bits) - 1) * kEachByte;
+}
+
+/// Copies a field to its `slot` in the array at `array`, and returns where the next array starts.
+std::uint8_t *putField(std::uint8_t *array, std::uint64_t slot, const void *field,
+                       std::uint64_t bytes) {
+  std::memcpy(array + slot * bytes, field, bytes);
+  return array + kGathered * bytes;
+}
+
+/// Also for Q5_K, which has its fifth bits between the head and the nibbles.
+void gatherQ4K(const char *block, std::uint64_t blockBytes, std::uint8_t *eight,
+               std::uint64_t slot) {
+  std::uint64_t nibbles[kBlockUnits][2] = {};
+  std::uint32_t high[kBlockUnits] = {};
+  const char *upper = block + kVectorBytes, *lower = block + blockBytes - sizeof nibbles;
+  const bool hasHigh = upper != lower;
+  for (unsigned unit = 0; unit < kBlockUnits; ++unit) {
     for (unsigned word = 0; word < 4; ++word) {
-      nibbles[unit][word % 2] |= (lower[word] >> (unit & 2) * 2 & 15 * kEachByte) << word / 2 * 4;
-      high[unit] |= (upper[word] >> unit % 4 * 2 & 3 * kEachByte) << word * 2;
+      nibbles[unit][word % 2] |= fieldsAt(lower, unit / 2 * 4 + word, unit % 2 * 4, 4)
+                                 << word / 2 * 4;
+      const std::uint64_t fifth = hasHigh ? fieldsAt(upper, word, unit, 1) : 0;
+      high[unit] |= static_cast<std::uint32_t>(fifth | fifth >> 31) << word * 2;
     }
   }
-  auto addField = [&](const void *field, std::uint64_t bytes) {
-    std::memcpy(eight + slot * bytes, field, bytes);
-    eight += kGathered * bytes;
-  };
-  addField(nibbles, sizeof nibbles);
-  addField(high, sizeof high);
-  addField(block + sizeof from, 2 * kUnits);
-  addField(block + sizeof from + 2 * kUnits, kScaleBytes);
+  eight = putField(eight, slot, nibbles, sizeof nibbles);
+  if (hasHigh)
+    eight = putField(eight, slot, high, sizeof high);
+  putField(eight, slot, block, kVectorBytes);
+}
+
+void gatherQ6K(const char *block, std::uint64_t blockBytes, std::uint8_t *eight,
+               std::uint64_t slot) {
+  std::uint64_t nibbles[kBlockUnits][2] = {}, high[kBlockUnits] = {};
+  const char *upper = block + sizeof nibbles;
+  for (unsigned unit = 0; unit < kBlockUnits; ++unit) {
+    for (unsigned word = 0; word < 4; ++word) {
+      nibbles[unit][word % 2] |=
+          fieldsAt(block, unit / 4 * 8 + unit % 2 * 4 + word, (unit & 2) * 2, 4) << word / 2 * 4;
+      high[unit] |= fieldsAt(upper, unit / 4 * 4 + word, unit % 4 * 2, 2) << word * 2;
+    }
+  }
+  eight = putField(eight, slot, nibbles, sizeof nibbles);
+  eight = putField(eight, slot, high, sizeof high);
+  eight = putField(eight, slot, upper + sizeof high, kVectorBytes);
+  putField(eight, slot, block + blockBytes - kScaleBytes, kScaleBytes);
+}
+
+auto gathererOf(const Format &format) {
+  if (format.name == "Q4_K" || format.name == "Q5_K")
+    return &gatherQ4K;
+  return format.name == "Q6_K" ? &gatherQ6K : &gatherRuns;
 }
 
 } // namespace
@@ -111,7 +147,7 @@ void Uploader::writeGathered(const Buffer<std::uint8_t> &bytes,
                              const std::vector<Tensor> &tensors) const {
   constexpr std::uint64_t kStagedBlocks = 1 << 18;
   const std::uint64_t blockBytes = tensors[0].format->blockBytes;
-  const bool isQ6K = tensors[0].format->name == "Q6_K";
+  const auto gather = gathererOf(*tensors[0].format);
   std::vector<std::uint8_t> staging(std::min(kStagedBlocks * blockBytes, bytes.size()));
   std::uint64_t staged = 0, written = 0;
   auto flush = [&] {
@@ -126,10 +162,7 @@ void Uploader::writeGathered(const Buffer<std::uint8_t> &bytes,
       const char *block = &tensor.data[at];
       std::uint64_t slot = staged++ % kGathered;
       std::uint8_t *eight = &staging[(staged - 1 - slot) * blockBytes];
-      if (isQ6K)
-        gatherQ6K(block, eight, slot);
-      else
-        gatherRuns(block, blockBytes, eight, slot);
+      gather(block, blockBytes, eight, slot);
     }
   }
   flush();
