@@ -24,7 +24,7 @@ fn odd_slope(score: f32, item: u32, head: u32, query: u32, key: u32, data: []f32
 }
 
 fn far_below(score: f32, item: u32, head: u32, query: u32, key: u32, data: []f32) -> f32 {
-  return score + data[key];
+  return score + data[key] + data[len(data) - 1 - query];
 }
 """
 ATTENTION = 'import "std/attention.kc";'
@@ -77,7 +77,8 @@ def reference(case, q, k, v, do, score=lambda scores: (scores, 1)):
     )
     scores = np.where(is_seen, scores, -np.inf)
     lse = np.logaddexp.reduce(scores, 3, initial=-np.inf)
-    weights = np.exp(scores - np.where(np.isinf(lse), 0, lse)[..., None])
+    weights = np.exp(scores - scores.max(3, keepdims=True, initial=np.finfo(np.float64).min))
+    weights /= np.maximum(weights.sum(3, keepdims=True), 1)
     o = weights @ v
     ds = weights * (do @ v.swapaxes(2, 3) - (do * o).sum(3, keepdims=True)) * slopes * case.scale
     grouped = case.batch, case.kv_heads, sharing, case.keys, case.size
@@ -208,9 +209,57 @@ def test_a_mask_of_huge_numbers_in_tiles_of_a_given_shape(quick_runner, rng):
     q, k, v, do = case.inputs(rng, "f16")
     bias = np.where(np.arange(case.keys) < 150, np.float32(-1.2345e30), np.float32(0))
     shape = {"FLASH_ROWS": 32, "FLASH_COLUMNS": 48, "FLASH_GROUP": 64}
-    o, _ = forward(quick_runner, case, "f16", q, k, v, bias, Score="far_below", **shape)
+    data = np.concatenate([bias, np.zeros(case.queries, np.float32)])
+    o, _ = forward(quick_runner, case, "f16", q, k, v, data, Score="far_below", **shape)
     expected = reference(case, q, k, v, do, lambda scores: (scores + bias, 1))[0]
     assert_close(o, expected, TOLERANCES["f16"])
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize(
+    ("type", "fp"), [("f16", "precise"), pytest.param("f32", "exact", marks=pytest.mark.full)]
+)
+def test_rows_that_a_huge_number_masks_wholly(quick_runner, rng, type, fp):
+    """The mask swallows their scores, so their weights are equal. The splits differ in length."""
+    case = Case(1, 1, 1, 4, 600, 16)
+    q, k, v, do = case.inputs(rng, type)
+    bias = np.float32([-1e9, 0, np.finfo(np.float32).min, -1.2345e30])
+    options = {"data": np.concatenate([np.zeros(case.keys, np.float32), bias[::-1]])}
+    options |= {"Score": "far_below", "fp": fp}
+    o, lse = forward(quick_runner, case, type, q, k, v, **options)
+    gradients = backward(quick_runner, case, type, q, k, v, o, lse, do, **options)
+    expected = reference(case, q, k, v, do, lambda s: (np.where(bias[:, None] < 0, 0, s), 1))
+    for actual, wanted in zip([o, *gradients], [expected[0], *expected[2:]], strict=True):
+        assert_close(actual, wanted, TOLERANCES[type])
+    assert_bits(lse[0, 0, bias < 0], bias[bias < 0])
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize("type", ["f16", pytest.param("f32", marks=pytest.mark.full)])
+def test_huge_scores(quick_runner, rng, type):
+    """Each key comes three times, so the greatest share the weight. No product is rounded."""
+    for queries, keys in [(20, 69), (2, 600)]:
+        for scale in (1.1e3, -1.3e4, 1.7e5, 1.9e7, 1.5e30):
+            case = Case(1, 1, 1, queries, keys, 24, scale=float(np.float32(scale)))
+            q, k, v, do = case.inputs(rng, type)
+            q, k = np.round(4 * q), np.round(4 * k[:, :, rng.permutation(keys) // 3])
+            expected = reference(case, q, k, v, do)
+            o, lse = forward(quick_runner, case, type, q, k, v)
+            dv = backward(quick_runner, case, type, q, k, v, o, lse, do)[2]
+            assert_close(o, expected[0], TOLERANCES[type], f"o of {case}")
+            assert_close(lse, expected[1], 1e-6, f"lse of {case}")
+            assert_close(dv, expected[4], TOLERANCES[type], f"dv of {case}")
+
+
+@pytest.mark.plain
+def test_the_gradients_of_some_keys_from_the_lse_of_all(quick_runner, rng):
+    case = Case(1, 1, 1, 20, 69, 24)
+    q, k, v, do = case.inputs(rng, "f16")
+    o, lse = forward(quick_runner, case, "f16", q, k, v)
+    some = (x[:, :, :30].copy() for x in (k, v))
+    _, *actual = backward(quick_runner, case, "f16", q, *some, o, lse, do)
+    for ours, wanted in zip(actual, reference(case, q, k, v, do)[3:], strict=True):
+        assert_close(ours, wanted[:, :, :30], TOLERANCES["f16"])
 
 
 @pytest.mark.plain
@@ -280,13 +329,20 @@ def test_the_checker_finds_nothing(rng, fp):
 
 @pytest.mark.compiler
 @pytest.mark.parametrize(
-    ("case", "words"),
-    [(Case(1, 3, 2, 4, 4, 8), "heads % kv_heads"), (Case(1, 1, 1, 4, 4, 257), "MAX_SIZE")],
+    ("case", "type", "words"),
+    [
+        (Case(1, 3, 2, 4, 4, 8), "f16", "heads % kv_heads"),
+        (Case(1, 1, 1, 4, 4, 257), "f16", "<f16>' requires size > 0 && size <= 256"),
+        (Case(1, 1, 1, 4, 4, 8), "f8e4m3", "takes f16, bf16, f32 or f64"),
+    ],
 )
-def test_shapes_that_are_refused(rng, case, words):
+def test_what_is_refused(rng, case, type, words):
     runner = Runner(kernelc.Device("ref"), (), Kernels())
+    q, k, v, do = case.inputs(rng, type)
     with pytest.raises(kernelc.Error, match=words):
-        forward(runner, case, "f16", *case.inputs(rng, "f16")[:3])
+        forward(runner, case, type, q, k, v)
+    with pytest.raises(kernelc.Error, match=words):
+        backward(runner, case, type, q, k, v, do, np.zeros(q.shape[:3], np.float32), do)
 
 
 @pytest.mark.plain
@@ -313,3 +369,16 @@ def test_flat_buffers(quick_runner, rng, type, cache):
         arguments = q, k, v, Out(type, q.shape), 4, 2, first
         y = quick_runner.run(ATTENTION, "attention", *arguments, SIZE=40, LANES=1)
         assert_close(y, expected, min(TOLERANCES[type], 1e-5 if type == "f32" else 1))
+
+
+@pytest.mark.plain
+def test_flat_buffers_with_huge_scores(quick_runner, rng):
+    """All keys are the same, so each split counts by its length."""
+    case = Case(1, 4, 2, 2, 532, 40, causal=True, scale=0)
+    q, k, v, do = case.inputs(rng, "f16")
+    expected = reference(case, q, k, v, do)[0][0].swapaxes(0, 1)
+    q, v = (np.ascontiguousarray(x[0].swapaxes(0, 1)) for x in (q, v))
+    q = np.round(4 * q).astype(np.float32) * 2**30
+    arguments = q, np.ones_like(v), v, Out("f32", q.shape), 4, 2, 530
+    y = quick_runner.run(ATTENTION, "attention", *arguments, SIZE=40, LANES=1)
+    assert_close(y, expected, 1e-5)
