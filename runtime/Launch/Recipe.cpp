@@ -196,7 +196,24 @@ private:
     views.clear();
     for (const Argument &argument : step.arguments)
       arguments.push_back(argumentOf(argument, part));
+    if (action == LaunchAction::Prepare)
+      checkDensity(step, part);
     kernelc::launch(part, &device, arguments, nullptr, action);
+  }
+
+  /// A step that takes a buffer would refuse a strided tensor too, but under its own names, which
+  /// the caller of a library's recipe has never seen.
+  void checkDensity(const PlanExpressions::Step &step, const Kernel &part) const {
+    for (std::size_t i = 0; i < step.arguments.size(); ++i) {
+      const Argument &argument = step.arguments[i];
+      bool isWholeParameter = argument.kind == Argument::Kind::Buffer && argument.cuts.empty() &&
+                              argument.slot < recipe.parameters.size();
+      if (isWholeParameter && !part.parameters[i].rank && !buffers[argument.slot]->isDense)
+        fail(KC_ERROR_ARGUMENT,
+             "parameter '{}' of '{}' must be dense, but was given a buffer of {}. Pass a copy",
+             {recipe.parameters[argument.slot].name, recipe.name(),
+              buffers[argument.slot]->geometry.text()});
+    }
   }
 
   kc_argument argumentOf(const Argument &argument, const Kernel &part) {

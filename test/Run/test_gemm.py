@@ -157,12 +157,13 @@ def test_batched_with_a_broadcast_operand(runner, rng):
     assert_values(c.download(), f64(a) @ f64(b))
 
 
-def check_grouped(runner, rng, layout, m, n, k, offsets, **options):
+def check_grouped(runner, rng, layout, m, n, k, offsets, index="u32", **options):
     a, b = small(rng, "bf16", m, k), small(rng, "bf16", len(offsets) - 1, k, n)
-    arguments = a, laid_out(runner, b, layout), np.uint32(offsets), Out("f32", (m, n))
+    given = np.array(offsets, kernelc.dtype(index))
+    arguments = a, laid_out(runner, b, layout), given, Out("f32", (m, n))
     c = runner.run(SOURCE, "gemm_grouped", *arguments, **options)
     expected = np.full((m, n * 4), POISON, np.uint8).view(np.float32)
-    bounds = np.minimum(np.maximum.accumulate(offsets), m)
+    bounds = np.clip(np.maximum.accumulate(offsets), 0, m)
     for weights, top, bottom in zip(b, bounds, bounds[1:], strict=False):
         expected[top:bottom] = f64(a[top:bottom]) @ f64(weights)
     assert_values(c, expected, offsets)
@@ -184,6 +185,12 @@ def test_grouped_with_bad_offsets(runner, rng):
     a, b = small(rng, "bf16", 4, 8), small(rng, "bf16", 2, 8, 4)
     with pytest.raises(kernelc.Error, match=r"bounds == experts \+ 1"):
         runner.run(SOURCE, "gemm_grouped", a, b, np.uint32([0, 4]), Out("f32", (4, 4)))
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize(("index", "large"), [("i64", 2**32 + 70), full("i32", 2**31 - 1)])
+def test_grouped_with_signed_offsets(runner, rng, index, large):
+    check_grouped(runner, rng, "T", 90, 72, 40, [-large, 7, -1, 67, large, 80], index)
 
 
 def check_scaled(runner, rng, type, layout, m, n, k, **options):
@@ -301,6 +308,31 @@ def test_every_form_is_a_standard_kernel_that_the_checker_passes(rng):
         c = np.zeros((m, n), np.float32)
         launch(c)
         assert_values(c, f64(a) @ f64(b))
+
+
+@pytest.mark.compiler
+def test_refusals_speak_of_the_public_recipes():
+    std, x = kernelc.std, np.zeros((2, 64), np.float16)
+    c, ints, unit = np.zeros((2, 2), np.float32), x.astype(np.int32), np.ones((2, 1), np.float32)
+    unsigned, scales = x.astype(np.uint8), np.ones((2, 2), np.float16)
+    w = kernelc.view(np.zeros((2, 32), np.uint8), "u4")
+    types = "takes f16, bf16, f8e4m3, f8e5m2, f32, f64 or i8"
+    for recipe, arguments, words in [
+        (std.gemm, (ints, ints.T, c), types),
+        (std.matmul, (ints, ints, c, 2, 2, 64), types),
+        (std.gemm_batched, (ints[None], ints.T[None], c[None]), types),
+        (std.gemm_grouped, (ints, ints.T[None], np.uint32([0, 2]), c), types),
+        (std.gemm, (x, x.T, c > 0), "c must hold numbers"),
+        (std.gemm_grouped, (x, x.T[None], np.float32([0, 2]), c), "u32, i32, u64 or i64"),
+        (std.gemm_scaled, (unsigned, unit, unsigned.T, unit[:1], c), "f8e4m3, f8e5m2 or i8"),
+        (
+            std.gemm_int4.specialize(BLOCK=32),
+            (x, w, scales, scales.T, c),
+            "'zeros' of 'gemm_int4<f16,f32,32>' must be dense",
+        ),
+    ]:
+        with pytest.raises(kernelc.Error, match=words):
+            recipe(*arguments, device="ref")
 
 
 @pytest.mark.compiler
