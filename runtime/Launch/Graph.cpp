@@ -9,7 +9,6 @@ using namespace kernelc;
 kc_graph::~kc_graph() {
   std::scoped_lock lock(device->mutex);
   recording.reset();
-  spareScratch.clear();
   code.clear();
 }
 
