@@ -80,6 +80,15 @@ static Operand forEachScalar(Emitter &e, const Operand &operand,
   return e.number(type, e.builder.build(lanes));
 }
 
+CollectiveKind kindForType(CollectiveKind kind, Type type) {
+  using K = CollectiveKind;
+  if (kind == K::min && !type->isFloat())
+    return type->isSigned() ? K::min_s : K::min_u;
+  if (kind == K::max && !type->isFloat())
+    return type->isSigned() ? K::max_s : K::max_u;
+  return kind;
+}
+
 static std::pair<kc::Scope, CollectiveKind> collectiveOf(const Node &node) {
   using enum kc::Scope;
   using K = CollectiveKind;
@@ -101,11 +110,7 @@ static std::pair<kc::Scope, CollectiveKind> collectiveOf(const Node &node) {
       {Id::SubgroupShuffleUp, subgroup, K::shuffle_up},
       {Id::SubgroupShuffleDown, subgroup, K::shuffle_down}};
   auto [id, scope, kind] = rowOf(kRows, node.builtin);
-  if (kind == K::min && !node.type->isFloat())
-    return {scope, node.type->isSigned() ? K::min_s : K::min_u};
-  if (kind == K::max && !node.type->isFloat())
-    return {scope, node.type->isSigned() ? K::max_s : K::max_u};
-  return {scope, kind};
+  return {scope, kindForType(kind, node.type)};
 }
 
 Operand emitCollective(Emitter &e, const Node &node, ArrayRef<Operand> in) {

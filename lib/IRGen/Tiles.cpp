@@ -1,5 +1,6 @@
 #include "Tiles.h"
 
+#include "Groups.h"
 #include "Memory.h"
 #include "Numbers.h"
 #include "Statements.h"
@@ -113,11 +114,10 @@ static Operand converted(Emitter &e, const Operand &source, Type type) {
 
 static kc::CollectiveKind reductionOf(BuiltinId id, Type element) {
   using enum kc::CollectiveKind;
-  if (id == BuiltinId::TileMin)
-    return element->isFloat() ? min : element->isSigned() ? min_s : min_u;
-  if (id == BuiltinId::TileMax)
-    return element->isFloat() ? max : element->isSigned() ? max_s : max_u;
-  return sum;
+  return kindForType(id == BuiltinId::TileMin   ? min
+                     : id == BuiltinId::TileMax ? max
+                                                : sum,
+                     element);
 }
 
 void emitTileOperation(Emitter &e, const Node &node, ArrayRef<Operand> in) {

@@ -3,13 +3,12 @@
 The inputs are small integers, whose sums are exact in any order and on any matrix unit.
 """
 
-import mmap
-
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
 
 from harness import assert_bits, kernelc, module_of
+from harness.spans import huge_matrix
 
 KERNELS = "tensor_tiles.kc"
 MATMUL = 'import "std/matmul.kc";'
@@ -99,15 +98,8 @@ def test_views_within_a_kernel(runner, rng, step):
 @pytest.mark.plain
 @pytest.mark.parametrize("layout", ["rows", "columns", "reversed", "one stride"])
 def test_a_span_past_32_bits(runner, rng, layout):
-    """Only a few rows of it are touched, so the host never has to find the memory."""
-    if runner.name not in ("cpu", "cuda"):
-        pytest.skip("only cpu and cuda have 64-bit addresses")
     rows, columns = 66_001, 65_536
-    if runner.name == "cpu":
-        pages = mmap.mmap(-1, rows * columns, mmap.MAP_PRIVATE | 0x4000)  # MAP_NORESERVE
-        whole = runner.device.borrow(np.frombuffer(pages, np.int8).reshape(rows, columns))
-    else:
-        whole = runner.device.allocate("i8", (rows, columns))
+    whole = huge_matrix(runner, "i8", rows, columns)
     far = {
         "rows": whole[::6000, :48],
         "columns": whole[::6000, :48].T,

@@ -1,12 +1,12 @@
 """Tensors at any strides, and grids that are read from a buffer, against NumPy."""
 
-import mmap
 import re
 
 import numpy as np
 import pytest
 
 from harness import ROOT, Out, assert_bits, kernelc
+from harness.spans import huge_matrix
 
 SOURCE = """
 kernel bias<T>(x: [m, n]T, b: [n]T, y: [m, n]mut T) {
@@ -175,15 +175,8 @@ def test_more_groups_than_are_launched(runner):
 
 @pytest.mark.parametrize("step", [1, -1])
 def test_a_span_of_five_billion_bytes(runner, rng, step):
-    """Only three rows of it are touched, so the host never has to find the memory."""
-    if runner.name not in ("cpu", "cuda"):
-        pytest.skip("only cpu and cuda have 64-bit addresses")
     rows, columns = 50_001, 100_000
-    if runner.name == "cpu":
-        pages = mmap.mmap(-1, rows * columns, mmap.MAP_PRIVATE | 0x4000)  # MAP_NORESERVE
-        whole = runner.device.borrow(np.frombuffer(pages, np.uint8).reshape(rows, columns))
-    else:
-        whole = runner.device.allocate("u8", (rows, columns))
+    whole = huge_matrix(runner, "u8", rows, columns)
     x, b = numbers(rng, (3, columns), np.uint8), numbers(rng, columns, np.uint8)
     far = whole[:: 25_000 * step, ::step]
     runner.launch(SOURCE, "bias", runner.buffer(x), runner.buffer(b), far)

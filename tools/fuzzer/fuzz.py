@@ -3,7 +3,7 @@
 
 import argparse
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
@@ -30,26 +30,24 @@ def main() -> int:
     add("--failures", type=Path, metavar="FOLDER", help="store the failing cases here")
     kind = parser.add_argument_group("kinds of kernel", "Several take turns.").add_argument
     kind("--tiles", choices=SCALES, help="generate kernels that use tiles of this size instead")
-    kind(
+
+    def kind_with_forms(flag: str, forms: Iterable[str], text: str) -> None:
+        kind(flag, choices=["all", *forms], nargs="?", const="all", help=text)
+
+    kind_with_forms(
         "--loops",
-        choices=["all", *KINDS],
-        nargs="?",
-        const="all",
-        help="generate row kernels and stencils, in every mode, for the passes that rewrite loops",
+        KINDS,
+        "generate row kernels and stencils, in every mode, for the passes that rewrite loops",
     )
-    kind(
+    kind_with_forms(
         "--semantics",
-        choices=["all", *FAMILIES],
-        nargs="?",
-        const="all",
-        help="generate programs that test the front end, with expected values from the oracle",
+        FAMILIES,
+        "generate programs that test the front end, with expected values from the oracle",
     )
-    kind(
+    kind_with_forms(
         "--tensors",
-        choices=["all", *FORMS],
-        nargs="?",
-        const="all",
-        help="generate kernels and recipes on strided tensors, with values from the oracle",
+        FORMS,
+        "generate kernels and recipes on strided tensors, with values from the oracle",
     )
     kind(
         "--values",

@@ -32,13 +32,17 @@ bool isReadOnlyLoad(mlir::Operation *op);
 /// The size of all the local arrays in `root`.
 uint64_t localBytesOf(mlir::Operation *root);
 
+/// Whether `holds` for `root`, or for any operation in it.
+inline bool containsIf(mlir::Operation *root, llvm::function_ref<bool(mlir::Operation *)> holds) {
+  auto visit = [&](mlir::Operation *op) {
+    return holds(op) ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance();
+  };
+  return root->walk(visit).wasInterrupted();
+}
+
 template <typename... Ops>
 bool contains(mlir::Operation *root) {
-  return root
-      ->walk([](mlir::Operation *op) {
-        return llvm::isa<Ops...>(op) ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance();
-      })
-      .wasInterrupted();
+  return containsIf(root, llvm::IsaPred<Ops...>);
 }
 
 /// The operations of one kind in `root`, inner ones first, as a list that survives rewriting.

@@ -52,15 +52,16 @@ unsigned slotBitsOf(Type element) { return std::max(laneBits(element), 32U); }
 
 } // namespace
 
+bool reducesThroughMemory(const Group &group, kc::TileReduceOp op) {
+  return Reduction(group, op).stored != 0;
+}
+
 bool runsInOwnersOnly(kc::TileMapOp map, const AccumulatorLayout &layout) {
-  auto isWrittenTile = [&](Value matrix) {
-    return isTile(matrix) && writesMatrix(map, declarationOf(matrix));
-  };
-  return layout.hasCopies() && (contains<kc::AtomicOp, kc::ReportOp>(map) ||
-                                llvm::any_of(map.getMatrices(), isWrittenTile) ||
-                                llvm::any_of(collect<kc::StoreOp>(map), [](kc::StoreOp store) {
-                                  return store.getMemory().getType().getSpace() != kc::Space::local;
-                                }));
+  return layout.hasCopies() &&
+         (contains<kc::AtomicOp, kc::ReportOp>(map) || !writtenTilesOf(map).empty() ||
+          llvm::any_of(collect<kc::StoreOp>(map), [](kc::StoreOp store) {
+            return store.getMemory().getType().getSpace() != kc::Space::local;
+          }));
 }
 
 Value foldLine(Builder &b, kc::TileReduceOp op, ValueRange terms) {

@@ -26,6 +26,9 @@ private:
   mlir::Value memory;
 };
 
+/// Whether a reduction needs shared memory, and so barriers.
+bool reducesThroughMemory(const Group &group, kc::TileReduceOp op);
+
 /// Whether only the owner of an element may run the body of `map` for it, and not each thread with
 /// a copy.
 bool runsInOwnersOnly(kc::TileMapOp map, const AccumulatorLayout &layout);

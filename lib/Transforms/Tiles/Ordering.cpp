@@ -18,13 +18,6 @@ Value writableMemoryOf(Operation *op) {
   return space == kc::Space::global || space == kc::Space::shared ? access.getMemory() : Value();
 }
 
-bool hasTileOperation(Operation *root) {
-  auto visit = [](Operation *op) {
-    return isTileOperation(op) ? WalkResult::interrupt() : WalkResult::advance();
-  };
-  return root->walk(visit).wasInterrupted();
-}
-
 /// A barrier can show only between two accesses to one memory, or beside a fence.
 class MemoryOrder {
 public:
@@ -52,7 +45,7 @@ public:
 
   void visit(Block &block, State state) const {
     for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block))) {
-      bool hasTiles = hasTileOperation(op);
+      bool hasTiles = containsIf(op, isTileOperation);
       if (auto barrier = dyn_cast<kc::BarrierOp>(op); barrier && !barrier.getSharedOnly()) {
         state = State::Clean;
       } else if (!hasAccess(op)) {
@@ -72,26 +65,13 @@ public:
 
 private:
   bool hasAccess(Operation *root) const {
-    auto visit = [&](Operation *op) {
-      return isa<kc::FenceOp>(op) || reachedTwice.contains(writableMemoryOf(op))
-                 ? WalkResult::interrupt()
-                 : WalkResult::advance();
-    };
-    return root->walk(visit).wasInterrupted();
+    return containsIf(root, [&](Operation *op) {
+      return isa<kc::FenceOp>(op) || reachedTwice.contains(writableMemoryOf(op));
+    });
   }
 
   DenseSet<Value> reachedTwice;
 };
-
-/// The tiles that `op` writes.
-Values writtenTilesOf(Operation *op) {
-  Values tiles;
-  if (isa<kc::TileLoadOp, kc::TileMapOp>(op))
-    for (Value operand : op->getOperands())
-      if (isTile(operand) && writesMatrix(op, declarationOf(operand)))
-        tiles.push_back(declarationOf(operand));
-  return tiles;
-}
 
 /// One pair of barriers serves a run of operations that each write another tile, and read none.
 void orderTileWrites(Block &block, const MatrixUnit &unit) {

@@ -76,6 +76,15 @@ Group::Group(ModuleOp module)
     : kernel(kernelOf(module)), capabilities(capabilitiesOf(module)), size(groupSizeOf(kernel)),
       products(collect<kc::TileMmaOp>(kernel)) {}
 
+Values writtenTilesOf(Operation *op) {
+  Values tiles;
+  if (isa<kc::TileLoadOp, kc::TileMapOp>(op))
+    for (Value operand : op->getOperands())
+      if (isTile(operand) && writesMatrix(op, declarationOf(operand)))
+        tiles.push_back(declarationOf(operand));
+  return tiles;
+}
+
 void forEachPlace(Builder &b, Value thread, unsigned threads, unsigned rows, unsigned width,
                   bool unrolls, function_ref<void(unsigned, Value, Value)> body) {
   unsigned count = rows * width;

@@ -110,6 +110,9 @@ struct Group {
   }
 };
 
+/// The declarations of the tiles that `op` writes.
+Values writtenTilesOf(mlir::Operation *op);
+
 /// A branch with two arms and no result.
 void ifOrElse(Builder &b, mlir::Value condition, llvm::function_ref<void()> thenBody,
               llvm::function_ref<void()> elseBody);

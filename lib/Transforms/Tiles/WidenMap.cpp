@@ -78,12 +78,9 @@ private:
   }
 
   bool isVarying(Operation *op) const {
-    auto visit = [&](Operation *inner) {
-      return llvm::any_of(inner->getOperands(), [&](Value x) { return varying.contains(x); })
-                 ? WalkResult::interrupt()
-                 : WalkResult::advance();
-    };
-    return op->walk(visit).wasInterrupted();
+    return containsIf(op, [&](Operation *inner) {
+      return llvm::any_of(inner->getOperands(), [&](Value x) { return varying.contains(x); });
+    });
   }
 
   void share(Operation *op, ValueRange results) {

@@ -110,9 +110,7 @@ bool writesTileFromSums(const Group &group) {
                         return !isTile(op.getLeft()) && !group.layouts().readsRegisters(op);
                       }) ||
          llvm::any_of(collect<kc::TileMapOp>(group.kernel), [](kc::TileMapOp map) {
-           return firstAccumulatorOf(map) && llvm::any_of(map.getMatrices(), [&](Value matrix) {
-                    return isTile(matrix) && writesMatrix(map, declarationOf(matrix));
-                  });
+           return firstAccumulatorOf(map) && !writtenTilesOf(map).empty();
          });
 }
 

@@ -383,9 +383,8 @@ private:
       inlineElement(b, op, row, column,
                     [&](Value matrix) { return arrayOf(matrix).at(row, column); });
     });
-    for (Value matrix : op.getMatrices())
-      if (isTile(matrix) && writesMatrix(op, declarationOf(matrix)))
-        once([&] { packFromArray(declarationOf(matrix)); });
+    for (Value tile : writtenTilesOf(op))
+      once([&] { packFromArray(tile); });
   }
 
   Builder b;

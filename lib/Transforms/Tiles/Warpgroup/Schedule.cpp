@@ -65,15 +65,10 @@ private:
       // On its next trip, a product would put its new left operand in the same registers.
       return next.getLeft() == sums || (next == running && !isTile(next.getLeft())) ||
              (next.getSums() == sums && next->hasAttr(kFromZeroAttr));
-    WalkResult result = op->walk([&](Operation *inner) {
-      bool conflicts =
-          isa<kc::TileMmaOp>(inner) || llvm::any_of(inner->getOperands(), [&](Value operand) {
-            return operand == sums ||
-                   (isTile(operand) && writesMatrix(inner, declarationOf(operand)));
-          });
-      return conflicts ? WalkResult::interrupt() : WalkResult::advance();
+    return containsIf(op, [&](Operation *inner) {
+      return isa<kc::TileMmaOp>(inner) || llvm::is_contained(inner->getOperands(), sums) ||
+             !writtenTilesOf(inner).empty();
     });
-    return result.wasInterrupted();
   }
 
   void finishThrough(function_ref<bool(const Pending &)> isDue) {

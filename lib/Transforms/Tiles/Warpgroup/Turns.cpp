@@ -17,21 +17,15 @@ struct Handover {
 
 /// A warpgroup that waits for its turn could not reach a barrier that the other is waiting at.
 bool mayWaitForGroup(const Group &group, scf::ForOp loop) {
-  auto visit = [&](Operation *op) {
-    bool waits = isa<kc::BarrierOp, kc::CollectiveOp, kc::TileLoadOp>(op);
+  return containsIf(loop, [&](Operation *op) {
     if (auto reduction = dyn_cast<kc::TileReduceOp>(op))
-      waits = reduction.getVector().getType().getRows() == 1 ||
-              group.layouts().of(reduction.getSource()).teamsAcross != 1;
+      return reducesThroughMemory(group, reduction);
     if (auto map = dyn_cast<kc::TileMapOp>(op))
-      waits = !firstAccumulatorOf(map) || runsInOwnersOnly(map, group.layouts().of(map)) ||
-              llvm::any_of(map.getMatrices(), [&](Value matrix) {
-                return isTile(matrix) && writesMatrix(map, declarationOf(matrix));
-              });
-    return waits || (op != loop && isa<kc::MbarrierWaitOp>(op) && op->getParentOp() != loop)
-               ? WalkResult::interrupt()
-               : WalkResult::advance();
-  };
-  return loop.walk(visit).wasInterrupted();
+      return !firstAccumulatorOf(map) || runsInOwnersOnly(map, group.layouts().of(map)) ||
+             !writtenTilesOf(map).empty();
+    return isa<kc::BarrierOp, kc::CollectiveOp, kc::TileLoadOp>(op) ||
+           (isa<kc::MbarrierWaitOp>(op) && op->getParentOp() != loop);
+  });
 }
 
 std::optional<Handover> findHandover(const Group &group, scf::ForOp loop) {
