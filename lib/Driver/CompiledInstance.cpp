@@ -99,11 +99,12 @@ public:
     return compile(device, launch, OutputForm::Code);
   }
 
-  std::vector<Variant> variantsFor(std::string_view name, const Options &options) const override {
+  BundledCode codeFor(std::string_view name, const Options &options,
+                      const Profiles &wanted) const override {
     std::vector<Variant> variants;
     std::exception_ptr refusal;
     const Capabilities *latest = nullptr;
-    const std::vector<Capabilities> profiles = profilesFor(name, options);
+    const Profiles profiles = profilesFor(name, options, wanted);
     for (const Capabilities &profile : profiles) {
       if (latest && alsoServes(*latest, variants.back(), profile))
         continue;
@@ -124,9 +125,12 @@ public:
         refusal = refusal ? refusal : std::current_exception();
       }
     }
-    if (variants.empty())
+    if (!variants.empty())
+      return {std::move(variants)};
+    if (wanted.empty())
       std::rethrow_exception(refusal);
-    return variants;
+    // A better device takes a lesser one's plan if it hides a feature.
+    return codeFor(name, options, {});
   }
 
   std::string emit(std::string_view name, kc_output output, const Options &options) const override {
@@ -304,10 +308,12 @@ const Capabilities &neutralCapabilities() {
   return capabilities;
 }
 
-std::vector<Capabilities> profilesFor(std::string_view target, const Options &options) {
-  std::vector<Capabilities> profiles;
+Profiles profilesFor(std::string_view target, const Options &options, const Profiles &wanted) {
+  Profiles profiles;
   for (const Capabilities &profile : bundleProfiles(targetNamed(target), options.arch))
-    profiles.push_back(hide(profile, options));
+    if (Capabilities seen = hide(profile, options);
+        wanted.empty() || llvm::is_contained(wanted, seen))
+      profiles.push_back(std::move(seen));
   return profiles;
 }
 

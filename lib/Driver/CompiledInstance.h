@@ -25,8 +25,9 @@ struct Origin {
 /// What `has(…)` sees when no device is in question: all that the compiler can supply anywhere.
 const Capabilities &neutralCapabilities();
 
-/// The devices that a bundle's code for `target` is made for, best first.
-std::vector<Capabilities> profilesFor(std::string_view target, const Options &options);
+/// The devices that a bundle's code for `target` is made for, best first. Unless `wanted` is empty,
+/// only those among it.
+Profiles profilesFor(std::string_view target, const Options &options, const Profiles &wanted);
 
 /// The device that plain code for `target` is made for.
 Capabilities plainProfile(std::string_view target, const Options &options);

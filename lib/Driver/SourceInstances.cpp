@@ -37,31 +37,37 @@ public:
     return variant;
   }
 
-  std::vector<Variant> variantsFor(std::string_view target, const Options &options) const override {
-    std::vector<Variant> variants;
-    auto add = [&](const Capabilities &device) {
+  BundledCode codeFor(std::string_view target, const Options &options,
+                      const Profiles &wanted) const override {
+    BundledCode code;
+    auto add = [&](const Capabilities &device, const Capabilities &profile) {
       Variant variant = variantFor(device, {});
-      if (!llvm::is_contained(llvm::map_range(variants, std::mem_fn(&Variant::features)),
-                              variant.features))
-        variants.push_back(std::move(variant));
+      auto same = std::ranges::find(code.variants, variant.features, &Variant::features);
+      code.addParts(same != code.variants.end() ? *same
+                                                : code.variants.emplace_back(std::move(variant)),
+                    {profile});
     };
-    const std::vector<Capabilities> profiles = profilesFor(target, options);
+    const Profiles profiles = profilesFor(target, options, wanted);
     // No API promises this, so most profiles lack it; but a plan says whether it needs it.
     if (Capabilities best = profiles.front();
-        withTraits(best).has(Feature::Fence) &&
+        withTraits(best).has(Feature::Fence) && !best.has(Feature::ForwardProgress) &&
         !llvm::is_contained(options.without, Feature::ForwardProgress)) {
       best.features.insert(Feature::ForwardProgress);
-      add(best);
+      Variant variant = variantFor(best, {});
+      if (llvm::is_contained(variant.features, nameOf(Capability(Feature::ForwardProgress))))
+        code.addParts(code.variants.emplace_back(std::move(variant)), profiles);
     }
     for (const Capabilities &profile : profiles)
-      add(profile);
+      add(profile, profile);
+    if (profiles.back() != profilesFor(target, options, {}).back())
+      return code;
     // A device may lack, or hide, what every profile has.
     Capabilities plainest = profiles.back();
     for (const Capability &feature : profiles.back().features)
-      if (llvm::is_contained(variants.back().features, nameOf(feature)))
+      if (llvm::is_contained(code.variants.back().features, nameOf(feature)))
         plainest.remove(feature);
-    add(plainest);
-    return variants;
+    add(plainest, profiles.back());
+    return code;
   }
 
   std::string emit(std::string_view, kc_output, const Options &) const override {

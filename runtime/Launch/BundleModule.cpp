@@ -93,13 +93,14 @@ public:
     return *withoutAliases;
   }
 
-  std::vector<Variant> variantsFor(std::string_view target, const Options &) const override {
+  BundledCode codeFor(std::string_view target, const Options &,
+                      const Profiles &wanted) const override {
     requireTarget(target);
-    std::vector<Variant> result;
+    BundledCode code;
     for (const Variant &variant : variants)
       if (variant.target == target)
-        result.push_back(variant);
-    return result;
+        code.addParts(code.variants.emplace_back(variant), wanted);
+    return code;
   }
 
   std::string emit(std::string_view, kc_output, const Options &) const override {

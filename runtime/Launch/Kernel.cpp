@@ -47,22 +47,16 @@ bool isSameForKernels(const Options &a, const Options &b) {
 
 /// Adds the code of `instance` for one target, with that of the parts which its plans launch.
 void addVariants(Program &program, const Instance &instance, const std::string &target,
-                 const Options &options) {
-  std::set<std::string> launched;
-  for (Variant &variant : instance.variantsFor(target, options)) {
-    if (variant.plan)
-      for (const Plan::Step &step : variant.plan->steps)
-        if (!step.loop)
-          launched.insert(step.part);
-    program.variants.push_back(std::move(variant));
-  }
-  for (const std::string &name : launched) {
+                 const Options &options, const Profiles &wanted) {
+  BundledCode code = instance.codeFor(target, options, wanted);
+  std::ranges::move(code.variants, std::back_inserter(program.variants));
+  for (const auto &[name, takers] : code.parts) {
     std::shared_ptr<const Instance> part = instance.part(name);
     auto known = std::ranges::find_if(
         program.parts, [&](const Program &other) { return other.signature.instance == name; });
     if (known == program.parts.end())
       known = program.parts.insert(known, {part->signature, part->inPlace});
-    addVariants(*known, *part, target, options);
+    addVariants(*known, *part, target, options, takers);
   }
 }
 
@@ -421,7 +415,7 @@ std::string kernelc::buildBundle(std::span<const Kernel *const> kernels, std::st
       continue;
     programs.push_back({instance.signature, instance.inPlace});
     for (const std::string &target : names)
-      addVariants(programs.back(), instance, target, options);
+      addVariants(programs.back(), instance, target, options, {});
   }
   return bundle.write();
 }

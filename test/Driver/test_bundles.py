@@ -10,10 +10,14 @@ from harness import ROOT, kernelc
 pytestmark = pytest.mark.compiler
 
 
-def variants_of(kernel, target):
+def instance_of(kernel, target):
     bundle = kernelc.bundle([kernel], target)
     index = json.loads(bundle[32 : 32 + int.from_bytes(bundle[24:32], "little")])
-    return index["kernels"][0]["instances"][0]["variants"]
+    return index["kernels"][0]["instances"][0]
+
+
+def variants_of(kernel, target):
+    return instance_of(kernel, target)["variants"]
 
 
 @pytest.mark.parametrize(("arch", "kib"), [("sm_89", 99), ("sm_80", 163), ("sm_80", 99)])
@@ -34,6 +38,22 @@ def test_code_that_needs_a_newer_driver_is_not_the_only_code():
     needs = [(v["arch"], v["features"]) for v in variants_of(kernelc.compile(source).k, "ptx")]
     assert needs[0] == ("sm_89", ["ptx-8.1"])
     assert ("sm_80", []) in needs
+
+
+def test_a_part_is_compiled_only_for_the_devices_that_launch_it():
+    source = """
+    kernel fill<N: u32>(y: []mut u32) { y[global_id(0)] = N; }
+    recipe inner(y: []mut u32) { const if has(matrix) { fill<1>(y); } else { fill<2>(y); } }
+    recipe outer(y: []mut u32) { fill<3>(y); inner(y); }
+    """
+    arches = {}
+    parts = [instance_of(kernelc.compile(source).outer, "ptx")]
+    for part in parts:
+        parts += part.get("parts", [])
+        arches[part["signature"]["instance"]] = {variant["arch"] for variant in part["variants"]}
+    assert arches["fill<1>"] == {"sm_89", "sm_80"}
+    assert arches["fill<2>"] == {"sm_70", "sm_61"}
+    assert arches["fill<3>"] == {"sm_89", "sm_80", "sm_70", "sm_61"}
 
 
 @pytest.fixture

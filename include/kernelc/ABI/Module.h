@@ -7,6 +7,8 @@
 #include "kernelc/ABI/Error.h"
 #include "kernelc/ABI/Options.h"
 
+#include <algorithm>
+#include <map>
 #include <memory>
 
 namespace kernelc {
@@ -55,6 +57,29 @@ struct Behavior {
   }
 };
 
+/// Kinds of device that a bundle's code for one target is made for.
+using Profiles = std::vector<Capabilities>;
+
+/// What a bundle holds of one instance for one target.
+struct BundledCode {
+  /// Best first.
+  std::vector<Variant> variants;
+  /// The parts that its plans launch, each with the devices that would take such a plan.
+  std::map<std::string, Profiles> parts;
+
+  void addParts(const Variant &variant, const Profiles &takers) {
+    if (!variant.plan)
+      return;
+    for (const Plan::Step &step : variant.plan->steps)
+      if (!step.loop) {
+        Profiles &known = parts[step.part];
+        std::ranges::copy_if(takers, std::back_inserter(known), [&](const Capabilities &taker) {
+          return !std::ranges::count(known, taker);
+        });
+      }
+  }
+};
+
 /// A kernel with all its generic arguments and its mode. Keeps alive whatever it needs.
 class Instance {
 public:
@@ -65,9 +90,10 @@ public:
   /// it, less the hidden features. Throws KC_ERROR_UNSUPPORTED if there is none.
   virtual Variant variantFor(const Capabilities &device, const Specialization &launch) const = 0;
 
-  /// What a bundle holds for `target`, best first. Reads `arch` and `without` of the options.
-  virtual std::vector<Variant> variantsFor(std::string_view target,
-                                           const Options &options) const = 0;
+  /// Enough for the `wanted` profiles of `target`, or for all if that is empty. Reads `arch` and
+  /// `without` of the options.
+  virtual BundledCode codeFor(std::string_view target, const Options &options,
+                              const Profiles &wanted) const = 0;
 
   /// For kc_kernel_compile.
   virtual std::string emit(std::string_view target, kc_output output,
