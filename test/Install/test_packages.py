@@ -12,6 +12,19 @@ pytestmark = pytest.mark.skipif(
     not (ROOT / "utils/package").exists(), reason="this is a package, not a checkout"
 )
 
+CRASHING_SUITE = """
+import os, pathlib, sys
+import journal
+
+def suite(rows):
+    for work in ("first", "crash", "last"):
+        rows.add({"work": work}, lambda row: os._exit(3) if work == "crash" else "met", print)
+
+if __name__ == "__main__":
+    with journal.new_run(pathlib.Path(sys.argv[1])) as path:
+        journal.supervise(path, "suite", suite)
+"""
+
 
 def shell(script, *arguments):
     command = ["bash", "-euc", f"unset KERNELC_BUILD_DIR PYTHONPATH; {script}", "-", *arguments]
@@ -41,6 +54,29 @@ def test_runtime_package_replays_on_webgpu(tmp_path):
     enter = unpack(tmp_path, "--runtime", "--quick")
     assert not list(tmp_path.glob("*/lib/libkernelc.so*"))
     shell(f'{enter}; "$1" -m pytest -q test/Run/test_algorithms.py --device webgpu', sys.executable)
+
+
+def test_a_benchmark_that_crashes_loses_no_other_row(tmp_path):
+    (tmp_path / "crash.py").write_text(CRASHING_SUITE)
+    script = 'PYTHONPATH=$1/lib:$2/utils/benchmarks "${@:3}"'
+    shell(script, BUILD, ROOT, sys.executable, tmp_path / "crash.py", tmp_path / "rows")
+    rows = json.loads((tmp_path / "rows").read_text())["rows"]
+    assert [(row["work"], row["verdict"]) for row in rows] == [
+        ("first", "met"),
+        ("crash", "FAILED"),
+        ("last", "met"),
+    ]
+
+
+def test_other_shapes_of_tile_are_checked_and_timed(tmp_path):
+    command = [sys.executable, ROOT / "utils/benchmarks/tile_shapes.py", "--smoke", "--device=cpu"]
+    options = ["--only=NT 512x", "--json", tmp_path / "rows"]
+    shell('KERNELC_BUILD_DIR=$1 "${@:2}"', BUILD, *command, *options)
+    rows = json.loads((tmp_path / "rows").read_text())["rows"]
+    assert all(row["seconds"] > 0 for row in rows)
+    assert {row["is_chosen"] for row in rows} == {False, True}
+    assert len({row["shape"]["rows"] for row in rows}) > 1
+    assert max(row["split"] for row in rows) > 1
 
 
 def test_benchmarks_check_their_results_and_replay(tmp_path):

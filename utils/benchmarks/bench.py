@@ -5,32 +5,28 @@ from __future__ import annotations
 import collections
 import dataclasses
 import functools
-import json
 import statistics
 import time
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ParamSpec
 
 import numpy as np
 from numpy.typing import NDArray
 
 import kernelc
+from journal import ENDED, Journal
+from journal import Row as Row
+from journal import Skip as Skip
 from precompiled import Kernels
 
 Array = NDArray[Any]
 Work = Callable[[], object]
-Row = dict[str, Any]
 P = ParamSpec("P")
 
 #: The GPU interfaces that are measured against cuda.
 PORTABLE_GPUS = ("vulkan", "opencl", "webgpu")
 #: Inputs repeat one block of random values, so that making and checking them is quick.
 BLOCK = 1 << 18
-
-
-class Skip(Exception):
-    """Something that a measurement needs is absent."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,6 +37,8 @@ class Timing:
     label: str = ""
     #: Multiplications plus additions, where those are what counts.
     operations: int = 0
+    #: Where this is the best of several ways, the seconds or the failure of each.
+    tried: Mapping[str, float | str] | None = None
 
     def __str__(self) -> str:
         if self.operations:
@@ -134,21 +132,14 @@ def check(actual: Array, expected: Array, tolerance: float = 0) -> None:
 
 
 class Bench:
+    """What one suite runs on."""
+
     def __init__(
-        self,
-        kernels: Kernels,
-        devices: list[str],
-        only: str,
-        is_smoke: bool,
-        json_path: Path | None,
+        self, kernels: Kernels, devices: list[str], only: str, is_smoke: bool, journal: Journal
     ) -> None:
         self.kernels, self.wanted, self.only = kernels, devices, only
-        self.is_smoke, self.json_path = is_smoke, json_path
-        self.rows: list[Row] = []
-        self.suite = ""
+        self.is_smoke, self.journal = is_smoke, journal
         self._devices: dict[object, kernelc.Device | str] = {}
-        self._skips: dict[str, int] = collections.Counter()
-        self._start = time.perf_counter()
 
     def size(self, length: int, smoke: int = BLOCK) -> int:
         return smoke if self.is_smoke else length
@@ -163,7 +154,15 @@ class Bench:
                 self._devices[key] = str(absence)
         if isinstance(device := self._devices[key], str):
             raise Skip(device)
+        self.journal.devices[device.info.name] = device.info.description
         return device
+
+    def has_device(self, name: str) -> bool:
+        try:
+            self.device(name)
+        except (Skip, kernelc.Error):
+            return False
+        return True
 
     def _open(self, name: str, without: str, threads: int | None) -> kernelc.Device:
         if self.kernels.record:
@@ -190,9 +189,8 @@ class Bench:
     def time(self, device: kernelc.Device, work: Work, bytes: int = 0) -> Timing:
         return Timing(median_seconds(device.time, work, 0 if self.is_smoke else 0.1), bytes)
 
-    def begin(self, suite: str) -> None:
-        self.suite = suite
-        self._print(f"[{suite}]", "device", "kernelc", "peer", "", "ratio", "target", "")
+    def wants(self, work: str, device: str) -> bool:
+        return device in self.wanted and self.only in work
 
     def compare(
         self,
@@ -204,7 +202,7 @@ class Bench:
         target: float | None,
     ) -> Row | None:
         """Adds a row. Its ratio is our speed over the peer's, and should be at least `target`."""
-        if device not in self.wanted or self.only not in work:
+        if not self.wants(work, device):
             return None
         return self._measure(work, device, ours, peer, theirs, target)
 
@@ -233,48 +231,48 @@ class Bench:
         theirs: Measure,
         target: float | None,
     ) -> Row:
-        row: Row = {"suite": self.suite, "work": work, "device": device, "peer": peer}
-        row["target"] = target
         timings: list[Timing] = []
-        try:
-            timings.append(ours())
-            timings.append(theirs())
+
+        def measure(row: Row) -> str:
+            for side, take in [("kernelc", ours), ("theirs", theirs)]:
+                timings.append(timing := take())
+                row[side] = {"seconds": timing.seconds, "bytes": timing.bytes}
+                more = {"operations": timing.operations, "tried": timing.tried}
+                row[side] |= {key: value for key, value in more.items() if value}
+                self.journal.save()
             row["peer"] = timings[1].label or peer
             row["ratio"] = ratio = timings[0].speed / timings[1].speed
-            row["verdict"] = "reported" if not target else "met" if ratio >= target else "MISSED"
-        except Skip as skip:
-            row |= {"verdict": "skipped", "reason": str(skip)}
-            self._skips[str(skip)] += 1
-        except Exception as error:
-            row |= {"verdict": "FAILED", "reason": f"{type(error).__name__}: {error}"}
-        for side, timing in zip(("kernelc", "theirs"), timings, strict=False):
-            row[side] = {"seconds": timing.seconds, "bytes": timing.bytes}
-        self._add(row, timings)
-        return row
+            return "reported" if not target else "met" if ratio >= target else "MISSED"
 
-    def _add(self, row: Row, timings: list[Timing]) -> None:
-        self.rows.append(row)
-        if self.json_path:
-            opened = (d.info for d in self._devices.values() if not isinstance(d, str))
-            devices = {info.name: info.description for info in opened}
-            report = {"version": 1, "devices": devices, "rows": self.rows}
-            self.json_path.write_text(json.dumps(report, indent=1))
-        if not timings and row["verdict"] == "skipped":
-            return
-        ours, theirs = [*map(str, timings), "-", "-"][:2]
-        ratio, target = (f"{row[k]:.2f}" if row.get(k) else "-" for k in ("ratio", "target"))
-        verdict = row["verdict"] + (f" {row['reason'][:300]}" if row["verdict"] == "FAILED" else "")
-        self._print(row["work"], row["device"], ours, row["peer"], theirs, ratio, target, verdict)
+        row = {"work": work, "device": device, "peer": peer, "target": target}
+        return self.journal.add(row, measure, lambda row: print_row(row, timings))
 
-    @staticmethod
-    def _print(*cells: str) -> None:
-        print("{:32} {:6} {:>11} {:>11} {:>11} {:>6} {:>6} {}".format(*cells).rstrip(), flush=True)
 
-    def finish(self) -> int:
-        """Prints the summary, and gives the exit status: only a wrong result or an error fails."""
-        for reason, count in self._skips.items():
-            print(f"skipped {count}: {reason}")
-        verdicts = collections.Counter(row["verdict"].lower() for row in self.rows)
-        summary = ", ".join(f"{verdicts[v]} {v}" for v in ("met", "missed", "failed", "skipped"))
-        print(f"{summary}, in {time.perf_counter() - self._start:.0f} s")
-        return 1 if verdicts["failed"] else 0
+def print_cells(*cells: str) -> None:
+    print("{:36} {:6} {:>11} {:>11} {:>11} {:>6} {:>6} {}".format(*cells).rstrip(), flush=True)
+
+
+def print_row(row: Row, timings: list[Timing]) -> None:
+    if not timings and row["verdict"] == "skipped":
+        return
+    ours, theirs = [*map(str, timings), "-", "-"][:2]
+    ratio, target = (f"{row[k]:.2f}" if row.get(k) else "-" for k in ("ratio", "target"))
+    verdict = row["verdict"] + (f" {row['reason'][:300]}" if row["verdict"] == "FAILED" else "")
+    tried = row.get("theirs", {}).get("tried", {})
+    if failed := [way for way, outcome in tried.items() if isinstance(outcome, str)]:
+        verdict += f" (peer without {', '.join(failed)})"
+    print_cells(row["work"], row["device"], ours, row["peer"], theirs, ratio, target, verdict)
+
+
+def summarize(rows: list[Row], seconds: float) -> int:
+    """Prints the summary, and gives the exit status: only a wrong result or an error fails."""
+    skips = collections.Counter(row["reason"] for row in rows if row["verdict"] == "skipped")
+    for reason, count in skips.items():
+        print(f"skipped {count}: {reason}")
+    for row in rows:
+        if row.get("reason", "").startswith(ENDED):
+            print(f"{row['reason']}: {row['suite']}, {row['work']} {row['device']}")
+    verdicts = collections.Counter(row["verdict"].lower() for row in rows)
+    summary = ", ".join(f"{verdicts[v]} {v}" for v in ("met", "missed", "failed", "skipped"))
+    print(f"{summary}, in {seconds:.0f} s")
+    return 1 if verdicts["failed"] else 0

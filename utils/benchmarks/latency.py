@@ -119,6 +119,9 @@ def miss_and_hit(bench: Bench, name: str) -> list[Timing]:
 
 
 def run(bench: Bench) -> None:
+    # The driver reads this as it starts, which it has not yet done in the suite's process.
+    os.environ["CUDA_CACHE_DISABLE"] = "1"
+
     def pick(measure: Callable[..., list[Timing]], index: int, *arguments: str) -> Timing:
         return measure(bench, *arguments)[index]
 

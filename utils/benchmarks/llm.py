@@ -24,9 +24,11 @@ import shutil
 import statistics
 import subprocess
 import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,6 +38,7 @@ from bench import (
     BLOCK,
     PORTABLE_GPUS,
     Bench,
+    Measure,
     Skip,
     Timing,
     check,
@@ -103,22 +106,22 @@ def triton_row_kernel(bench: Bench, kernel: str) -> Timing:
     return Timing(min(map(peers.torch_seconds, timed)), 2 * x.nbytes)
 
 
-def run_tool(*arguments: object) -> Report:
-    """What kernelc-llm reports about a greedy run."""
+def run_tool(*arguments: object, is_cached: bool = False, limit: float | None = None) -> Report:
+    """What kernelc-llm reports about a greedy run, if it ends within `limit` seconds."""
     tool = BUILD / "bin/kernelc-llm"
     if not tool.exists():
         raise Skip("kernelc-llm is not in this package")
     command = [str(word) for word in (tool, *arguments, "--temp", 0, "--ignore-end")]
-    # Peak memory depends on whether the compiler ran, so it always does.
-    env = os.environ | {"KERNELC_CACHE": "0"}
+    # Peak memory depends on whether the compiler ran, so by default it always does.
+    env = os.environ | {"KERNELC_CACHE": str(int(is_cached))}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "report.json"
         command += ["--report", str(path)]
         result = subprocess.run(
-            command, capture_output=True, errors="replace", env=env, check=False
+            command, capture_output=True, errors="replace", env=env, check=False, timeout=limit
         )
         if result.returncode:
-            raise RuntimeError(result.stderr[-300:])
+            raise ChildProcessError(result.stderr[-300:])
         report: Report = json.loads(path.read_text())
     return report
 
@@ -127,45 +130,83 @@ def rate(report: Report, phase: str) -> Rate:
     return Rate(report[f"{phase}_seconds"] / report[f"{phase}_tokens"])
 
 
-@functools.cache
-def random_report(
-    bench: Bench,
-    name: str,
-    format: str,
-    *options: object,
-    steps: int = TOKENS,
-    prompt: int = PROMPT,
-) -> Report:
-    if bench.kernels.record:
-        raise Skip("kernelc-llm compiles its own kernels")
-    bench.device(name)
-    size = ["-n", steps, "--random-prompt", prompt + 1]
-    if bench.is_smoke:
-        size = ["-n", 2, "--random-prompt", 3, "--random-shape", "1,32,32,1,1,32"]
-    return run_tool("--random", format, "--device", name, *size, *options)
+class RandomRun(NamedTuple):
+    device: str
+    format: str
+    prompt: int = PROMPT
+    steps: int = TOKENS
+    #: "on" or "off" overrides the tool's choice.
+    tiles: str = ""
+
+    def report(self, bench: Bench, layers: int = 32) -> Report:
+        if bench.kernels.record:
+            raise Skip("kernelc-llm compiles its own kernels")
+        features = bench.device(self.device).info.features
+        if self.tiles and "matrix" not in features and not bench.is_smoke:
+            raise Skip(f"{self.device} has no matrix units")
+        shape, prompt, steps = f"{layers},4096,14336,32,8,128256", self.prompt, self.steps
+        if bench.is_smoke:
+            shape, prompt, steps = "1,32,32,1,1,32", 2, 2
+        options = ["--random", self.format, "--random-shape", shape, "--device", self.device]
+        options += ["--random-prompt", str(prompt + 1), "-n", str(steps)]
+        options += ["--tune", f"tiles={self.tiles}"] if self.tiles else []
+        report = run_tool(*options, is_cached=True, limit=None if bench.is_smoke else 90)
+        if self.tiles == "on" and not report["is_tiled"]:
+            raise Skip(f"{self.device} has no room for the buffers of tiles")
+        return report
 
 
-def random_rate(bench: Bench, name: str, format: str, phase: str) -> Timing:
-    return rate(random_report(bench, name, format), phase)
+class RandomRows:
+    """The rows of the 8B model. They are gathered first, so that their runs compile together."""
 
+    def __init__(self, bench: Bench) -> None:
+        self.bench = bench
+        self.runs: set[RandomRun] = set()
+        self.rows: list[tuple[str, str, Measure, str, Measure, float | None]] = []
+        self.outcomes: dict[RandomRun, Report | Exception] = {}
 
-def long_prompt_rate(bench: Bench, name: str, format: str, tiles: str) -> Timing:
-    if not bench.is_smoke and "matrix" not in bench.device(name).info.features:
-        raise Skip(f"{name} has no matrix units")
-    options = ("--tune", f"tiles={tiles}")
-    report = random_report(bench, name, format, *options, steps=0, prompt=LONG_PROMPT)
-    if tiles == "on" and not report["is_tiled"]:
-        raise Skip(f"{name} has no room for the scratch buffers of tiles")
-    return rate(report, "prompt")
+    def report(self, run: RandomRun) -> Report:
+        if run not in self.outcomes:
+            try:
+                self.outcomes[run] = run.report(self.bench)
+            except Exception as error:
+                self.outcomes[run] = error
+        if isinstance(outcome := self.outcomes[run], Exception):
+            raise outcome
+        return outcome
 
+    def add_rates(
+        self, phase: str, suffix: str, ours: RandomRun, peer: str, theirs: RandomRun, aim: float = 0
+    ) -> None:
+        def side(run: RandomRun) -> Measure:
+            return lambda: rate(self.report(run), phase)
 
-def long_context_rate(bench: Bench, name: str, phase: str) -> Timing:
-    return rate(random_report(bench, name, "Q4_0", prompt=LONG_CONTEXT), phase)
+        work = f"random 8B {ours.format} {phase}{suffix}"
+        self.rows.append((work, ours.device, side(ours), peer, side(theirs), aim or None))
+        if self.bench.wants(work, ours.device):
+            self.runs |= {ours, theirs}
 
+    def add_bandwidth(self, format: str, target: float) -> None:
+        work, run = f"random 8B {format} weights", RandomRun("cuda", format)
 
-def weight_bandwidth(bench: Bench, format: str) -> Timing:
-    report = random_report(bench, "cuda", format)
-    return Timing(rate(report, "decoding").seconds, report["weight_bytes_per_step"])
+        def bandwidth() -> Timing:
+            report = self.report(run)
+            return Timing(rate(report, "decoding").seconds, report["weight_bytes_per_step"])
+
+        self.rows.append((work, "cuda", bandwidth, "copy", partial(views.copy, self.bench), target))
+        if self.bench.wants(work, "cuda"):
+            self.runs.add(run)
+
+    def compare(self) -> None:
+        runs = [run for run in self.runs if self.bench.has_device(run.device)]
+        if runs and not self.bench.kernels.record and not self.bench.journal.is_resumed:
+            # A model of one layer has the same kernels, and leaves them in the disk caches.
+            start = time.perf_counter()
+            with ThreadPoolExecutor(min(peers.available_cores(), 16)) as pool:
+                wait([pool.submit(run.report, self.bench, layers=1) for run in runs])
+            print(f"compiled {len(runs)} in {time.perf_counter() - start:.0f} s", flush=True)
+        for row in self.rows:
+            self.bench.compare(*row)
 
 
 def real_model(format: str) -> Path:
@@ -215,37 +256,28 @@ def memory_allowance(format: str) -> Timing:
     return Memory(0, int(1.3 * model.stat().st_size + cache + compiler))
 
 
-def compare_random(bench: Bench, name: str, format: str) -> None:
-    for phase in ("decoding", "prompt"):
-        ours, on_cuda = (partial(random_rate, bench, n, format, phase) for n in (name, "cuda"))
-        target = 0.8 if (name, phase) == ("vulkan", "decoding") else None
-        bench.compare(f"random 8B {format} {phase}", name, ours, "cuda", on_cuda, target)
-
-
-def compare_long_context(bench: Bench, name: str) -> None:
-    decoding, prompt = (partial(long_context_rate, bench, name, p) for p in ("decoding", "prompt"))
-    early = partial(random_rate, bench, name, "Q4_0", "decoding")
-    work = f"random 8B Q4_0 decoding after {LONG_CONTEXT}"
-    bench.compare(work, name, decoding, f"after {PROMPT}", early, 0.75)
-    short = partial(long_prompt_rate, bench, name, "Q4_0", "on")
-    work = f"random 8B Q4_0 prompt of {LONG_CONTEXT}"
-    bench.compare(work, name, prompt, f"of {LONG_PROMPT}", short, 0.7)
+def compare_random(bench: Bench) -> None:
+    rows = RandomRows(bench)
+    for name in ("cuda", "vulkan"):
+        late, early = RandomRun(name, "Q4_0", LONG_CONTEXT), RandomRun(name, "Q4_0")
+        rows.add_rates("decoding", f" after {LONG_CONTEXT}", late, f"after {PROMPT}", early, 0.75)
+        short = RandomRun(name, "Q4_0", LONG_PROMPT, 0, "on")
+        rows.add_rates("prompt", f" of {LONG_CONTEXT}", late, f"of {LONG_PROMPT}", short, 0.7)
+    for format, target in zip(FORMATS, (0.6, 0.45), strict=True):
+        rows.add_bandwidth(format, target)
+        on_cuda = RandomRun("cuda", format)
+        for name in PORTABLE_GPUS:
+            ours = RandomRun(name, format)
+            rows.add_rates("decoding", "", ours, "cuda", on_cuda, 0.8 if name == "vulkan" else 0)
+            rows.add_rates("prompt", "", ours, "cuda", on_cuda)
+        for name in ("cuda", "vulkan"):
+            tiled, plain = (RandomRun(name, format, LONG_PROMPT, 0, t) for t in ("on", "off"))
+            rows.add_rates("prompt", f" of {LONG_PROMPT}", tiled, "no tiles", plain)
+    rows.compare()
 
 
 def run(bench: Bench) -> None:
-    for format, target in zip(FORMATS, (0.6, 0.45), strict=True):
-        bandwidth, copy = partial(weight_bandwidth, bench, format), partial(views.copy, bench)
-        bench.compare(f"random 8B {format} weights", "cuda", bandwidth, "copy", copy, target)
-        compare_random(bench, "vulkan", format)
-        for name in ("cuda", "vulkan"):
-            tiled, plain = (
-                partial(long_prompt_rate, bench, name, format, t) for t in ("on", "off")
-            )
-            work = f"random 8B {format} prompt of {LONG_PROMPT}"
-            bench.compare(work, name, tiled, "no tiles", plain, None)
-
-    for name in ("cuda", "vulkan"):
-        compare_long_context(bench, name)
+    compare_random(bench)
 
     for work, kernel in [("bf16 softmax", "softmax"), ("bf16 RMSNorm", "rms_norm")]:
         on_cuda = partial(row_kernel, bench, "cuda", kernel)
@@ -254,10 +286,6 @@ def run(bench: Bench) -> None:
         for name in PORTABLE_GPUS:
             ours = partial(row_kernel, bench, name, kernel)
             bench.compare(work, name, ours, "cuda", on_cuda, None)
-
-    for format in FORMATS:
-        for name in ("webgpu", "opencl"):
-            compare_random(bench, name, format)
 
     for format in FORMATS:
         for phase, share in [("decoding", 0.9), ("prompt", None)]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import importlib
 import os
 import shutil
@@ -32,6 +33,12 @@ def torch_on_cuda() -> Any:
     if not torch.cuda.is_available():
         raise Skip("PyTorch sees no GPU")
     return torch
+
+
+@functools.cache
+def side_stream() -> Any:
+    """For graphs, since the default stream cannot be captured."""
+    return torch_on_cuda().cuda.Stream()
 
 
 def torch_random(type: str, length: int) -> Any:

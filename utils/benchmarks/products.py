@@ -1,42 +1,26 @@
-"""The rows of suite `matmul` that have the shapes of real models: `gemm` and its forms.
-
-Many take a few microseconds, and their weights would stay in the cache. So each side is timed as a
-graph that goes through several copies of the weights, as a model goes through its layers.
-"""
+"""The standard products as cases, and the rows of suite `matmul` at the shapes of real models."""
 
 from __future__ import annotations
 
-import math
-import time
-from collections.abc import Callable, Sequence
+import dataclasses
+import functools
+from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 import kernelc
 import peers
-from bench import Array, Bench, Timing, Work, median_seconds, once
+from bench import Array, Bench, Timing, once
+from cases import PERIOD, Call, Case, Comparison, Operand, fastest, fetch, normal, time_torch
 
-SOURCE = 'import "std/matmul.kc";'
-#: Over twice the L2 cache of an H100.
-ROTATED_BYTES = 128 << 20
-MOST_COPIES = 32
-#: A GPU lowers its clock under load, so each side first runs until that has settled.
-SETTLING_SECONDS = 0.2
-
-
-class Sizes(NamedTuple):
-    m: int
-    n: int
-    k: int
-
-    def __str__(self) -> str:
-        return f"{self.m}x{self.n}x{self.k}"
-
-    def within(self, bench: Bench) -> Sizes:
-        return Sizes(min(self.m, 24), min(self.n, 48), 256) if bench.is_smoke else self
-
+SOURCE = """
+import "std/matmul.kc";
+import "std/gemm_shapes.kc";
+"""
+#: cuBLAS may round the pieces of a split sum to 16 bits, and is quicker for it.
+PEER_SLACK = 5
 
 #: A layout has a letter for a and one for b: N if it is row-major, and T if its transpose is. A
 #: linear layer is NT, the gradient of its input NN, and that of its weights TN.
@@ -85,183 +69,230 @@ SCALED_WEIGHTS = [(24576, 1536), (4096, 7168), (7168, 16384)]
 EXPERT_WEIGHTS = [(14336, 4096), (4096, 14336)]
 
 
-def normal(type: str, seed: int, *shape: int) -> Array:
-    """A block of random values repeats. Its length is a prime, so that no two rows are the same."""
-    length = min(math.prod(shape), 1_000_003)
-    block = np.random.default_rng(seed).standard_normal(length, np.float32)
-    return np.resize(block.astype(kernelc.dtype(type)), shape)
-
-
-def matrix(type: str, seed: int, rows: int, columns: int, layout: str) -> Array:
-    return (
-        normal(type, seed, rows, columns) if layout == "N" else normal(type, seed, columns, rows).T
-    )
-
-
-def upload(device: kernelc.Device, x: Array) -> kernelc.Buffer:
-    """Keeps the layout of the last two dimensions."""
-    if x.flags.c_contiguous:
-        return device.upload(x)
-    return device.upload(x.swapaxes(-1, -2)).transpose()
-
-
-def copies_of(bench: Bench, weight_bytes: int) -> int:
-    return 2 if bench.is_smoke else min(-(-ROTATED_BYTES // weight_bytes), MOST_COPIES)
-
-
 def spread(count: int, length: int) -> Array:
     return np.unique(np.linspace(0, length - 1, count).astype(int))
 
 
-def check(c: Array, left: Callable[[Array], Array], right: Callable[[Array], Array]) -> None:
-    """A grid of results, against float64. `left` gives rows of a, and `right` columns of b."""
-    rows, columns = spread(37, c.shape[0]), spread(257, c.shape[1])
-    expected = left(rows).astype(np.float64) @ right(columns).astype(np.float64)
-    actual = c[np.ix_(rows, columns)].astype(np.float64)
-    errors = np.linalg.norm(actual - expected, axis=1) / np.linalg.norm(expected, axis=1)
-    # The result's rounding to bf16 gives about 0.0017.
-    if not (errors <= 4e-3).all():
-        raise ValueError(f"a row is wrong by {errors.max():.2g} of its norm")
+@functools.cache
+def uniform(type: str, seed: int, low: float, high: float) -> Array:
+    values = np.random.default_rng(seed).uniform(low, high, PERIOD)
+    return values.astype(kernelc.dtype(type))
 
 
-def settled(
-    bench: Bench, time_work: Callable[[Work], float], replay: Work, count: int, sizes: Sizes
-) -> Timing:
-    budget = 0 if bench.is_smoke else SETTLING_SECONDS
-    start = time.perf_counter()
-    while time.perf_counter() - start < budget:
-        median_seconds(time_work, replay)
-    seconds = median_seconds(time_work, replay, budget) / count
-    return Timing(seconds, operations=2 * math.prod(sizes))
+@dataclasses.dataclass(frozen=True)
+class Product(Case):
+    """`gemm` of m by k and k by n."""
+
+    m: int
+    n: int
+    k: int
+    layout: str = "NT"
+    type: str = "bf16"
+
+    def __str__(self) -> str:
+        return f"gemm {self.layout} {self.sizes}"
+
+    @property
+    def sizes(self) -> str:
+        return f"{self.m}x{self.n}x{self.k}"
+
+    @property
+    def operations(self) -> int:
+        return 2 * self.m * self.n * self.k
+
+    @property
+    def rotated_bytes(self) -> int:
+        return self.n * self.k * kernelc.dtype(self.type).itemsize
+
+    @property
+    def result_type(self) -> str:
+        return "bf16" if self.type == "f8e4m3" else self.type
+
+    @property
+    def tolerance(self) -> float:
+        # The result's rounding to bf16 gives about 0.0017.
+        return 1e-5 if self.type == "f32" else 4e-3
+
+    def small(self) -> Product:
+        return dataclasses.replace(self, m=min(self.m, 32), n=min(self.n, 48), k=min(self.k, 512))
+
+    def _matrix(self, side: int, rows: int, columns: int) -> Operand:
+        swaps = (0, 1) if self.layout[side] == "T" else (0, 0)
+        return Operand(normal(self.type, side), rows, columns, swaps=swaps)
+
+    @property
+    def a(self) -> Operand:
+        return self._matrix(0, self.m, self.k)
+
+    @property
+    def b(self) -> Operand:
+        return self._matrix(1, self.k, self.n)
+
+    def result_on(self, device: kernelc.Device) -> kernelc.Buffer:
+        return device.allocate(self.result_type, (self.m, self.n))
+
+    def on(self, device: kernelc.Device, copies: int) -> Call:
+        a, c = self.a.on(device), self.result_on(device)
+        return Call(SOURCE, "gemm", [(a, self.b.on(device), c) for _ in range(copies)], [c])
+
+    def reference(self, rows: Array, terms: Array, columns: Array) -> Array:
+        """The results at those rows and columns."""
+        return self.a.at(rows[:, None], terms) @ self.b.at(terms[:, None], columns)
+
+    @functools.cached_property
+    def _grid(self) -> tuple[Array, Array, Array]:
+        rows, columns = spread(37, self.m), spread(257, self.n)
+        return rows, columns, self.reference(rows, np.arange(self.k), columns)
+
+    def check(self, results: Sequence[Any], slack: float = 1) -> None:
+        """A grid from all over the result, by the norm of each row's error."""
+        rows, columns, expected = self._grid
+        actual = np.stack([fetch(results[0][row, :])[columns] for row in rows.tolist()])
+        errors = np.linalg.norm(actual - expected, axis=1) / np.linalg.norm(expected, axis=1)
+        if not (errors <= slack * self.tolerance).all():
+            raise ValueError(f"a row is wrong by {errors.max():.2g} of its norm")
+
+    def plain(self) -> Product:
+        """What the peer computes: one dense product of the same sizes and types."""
+        return Product(self.m, self.n, self.k, self.layout, self.type)
 
 
-def time_ours(
-    bench: Bench, device: kernelc.Device, launches: Sequence[Work], sizes: Sizes
-) -> Timing:
-    with device.record() as graph:
-        for launch in launches:
-            launch()
-    return settled(bench, device.time, graph.launch, len(launches), sizes)
+@dataclasses.dataclass(frozen=True)
+class Int4(Product):
+    type: str = "f16"
+
+    def __str__(self) -> str:
+        return f"4-bit {self.sizes}"
+
+    @property
+    def rotated_bytes(self) -> int:
+        return self.n * self.k // 2
+
+    def _weights(self) -> tuple[Operand, Operand, Operand]:
+        """The packed values, the scales and the zero points."""
+        return (
+            Operand(uniform("u8", 1, 0, 256), self.n, self.k // 2),
+            Operand(uniform("f16", 2, 0.01, 0.02), self.n, self.k // 128),
+            Operand(uniform("u8", 3, 6, 10).astype(np.float16), self.n, self.k // 128),
+        )
+
+    def on(self, device: kernelc.Device, copies: int) -> Call:
+        a, c, (packed, scales, zeros) = self.a.on(device), self.result_on(device), self._weights()
+        arguments = [
+            (a, packed.on(device).view("u4"), scales.on(device), zeros.on(device), c)
+            for _ in range(copies)
+        ]
+        return Call(SOURCE, "gemm_int4", arguments, [c])
+
+    def reference(self, rows: Array, terms: Array, columns: Array) -> Array:
+        packed, scales, zeros = self._weights()
+        values = packed.at(columns[:, None], terms // 2) // 16 ** (terms % 2) % 16
+        block = columns[:, None], terms // 128
+        weights = (values - zeros.at(*block)) * scales.at(*block)
+        return np.asarray(self.a.at(rows[:, None], terms) @ weights.T)
 
 
-def time_theirs(bench: Bench, launches: Sequence[Work], sizes: Sizes) -> Timing:
-    cuda = peers.torch_on_cuda().cuda
-    # cuBLAS sets itself up in its first call, which a capture does not allow.
-    launches[0]()
-    cuda.synchronize()
-    graph = cuda.CUDAGraph()
-    with cuda.graph(graph):
-        for launch in launches:
-            launch()
-    return settled(bench, peers.torch_time, graph.replay, len(launches), sizes)
+@dataclasses.dataclass(frozen=True)
+class Scaled(Product):
+    type: str = "f8e4m3"
+
+    def __str__(self) -> str:
+        return f"block-scaled {self.sizes}"
+
+    def _scales(self) -> tuple[Operand, Operand]:
+        blocks, bands = self.k // 128, -(-self.n // 128)
+        return (
+            Operand(uniform("f32", 2, 0.5, 2), self.m, blocks),
+            Operand(uniform("f32", 3, 0.5, 2), blocks, bands, swaps=(0, 1)),
+        )
+
+    def on(self, device: kernelc.Device, copies: int) -> Call:
+        of_a, of_b = self._scales()
+        left, c = (self.a.on(device), of_a.on(device)), self.result_on(device)
+        arguments = [(*left, self.b.on(device), of_b.on(device), c) for _ in range(copies)]
+        return Call(SOURCE, "gemm_scaled", arguments, [c])
+
+    def reference(self, rows: Array, terms: Array, columns: Array) -> Array:
+        of_a, of_b = self._scales()
+        a = self.a.at(rows[:, None], terms) * of_a.at(rows[:, None], terms // 128)
+        b = self.b.at(terms[:, None], columns) * of_b.at(terms[:, None] // 128, columns // 128)
+        return np.asarray(a @ b)
 
 
-def torch_matrix(type: str, rows: int, columns: int, layout: str) -> Any:
-    values = peers.torch_random(type, rows * columns)
-    return values.view(rows, columns) if layout == "N" else values.view(columns, rows).t()
+@dataclasses.dataclass(frozen=True)
+class Experts(Product):
+    """Each row picks its expert at random, so no expert has a whole number of tiles."""
+
+    count: int = 8
+
+    def __str__(self) -> str:
+        return f"{self.count} experts {self.sizes}"
+
+    @property
+    def rotated_bytes(self) -> int:
+        return self.count * super().rotated_bytes
+
+    @property
+    def b(self) -> Operand:
+        return Operand(normal(self.type, 1), self.count, self.k, self.n, swaps=(1, 2))
+
+    def _picks(self) -> Array:
+        return np.sort(np.random.default_rng(3).integers(0, self.count, self.m))
+
+    def on(self, device: kernelc.Device, copies: int) -> Call:
+        bounds = np.searchsorted(self._picks(), np.arange(self.count + 1)).astype(np.uint32)
+        a, offsets, c = self.a.on(device), device.upload(bounds), self.result_on(device)
+        arguments = [(a, self.b.on(device), offsets, c) for _ in range(copies)]
+        return Call(SOURCE, "gemm_grouped", arguments, [c])
+
+    def reference(self, rows: Array, terms: Array, columns: Array) -> Array:
+        picks = self._picks()[rows]
+        parts = [
+            self.a.at(rows[picks == pick, None], terms) @ self.b.at(pick, terms[:, None], columns)
+            for pick in np.unique(picks)
+        ]
+        return np.concatenate(parts)
+
+
+DENSE = [Product(m, n, k, layout) for layout, m, n, k in SHAPES]
+INT4 = [Int4(m, n, k) for m in (1, 4, 16, 512) for n, k in INT4_WEIGHTS]
+SCALED = [Scaled(4096, n, k) for n, k in SCALED_WEIGHTS]
+EXPERTS = [Experts(8192, n, k) for n, k in EXPERT_WEIGHTS]
 
 
 @once
-def cublas(bench: Bench, type: str, layout: str, sizes: Sizes) -> Timing:
-    """For fp8 it is cuBLASLt, with one scale for each operand."""
-    torch, (m, n, k) = peers.torch_on_cuda(), sizes.within(bench)
-    a = torch_matrix(type, m, k, layout[0])
-    copies = copies_of(bench, n * k * a.element_size())
-    weights = [torch_matrix(type, k, n, layout[1]) for _ in range(copies)]
-    if type == "f8e4m3":
+def cublas(bench: Bench, case: Product, has_fast_sums: bool = False) -> Timing:
+    """The quicker of cuBLAS and cuBLASLt. Only the latter has fp8, with a scale for each matrix."""
+    torch = peers.torch_on_cuda()
+    a, weights = case.a.on_torch(), [case.b.on_torch() for _ in range(case.copies(bench))]
+    if case.type == "f8e4m3":
         one = torch.ones((), device="cuda")
-        multiply = partial(torch._scaled_mm, scale_a=one, scale_b=one, out_dtype=torch.bfloat16)
-    else:
-        multiply = partial(torch.mm, out=torch.empty(m, n, device="cuda", dtype=a.dtype))
-    return time_theirs(bench, [partial(multiply, a, b) for b in weights], Sizes(m, n, k))
+        options = {"out_dtype": torch.bfloat16, "use_fast_accum": has_fast_sums}
+        launches = [partial(torch._scaled_mm, a, b, one, one, **options) for b in weights]
+        return time_torch(bench, case, launches, PEER_SLACK)
+
+    def through(library: str) -> Timing:
+        c = a.new_full((case.m, case.n), np.nan)
+        launches = [partial(torch.mm, a, b, out=c) for b in weights]
+        torch.backends.cuda.preferred_blas_library(library.lower())
+        try:
+            return time_torch(bench, case, launches, PEER_SLACK)
+        finally:
+            torch.backends.cuda.preferred_blas_library("cublas")
+
+    return fastest({library: partial(through, library) for library in ("cuBLAS", "cuBLASLt")})
 
 
-def dense(bench: Bench, layout: str, sizes: Sizes) -> Timing:
-    device, (m, n, k) = bench.device("cuda"), sizes.within(bench)
-    a, b = matrix("bf16", 0, m, k, layout[0]), matrix("bf16", 1, k, n, layout[1])
-    left, c = upload(device, a), device.allocate("bf16", (m, n))
-    launches = [
-        bench.bind(device, SOURCE, "gemm", left, upload(device, b), c)
-        for _ in range(copies_of(bench, b.nbytes))
+def comparisons() -> list[Comparison]:
+    """Those of DENSE come first."""
+    targets: list[tuple[Product, float]] = [(case, 0.8) for case in DENSE]
+    targets += [(case, 2.5 if case.m <= 16 else 0.8) for case in INT4]
+    targets += [(case, 0.85) for case in (*SCALED, *EXPERTS)]
+
+    def theirs(bench: Bench, case: Product) -> Timing:
+        return cublas(bench, case.plain())
+
+    return [
+        Comparison(str(case), "cuda", case, "cuBLASLt" if case in SCALED else "cuBLAS", theirs, aim)
+        for case, aim in targets
     ]
-    check(c.download(), lambda rows: a[rows], lambda columns: b[:, columns])
-    return time_ours(bench, device, launches, Sizes(m, n, k))
-
-
-def int4(bench: Bench, sizes: Sizes) -> Timing:
-    device, (m, n, k) = bench.device("cuda"), sizes.within(bench)
-    rng, a = np.random.default_rng(1), normal("f16", 0, m, k)
-    packed = rng.integers(0, 256, (n, k // 2), np.uint8)
-    scales = rng.uniform(0.01, 0.02, (n, k // 128)).astype(np.float16)
-    zeros = rng.integers(6, 10, scales.shape).astype(np.float16)
-    left, c = device.upload(a), device.allocate("f16", (m, n))
-
-    def bind() -> Work:
-        weights = device.upload(packed).view("u4"), device.upload(scales), device.upload(zeros)
-        return bench.bind(device, SOURCE, "gemm_int4", left, *weights, c)
-
-    def decoded(columns: Array) -> Array:
-        q = np.stack([packed[columns] & 15, packed[columns] >> 4], -1).reshape(-1, k)
-        zero, scale = (x[columns].astype(np.float64).repeat(128, 1) for x in (zeros, scales))
-        return np.asarray((q - zero) * scale).T
-
-    launches = [bind() for _ in range(copies_of(bench, packed.nbytes))]
-    check(c.download(), lambda rows: a[rows], decoded)
-    return time_ours(bench, device, launches, Sizes(m, n, k))
-
-
-def scaled(bench: Bench, sizes: Sizes) -> Timing:
-    device, (m, n, k) = bench.device("cuda"), sizes.within(bench)
-    rng, a, b = np.random.default_rng(2), normal("f8e4m3", 0, m, k), matrix("f8e4m3", 1, k, n, "T")
-    a_scales = rng.uniform(0.5, 2, (m, k // 128)).astype(np.float32)
-    b_scales = rng.uniform(0.5, 2, (-(-n // 128), k // 128)).astype(np.float32).T
-    left, c = (device.upload(a), device.upload(a_scales)), device.allocate("bf16", (m, n))
-    launches = [
-        bench.bind(
-            device, SOURCE, "gemm_scaled", *left, upload(device, b), upload(device, b_scales), c
-        )
-        for _ in range(copies_of(bench, b.nbytes))
-    ]
-    check(
-        c.download(),
-        lambda rows: a[rows].astype(np.float64) * a_scales[rows].repeat(128, 1),
-        lambda at: b[:, at].astype(np.float64) * b_scales[:, at // 128].repeat(128, 0),
-    )
-    return time_ours(bench, device, launches, Sizes(m, n, k))
-
-
-def experts(bench: Bench, sizes: Sizes, count: int = 8) -> Timing:
-    """Each row picks its expert at random, so no expert has a whole number of tiles."""
-    device, (m, n, k) = bench.device("cuda"), sizes.within(bench)
-    a, b = normal("bf16", 0, m, k), normal("bf16", 1, count, n, k).swapaxes(1, 2)
-    picks = np.sort(np.random.default_rng(3).integers(0, count, m))
-    offsets = np.searchsorted(picks, np.arange(count + 1)).astype(np.uint32)
-    c = device.allocate("bf16", (m, n))
-    arguments = device.upload(a), upload(device, b), device.upload(offsets), c
-    launch = bench.bind(device, SOURCE, "gemm_grouped", *arguments)
-    results = c.download()
-    for weights, top, bottom in zip(b, offsets, offsets[1:], strict=False):
-        if top < bottom:
-            check(results[top:bottom], a[top:bottom].__getitem__, partial(weights.take, axis=1))
-    return time_ours(bench, device, [launch], Sizes(m, n, k))
-
-
-def run(bench: Bench) -> None:
-    theirs = partial(partial, cublas, bench)
-    rows = []
-    for layout, m, n, k in SHAPES:
-        sizes = Sizes(m, n, k)
-        on_cuda, peer = partial(dense, bench, layout, sizes), theirs("bf16", layout, sizes)
-        rows.append(bench.compare(f"gemm {layout} {sizes}", "cuda", on_cuda, "cuBLAS", peer, 0.8))
-    bench.mean("gemm", rows, 1)
-
-    for m, target in [(1, 2.5), (16, 2.5), (512, 0.8)]:
-        for sizes in (Sizes(m, n, k) for n, k in INT4_WEIGHTS):
-            on_cuda, peer = partial(int4, bench, sizes), theirs("f16", "NT", sizes)
-            bench.compare(f"4-bit {sizes}", "cuda", on_cuda, "cuBLAS f16", peer, target)
-    for sizes in (Sizes(4096, n, k) for n, k in SCALED_WEIGHTS):
-        on_cuda, peer = partial(scaled, bench, sizes), theirs("f8e4m3", "NT", sizes)
-        bench.compare(f"block-scaled {sizes}", "cuda", on_cuda, "cuBLASLt", peer, 0.85)
-    for sizes in (Sizes(8192, n, k) for n, k in EXPERT_WEIGHTS):
-        on_cuda, peer = partial(experts, bench, sizes), theirs("bf16", "NT", sizes)
-        bench.compare(f"8 experts {sizes}", "cuda", on_cuda, "one dense", peer, 0.85)

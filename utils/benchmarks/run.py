@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import argparse
-import os
 import sys
-import tempfile
+import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
@@ -26,7 +26,8 @@ import standard
 import tensors
 import users.suite
 import views
-from bench import Bench
+from bench import Bench, print_cells, summarize
+from journal import Journal, new_run, supervise
 
 SUITES: dict[str, Callable[[Bench], None]] = {
     "elementwise": elementwise.run,
@@ -52,7 +53,7 @@ def parse_arguments() -> argparse.Namespace:
         help="measure only the rows of these devices",
     )
     parser.add_argument("--only", default="", help="measure only the rows whose name has this text")
-    parser.add_argument("--json", type=Path, help="also write the rows to this file")
+    parser.add_argument("--json", type=Path, help="also write the rows to this file, as they come")
     parser.add_argument(
         "--smoke",
         action="store_true",
@@ -66,23 +67,25 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def main() -> int:
-    arguments = parse_arguments()
+def run_suite(arguments: argparse.Namespace, journal: Journal) -> None:
     replay = arguments.replay or (None if kernelc.has_compiler else ROOT / "recorded")
     bench = Bench(
         Kernels(arguments.record, replay, ["wgsl", "ptx"]),
         devices=["webgpu"] if arguments.record else arguments.device.split(","),
         only=arguments.only,
         is_smoke=arguments.smoke or bool(arguments.record),
-        json_path=arguments.json,
+        journal=journal,
     )
-    with tempfile.TemporaryDirectory() as scratch:
-        # No compiler may answer from an earlier run.
-        os.environ.update(TRITON_CACHE_DIR=scratch, CUDA_CACHE_DISABLE="1")
-        for suite in arguments.suites or SUITES:
-            bench.begin(suite)
-            SUITES[suite](bench)
-    return bench.finish()
+    SUITES[journal.suite](bench)
+
+
+def main() -> int:
+    arguments, start = parse_arguments(), time.perf_counter()
+    with new_run(arguments.json) as path:
+        for suite in dict.fromkeys(arguments.suites or SUITES):
+            print_cells(f"[{suite}]", "device", "kernelc", "peer", "", "ratio", "target", "")
+            supervise(path, suite, partial(run_suite, arguments))
+        return summarize(Journal(path).rows, time.perf_counter() - start)
 
 
 if __name__ == "__main__":
