@@ -17,18 +17,13 @@ static Scalar elementOf(Type type) {
   return Scalar::Bool;
 }
 
-template <typename Matrix>
-static MatrixShape shapeOf(Matrix type) {
-  return {elementOf(type.getElement()), type.getRows(), type.getColumns()};
-}
-
-static MatrixShape shapeOfValue(Value matrix) {
+static MatrixShape shapeOf(Type matrix) {
   MatrixType type(matrix);
   return {elementOf(type.element), type.rows, type.columns};
 }
 
-MatrixType::MatrixType(Value matrix) {
-  llvm::TypeSwitch<Type>(matrix.getType()).Case<TileType, AccumulatorType>([&](auto type) {
+MatrixType::MatrixType(Type matrix) {
+  llvm::TypeSwitch<Type>(matrix).Case<TileType, AccumulatorType>([&](auto type) {
     std::tie(element, rows, columns) =
         std::tuple(type.getElement(), type.getRows(), type.getColumns());
   });
@@ -76,7 +71,7 @@ LogicalResult TileTransposeOp::verify() {
 }
 
 LogicalResult TileMmaOp::verify() {
-  return refuse(*this, whyNoProduct(shapeOf(getSums().getType()), shapeOfValue(getLeft()),
+  return refuse(*this, whyNoProduct(shapeOf(getSums().getType()), shapeOf(getLeft().getType()),
                                     shapeOf(getRight().getType())));
 }
 
@@ -86,7 +81,8 @@ LogicalResult TileReduceOp::verify() {
   if (getKind() != sum && !(isFloat ? llvm::is_contained({min, max}, getKind())
                                     : llvm::is_contained({min_s, min_u, max_s, max_u}, getKind())))
     return emitOpError("needs a sum, or a minimum or maximum of its type");
-  return refuse(*this, whyNoReduction(shapeOfValue(getVector()), shapeOfValue(getSource())));
+  return refuse(*this,
+                whyNoReduction(shapeOf(getVector().getType()), shapeOf(getSource().getType())));
 }
 
 LogicalResult TileMapOp::verify() {
@@ -94,12 +90,12 @@ LogicalResult TileMapOp::verify() {
   expected.append(getNumOperands(), MemoryType::get(getContext(), Space::local));
   if (getNumOperands() == 0 || !llvm::equal(getBody()->getArgumentTypes(), expected))
     return emitOpError("needs a row, a column, and local memory for each of its matrices");
-  MatrixShape first = shapeOfValue(getOperand(0));
+  MatrixShape first = shapeOf(getOperand(0).getType());
   if (getRun() == 0 || first.columns % getRun() != 0 ||
       (getRun() > 1 && !llvm::all_of(getMatrices(), isTile)))
     return emitOpError("needs runs that divide the rows of tiles");
   for (auto [matrix, cell] : llvm::zip(getOperands(), getBody()->getArguments().drop_front(2))) {
-    MatrixShape shape = shapeOfValue(matrix);
+    MatrixShape shape = shapeOf(matrix.getType());
     if (!shape.hasSidesOf(first) &&
         (!shape.isVectorOf(first) || llvm::any_of(cell.getUsers(), llvm::IsaPred<StoreOp>)))
       return emitOpError("needs matrices of one shape, and vectors of it that it only reads");
@@ -170,6 +166,21 @@ void kernelc::makeMap(Builder &b, Value matrix, function_ref<void(TileMapOp)> bo
   // Even a body that uses only the position has this shape.
   addCell(map, matrix);
   body(map);
+}
+
+TileMapOp kernelc::copyMatrix(Builder &b, Value source, Value target) {
+  TileMapOp copy;
+  makeMap(b, target, [&](TileMapOp map) {
+    b.store(b.load(MatrixType(source).element, {addCell(map, source)}), {cellOf(map, target)});
+    copy = map;
+  });
+  return copy;
+}
+
+Value kernelc::isInsideTile(Builder &b, TileElementOp element) {
+  MatrixType type(element.getTile());
+  return b.both(b.ult(element.getRow(), b.i32(type.rows)),
+                b.ult(element.getColumn(), b.i32(type.columns)));
 }
 
 bool kernelc::writesMatrix(Operation *op, Value declared) {

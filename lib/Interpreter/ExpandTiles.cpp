@@ -51,8 +51,7 @@ public:
     b = Builder(op);
     Array array = arrayOf(op.getTile());
     Address from = array.at(op.getRow(), op.getColumn());
-    from.guard =
-        b.both(b.ult(op.getRow(), b.i32(array.rows)), b.ult(op.getColumn(), b.i32(array.columns)));
+    from.guard = isInsideTile(b, op);
     op.replaceAllUsesWith(b.load(array.element, from));
     op.erase();
   }
@@ -86,12 +85,9 @@ private:
   Value copyOf(Value matrix) {
     Builder here = b;
     Value copy = declareMatrix(here, matrix.getType());
-    makeMap(here, copy, [&](kc::TileMapOp map) {
-      here.store(here.load(MatrixType(matrix).element, {addCell(map, matrix)}),
-                 {cellOf(map, copy)});
-    });
+    kc::TileMapOp map = copyMatrix(here, matrix, copy);
     declare(copy.getDefiningOp<kc::MatrixOp>());
-    expand(*copy.user_begin());
+    expand(map);
     b = here;
     return copy;
   }

@@ -23,7 +23,8 @@ inline bool isTileOperation(mlir::Operation *op) {
 
 /// What a tile's type and an accumulator's have in common.
 struct MatrixType {
-  explicit MatrixType(mlir::Value matrix);
+  explicit MatrixType(mlir::Type matrix);
+  explicit MatrixType(mlir::Value matrix) : MatrixType(matrix.getType()) {}
 
   mlir::Type element;
   unsigned rows = 0, columns = 0;
@@ -46,6 +47,10 @@ mlir::Value cellOf(kc::TileMapOp map, mlir::Value matrix);
 mlir::Value addCell(kc::TileMapOp map, mlir::Value matrix);
 /// A kc.tile_map over `matrix`. `body` writes the body, in which it may add cells.
 void makeMap(Builder &b, mlir::Value matrix, llvm::function_ref<void(kc::TileMapOp)> body);
+/// A kc.tile_map that sets each element of `target` to that of `source`.
+kc::TileMapOp copyMatrix(Builder &b, mlir::Value source, mlir::Value target);
+/// The guard of the load that `element` becomes.
+mlir::Value isInsideTile(Builder &b, kc::TileElementOp element);
 /// Whether a load or map may change the declared matrix.
 bool writesMatrix(mlir::Operation *op, mlir::Value declared);
 /// Whether a map sets each element of `matrix`, and reads none.

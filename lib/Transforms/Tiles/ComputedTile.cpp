@@ -2,6 +2,7 @@
 
 #include "Common/Cost.h"
 #include "Common/Regions.h"
+#include "WidenMap.h"
 
 using namespace mlir;
 
@@ -118,10 +119,8 @@ void ComputedTile::compute(Value stage, Value registers, bool unrolls) {
     Value column = b.mul(mapping.lookup(map.getBody()->getArgument(1)), b.i32(length));
     for (auto [tile, cell] : llvm::zip(map.getMatrices(), cells)) {
       mapping.map(cellOf(map, tile), cell);
-      if (cellOf(map, tile).use_empty() || overwritesMatrix(map, tile))
-        continue;
-      for (auto [index, element] : llvm::enumerate(group.view(tile).read(b, row, column, length)))
-        b.store(element, Address{cell}.plus(index * laneBits(element.getType())));
+      if (!cellOf(map, tile).use_empty() && !overwritesMatrix(map, tile))
+        storeRun(b, cell, group.view(tile).read(b, row, column, length));
     }
 
     if (registers)

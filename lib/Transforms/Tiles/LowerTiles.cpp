@@ -119,9 +119,7 @@ private:
     orderTiles(group.kernel, *unit);
     for (kc::TileElementOp element : collect<kc::TileElementOp>(group.kernel)) {
       Builder b(element);
-      MatrixType type(element.getTile());
-      Value exists = b.both(b.ult(element.getRow(), b.i32(type.rows)),
-                            b.ult(element.getColumn(), b.i32(type.columns)));
+      Value exists = isInsideTile(b, element);
       replace(
           element,
           group.view(element.getTile()).readOne(b, element.getRow(), element.getColumn(), exists));

@@ -72,11 +72,7 @@ static void copyToTile(OpOperand &operand, SpareTiles &spare) {
   Value &tile = spare[{tileType, operand.getOperandNumber()}];
   if (!tile)
     tile = declareMatrix(b, tileType, "operand");
-  kc::TileMapOp copy;
-  makeMap(b, tile, [&](kc::TileMapOp map) {
-    b.store(b.load(type.element, {addCell(map, source)}), {cellOf(map, tile)});
-    copy = map;
-  });
+  kc::TileMapOp copy = copyMatrix(b, source, tile);
   if (isTile(source))
     widenMap(copy, kChunkBits / laneBits(type.element));
   operand.set(tile);

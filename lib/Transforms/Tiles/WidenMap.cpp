@@ -26,11 +26,6 @@ void rewriteBody(kc::TileMapOp map, unsigned run,
   map.setRun(run);
 }
 
-void storeRun(Builder &b, Value cell, ValueRange elements) {
-  for (auto [index, element] : llvm::enumerate(elements))
-    b.store(element, Address{cell}.plus(index * laneBits(element.getType())));
-}
-
 Values splitElements(Builder &b, Value words, Type element) {
   return llvm::map_to_vector<4>(splitBits(b, words, bitWidth(element)),
                                 [&](Value bits) { return b.bitcast(bits, element); });
@@ -176,16 +171,20 @@ Values computeByElements(Builder &b, kc::TileMapOp map, ArrayRef<Operation *> op
 
 } // namespace
 
+void storeRun(Builder &b, Value cell, ValueRange elements) {
+  for (auto [index, element] : llvm::enumerate(elements))
+    b.store(element, Address{cell}.plus(index * laneBits(element.getType())));
+}
+
 bool onlyComputesTile(kc::TileMapOp map) {
   if (map.getNumOperands() != 1 || !overwritesMatrix(map, map.getOperand(0)))
     return false;
-  WalkResult result = map.getBody()->walk([&](Operation *op) {
+  return !containsIf(map, [&](Operation *op) {
     auto store = dyn_cast<kc::StoreOp>(op);
     bool isHarmless = op->getNumRegions() != 0 || isMemoryEffectFree(op) || isReadOnlyLoad(op) ||
                       (store && store.getMemory() == cellOf(map, map.getOperand(0)));
-    return isHarmless ? WalkResult::advance() : WalkResult::interrupt();
+    return !isHarmless;
   });
-  return !result.wasInterrupted();
 }
 
 int64_t stepOf(kc::LoadOp load, kc::TileMapOp map) {

@@ -7,6 +7,9 @@
 
 namespace kernelc::tiles {
 
+/// Fills the cell of a map that has a `run`.
+void storeRun(Builder &b, mlir::Value cell, mlir::ValueRange elements);
+
 /// Whether `map` sets every element of one tile from read-only memory, and does nothing else.
 bool onlyComputesTile(kc::TileMapOp map);
 /// The bits from one column's element to the next one's, for a load from a buffer; or 0.

@@ -96,11 +96,9 @@ public:
 
   void read(kc::TileElementOp op) {
     b = Builder(op);
-    MatrixType type(op.getTile());
     Address from = arrayOf(op.getTile()).at(op.getRow(), op.getColumn());
-    from.guard =
-        b.both(b.ult(op.getRow(), b.i32(type.rows)), b.ult(op.getColumn(), b.i32(type.columns)));
-    replace(op, b.load(type.element, from));
+    from.guard = isInsideTile(b, op);
+    replace(op, b.load(op.getType(), from));
   }
 
   void lower(Operation *op) {

@@ -11,6 +11,8 @@ inline unsigned registersPerThread(unsigned threads) {
   return std::min<unsigned>(llvm::alignDown(65536 / threads, 8), 248);
 }
 
+/// A partial sum needs registers of its own, so it covers no more columns than this.
+unsigned partialColumnsOf(const AccumulatorLayout &layout);
 /// The registers that each work-item needs for the kernel's products, at the most at one time.
 unsigned registersForProducts(const Group &group);
 

@@ -17,8 +17,6 @@ inline bool runsOn(const Group &group, kc::TileMmaOp product) {
   return !addsPartialSums(product, group.view(product.getRight()).tile);
 }
 
-/// A partial sum needs registers of its own, so it covers no more columns than this.
-unsigned partialColumnsOf(const AccumulatorLayout &layout);
 /// A value that a subgroup agrees on, in a form that shows the driver's compiler so.
 mlir::Value provenUniform(Builder &b, mlir::Value value);
 
