@@ -104,14 +104,13 @@ Update updateOf(const Instruction &instruction) {
   Type type = instruction.types.at(0);
   if (type.isFloat())
     return instruction.has("add") ? floatAddition(type, spaceOf(instruction)) : Update();
-  auto isLess = [=](U a, U b) { return type.isSigned ? std::int64_t(a) < std::int64_t(b) : a < b; };
   const std::map<std::string, Update> updates = {
       {"add", [](U old, U a, U) { return old + a; }},
       {"and", [](U old, U a, U) { return old & a; }},
       {"or", [](U old, U a, U) { return old | a; }},
       {"xor", [](U old, U a, U) { return old ^ a; }},
-      {"min", [=](U old, U a, U) { return isLess(a, old) ? a : old; }},
-      {"max", [=](U old, U a, U) { return isLess(old, a) ? a : old; }},
+      {"min", [=](U old, U a, U) { return type.isLess(a, old) ? a : old; }},
+      {"max", [=](U old, U a, U) { return type.isLess(old, a) ? a : old; }},
       {"exch", [](U, U a, U) { return a; }},
       {"cas", [](U old, U a, U b) { return old == a ? b : old; }}};
   for (const auto &[name, update] : updates)

@@ -93,7 +93,9 @@ void startTensorCopy(Warp &warp, unsigned lane, const Operands &operands, unsign
   TensorCopy copy{.to = std::uint32_t(warp.address(operands[0], lane)),
                   .signal = std::uint32_t(warp.address(operands.at(2 + rank), lane))};
   std::uint64_t place = warp.address(operands[1], lane);
-  within(cluster.parameters, "parameter", place + 64, 64);
+  // A map has 128 bytes, and is aligned to 64.
+  for (std::uint64_t half : {place, place + 64})
+    within(cluster.parameters, "parameter", half, 64);
   std::memcpy(&copy.map, &cluster.parameters[place], sizeof copy.map);
   if (copy.map.rank != rank)
     throw Fault("this tensor map was never made, or has another rank");

@@ -159,7 +159,9 @@ Result cuTensorMapEncodeTiled(TensorMap *map, int type, unsigned rank, Pointer a
                               const std::uint64_t *sizes, const std::uint64_t *strides,
                               const std::uint32_t *box, const std::uint32_t *, int, int swizzle) {
   return attempt(kInvalidValue, [&] {
-    if (rank < 2 || rank > TensorMap::kMaxRank || type > 2 || swizzle < 1 || swizzle > 3)
+    if (rank > TensorMap::kMaxRank || swizzle > 3)
+      throw Fault("this tensor map is not valid");
+    if (rank < 2 || type > 2 || swizzle < 1)
       throw Fault("the simulator needs a swizzled tensor map of integers, of rank 2 to 5");
     *map = {.address = address, .rank = rank, .elementBytes = 1U << type};
     bool isValid = address % kChunkBytes == 0 && address >> 57 == 0 &&
@@ -181,7 +183,7 @@ Result cuLaunchKernel(const Module *kernel, unsigned x, unsigned y, unsigned z, 
                       StreamHandle stream, void **parameters) {
   return attempt(kLaunchFailed, [&] {
     if (threadsY * threadsZ != 1)
-      throw Fault("the simulator's blocks have one dimension");
+      throw Fault("the simulator needs blocks of one dimension");
     launch(stream, *kernel, {{x, y, z}, 1, threads, sharedBytes, parameters});
   });
 }

@@ -13,7 +13,7 @@ struct Inputs {
   Type type;
   U a, b, c, d;
 
-  bool isLess() const { return type.isSigned ? S(a) < S(b) : a < b; }
+  bool isLess() const { return type.isLess(a, b); }
 };
 
 U multiplyHigh(Inputs x) {

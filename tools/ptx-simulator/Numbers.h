@@ -31,6 +31,11 @@ struct Type {
     return (truncate(value) ^ sign) - sign;
   }
 
+  /// Of integers that have been extended.
+  bool isLess(std::uint64_t a, std::uint64_t b) const {
+    return isSigned ? std::int64_t(a) < std::int64_t(b) : a < b;
+  }
+
   /// The number in the low bits of `value`.
   double decode(std::uint64_t value) const;
   /// Rounds a number to this float type, to nearest even.

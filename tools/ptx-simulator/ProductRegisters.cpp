@@ -33,7 +33,7 @@ std::vector<bool> registersToWatch(const Program &program, const std::vector<boo
       copies[x[1].reg].push_back(x[0].reg);
     } else if (isProduct(instruction)) {
       WarpgroupProduct product(instruction);
-      size_t count = product.sums.size() + (product.hasLeftInRegisters() ? 4 : 0);
+      size_t count = product.sums.size() + product.leftRegisters().size();
       for (const Operand &operand : std::span(x).first(count))
         found.push_back(operand.reg);
     }
@@ -83,7 +83,7 @@ void checkProduct(Products &products, const WarpgroupProduct &product) {
     if (use.made >= products.lastFence)
       throw Fault("a product uses a register with no wgmma.fence since it was written");
   };
-  for (const Operand &operand : product.left.first(product.hasLeftInRegisters() ? 4 : 0)) {
+  for (const Operand &operand : product.leftRegisters()) {
     Use &use = products.uses[operand.reg];
     read(products, use);
     requireFence(use);

@@ -17,6 +17,9 @@ struct WarpgroupProduct {
   Operand leftSign, rightSign, transposesLeft, transposesRight;
 
   bool hasLeftInRegisters() const { return left.size() == 4; }
+  std::span<const Operand> leftRegisters() const {
+    return left.first(hasLeftInRegisters() ? 4 : 0);
+  }
 };
 
 } // namespace simulator

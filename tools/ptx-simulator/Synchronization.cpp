@@ -59,7 +59,7 @@ void arrive(Warp &warp, unsigned lane, const Operands &operands) {
 /// It never gives up, so that a loop around it can be seen to be stuck.
 bool awaitParity(Warp &warp, Mask lanes, const Operands &operands) {
   for (; lanes != 0; lanes &= lanes - 1) {
-    unsigned lane = std::countr_zero(lanes);
+    unsigned lane = warp.currentLane = std::countr_zero(lanes);
     const Signal &signal = warp.block->signalAt(warp.address(operands[1], lane));
     if ((signal.phase ^ warp[operands[2]][lane]) % 2 == 0)
       return false;

@@ -16,7 +16,7 @@ from . import launch as launches
 from .launch import Launch
 
 # How the PTX simulator words what it lacks, as against what a kernel does wrong.
-SIMULATOR_LACKS = re.compile(r"the simulator(?: has no | needs |'s blocks have )")
+SIMULATOR_LACKS = re.compile(r"the simulator (?:has no|needs) ")
 
 
 @dataclass(frozen=True)
