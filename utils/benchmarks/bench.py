@@ -8,7 +8,7 @@ import functools
 import statistics
 import time
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, ParamSpec
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,7 @@ from precompiled import Kernels
 Array = NDArray[Any]
 Work = Callable[[], object]
 P = ParamSpec("P")
+T = TypeVar("T")
 
 #: The GPU interfaces that are measured against cuda.
 PORTABLE_GPUS = ("vulkan", "opencl", "webgpu")
@@ -56,12 +57,12 @@ class Timing:
 Measure = Callable[[], Timing]
 
 
-def once(measure: Callable[P, Timing]) -> Callable[P, Timing]:
+def once(measure: Callable[P, T]) -> Callable[P, T]:
     """Keeps a measurement, or its failure, for every row that needs it."""
-    outcomes: dict[object, Timing | Exception] = {}
+    outcomes: dict[object, T | Exception] = {}
 
     @functools.wraps(measure)
-    def remembered(*arguments: P.args, **options: P.kwargs) -> Timing:
+    def remembered(*arguments: P.args, **options: P.kwargs) -> T:
         key = (arguments, tuple(options.items()))
         if key not in outcomes:
             try:

@@ -163,17 +163,7 @@ class RandomRows:
         self.bench = bench
         self.runs: set[RandomRun] = set()
         self.rows: list[tuple[str, str, Measure, str, Measure, float | None]] = []
-        self.outcomes: dict[RandomRun, Report | Exception] = {}
-
-    def report(self, run: RandomRun) -> Report:
-        if run not in self.outcomes:
-            try:
-                self.outcomes[run] = run.report(self.bench)
-            except Exception as error:
-                self.outcomes[run] = error
-        if isinstance(outcome := self.outcomes[run], Exception):
-            raise outcome
-        return outcome
+        self.report = once(partial(RandomRun.report, bench=bench))
 
     def add_rates(
         self, phase: str, suffix: str, ours: RandomRun, peer: str, theirs: RandomRun, aim: float = 0
