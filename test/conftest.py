@@ -136,6 +136,20 @@ def cli(tmp_path):
 
 
 @pytest.fixture
+def llm(cli):
+    return functools.partial(cli, tool="kernelc-llm")
+
+
+@pytest.fixture
+def simulator(monkeypatch):
+    """Child processes find the simulator in the place of the CUDA driver."""
+    folder = BUILD / "simulator"
+    if not folder.is_dir():
+        missing("the simulator is built with the tests, and is not in packages")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(folder), prepend=os.pathsep)
+
+
+@pytest.fixture
 def test_data():
     """The folder of public test data."""
     folder = Path(os.environ.get("KERNELC_TEST_DATA", ROOT.parent / "shared/data"))

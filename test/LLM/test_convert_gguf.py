@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from harness import ROOT, required_module
-from harness.models import BASE, EPSILON, Model, gguf
+from harness.models import BASE, CLOSE, EPSILON, Model, assert_logits, gguf
 
 safetensors = required_module("safetensors.numpy")
 
@@ -118,7 +118,7 @@ def test_the_file_gives_the_checkpoints_logits(cli, tmp_path, model, convert, co
     model.values["rope_freqs.weight"] = divisors
     expected = model.logits(TEXT).ravel()
     actual = np.fromfile(tmp_path / "logits", np.float32)
-    np.testing.assert_allclose(actual, expected, 0, 0.003 * np.abs(expected).max())
+    assert_logits(actual, expected, CLOSE)
 
 
 def test_every_end_token_is_kept(convert):

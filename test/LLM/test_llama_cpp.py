@@ -1,7 +1,6 @@
 """kernelc-llm on files that llama.cpp's tools wrote, and beside those tools' results."""
 
 import base64
-import functools
 import json
 import re
 import subprocess
@@ -12,7 +11,7 @@ import numpy as np
 import pytest
 
 from harness import ROOT, missing, required_module
-from harness.models import Model, gguf
+from harness.models import CLOSE, Model, assert_logits, gguf
 
 CONVERTER = ROOT / "utils/convert-gguf.py"
 pytestmark = [
@@ -59,17 +58,12 @@ def download(repository, *names):
     return Path(paths[0]).parent
 
 
-@pytest.fixture
-def llm(cli):
-    return functools.partial(cli, tool="kernelc-llm")
-
-
 def assert_runs(llm, path, model):
     """One token at a time, as in decoding."""
     options = ("--batch", 1, "--device", "cpu")
     llm(path, "-p", TEXT, "--logits", path.with_name("logits"), *options)
     actual, expected = np.fromfile(path.with_name("logits"), np.float32), model.logits(TEXT).ravel()
-    np.testing.assert_allclose(actual, expected, 0, 0.003 * np.abs(expected).max())
+    assert_logits(actual, expected, CLOSE)
 
 
 @pytest.mark.parametrize(

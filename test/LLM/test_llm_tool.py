@@ -1,17 +1,15 @@
 """kernelc-llm, as its users run it."""
 
 import dataclasses
-import functools
 import json
-import os
 import re
 import struct
 
 import numpy as np
 import pytest
 
-from harness import BUILD, ROOT, missing
-from harness.models import Model, gguf, softmax
+from harness import ROOT
+from harness.models import CLOSE, ROUGH, Model, assert_logits, gguf, softmax
 
 pytestmark = [pytest.mark.compiler, pytest.mark.plain]
 
@@ -27,17 +25,9 @@ MODELS = {
     "mixed": Model(formats=MIXED, width=256, hidden=256, heads=4, kv_heads=2, size=64),
     "few-bits": Model(formats=FEW_BITS, width=256, hidden=512, heads=4, kv_heads=2, size=64),
 }
-# The largest errors, as shares of the largest logit: from the f16 cache alone, and from 8-bit
-# activations, which quantised models have on every device but cpu and wasm.
-CLOSE, ROUGH = 0.003, 0.06
 # Tiles round activations to f16, or for BF16 weights to bf16.
 BF16_TILES = 0.02
 TILED_MODELS = MODELS | {"f32": Model(width=40, hidden=50, size=8, layers=1)}
-
-
-@pytest.fixture
-def llm(cli):
-    return functools.partial(cli, tool="kernelc-llm")
 
 
 @pytest.fixture
@@ -66,10 +56,6 @@ def logits_of(llm, tmp_path, model, *options, text=TEXT):
     path = model.write(tmp_path / "model.gguf")
     llm(path, "--prompt", text, "--context", len(text) + 1, "--logits", "logits", *options)
     return np.fromfile(tmp_path / "logits", np.float32).reshape(len(text) + 1, -1)
-
-
-def assert_logits(actual, expected, tolerance):
-    np.testing.assert_allclose(actual, expected, 0, tolerance * np.abs(expected).max())
 
 
 def test_a_real_model_tells_its_story(llm, device, test_data):
@@ -167,11 +153,8 @@ def test_a_batch_whose_heads_are_too_large_for_tiles(llm, tmp_path):
     assert_logits(actual, model.logits(TEXT), CLOSE)
 
 
-def test_a_long_context_on_the_simulator(llm, tmp_path, monkeypatch):
+def test_a_long_context_on_the_simulator(llm, tmp_path, simulator):
     """With the constants of an H100, and the heads of Llama 3."""
-    if not (BUILD / "simulator").is_dir():
-        missing("the simulator is built with the tests, and is not in packages")
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(BUILD / "simulator"), prepend=os.pathsep)
     model = attentive_model("llama", 4, 1, 128, "Q4_0")
     options = ("--batch", 165, "--device", "cuda", "--tune", "split.GROUPS=4")
     actual = logits_of(llm, tmp_path, model, *options, text=LONG_TEXT)

@@ -1,22 +1,16 @@
 """Models in several GGUF files, which the gguf package writes here."""
 
-import functools
 import struct
 
 import numpy as np
 import pytest
 
-from harness.models import Model
+from harness.models import CLOSE, Model, assert_logits
 
 pytestmark = pytest.mark.compiler
 
 TEXT = "The-quick-brown-fox"
 FIRST, SECOND, THIRD = (f"model-0000{number}-of-00003.gguf" for number in (1, 2, 3))
-
-
-@pytest.fixture
-def llm(cli):
-    return functools.partial(cli, tool="kernelc-llm")
 
 
 @pytest.fixture
@@ -47,7 +41,7 @@ def test_the_parts_make_one_model(llm, tmp_path, small_first_shard):
     (first,) = tmp_path.glob("model-00001-of-*.gguf")
     llm(first, "-p", TEXT, "--logits", "logits", "--device", "cpu")
     actual, expected = np.fromfile(tmp_path / "logits", np.float32), model.logits(TEXT).ravel()
-    np.testing.assert_allclose(actual, expected, 0, 0.003 * np.abs(expected).max())
+    assert_logits(actual, expected, CLOSE)
 
 
 def test_only_the_first_part_may_be_named(folder, refusal):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from harness import Out, Runner, assert_bits, kernelc
+from harness.products import is_real_gpu
 from precompiled import Kernels
 
 SOURCE = """
@@ -123,10 +124,6 @@ def check(runner, rng, case, type, has_gradients=True, is_scored=False, **generi
         actual = backward(runner, case, type, q, k, v, o, lse, do, **generics)
         for name, ours, wanted in zip(["dq", "dk", "dv"], actual, expected[2:], strict=True):
             assert_close(ours, wanted, TOLERANCES[type], f"{name} of {case}")
-
-
-def is_real_gpu(runner):
-    return runner.device.info.is_gpu and runner.device.info.description != "PTX simulator"
 
 
 @pytest.fixture
@@ -368,7 +365,7 @@ def test_flat_buffers(quick_runner, rng, type, cache):
         k, v = (np.concatenate([x, np.full_like(x[:3], np.nan)]) for x in (k, v))
         arguments = q, k, v, Out(type, q.shape), 4, 2, first
         y = quick_runner.run(ATTENTION, "attention", *arguments, SIZE=40, LANES=1)
-        assert_close(y, expected, min(TOLERANCES[type], 1e-5 if type == "f32" else 1))
+        assert_close(y, expected, 1e-5 if type == "f32" else TOLERANCES[type])
 
 
 @pytest.mark.plain

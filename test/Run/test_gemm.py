@@ -9,7 +9,8 @@ import re
 import numpy as np
 import pytest
 
-from harness import POISON, ROOT, Out, assert_bits, kernelc
+from harness import ROOT, Out, assert_bits, kernelc
+from harness.products import is_real_gpu, poison, small
 
 SOURCE = """
 import "std/matmul.kc";
@@ -33,10 +34,6 @@ def full(*case):
     return pytest.param(*case, marks=pytest.mark.full)
 
 
-def small(rng, type, *shape):
-    return rng.integers(-3, 3, shape, endpoint=True).astype(kernelc.dtype(type))
-
-
 def powers(rng, type, *shape):
     return (2.0 ** rng.integers(-2, 2, shape)).astype(kernelc.dtype(type))
 
@@ -57,8 +54,7 @@ def laid_out(runner, x, layout):
 
 
 def real_sizes(runner, *sizes):
-    is_real = runner.device.info.is_gpu and runner.device.info.description != "PTX simulator"
-    return sizes if is_real else ()
+    return sizes if is_real_gpu(runner) else ()
 
 
 def deep(runner):
@@ -162,7 +158,7 @@ def check_grouped(runner, rng, layout, m, n, k, offsets, index="u32", **options)
     given = np.array(offsets, kernelc.dtype(index))
     arguments = a, laid_out(runner, b, layout), given, Out("f32", (m, n))
     c = runner.run(SOURCE, "gemm_grouped", *arguments, **options)
-    expected = np.full((m, n * 4), POISON, np.uint8).view(np.float32)
+    expected = poison("f32", m, n)
     bounds = np.clip(np.maximum.accumulate(offsets), 0, m)
     for weights, top, bottom in zip(b, bounds, bounds[1:], strict=False):
         expected[top:bottom] = f64(a[top:bottom]) @ f64(weights)

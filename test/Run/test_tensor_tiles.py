@@ -8,6 +8,7 @@ import pytest
 from numpy.lib.stride_tricks import as_strided
 
 from harness import assert_bits, kernelc, module_of
+from harness.products import is_real_gpu
 from harness.spans import huge_matrix
 
 KERNELS = "tensor_tiles.kc"
@@ -31,10 +32,6 @@ def small(rng, type, shape):
 def times(a, b):
     # Adding 0 turns -0 into the +0 that a sum from zero gives.
     return a.astype(np.float64) @ b.astype(np.float64) + 0.0
-
-
-def is_real_gpu(runner):
-    return runner.device.info.is_gpu and runner.device.info.description != "PTX simulator"
 
 
 def check_product(runner, rng, source, name, types, layouts, shape, **generics):

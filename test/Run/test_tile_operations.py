@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from harness import ROOT, Out, assert_bits, kernelc
+from harness.products import small, sum_type
 
 pytestmark = pytest.mark.plain
 
@@ -30,16 +31,8 @@ def quick_driver(runner, request):
         pytest.skip("a software driver takes seconds to compile it, so it needs --matrix full")
 
 
-def small(rng, type, *shape, limit=3):
-    return rng.integers(-limit, limit, shape, endpoint=True).astype(kernelc.dtype(type))
-
-
 def times(a, b):
     return a.astype(np.float64) @ b.astype(np.float64)
-
-
-def sum_type(type):
-    return "i32" if type == "i8" else "f32"
 
 
 def assert_values(actual, expected):

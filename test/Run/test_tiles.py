@@ -7,7 +7,8 @@ tests demand equal values, and one misplaced element fails them.
 import numpy as np
 import pytest
 
-from harness import POISON, ROOT, Out, assert_bits, kernelc, module_of
+from harness import ROOT, Out, assert_bits, kernelc, module_of
+from harness.products import is_real_gpu, poison, small, sum_type
 
 MATMUL = """
 import "std/matmul.kc";
@@ -22,30 +23,13 @@ fn shift(sum: f32, row: u32, column: u32, data: []f32) -> f8e4m3 {
 TYPES = ["f16", "bf16", "f8e4m3", "f8e5m2", "i8", "f32"]
 
 
-def small(rng, type, *shape, limit=3):
-    return rng.integers(-limit, limit, shape, endpoint=True).astype(kernelc.dtype(type))
-
-
 def times(a, b):
     return a.astype(np.float64) @ b.astype(np.float64).swapaxes(-1, -2)
-
-
-def sum_type(type):
-    return "i32" if type == "i8" else "f32"
 
 
 def assert_values(actual, expected, what=""):
     expected = expected.astype(actual.dtype).astype(np.float64)
     np.testing.assert_array_equal(actual.astype(np.float64).reshape(expected.shape), expected, what)
-
-
-def poison(type, *shape):
-    dtype = kernelc.dtype(type)
-    return np.full((*shape, dtype.itemsize), POISON, np.uint8).view(dtype).reshape(shape)
-
-
-def is_real_gpu(runner):
-    return runner.device.info.is_gpu and runner.device.info.description != "PTX simulator"
 
 
 def sizes(runner, *usual):

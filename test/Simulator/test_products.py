@@ -1,23 +1,16 @@
 """Runs the standard products on the simulator, which gives them the tiles of a real GPU."""
 
-import os
-
 import pytest
 
-from harness import BUILD, missing
 from harness.rerun import assert_tests_pass
 
-pytestmark = pytest.mark.compiler
+pytestmark = [pytest.mark.compiler, pytest.mark.usefixtures("simulator")]
 
 
 def assert_pass_on(arch, chosen, *options):
-    folder = BUILD / "simulator"
-    if not folder.is_dir():
-        missing("the simulator is built with the tests, and is not in packages")
-    paths = os.pathsep.join([str(folder), *filter(None, [os.environ.get("LD_LIBRARY_PATH")])])
     chosen = f"cuda and {chosen}"
     options = "--device=cuda", f"--arch={arch}", *options
-    assert_tests_pass("test_gemm.py", chosen, *options, LD_LIBRARY_PATH=paths)
+    assert_tests_pass("test_gemm.py", chosen, *options)
 
 
 def test_each_form():

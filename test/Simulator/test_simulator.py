@@ -1,7 +1,6 @@
 """Runs the PTX of tile and row kernels on the simulator, and shows that it notices broken ones."""
 
 import functools
-import os
 import re
 import subprocess
 import sys
@@ -11,23 +10,13 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from harness import BUILD, ROOT, kernelc, missing
+from harness import BUILD, ROOT, kernelc
 from harness.rerun import assert_tests_pass
 from kcfuzz.campaign import Campaign
 from kcfuzz.loops import generate_loops
 from kcfuzz.tiles import generate_tiles
 
-pytestmark = pytest.mark.compiler
-
-
-@pytest.fixture(autouse=True)
-def simulator(monkeypatch):
-    """Child processes find the simulator in the place of the CUDA driver."""
-    folder = BUILD / "simulator"
-    if not folder.is_dir():
-        missing("the simulator is built with the tests, and is not in packages")
-    paths = [str(folder), *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
-    monkeypatch.setenv("LD_LIBRARY_PATH", os.pathsep.join(paths))
+pytestmark = [pytest.mark.compiler, pytest.mark.usefixtures("simulator")]
 
 
 @pytest.mark.parametrize("arch", ["sm_90", "sm_80"])

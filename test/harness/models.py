@@ -8,6 +8,10 @@ from harness import required_module
 
 gguf = required_module("gguf")
 
+# The largest errors, as shares of the largest logit: from the f16 cache alone, and from 8-bit
+# activations, which quantised models have on every device but cpu and wasm.
+CLOSE, ROUGH = 0.003, 0.06
+
 BLOCKS = {
     "Q8_0": "Q8_0{d:f16,q:[32]i8}",
     "Q4_0": "Q4_0{d:f16,q:[16]u8}",
@@ -187,3 +191,7 @@ class Model:
         x = x + linear("attn_output", attention(q, k, v).reshape(len(x), -1))
         normed = rms_norm(x, tensors["ffn_norm.weight"])
         return x + linear("ffn_down", silu(linear("ffn_gate", normed)) * linear("ffn_up", normed))
+
+
+def assert_logits(actual, expected, tolerance):
+    np.testing.assert_allclose(actual, expected, 0, tolerance * np.abs(expected).max())
