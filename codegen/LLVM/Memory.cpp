@@ -64,7 +64,9 @@ Instruction *Translator::describe(Instruction *instruction, kc::AccessOpInterfac
     instruction->setMetadata(LLVMContext::MD_noalias, found->second.others);
   }
   const kc::Space space = spaceOf(access);
-  if (isa<LoadInst>(instruction) && (space == kc::Space::input || space == kc::Space::table))
+  // In a kernel that starts early, the launch before it may still be writing the inputs.
+  if (isa<LoadInst>(instruction) &&
+      ((space == kc::Space::input && !layout.startsEarly) || space == kc::Space::table))
     instruction->setMetadata(LLVMContext::MD_invariant_load, MDNode::get(b.getContext(), {}));
   return instruction;
 }

@@ -24,6 +24,8 @@ void KCDialect::registerHardwareOperations() {
 
 std::optional<HardwareFamily> kernelc::hardwareFamilyOf(Operation *op) {
   using enum HardwareFamily;
+  if (op->hasTrait<InFamily<Overlap>::Impl>())
+    return Overlap;
   if (op->hasTrait<InFamily<AsyncCopy>::Impl>())
     return AsyncCopy;
   if (op->hasTrait<InFamily<Warp>::Impl>())
@@ -52,6 +54,8 @@ std::optional<Capability> kernelc::capabilityForHardware(Operation *op) {
   if (!family)
     return std::nullopt;
   switch (*family) {
+  case HardwareFamily::Overlap:
+    return Feature::EarlyStart;
   case HardwareFamily::AsyncCopy:
     return Feature::AsyncCopy;
   case HardwareFamily::Warpgroup:
@@ -117,13 +121,24 @@ LogicalResult WarpgroupMmaOp::verify() {
   return success();
 }
 
+/// `shift` is given for an operation that may have one.
+static LogicalResult verifyMap(Operation *op, unsigned map, std::optional<Value> shift) {
+  auto kernel = op->getParentOfType<KernelOp>();
+  if (!kernel || map >= layoutOf(kernel).tensors.size())
+    return op->emitOpError("names no tensor map of the kernel's layout");
+  if (shift && bool(*shift) != layoutOf(kernel).tensors[map].isMovable)
+    return op->emitOpError("needs a shift if its tensor map is movable, and otherwise none");
+  return success();
+}
+
+LogicalResult TmaPrefetchOp::verify() { return verifyMap(*this, getMap(), std::nullopt); }
+
+LogicalResult TmaStoreOp::verify() { return verifyMap(*this, getMap(), getShift()); }
+
 LogicalResult TmaCopyOp::verify() {
-  auto kernel = (*this)->getParentOfType<KernelOp>();
-  if (!kernel || getMap() >= layoutOf(kernel).tensors.size())
-    return emitOpError("names no tensor map of the kernel's layout");
-  if (bool(getShift()) != layoutOf(kernel).tensors[getMap()].isMovable)
-    return emitOpError("needs a shift if its tensor map is movable, and otherwise none");
-  if (getMulticast() && !layoutOf(kernel).canPair)
+  if (failed(verifyMap(*this, getMap(), getShift())))
+    return failure();
+  if (getMulticast() && !layoutOf((*this)->getParentOfType<KernelOp>()).canPair)
     return emitOpError("multicasts in a kernel that is never launched in clusters");
   return success();
 }

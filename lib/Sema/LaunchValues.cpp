@@ -164,7 +164,26 @@ Formula integerFormula(__int128 value) {
   return {{Op::Sub, 0, {{Op::Const, std::int64_t(value + INT64_MIN)}, {Op::Const, INT64_MIN}}}};
 }
 
+/// The operand that is the result whatever the others are, if constants settle that.
+static const Formula *findSettled(LaunchOp op, ArrayRef<Formula> operands) {
+  auto is = [&](size_t index, std::int64_t value) {
+    return operands[index].expr.op == Op::Const && operands[index].expr.value == value;
+  };
+  switch (op) {
+  case Op::Select:
+    return is(0, 1) ? &operands[1] : is(0, 0) ? &operands[2] : nullptr;
+  case Op::And:
+    return is(0, 0) ? &operands[0] : nullptr;
+  case Op::Mul:
+    return is(0, 1) ? &operands[1] : is(1, 1) ? &operands[0] : nullptr;
+  default:
+    return nullptr;
+  }
+}
+
 Formula combine(Context &c, LaunchOp op, ArrayRef<Formula> operands) {
+  if (const Formula *settled = findSettled(op, operands))
+    return *settled;
   Formula result{{op}};
   for (const Formula &operand : operands) {
     result.expr.operands.push_back(operand.expr);

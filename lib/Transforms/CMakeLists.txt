@@ -1,4 +1,5 @@
-kernelc_add_compiler_library(KernelcTransforms CheckLegality.cpp FinishLayout.cpp Pipeline.cpp)
+kernelc_add_compiler_library(KernelcTransforms CheckLegality.cpp FinishLayout.cpp Pipeline.cpp
+                             StartEarly.cpp)
 target_include_directories(KernelcTransforms PRIVATE .)
 target_link_libraries(KernelcTransforms PUBLIC KernelcAnalysis)
 add_subdirectory(Common)

@@ -45,6 +45,7 @@ ArrayRef<NamedPass> passTable() {
       // Once positions are values, a load can be moved to an earlier trip or another thread.
       // The steps turn accumulators into registers.
       {"lower-tiles", lowerTiles, {simplification, unrolling, promotion}, hasTiles},
+      {"load-ahead", loadAhead},
       {"merge-branches", mergeBranches},
       {"merge-work-items", mergeWorkItems},
       // After merging branches, since only an access outside any branch is joined with its neighbours.
@@ -104,6 +105,8 @@ ArrayRef<NamedPass> passTable() {
       simplification,
       // Once no more loops can appear.
       {"detect-cut-loops", detectCutLoops},
+      {"interleave-operands", interleaveOperands},
+      {"start-early", startEarly},
       {"finish-layout", finishLayout},
 
       // After the last simplification, which would undo them.

@@ -56,7 +56,12 @@ Integer subtract(Integer a, Integer b) {
   return result;
 }
 
+/// Arithmetic on such values takes a fraction of the time, and they are nearly all there are.
+bool areWords(Integer a, Integer b) { return (a | b) >> 32 == 0; }
+
 Integer multiply(Integer a, Integer b) {
+  if (areWords(a, b))
+    return Integer{std::uint64_t(a) * std::uint64_t(b)};
   Integer result = 0;
   if (__builtin_mul_overflow(a, b, &result))
     overflow();
@@ -67,6 +72,8 @@ Integer multiply(Integer a, Integer b) {
 Integer divide(Integer a, Integer b) {
   if (b == 0)
     return a;
+  if (areWords(a, b))
+    return std::uint32_t(a) / std::uint32_t(b);
   return b == -1 ? subtract(0, a) : a / b;
 }
 

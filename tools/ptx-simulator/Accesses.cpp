@@ -33,8 +33,10 @@ std::uint8_t *locate(Warp &warp, unsigned lane, Space space, U address, unsigned
     address %= kSharedWindow;
   }
   Block &block = *warp.block;
-  if (space == Space::Global)
+  if (space == Space::Global) {
+    warp.reachMemory(lane);
     return alignedGlobalAt(address, size).data();
+  }
   if (space == Space::Shared)
     return (writes ? block.sharedToWrite(address, size, warp.thread(lane))
                    : block.sharedAt(address, size))

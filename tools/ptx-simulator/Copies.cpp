@@ -1,4 +1,4 @@
-// Asynchronous copies to shared memory: cp.async, and TMA's.
+// Asynchronous copies: cp.async, and TMA's in both directions.
 
 #include "Step.h"
 #include "TensorMap.h"
@@ -17,6 +17,7 @@ void startCopy(Warp &warp, unsigned lane, const Operands &operands) {
   std::uint32_t read = warp[operands.back()][lane];
   if (read > size)
     throw Fault("a copy reads more than it writes");
+  warp.reachMemory(lane);
   Bytes from = alignedGlobalAt(warp.address(operands[1], lane), size).first(read);
   std::ranges::fill(warp.block->sharedToWrite(to, size, warp.thread(lane)), kPoison);
   warp.copies[lane].running.push_back({to, size, from, warp.copies[lane].committed});
@@ -32,11 +33,12 @@ void awaitCopies(Warp &warp, unsigned lane, unsigned pending) {
   running.erase(running.begin(), copy);
 }
 
-/// A box on its way to shared memory.
+/// A box on its way to shared memory, or from there.
 struct TensorCopy {
   TensorMap map;
-  std::array<std::int32_t, TensorMap::kMaxRank> corner;
-  std::uint32_t to, signal;
+  std::array<std::int32_t, TensorMap::kMaxRank> corner = {};
+  /// In shared memory.
+  std::uint32_t box, signal;
 
   unsigned rowBytes() const { return map.axes[0].box * map.elementBytes; }
 
@@ -48,7 +50,7 @@ struct TensorCopy {
   }
 
   /// The bytes of a chunk of the box that are inside the tensor. Addresses wrap at 64 bits.
-  Bytes source(unsigned row, unsigned byte) const {
+  Bytes inTensor(unsigned row, unsigned byte) const {
     std::uint64_t address = map.address;
     std::int64_t column = std::int64_t(corner[0]) + byte / map.elementBytes;
     for (unsigned index = 0; index < map.rank; ++index) {
@@ -64,35 +66,48 @@ struct TensorCopy {
   }
 
   template <class Visit>
-  void forEachChunk(Block &block, Visit visit) const {
+  void forEachChunk(Visit visit) const {
     const unsigned width = rowBytes();
     for (unsigned row = 0, count = rows(); row < count; ++row)
       for (unsigned byte = 0; byte < width; byte += kChunkBytes)
-        visit(row, byte,
-              block.sharedToWrite(swizzle(to + row * width + byte, width), kChunkBytes, {}));
+        visit(inTensor(row, byte), swizzle(box + row * width + byte, width));
   }
 
-  void start(Block &block) const {
-    // Sources are checked now, when a fault can name the instruction.
-    forEachChunk(block, [&](unsigned row, unsigned byte, Bytes chunk) {
-      source(row, byte);
-      std::ranges::fill(chunk, kPoison);
+  /// The tensor's bytes are found now too, when a fault can name the instruction.
+  void load(Block &block) const {
+    forEachChunk([&](Bytes, std::uint32_t chunk) {
+      std::ranges::fill(block.sharedToWrite(chunk, kChunkBytes, {}), kPoison);
     });
     block.cluster->copies.emplace_back([*this, &block] {
-      forEachChunk(block, [&](unsigned row, unsigned byte, Bytes chunk) {
-        std::fill(std::ranges::copy(source(row, byte), chunk.begin()).out, chunk.end(), 0);
+      forEachChunk([&](Bytes from, std::uint32_t chunk) {
+        Bytes to = block.sharedToWrite(chunk, kChunkBytes, {});
+        std::fill(std::ranges::copy(from, to.begin()).out, to.end(), 0);
       });
       block.signalAt(signal).update(0, -std::int64_t(rows()) * rowBytes());
     });
   }
+
+  /// It reads its box as late as it may.
+  void store(Block &block, Stores &stores) const {
+    if (std::ranges::min(corner) < 0)
+      throw Fault("a store starts before its tensor");
+    forEachChunk([&](Bytes, std::uint32_t address) { block.startReading(address); });
+    stores.running.emplace_back(stores.committed, [*this, &block] {
+      forEachChunk([&](Bytes to, std::uint32_t chunk) {
+        std::ranges::copy(block.sharedAt(chunk, kChunkBytes).first(to.size()), to.begin());
+        --block.chunks[chunk / kChunkBytes].readers;
+      });
+    });
+  }
 };
 
-/// Operands: to, the map, `rank` coordinates, the mbarrier, and perhaps a mask of blocks.
-void startTensorCopy(Warp &warp, unsigned lane, const Operands &operands, unsigned rank) {
+/// `operands` are the map and `rank` coordinates.
+TensorCopy describeCopy(Warp &warp, unsigned lane, const Operand &box,
+                        std::span<const Operand> operands, unsigned rank) {
+  warp.reachMemory(lane);
   Cluster &cluster = *warp.block->cluster;
-  TensorCopy copy{.to = std::uint32_t(warp.address(operands[0], lane)),
-                  .signal = std::uint32_t(warp.address(operands.at(2 + rank), lane))};
-  std::uint64_t place = warp.address(operands[1], lane);
+  TensorCopy copy{.box = std::uint32_t(warp.address(box, lane))};
+  std::uint64_t place = warp.address(operands[0], lane);
   // A map has 128 bytes, and is aligned to 64.
   for (std::uint64_t half : {place, place + 64})
     within(cluster.parameters, "parameter", half, 64);
@@ -100,18 +115,30 @@ void startTensorCopy(Warp &warp, unsigned lane, const Operands &operands, unsign
   if (copy.map.rank != rank)
     throw Fault("this tensor map was never made, or has another rank");
   for (unsigned axis = 0; axis < rank; ++axis)
-    copy.corner[axis] = std::int32_t(warp[operands[2 + axis]][lane]);
-  if (copy.to % 128 != 0 || copy.corner[0] * copy.map.elementBytes % kChunkBytes != 0)
+    copy.corner[axis] = std::int32_t(warp[operands[1 + axis]][lane]);
+  if (copy.box % 128 != 0 || copy.corner[0] * copy.map.elementBytes % kChunkBytes != 0)
     throw Fault("the box is misaligned");
   // A load may touch the base even where the box is far from it.
   if (!isAllocated(copy.map.address, 1))
     throw Fault("the base of this tensor map is outside every allocation");
+  return copy;
+}
 
+/// Operands: to, the map, `rank` coordinates, the mbarrier, and perhaps a mask of blocks.
+void startTensorLoad(Warp &warp, unsigned lane, const Operands &operands, unsigned rank) {
+  TensorCopy copy = describeCopy(warp, lane, operands[0], std::span(operands).subspan(1), rank);
+  copy.signal = std::uint32_t(warp.address(operands.at(2 + rank), lane));
   if (operands.size() == 3 + rank)
-    return copy.start(*warp.block);
+    return copy.load(*warp.block);
   for (std::uint32_t block = 0; block < 16; ++block)
     if ((warp[operands.back()][lane] >> block & 1) != 0)
-      copy.start(cluster.ownerOf((block + 1) << 24, *warp.block));
+      copy.load(warp.block->cluster->ownerOf((block + 1) << 24, *warp.block));
+}
+
+void awaitStores(Stores &stores, unsigned pending) {
+  for (; !stores.running.empty() && stores.running.front().first + pending < stores.committed;
+       stores.running.pop_front())
+    stores.running.front().second();
 }
 
 } // namespace
@@ -128,11 +155,25 @@ Decoded decodeCopy(const Instruction &instruction) {
     return eachLane([&](Warp &warp, unsigned lane) { awaitCopies(warp, lane, warp[x[0]][lane]); });
   if (opcode.starts_with("fence.proxy.async"))
     return eachLane([](Warp &warp, unsigned lane) { ++warp.block->fences[warp.thread(lane)]; });
-  for (unsigned rank = 2; rank <= TensorMap::kMaxRank; ++rank)
-    if (opcode.starts_with("cp.async.bulk.tensor." + std::to_string(rank) +
-                           "d.shared::cluster.global.mbarrier"))
+  if (opcode == "prefetch.tensormap")
+    return Step{[](Warp &, Mask) { return true; }};
+  if (opcode == "cp.async.bulk.commit_group")
+    return eachLane([](Warp &warp, unsigned lane) { ++warp.stores[lane].committed; },
+                    Step::Private);
+  if (opcode == "cp.async.bulk.wait_group.read")
+    return eachLane(
+        [&](Warp &warp, unsigned lane) { awaitStores(warp.stores[lane], warp[x[0]][lane]); });
+  for (unsigned rank = 2; rank <= TensorMap::kMaxRank; ++rank) {
+    const std::string name = "cp.async.bulk.tensor." + std::to_string(rank) + "d.";
+    if (opcode.starts_with(name + "shared::cluster.global.mbarrier"))
       return eachLane(
-          [&, rank](Warp &warp, unsigned lane) { startTensorCopy(warp, lane, x, rank); });
+          [&, rank](Warp &warp, unsigned lane) { startTensorLoad(warp, lane, x, rank); });
+    // Operands: the map, the coordinates, and the box.
+    if (opcode == name + "global.shared::cta.bulk_group")
+      return eachLane([&, rank](Warp &warp, unsigned lane) {
+        describeCopy(warp, lane, x.at(1 + rank), x, rank).store(*warp.block, warp.stores[lane]);
+      });
+  }
   return {};
 }
 

@@ -19,11 +19,17 @@ namespace {
 struct LaunchConfig {
   unsigned blocks[3], threads[3], sharedBytes;
   StreamHandle stream;
-  /// The only one is the size of a cluster.
-  const struct {
+  const struct Attribute {
     alignas(8) unsigned id;
-    alignas(8) unsigned size[3];
-  } *attribute;
+    alignas(8) unsigned value[16];
+  } *attributes;
+  unsigned attributeCount;
+
+  unsigned find(unsigned id, unsigned otherwise) const {
+    std::span all(attributes, attributeCount);
+    auto found = std::ranges::find(all, id, &Attribute::id);
+    return found != all.end() ? found->value[0] : otherwise;
+  }
 };
 
 void *hostPointer(Pointer address) { return reinterpret_cast<void *>(address); }
@@ -190,9 +196,10 @@ Result cuLaunchKernel(const Module *kernel, unsigned x, unsigned y, unsigned z, 
 
 Result cuLaunchKernelEx(const LaunchConfig *config, const Module *kernel, void **parameters) {
   return attempt(kLaunchFailed, [&] {
+    constexpr unsigned kClusterSize = 4, kStartsEarly = 6;
     launch(config->stream, *kernel,
-           {std::to_array(config->blocks), config->attribute->size[0], config->threads[0],
-            config->sharedBytes, parameters});
+           {std::to_array(config->blocks), config->find(kClusterSize, 1), config->threads[0],
+            config->sharedBytes, parameters, config->find(kStartsEarly, 0) != 0});
   });
 }
 }

@@ -171,6 +171,10 @@ private:
   void exit(Mask leaving) {
     if (std::ranges::any_of(warp.products.batches, [](auto &batch) { return !batch.empty(); }))
       throw Fault("a thread exits while its products are running");
+    warp.forEach(leaving, [&](unsigned lane) {
+      if (!warp.stores[lane].running.empty())
+        throw Fault("a thread exits while its stores still read shared memory");
+    });
     warp.live &= ~leaving;
     warp.block->running -= std::popcount(leaving);
   }
@@ -259,6 +263,7 @@ void addBlock(Cluster &cluster, const Program &program, const Kernel::Launch &la
     warp.registers[kBlockZ].fill(index / x / y);
     unsigned count = std::min(launch.threads - warp.thread(0), kWarpSize);
     warp.live = warp.present = kEveryLane >> (kWarpSize - count);
+    warp.early = launch.startsEarly ? kEveryLane : 0;
     warp.next.fill(program.start);
     warp.local.assign(size_t(kWarpSize) * program.localBytes, kPoison);
   }

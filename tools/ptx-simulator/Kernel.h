@@ -12,6 +12,7 @@ struct Kernel {
     std::array<unsigned, 3> blocks;
     unsigned clusterSize, threads, dynamicSharedBytes;
     void **parameters;
+    bool startsEarly = false;
   };
   void run(const Launch &launch) const;
 

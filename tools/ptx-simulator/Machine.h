@@ -50,6 +50,13 @@ struct Copies {
   unsigned committed = 0;
 };
 
+/// What a thread has started with TMA's stores. Batches count from 0.
+struct Stores {
+  /// Each with its batch, and what finishes it.
+  std::deque<std::pair<unsigned, std::function<void()>>> running;
+  unsigned committed = 0;
+};
+
 /// What a warp has started with wgmma. Batches count from 1.
 struct Products {
   /// What is known of a register that products use.
@@ -67,6 +74,8 @@ struct Products {
   unsigned finished = 0;
   std::vector<Use> uses;
   std::uint64_t time = 0, lastFence = 0;
+  /// When each finished batch was waited for.
+  std::vector<std::uint64_t> ends = {0};
 
   unsigned openBatch() const { return finished + batches.size(); }
 };
@@ -80,6 +89,8 @@ struct Warp {
   Lanes *registers;
   /// The lanes that the launch has, and those of them that have not exited.
   Mask present, live;
+  /// Those that have yet to wait for the launch before theirs.
+  Mask early = 0;
   /// Each lane's next instruction.
   std::array<unsigned, kWarpSize> next;
   /// The one that a fault is blamed on.
@@ -89,6 +100,7 @@ struct Warp {
   /// The phase of the barrier at which it has arrived.
   std::optional<unsigned> awaited, awaitedInCluster;
   std::array<Copies, kWarpSize> copies;
+  std::array<Stores, kWarpSize> stores;
   Products products;
 
   Lanes &operator[](const Operand &operand) const { return registers[operand.reg]; }
@@ -97,6 +109,10 @@ struct Warp {
   }
   /// Faults unless every lane has the same 32 bits, or as many as `type` has.
   std::uint64_t uniform(const Operand &operand, const char *what, Type type = {32}) const;
+  void reachMemory(unsigned lane) const {
+    if ((early >> lane & 1) != 0)
+      throw Fault("a thread reaches global memory before it has waited for the launch before");
+  }
   unsigned thread(unsigned lane) const { return number * kWarpSize + lane; }
 
   template <class Visit>
@@ -113,7 +129,7 @@ struct Block {
   struct Chunk {
     /// The thread that wrote it last, and its entry in `fences` then. That is 0 for TMA.
     unsigned writer = 0, fences = 0;
-    /// The running products that read it.
+    /// The running products and stores that read it.
     unsigned readers = 0;
   };
 
@@ -139,8 +155,18 @@ struct Block {
     Bytes bytes = sharedAt(address, size);
     Chunk &chunk = chunks[address / kChunkBytes];
     if (chunk.readers != 0)
-      throw Fault("a tile changed while a product was reading it");
+      throw Fault("a tile changed while a product or a store was reading it");
     chunk = {thread.value_or(0), thread ? fences[*thread] : 0};
+    return bytes;
+  }
+  /// For a product or TMA, which then counts among the chunk's readers.
+  Bytes startReading(std::uint32_t address) {
+    Bytes bytes = sharedAt(address, kChunkBytes);
+    Chunk &chunk = chunks[address / kChunkBytes];
+    if (chunk.fences == fences[chunk.writer])
+      throw Fault(
+          "a product or a store reads a tile that was written with no proxy fence after it");
+    ++chunk.readers;
     return bytes;
   }
   Signal &signalAt(std::uint32_t address);

@@ -73,8 +73,12 @@ void checkCopy(Products &products, const Instruction &instruction) {
   const Use &from = products.uses[instruction.operands[1].reg];
   if (from.sumIn <= products.finished)
     read(products, to);
-  if (from.made != to.made)
+  if (from.made != to.made) {
     overwrite(products, to);
+    // Without the copy, the value is made in this register.
+    if (to.factorIn != 0 && from.made > to.made && from.made <= products.ends[to.factorIn])
+      throw Fault("a register's next value was made while a product was reading it");
+  }
   to = {from.made, from.sumIn, to.factorIn, from.shape};
 }
 

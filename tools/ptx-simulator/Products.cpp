@@ -173,11 +173,7 @@ private:
   const std::uint8_t *chunkAt(unsigned row, unsigned byte) {
     Block &block = *warp.block;
     unsigned address = swizzle(start + row / 8 * eightRows + row % 8 * width + byte, width);
-    Bytes bytes = block.sharedAt(address, kChunkBytes);
-    Block::Chunk &chunk = block.chunks[address / kChunkBytes];
-    if (chunk.fences == block.fences[chunk.writer])
-      throw Fault("a product reads a tile that was written with no proxy fence after it");
-    ++chunk.readers;
+    Bytes bytes = block.startReading(address);
     warp.products.batches.back().push_back(address / kChunkBytes);
     return bytes.data();
   }
@@ -210,6 +206,7 @@ void awaitProducts(Warp &warp, size_t pending) {
     for (unsigned chunk : products.batches.front())
       --warp.block->chunks[chunk].readers;
     products.batches.pop_front();
+    products.ends.push_back(products.time);
   }
 }
 

@@ -86,6 +86,11 @@ Decoded decodeSynchronization(const Instruction &instruction) {
                   return passBarrier(warp, x, waits);
                 },
                 Step::Collective};
+  // Launches run one after another.
+  if (opcode == "griddepcontrol.wait")
+    return eachLane([](Warp &warp, unsigned lane) { warp.early &= ~(1U << lane); });
+  if (opcode == "griddepcontrol.launch_dependents")
+    return Step{[](Warp &, Mask) { return true; }};
   // Memory is sequentially consistent.
   if (opcode.starts_with("membar") || opcode.starts_with("fence.sc") ||
       opcode.starts_with("fence.acq") || opcode.starts_with("fence.release"))

@@ -30,10 +30,50 @@ from cases import Call, Constants, Pace, compile_ahead, module_of, time_call
 from journal import ENDED, Journal, new_run, supervise
 
 #: Candidates follow one another closely, so the clock needs little time to settle again.
-PACE = Pace(0.03, 0.03)
-PIECES = 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64
+PACE = Pace(0.02, 0.02)
+MULTIPROCESSORS, VARIANTS = 132, 12
 COLUMNS = 16, 32, 48, 64, 80, 96, 128, 160, 192
 FORMS = {products.Product: "Plain", products.Int4: "Int4", products.Scaled: "Scaled"}
+
+
+class Shape(NamedTuple):
+    """That of std/gemm_shapes.kc."""
+
+    rows: int
+    columns: int
+    depth: int
+    group: int
+    stages: int
+    swaps: int = 0
+
+    def packed(self, splits: bool) -> int:
+        return int("{:03}{:03}{:03}{:04}{:02}{}{:d}".format(*self, splits))
+
+
+#: What is tried on sm_90, beside the shapes of the table.
+WARPGROUP_SHAPES = {
+    "Plain": [
+        *(Shape(rows, 64, 128, 128, stages, 1) for rows in (16, 32) for stages in (4, 9)),
+        *(Shape(rows, 128, 128, 256, 5, 1) for rows in (16, 32)),
+        *(Shape(64, columns, 128, 128, stages) for columns, stages in [(32, 8), (64, 6), (128, 4)]),
+        Shape(64, 128, 64, 128, 8),
+        Shape(64, 256, 64, 256, 5),
+        *(Shape(128, columns, 128, 256, 4) for columns in (32, 48, 64)),
+        *(Shape(128, columns, 64, 256, stages) for columns, stages in [(64, 8), (96, 7), (160, 5), (192, 4), (224, 4)]),
+        Shape(192, 128, 64, 256, 5),
+        Shape(192, 192, 64, 256, 4),
+        Shape(256, 128, 64, 256, 4),
+    ],
+    "Int4": [
+        *(Shape(16, 64, depth, 128, stages, 1) for depth, stages in [(128, 6), (256, 4)]),
+        Shape(16, 128, 256, 256, 4, 1),
+        Shape(16, 128, 128, 128, 6, 1),
+        Shape(16, 256, 128, 512, 8, 1),
+        *(Shape(rows, 128, 128, 256, stages, 1) for rows, stages in [(128, 5), (192, 4), (256, 3)]),
+        Shape(128, 256, 128, 256, 4, 1),
+    ],
+    "Scaled": [Shape(128, 256, 128, 256, 4)],
+}
 
 
 class Candidate(NamedTuple):
@@ -60,7 +100,7 @@ def ask(device: kernelc.Device, name: str, *arguments: object, **generics: objec
 
 
 def product_search(device: kernelc.Device, name: str, case: products.Product) -> Search:
-    form, table = FORMS[type(case)], device.allocate("u32", (6, 9))
+    form, table = FORMS[type(case)], device.allocate("u32", (VARIANTS, 7))
     ask(
         device,
         "product_table",
@@ -71,21 +111,27 @@ def product_search(device: kernelc.Device, name: str, case: products.Product) ->
         T=case.type,
         FORM=f"gemm.Form.{form}",
     )
-    candidates: list[Candidate] = []
-    for variant, (*sizes, splits, slots, chosen_pieces) in enumerate(table.download().tolist()):
-        shape = dict(
-            zip(["rows", "columns", "depth", "group", "stages", "swaps"], sizes, strict=True)
-        )
-        if chosen_pieces:
-            chosen = Candidate(shape, chosen_pieces, {})
-        tiles = -(-case.m // shape["rows"]) * -(-case.n // shape["columns"])
-        # More groups than the table has slots for may yet run at once, or even out the last wave.
-        most = max(min(3 * slots // tiles, case.k // 256), 1) if splits else 1
-        for pieces in sorted({*PIECES, slots // tiles, 2 * slots // tiles}):
-            if 1 <= pieces <= most and all(c[:2] != (shape, pieces) for c in candidates):
-                constants = {"GEMM_VARIANT": variant, "GEMM_PIECES": pieces}
-                candidates.append(Candidate(shape, pieces, constants))
-    others = [each for each in candidates if each[:2] != chosen[:2]]
+    listed = []
+    for *sizes, pieces in table.download().tolist():
+        listed.append(Shape(*sizes))
+        if pieces:
+            chosen = Candidate(listed[-1]._asdict(), pieces, {})
+    # Warpgroups take shapes that no other unit does.
+    extra = WARPGROUP_SHAPES[form] if "matrix.warpgroup" in device.info.features else []
+    others = []
+    for shape in dict.fromkeys([*listed, *extra]):
+        # A tile that is mostly empty, or a small one on a large product, cannot win.
+        is_too_tall = shape.rows > max(2 * case.m, 32)
+        tiles = -(-case.m // shape.rows) * -(-case.n // shape.columns)
+        is_too_small = shape.rows * shape.columns < 128 * 128 and case.m > 2 * shape.rows and tiles > 2 * MULTIPROCESSORS
+        if is_too_tall or is_too_small or shape.rows < min(case.m, 64):
+            continue
+        # More groups than there are multiprocessors may yet run at once, or even out the last wave.
+        for pieces in sorted({1, *(groups * MULTIPROCESSORS // tiles for groups in (1, 2))}):
+            fills = 4 * tiles * pieces >= MULTIPROCESSORS or pieces >= case.k // 512
+            if fills and 1 <= pieces <= max(case.k // 256, 1):
+                constants = {"GEMM_SHAPE": shape.packed(pieces > 1), "GEMM_PIECES": pieces}
+                others.append(Candidate(shape._asdict(), pieces, constants))
     return Search(name, f"{form} {case.layout}", case, chosen, others)
 
 
@@ -128,7 +174,7 @@ def searches(bench: Bench, name: str, sizes: list[int]) -> Iterator[Search]:
         (case, kind) for kind in ("Forward", "QueryGradients", "KeyGradients") for case in long
     ]
     for size, (usual, kind) in itertools.product(
-        sizes, passes + [(case, "Decode") for case in attention.DECODING]
+        sizes, passes + [(case, "Step") for case in attention.DECODING]
     ):
         case = dataclasses.replace(usual, size=size, is_backward="Gradients" in kind)
         work = f"{case}, head {size}{f', {kind}' if case.is_backward else ''}"
@@ -142,11 +188,11 @@ def searches(bench: Bench, name: str, sizes: list[int]) -> Iterator[Search]:
 def spell(row: Row) -> str:
     shape = row["shape"]
     sides = "x".join(str(shape[key]) for key in ("rows", "columns", "depth") if key in shape)
-    return f"{sides} s{shape['stages']} /{row['split']}"
+    return f"{sides} g{shape['group']} s{shape['stages']} /{row['split']}"
 
 
 def print_cells(*cells: str) -> None:
-    print("{:48} {:20} {:>9} {:20} {:>9} {:>5} {}".format(*cells).rstrip(), flush=True)
+    print("{:44} {:24} {:>9} {:24} {:>9} {:>5} {}".format(*cells).rstrip(), flush=True)
 
 
 def print_outcome(name: str, rows: list[Row]) -> None:
@@ -202,7 +248,7 @@ def run(arguments: argparse.Namespace, journal: Journal) -> None:
     bench = Bench(Kernels(), [name], arguments.only, arguments.smoke, journal)
     wanted = list(searches(bench, name, arguments.heads))
     jobs = {
-        (search.kind, repr(each.constants or each.shape)): (name, search.case, each.constants)
+        (search.kind, each.constants.get("GEMM_SHAPE") or repr(each.constants or each.shape)): (name, search.case, each.constants)
         for search in wanted
         for each in (search.chosen, *search.others)
     }

@@ -22,6 +22,9 @@ inline constexpr Architecture kArchitectures[] = {
     {100, 86, 227}, {103, 88, 227}, {110, 90, 227}, {120, 87, 99}, {121, 88, 99},
 };
 
+/// The first on which launches can overlap.
+inline constexpr unsigned kFirstOverlapArchitecture = 90;
+
 /// A version of PTX that is newer than some GPUs that it adds instructions for. So their drivers
 /// may lack it, and a device that has it says so with a feature.
 struct LateVersion {

@@ -105,7 +105,8 @@ public:
         describe(inputs[right], product.getRightRowBytes(), product.getRightPanelBytes());
 
     // Whether to add to the sums, the signs of float factors, and which 16-bit tiles to transpose.
-    SmallVector<StringRef> options = {product.getSums().empty() ? "0" : "1"};
+    SmallVector<StringRef> options = {product.getSums().empty() || product.getReplaces() ? "0"
+                                                                                         : "1"};
     if (!element.isInteger())
       options.append({"1", "1"});
     if (depthOf(element) == 16) {
@@ -124,18 +125,36 @@ public:
   SmallVector<Value *> tmaCopy(kc::TmaCopyOp copy, ArrayRef<Value *> inputs, Value *map) {
     SmallVector<Value *> operands = {map};
     append_range(operands, inputs);
-    // The fastest coordinate comes first. A movable map has two more dimensions, whose fixed
-    // coordinates lead to its start: see docs/internals/abi.md. A multicast has a mask of groups.
+    // A multicast has a mask of groups.
     return emit(
         once(formatv("cp.async.bulk.tensor.{0}d.shared::cluster.global"
-                     ".mbarrier::complete_tx::bytes{1} [$1], [$0, {2}], [$2]{3};",
+                     ".mbarrier::complete_tx::bytes{1} [$1], {2}, [$2]{3};",
                      copy.getShift() ? 5 : 2, copy.getMulticast() ? ".multicast::cluster" : "",
-                     copy.getShift() ? "{$4, $3, $5, 0x40000000, 1}" : "{$4, $3}",
-                     copy.getMulticast() ? ", 3" : "")),
+                     placeInMap(3, copy.getShift()), copy.getMulticast() ? ", 3" : "")),
+        operands);
+  }
+
+  /// The same lane is always elected, so each store is a batch of that lane's.
+  SmallVector<Value *> tmaStore(kc::TmaStoreOp store, ArrayRef<Value *> inputs, Value *map) {
+    SmallVector<Value *> operands = {map};
+    append_range(operands, inputs);
+    return emit(
+        "bar.warp.sync 0xffffffff;\n\t" +
+            once(formatv("cp.async.bulk.tensor.{0}d.global.shared::cta.bulk_group {1}, [$1];",
+                         store.getShift() ? 5 : 2, placeInMap(2, store.getShift()))) +
+            "\n\tcp.async.bulk.commit_group;",
         operands);
   }
 
 private:
+  /// The map is $0, and the row, the column and any shift are the operands from `row` on. The
+  /// fastest coordinate comes first. A movable map has two more dimensions, whose fixed coordinates
+  /// lead to its start: see docs/internals/abi.md.
+  static std::string placeInMap(unsigned row, mlir::Value shift) {
+    return formatv("[$0, {{${0}, ${1}{2}}]", row + 1, row,
+                   shift ? formatv(", ${0}, 0x40000000, 1", row + 2).str() : "");
+  }
+
   /// An address in shared memory has 32 bits.
   Value *asInteger(Value *value) {
     if (!value->getType()->isPointerTy())
@@ -177,6 +196,11 @@ mlir::FailureOr<SmallVector<Value *>> spellMatrixInstruction(IRBuilderBase &b, m
     return SmallVector<Value *>{b.CreateIntrinsic(specialRegister, {})};
   };
 
+  if (isa<kc::AwaitEarlierOp>(op))
+    return emit("griddepcontrol.wait;");
+  if (isa<kc::AdmitLaterOp>(op))
+    return emit("griddepcontrol.launch_dependents;");
+
   if (isa<kc::AsyncCopyOp>(op))
     return emit("cp.async.cg.shared.global [$0], [$1], 16, $2;");
   if (isa<kc::AsyncCommitOp>(op))
@@ -205,6 +229,13 @@ mlir::FailureOr<SmallVector<Value *>> spellMatrixInstruction(IRBuilderBase &b, m
 
   if (auto copy = dyn_cast<kc::TmaCopyOp>(op))
     return speller.tmaCopy(copy, inputs, tensors[copy.getMap()]);
+  if (auto prefetch = dyn_cast<kc::TmaPrefetchOp>(op))
+    return speller.emit("prefetch.tensormap [$0];", tensors[prefetch.getMap()]);
+  if (auto store = dyn_cast<kc::TmaStoreOp>(op))
+    return speller.tmaStore(store, inputs, tensors[store.getMap()]);
+  if (auto wait = dyn_cast<kc::TmaStoreWaitOp>(op))
+    return emit(formatv("cp.async.bulk.wait_group.read {0};\n\tbar.warp.sync 0xffffffff;",
+                        wait.getPending()));
   if (isa<kc::MbarrierInitOp>(op))
     return emit("mbarrier.init.shared::cta.b64 [$0], $1;");
   if (auto arrive = dyn_cast<kc::MbarrierArriveOp>(op))

@@ -66,7 +66,7 @@ struct Needs {
     });
     module.walk([&](mlir::Operation *op) {
       const std::optional<HardwareFamily> family = hardwareFamilyOf(op);
-      hasMatrices |= family.has_value();
+      hasMatrices |= family && family != HardwareFamily::Overlap;
       hasWarpgroups |= family == HardwareFamily::Warpgroup;
       if (auto mma = dyn_cast<kc::WarpMmaOp>(op))
         for (const WarpProduct &product : kWarpProducts)
@@ -142,6 +142,8 @@ public:
 
     const Architecture *architecture = architectureFor(capabilities.arch);
     const unsigned number = architecture ? architecture->number : 0;
+    if (number >= kFirstOverlapArchitecture)
+      features.insert(Feature::EarlyStart);
     for (const Approximation &approximation : kApproximations)
       if (number >= approximation.firstArchitecture)
         features.insert(MathInstruction{

@@ -36,7 +36,7 @@ void visitFields(T &value, Visitor visit) {
   else if constexpr (std::is_same_v<U, Layout>)
     FIELD(bindings), FIELD(words), FIELD(threads), FIELD(itemsPerGroup), FIELD(sharedBytes),
         FIELD(localBytes), FIELD(messages), FIELD(tensors), FIELD(isPersistent), FIELD(canPair),
-        FIELD(isFlat);
+        FIELD(isFlat), FIELD(startsEarly);
   else if constexpr (std::is_same_v<U, TensorMap>)
     FIELD(parameter), FIELD(elementBytes), FIELD(box), FIELD(start), FIELD(rows), FIELD(columns),
         FIELD(stride), FIELD(isMovable);

@@ -215,6 +215,8 @@ struct Layout {
   /// Whether the grid is dispatched in one dimension, as the product of its sizes. The `Grid` words
   /// then hold that product, 1 and 1.
   bool isFlat = false;
+  /// Whether the kernel waits for earlier launches itself, and so may start before they end.
+  bool startsEarly = false;
 
   bool operator==(const Layout &) const = default;
 };

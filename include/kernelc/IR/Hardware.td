@@ -49,6 +49,18 @@ class KC_SpecialRegister<string family, string mnemonic>
 }
 
 //===------------------------------------------------------------------------------------------===//
+// Launches that overlap (griddepcontrol)
+//===------------------------------------------------------------------------------------------===//
+
+def KC_AwaitEarlierOp : KC_PlainInstruction<"Overlap", "await_earlier", ordersMemory> {
+  let summary = "Waits until the launches before this one have ended, and their stores show";
+}
+
+def KC_AdmitLaterOp : KC_PlainInstruction<"Overlap", "admit_later", ordersMemory> {
+  let summary = "Lets the next launch start, once every group has come this far";
+}
+
+//===------------------------------------------------------------------------------------------===//
 // Asynchronous copies (cp.async)
 //===------------------------------------------------------------------------------------------===//
 
@@ -122,7 +134,7 @@ def KC_WarpgroupMmaOp : KC_HardwareOp<"Warpgroup", "warpgroup_mma", [
     AttrSizedOperandSegments, joinsQueue, KC_PointsTo<"right", "getRight", "shared">]> {
   let summary = "Starts a product of 64 rows by `columns`, from swizzled tiles";
   let description = [{
-    With no `sums`, the product starts from zero. The results may be read only once they have passed
+    With no `sums`, the product starts from zero. So it does with `replaces`, in their registers. The results may be read only once they have passed
     through a `kc.warpgroup_wait`.
 
     A tile is cut into panels, each of which has `row_bytes` of every row. With `panel_bytes` of 0,
@@ -132,22 +144,22 @@ def KC_WarpgroupMmaOp : KC_HardwareOp<"Warpgroup", "warpgroup_mma", [
 
     In place of `left`, each subgroup may give its 16 rows in `left_registers`, laid out as for
     `kc.warp_mma`. They must come from `kc.pin`s between the last wait and the
-    `kc.warpgroup_fence`. LLVM could otherwise compute them after the fence, or in registers that an
-    earlier product still reads. In a loop, what the next iteration's are made from must come through this
-    product's `kc.warpgroup_wait`. Otherwise they may be written while it runs, and ptxas then
-    runs every product of the kernel on its own.
+    `kc.warpgroup_fence`, or LLVM could compute them after the fence. In a loop, the next
+    iteration's must not be computed until this product's `kc.warpgroup_wait`: ptxas removes the
+    pins, and would overwrite registers that the product still reads.
   }];
   let arguments = (ins Arg<Optional<KC_Pointer>, "", [MemRead]>:$left,
                        Variadic<I32>:$left_registers, Arg<KC_Pointer, "", [MemRead]>:$right,
                        Variadic<KC_Sum>:$sums, KC_Between<8, 256>:$columns,
                        I32Attr:$left_row_bytes, I32Attr:$right_row_bytes,
-                       I32Attr:$left_panel_bytes, I32Attr:$right_panel_bytes, KC_Factor:$element);
+                       I32Attr:$left_panel_bytes, I32Attr:$right_panel_bytes, KC_Factor:$element,
+                       UnitAttr:$replaces);
   let results = (outs Variadic<KC_Sum>:$totals);
   let assemblyFormat = [{
     `columns` $columns `row_bytes` $left_row_bytes `,` $right_row_bytes
     `panel_bytes` $left_panel_bytes `,` $right_panel_bytes
-    ($left^)? (`registers` `(` $left_registers^ `)`)? `,` $right `(` $sums `)` `of` $element
-    attr-dict `:` functional-type($sums, $totals)
+    ($left^)? (`registers` `(` $left_registers^ `)`)? `,` $right (`replaces` $replaces^)?
+    `(` $sums `)` `of` $element attr-dict `:` functional-type($sums, $totals)
   }];
   let hasVerifier = 1;
 }
@@ -194,6 +206,32 @@ def KC_TmaCopyOp : KC_MbarrierOp<"tma_copy", [joinsQueue, KC_PointsTo<"to", "get
     (`shift` $shift^)? attr-dict
   }];
   let hasVerifier = 1;
+}
+
+def KC_TmaPrefetchOp : KC_HardwareOp<"Warpgroup", "tma_prefetch", [joinsQueue]> {
+  let summary = "Brings entry `map` of the layout's tensors near the copy engine";
+  let arguments = (ins I32Attr:$map);
+  let assemblyFormat = "$map attr-dict";
+  let hasVerifier = 1;
+}
+
+def KC_TmaStoreOp : KC_HardwareOp<"Warpgroup", "tma_store", [
+    ordersMemory, KC_PointsTo<"from", "getFrom", "shared">]> {
+  let summary = "Starts to copy a box to entry `map` of the layout's tensors";
+  let description = [{
+    A whole subgroup reaches the operation together, once each lane has written its part of the box
+    and run a `kc.proxy_fence`. It happens once. The other operands are those of `kc.tma_copy`.
+  }];
+  let arguments = (ins Arg<KC_Pointer, "", [MemRead]>:$from, I32:$row, I32:$column,
+                       Optional<I32>:$shift, I32Attr:$map);
+  let assemblyFormat = "$from `to` $map `[` $row `,` $column `]` (`shift` $shift^)? attr-dict";
+  let hasVerifier = 1;
+}
+
+def KC_TmaStoreWaitOp : KC_HardwareOp<"Warpgroup", "tma_store_wait", [ordersMemory]> {
+  let summary = "Has a subgroup wait until at most `pending` of its stores still read their boxes";
+  let arguments = (ins ConfinedAttr<I32Attr, [IntNonNegative]>:$pending);
+  let assemblyFormat = "$pending attr-dict";
 }
 
 def KC_MbarrierInitOp : KC_MbarrierOp<"mbarrier_init"> {

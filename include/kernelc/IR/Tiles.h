@@ -59,7 +59,7 @@ bool overwritesMatrix(mlir::Operation *op, mlir::Value matrix);
 mlir::Value findConflictingTile(kc::TileMapOp map);
 
 /// The instructions of Hardware.td come in sets, which a device has whole or not at all.
-enum class HardwareFamily : uint8_t { AsyncCopy, Warp, Warpgroup, Cooperative };
+enum class HardwareFamily : uint8_t { Overlap, AsyncCopy, Warp, Warpgroup, Cooperative };
 /// Nothing if `op` is not one of those instructions.
 std::optional<HardwareFamily> hardwareFamilyOf(mlir::Operation *op);
 

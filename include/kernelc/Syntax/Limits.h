@@ -23,7 +23,7 @@ constexpr unsigned kMaxTypeNesting = 32;
 /// The fields of a struct, counting those of the structs in it.
 constexpr unsigned kMaxTypeFields = 4096;
 /// Operations in one expression of `@grid` or `@require`, and their nesting.
-constexpr unsigned kMaxLaunchSteps = 1000;
+constexpr unsigned kMaxLaunchSteps = 4000;
 constexpr unsigned kMaxLaunchNesting = 48;
 constexpr unsigned kMaxPrintedValues = 64;
 constexpr unsigned kMaxErrors = 20;

@@ -16,6 +16,7 @@ bool hasTiles(mlir::ModuleOp module);
 bool hasComputedTiles(mlir::ModuleOp module);
 mlir::LogicalResult widenComputedTiles(mlir::ModuleOp module);
 mlir::LogicalResult lowerTiles(mlir::ModuleOp module);
+mlir::LogicalResult loadAhead(mlir::ModuleOp module);
 
 mlir::LogicalResult mergeBranches(mlir::ModuleOp module);
 mlir::LogicalResult mergeWorkItems(mlir::ModuleOp module);
@@ -44,6 +45,8 @@ mlir::LogicalResult expandAtomics(mlir::ModuleOp module);
 mlir::LogicalResult packMemory(mlir::ModuleOp module);
 mlir::LogicalResult indexMemory(mlir::ModuleOp module);
 
+mlir::LogicalResult interleaveOperands(mlir::ModuleOp module);
+mlir::LogicalResult startEarly(mlir::ModuleOp module);
 mlir::LogicalResult finishLayout(mlir::ModuleOp module);
 mlir::LogicalResult checkLegality(mlir::ModuleOp module);
 

@@ -12,7 +12,6 @@
 #include "Ordering.h"
 #include "Pipelines.h"
 #include "Rounding.h"
-#include "TileCopy.h"
 #include "Tiles/Simd/SimdTiles.h"
 #include "kernelc/IR/Refusal.h"
 #include "kernelc/Transforms/Lowering.h"
@@ -83,7 +82,7 @@ private:
     if (!group.capabilities.has(Feature::AsyncCopy))
       for (Pipeline &pipeline : pipelines)
         pipeline.stages = 1;
-    while (needed() > group.capabilities.limits.sharedBytes) {
+    while ((group.sharedBytes = needed()) > group.capabilities.limits.sharedBytes) {
       Pipeline *longest = llvm::max_element(
           pipelines, [](const Pipeline &x, const Pipeline &y) { return x.stages < y.stages; });
       if (longest == pipelines.end() || longest->stages == 1)
@@ -134,7 +133,7 @@ private:
       else if (auto reduction = dyn_cast<kc::TileReduceOp>(op))
         exchange.reduce(b, reduction, *unit);
       else if (auto store = dyn_cast<kc::TileStoreOp>(op))
-        storeAccumulator(b, group, store, unit->self(b));
+        unit->store(b, store);
       else if (map && firstAccumulatorOf(map))
         lowerMap(b, group, map, unit->self(b), exchange);
       else

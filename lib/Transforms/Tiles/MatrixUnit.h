@@ -3,7 +3,7 @@
 
 #pragma once
 
-#include "Storage.h"
+#include "TileCopy.h"
 
 namespace kernelc::tiles {
 
@@ -36,6 +36,7 @@ public:
   virtual void reduceBlocks(Builder &b, kc::TileReduceOp op,
                             llvm::MutableArrayRef<mlir::Value> elements) const {}
   virtual void multiply(Builder &b, kc::TileMmaOp op) const = 0;
+  virtual void store(Builder &b, kc::TileStoreOp op) { storeAccumulator(b, group, op, self(b)); }
   /// Follows a thread's stores to a tile, ahead of the barrier.
   virtual void publish(Builder &b) const {}
 

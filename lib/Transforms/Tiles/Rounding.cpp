@@ -73,6 +73,13 @@ static Value areFinite(Builder &b, Values terms) {
 }
 
 Values Rounding::apply(Builder &b, ValueRange inputs) const {
+  // Without the test, each word can be made by itself, when its product is about to need it.
+  if (ignoresNaNBits && inputs.size() > 2) {
+    Values results;
+    for (size_t first = 0; first < inputs.size(); first += 2)
+      results.append(apply(b, inputs.slice(first, 2)));
+    return results;
+  }
   Value all = b.build(inputs);
   // As words, the results stay packed through the branch.
   auto convert = [&](bool isRaw) {

@@ -19,9 +19,9 @@ constexpr unsigned kChunkBits = 8 * kChunkBytes;
 /// of an offset are xored with bits 7 to 9. A unit whose hardware reads or writes tiles
 /// itself relies on exactly these layouts.
 struct Tile {
-  explicit Tile(kc::TileType type)
-      : declared(type.getElement()), element(declared), rows(type.getRows()),
-        columns(type.getColumns()) {}
+  Tile(mlir::Type element, unsigned rows, unsigned columns)
+      : declared(element), element(element), rows(rows), columns(columns) {}
+  explicit Tile(kc::TileType type) : Tile(type.getElement(), type.getRows(), type.getColumns()) {}
 
   mlir::Type declared;
   /// As it is stored, which may be wider.
@@ -100,6 +100,8 @@ struct Group {
   /// Set with the matrix unit.
   std::unique_ptr<AccumulatorLayouts> layoutPlan;
   llvm::DenseMap<mlir::Value, Tile> tiles;
+  /// What those and all else take, once their stages are settled.
+  uint64_t sharedBytes = 0;
   llvm::DenseMap<mlir::Value, Accumulator> accumulators;
   /// Asked only about the operands of loads and stores, which outlive the lowering.
   ValueFacts facts;

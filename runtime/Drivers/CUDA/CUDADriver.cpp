@@ -16,6 +16,8 @@ namespace {
 constexpr unsigned kOldestArch = 61;
 constexpr unsigned kFirstMatrixArch = 80;
 constexpr unsigned kWarpgroupArch = 90;
+/// CUDA 12.3, from which a captured launch may start early.
+constexpr int kFirstOverlapInGraphs = 12030;
 constexpr std::uint32_t kLocalLimit = 512 * 1024;
 constexpr std::uint32_t kStaticSharedLimit = 48 * 1024;
 
@@ -48,13 +50,20 @@ struct LoadedFunction : Executable {
       : module(queue), hasLog(std::ranges::count(layout.bindings, Layout::kLogBinding)),
         tensors(layout) {}
 
-  cuda::LaunchConfig inPairs(std::uint32_t groups, cuda::Stream stream) const {
-    static constexpr cuda::PairAttribute kPairs;
-    return {{groups, 1, 1}, {threads, 1, 1}, dynamicSharedBytes, stream, &kPairs, 1};
+  cuda::LaunchConfig configure(std::array<std::uint32_t, 3> groups, bool inPairs,
+                               cuda::Stream stream) const {
+    static constexpr cuda::LaunchAttribute kAttributes[] = {cuda::kInPairs, cuda::kStartEarly};
+    return {{groups[0], groups[1], groups[2]},
+            {threads, 1, 1},
+            dynamicSharedBytes,
+            stream,
+            &kAttributes[inPairs ? 0 : 1],
+            unsigned(inPairs) + unsigned(startsEarly)};
   }
 
   Queued<cuda::Module, &cuda::Api::cuModuleUnload> module;
   bool hasLog;
+  bool startsEarly = false;
   cuda::Function function = nullptr;
   std::uint32_t threads = 0;
   std::uint32_t dynamicSharedBytes = 0;
@@ -88,6 +97,12 @@ unsigned deviceCount() {
   return count;
 }
 
+int driverVersion() {
+  int version = 0;
+  check(api().cuDriverGetVersion(&version), "query the driver");
+  return version;
+}
+
 /// `arch` may name an older architecture for the device to stand for.
 DeviceInfo describe(cuda::Ordinal device, std::string_view arch) {
   auto attribute = [&](int which) {
@@ -115,11 +130,9 @@ DeviceInfo describe(cuda::Ordinal device, std::string_view arch) {
                            Feature::AtomicAddF32,  Feature::AtomicAddF64, Feature::Ieee,
                            Feature::Fma,           Feature::Dot4,         Feature::ForwardProgress,
                            Feature::CloseEstimates};
-  int version = 0;
-  check(api().cuDriverGetVersion(&version), "query the driver");
   for (auto [feature, firstVersion] :
        {std::pair{Feature::Ptx81, 12010}, std::pair{Feature::Ptx84, 12040}})
-    if (version >= firstVersion)
+    if (driverVersion() >= firstVersion)
       capabilities.features.insert(feature);
   if (level >= kFirstMatrixArch)
     capabilities.features.insert(Feature::Matrix);
@@ -232,10 +245,11 @@ public:
       loaded->maxGroups = residentGroups(*loaded);
     if (layout.isPersistent && layout.canPair) {
       int pairs = 0;
-      cuda::LaunchConfig config = loaded->inPairs(2, queue.stream);
+      cuda::LaunchConfig config = loaded->configure({2, 1, 1}, /*inPairs=*/true, queue.stream);
       check(cu.cuOccupancyMaxActiveClusters(&pairs, loaded->function, &config), "query a kernel");
       loaded->maxPairedGroups = 2 * pairs;
     }
+    loaded->startsEarly = layout.startsEarly && driverVersion() >= kFirstOverlapInGraphs;
     return loaded;
   }
 
@@ -257,13 +271,15 @@ public:
     if (!loaded.tensors.parameters().empty())
       check(loaded.tensors.encode(cu, dispatch), "describe a matrix to the copy engine");
     auto [x, y, z] = dispatch.groups;
-    if (loaded.maxPairedGroups != 0 && x % 2 == 0) {
-      cuda::LaunchConfig config = loaded.inPairs(std::min(x, loaded.maxPairedGroups), queue.stream);
+    bool inPairs = loaded.maxPairedGroups != 0 && x % 2 == 0;
+    x = std::min(x, inPairs ? loaded.maxPairedGroups : loaded.maxGroups);
+    if (inPairs || loaded.startsEarly) {
+      cuda::LaunchConfig config = loaded.configure({x, y, z}, inPairs, queue.stream);
       return check(cu.cuLaunchKernelEx(&config, loaded.function, loaded.parameters.data(), nullptr),
                    "launch a kernel");
     }
-    check(cu.cuLaunchKernel(loaded.function, std::min(x, loaded.maxGroups), y, z, loaded.threads, 1,
-                            1, loaded.dynamicSharedBytes, queue.stream, loaded.parameters.data(),
+    check(cu.cuLaunchKernel(loaded.function, x, y, z, loaded.threads, 1, 1,
+                            loaded.dynamicSharedBytes, queue.stream, loaded.parameters.data(),
                             nullptr),
           "launch a kernel");
   }

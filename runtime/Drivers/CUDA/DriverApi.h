@@ -39,17 +39,20 @@ constexpr int kJitErrorLog = 5, kJitErrorLogBytes = 6;
 // CUtensorMapL2promotion
 constexpr int kPromote256Bytes = 3;
 
-/// A CUlaunchAttribute that makes clusters of two groups.
-struct PairAttribute {
-  int id = 4;
-  alignas(8) unsigned size[16] = {2, 1, 1};
+/// CUlaunchAttribute.
+struct LaunchAttribute {
+  int id;
+  alignas(8) unsigned value[16];
 };
+
+/// Clusters of two groups, and a start before the kernel ahead in the stream has ended.
+constexpr LaunchAttribute kInPairs = {4, {2, 1, 1}}, kStartEarly = {6, {1}};
 
 /// CUlaunchConfig.
 struct LaunchConfig {
   unsigned groups[3], threads[3], sharedBytes;
   Stream stream;
-  const PairAttribute *attributes;
+  const LaunchAttribute *attributes;
   unsigned attributeCount;
 };
 

@@ -1,6 +1,10 @@
 target_sources(KernelcTransforms PRIVATE
+  InterleaveOperands.cpp
+  LoadAhead.cpp
+  Outbox.cpp
   Persistence.cpp
   Producer.cpp
+  Products.cpp
   Registers.cpp
   Ring.cpp
   Schedule.cpp

@@ -145,7 +145,9 @@ PipelineMaps addMaps(const Group &group, const Pipeline &pipeline) {
   PipelineMaps maps;
   for (Operation *fill : pipeline.fills) {
     auto load = dyn_cast<kc::TileLoadOp>(fill);
-    maps.push_back(load ? MappedLoad::add(group.kernel, load, group.tiles.at(load.getMatrix()))
+    Builder b(fill);
+    maps.push_back(load ? MappedTransfer::add(group.kernel, Transfer(b, load),
+                                              group.tiles.at(load.getMatrix()))
                         : std::nullopt);
     if (load && !maps.back() && pipeline.loop)
       emitRemark(load.getLoc(), "threads copy this tile: the copy engine needs a matrix ")
@@ -185,7 +187,7 @@ StringRef whyNoProducer(const Group &group, ArrayRef<Pipeline> pipelines) {
   return {};
 }
 
-void feedFromProducer(Group &group, ArrayRef<Pipeline> loops) {
+Operation *feedFromProducer(Group &group, ArrayRef<Pipeline> loops) {
   kc::KernelOp kernel = group.kernel;
   RegisterSplit registers = splitRegisters(group, loops).value_or(RegisterSplit());
   SmallVector<Pipeline> pipelines(loops);
@@ -205,6 +207,10 @@ void feedFromProducer(Group &group, ArrayRef<Pipeline> loops) {
 
   PersistentLoop work = PersistentLoop::wrap(kernel, canPair);
   Builder b(work.op);
+  b.ifThen(b.eq(b.id(kc::IdKind::hw_thread), b.i32(group.size)), [&] {
+    for (unsigned map = 0; map < layout.tensors.size(); ++map)
+      b.make<kc::TmaPrefetchOp>(map);
+  });
   SmallVector<Ring> rings;
   for (auto [pipeline, own] : llvm::zip(pipelines, maps))
     rings.emplace_back(b, group, work, pipeline, own);
@@ -240,6 +246,7 @@ void feedFromProducer(Group &group, ArrayRef<Pipeline> loops) {
   }
   scheduleProducts(group, releases, registers.workItems - registersForProducts(group));
   takeTurns(group, pipelines, work.op, subgroup);
+  return work.op;
 }
 
 } // namespace kernelc::tiles

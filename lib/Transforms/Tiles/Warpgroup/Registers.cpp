@@ -1,5 +1,7 @@
 #include "Registers.h"
 
+#include "Common/Regions.h"
+
 using namespace mlir;
 
 namespace kernelc::tiles {
@@ -36,6 +38,11 @@ public:
     return life;
   }
 
+  bool spansOver(Value accumulator, Operation *op) const {
+    auto [first, last] = of(accumulator);
+    return first < spans.at(op).first && spans.at(op).second < last;
+  }
+
 private:
   DenseMap<Operation *, std::pair<unsigned, unsigned>> spans;
 };
@@ -58,10 +65,16 @@ unsigned registersForProducts(const Group &group) {
     held.insert(op.getSums());
     if (!isTile(op.getLeft()))
       held.insert(op.getLeft());
-    if (addsPartialSums(op, Tile(op.getRight().getType())))
+    if (needsPartialSums(op))
       partial = std::max(partial, partialColumnsOf(group.layouts().of(op.getSums())) / 2);
   }
   Lifetimes lifetimes(group.kernel);
+  // Vectors are few enough to count among the addresses.
+  for (kc::MatrixOp matrix : collect<kc::MatrixOp>(group.kernel))
+    if (!isTile(matrix) && std::min(MatrixType(matrix).rows, MatrixType(matrix).columns) > 1 &&
+        llvm::any_of(group.products,
+                     [&](Operation *op) { return lifetimes.spansOver(matrix, op); }))
+      held.insert(matrix);
   std::map<unsigned, int> changes;
   for (Value accumulator : held) {
     int count = int(group.layouts().of(accumulator).count() *

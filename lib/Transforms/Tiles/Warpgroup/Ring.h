@@ -22,7 +22,7 @@ constexpr uint32_t kBarrierOfProducer = 2;
 constexpr uint32_t kBarrierOfTurns = 3;
 
 /// For each fill of a pipeline, its tensor map if it has one.
-using PipelineMaps = llvm::SmallVector<std::optional<MappedLoad>>;
+using PipelineMaps = llvm::SmallVector<std::optional<MappedTransfer>>;
 
 /// Whether anything but a product reads a tile of the pipeline.
 bool isReadByThreads(const Pipeline &pipeline);

@@ -27,7 +27,7 @@ public:
       b.setInsertionPoint(op);
       finishThrough(
           [&](const Pending &entry) { return entry.product && mustFinish(entry.product, op); });
-      if (auto product = dyn_cast<kc::TileMmaOp>(op); product && runsOn(group, product))
+      if (auto product = dyn_cast<kc::TileMmaOp>(op); product && !needsPartialSums(product))
         queue.push_back({product});
       b.setInsertionPointAfter(op);
       for (const Release &release : releases)
@@ -61,7 +61,7 @@ public:
 private:
   bool mustFinish(kc::TileMmaOp running, Operation *op) const {
     Value sums = running.getSums();
-    if (auto next = dyn_cast<kc::TileMmaOp>(op); next && runsOn(group, next))
+    if (auto next = dyn_cast<kc::TileMmaOp>(op); next && !needsPartialSums(next))
       // On its next trip, a product would put its new left operand in the same registers.
       return next.getLeft() == sums || (next == running && !isTile(next.getLeft())) ||
              (next.getSums() == sums && next->hasAttr(kFromZeroAttr));
@@ -137,10 +137,15 @@ void schedule(const Group &group, ArrayRef<Release> releases, Block &block,
   BlockSchedule trial(group, releases, block, /*emits=*/false);
   trial.visitOperations();
   unsigned kept = 0;
+  bool canCarry = own != releases.end();
   for (Pending entry : trial.queue)
-    if (entry.product && !isTile(entry.product.getLeft()))
+    if (entry.product && !isTile(entry.product.getLeft())) {
       kept += group.accumulators.at(entry.product.getLeft()).layout.count() / 2;
-  if (own == releases.end() || kept > spareRegisters) {
+      // The next trip's left operand goes in the same registers, and the driver's compiler takes
+      // them for free unless that is computed after a wait.
+      canCarry &= followsProduct(entry.product);
+    }
+  if (!canCarry || kept > spareRegisters) {
     real.visitOperations();
     return real.finishAll();
   }

@@ -1,4 +1,4 @@
-// The copy engine reads a matrix through a description that the host makes at launch. So the
+// The copy engine reaches a matrix through a description that the host makes at launch. So the
 // arithmetic that gives the matrix's place and shape is turned back into launch expressions.
 
 #include "TensorMaps.h"
@@ -115,10 +115,9 @@ uint32_t mostStrideToMove(const Tile &tile) {
 
 } // namespace
 
-std::optional<MappedLoad> MappedLoad::add(kc::KernelOp kernel, kc::TileLoadOp load,
-                                          const Tile &tile) {
-  Window window(load);
-  if (window.element != tile.element || load.getStep())
+std::optional<MappedTransfer> MappedTransfer::add(kc::KernelOp kernel, const Transfer &window,
+                                                  const Tile &tile) {
+  if (window.element != tile.element || window.step)
     return std::nullopt;
   LayoutBuilder words(kernel);
   auto read = [&](Value value) {
@@ -143,7 +142,8 @@ std::optional<MappedLoad> MappedLoad::add(kc::KernelOp kernel, kc::TileLoadOp lo
     return std::nullopt;
   }
 
-  MappedLoad mapped{unsigned(words.layout.tensors.size()), !start || !rows || !columns, !columns};
+  MappedTransfer mapped{unsigned(words.layout.tensors.size()), !start || !rows || !columns,
+                        !columns};
   int64_t bits = laneBits(tile.element);
   LaunchExpr lead =
       sumOfProduct(constant(columns ? 0 : -bits * tile.columns), *stride, -bits * tile.rows);
@@ -163,8 +163,8 @@ std::optional<MappedLoad> MappedLoad::add(kc::KernelOp kernel, kc::TileLoadOp lo
 }
 
 /// docs/internals/abi.md has the rule by which the launch makes a map.
-MapPosition MappedLoad::locate(Builder &b, ValueFacts &facts, const Transfer &window,
-                               const Tile &tile) const {
+MapPosition MappedTransfer::locate(Builder &b, ValueFacts &facts, const Transfer &window,
+                                   const Tile &tile) const {
   auto atMost = [&](Value count, uint32_t limit) {
     return b.math(kc::MathKind::min_u, {count, b.i32(limit)});
   };

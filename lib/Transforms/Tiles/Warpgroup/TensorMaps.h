@@ -1,5 +1,5 @@
-// The descriptions through which the copy engine (TMA) reads matrices. The host makes them at
-// launch.
+// The descriptions through which the copy engine (TMA) reaches matrices. The host makes them
+// at launch.
 
 #pragma once
 
@@ -20,9 +20,10 @@ struct MapPosition {
 /// movable one with as many rows as the tile. Each copy moves it so that it ends where the matrix
 /// does, or where the tile does if that is sooner. So it is with the columns, if their number is
 /// not known.
-struct MappedLoad {
+struct MappedTransfer {
   /// Adds a map to the layout, if the launch can tell at least the matrix's stride.
-  static std::optional<MappedLoad> add(kc::KernelOp kernel, kc::TileLoadOp load, const Tile &tile);
+  static std::optional<MappedTransfer> add(kc::KernelOp kernel, const Transfer &window,
+                                           const Tile &tile);
 
   MapPosition locate(Builder &b, ValueFacts &facts, const Transfer &window, const Tile &tile) const;
 

@@ -2,12 +2,11 @@
 // chunks. They read tiles straight from shared memory, and run while the threads go on.
 
 #include "Common/Regions.h"
+#include "Outbox.h"
 #include "Producer.h"
 #include "Registers.h"
 #include "Schedule.h"
 #include "Tiles/Warp/WarpLayout.h"
-
-#include "mlir/IR/Matchers.h"
 
 #include <numeric>
 
@@ -16,30 +15,10 @@ using namespace mlir;
 namespace kernelc::tiles {
 namespace {
 
-/// Products and TMA swizzle by address, with this period.
-constexpr unsigned kSwizzleAlignment = 1024;
-constexpr unsigned kBlockRows = 64;
+constexpr llvm::StringLiteral kInSlicesAttr = "kc.in_slices";
 
 Values handToProducts(Builder &b, ValueRange registers) {
   return b.make<kc::WarpgroupFenceOp>(registers.getTypes(), registers).getResults();
-}
-
-/// The map that has just set every sum of `product` to zero, if there is one.
-kc::TileMapOp findClearing(kc::TileMmaOp product) {
-  Value sums = product.getSums();
-  Operation *last = product->getPrevNode();
-  while (last &&
-         llvm::none_of(sums.getUsers(), [&](Operation *user) { return last->isAncestor(user); }))
-    last = last->getPrevNode();
-  auto map = dyn_cast_if_present<kc::TileMapOp>(last);
-  if (!map || map.getNumOperands() != 1 || !overwritesMatrix(map, sums) ||
-      !llvm::hasSingleElement(*map.getBody()))
-    return {};
-  auto store = dyn_cast<kc::StoreOp>(map.getBody()->front());
-  return store && (matchPattern(store.getValue(), m_PosZeroFloat()) ||
-                   constantOf(store.getValue()) == 0)
-             ? map
-             : kc::TileMapOp();
 }
 
 class WarpgroupUnit final : public MatrixUnit {
@@ -69,9 +48,13 @@ public:
     Builder b = Builder::atStartOf(group.kernel.getBody());
     team = provenUniform(b, b.div(thread(b), kWarpgroupSize));
     for (kc::TileMmaOp op : group.products)
+      if (!isTile(op.getLeft()) && !followsProduct(op))
+        op->setAttr(kInSlicesAttr, b.getUnitAttr());
+    for (kc::TileMmaOp op : group.products)
       if (kc::TileMapOp clearing = findClearing(op)) {
         clearing.erase();
         op->setAttr(kFromZeroAttr, b.getUnitAttr());
+        takers[op] = findTakers(op);
       }
   }
 
@@ -80,8 +63,7 @@ public:
     if (!pipelines.empty() && llvm::all_of(pipelines, hasRing)) {
       StringRef reason = whyNoProducer(group, pipelines);
       if (reason.empty()) {
-        feedFromProducer(group, pipelines);
-        isPersistent = true;
+        outbox.emplace(group, feedFromProducer(group, pipelines));
         return true;
       }
       emitRemark(pipelines.front().loop->getLoc(), "the work-items load these tiles themselves: ")
@@ -95,13 +77,18 @@ public:
   /// registers all through the products.
   Value thread(Builder &b) const override {
     Value number = MatrixUnit::thread(b);
-    return isPersistent ? b.make<kc::PinOp>(number.getType(), number) : number;
+    return outbox ? b.make<kc::PinOp>(number.getType(), number) : number;
+  }
+
+  void store(Builder &b, kc::TileStoreOp op) override {
+    if (!outbox || !outbox->send(b, op, self(b)))
+      MatrixUnit::store(b, op);
   }
 
   void publish(Builder &b) const override { b.make<kc::ProxyFenceOp>(); }
 
   void multiply(Builder &b, kc::TileMmaOp op) const override {
-    if (!runsOn(group, op))
+    if (needsPartialSums(op))
       return multiplyInParts(b, op);
     const Accumulator &sums = group.accumulators.at(op.getSums());
     const AccumulatorLayout &layout = sums.layout;
@@ -109,31 +96,48 @@ public:
     unsigned step = 2 * group.view(op.getRight()).tile.perChunk();
     unsigned depth = op.getRight().getType().getColumns();
 
+    // A left operand that the threads decode is handed over a slice at a time, so that making the
+    // next overlaps the products of this one.
+    unsigned slice = op->hasAttr(kInSlicesAttr) ? 2 * step : depth;
     Values leftRegisters;
-    for (unsigned k = 0; k < depth && !isTile(op.getLeft()); k += step)
-      for (unsigned block = 0; block < blocks; ++block)
-        for (Value word : leftRegistersOf(b, group.accumulators.at(op.getLeft()), block, k))
-          leftRegisters.push_back(b.make<kc::PinOp>(word.getType(), word));
+    auto pinSlice = [&](unsigned first) {
+      for (unsigned k = first; k < std::min(first + slice, depth); k += step)
+        for (unsigned block = 0; block < blocks; ++block)
+          for (Value word : leftRegistersOf(b, group.accumulators.at(op.getLeft()), block, k))
+            leftRegisters.push_back(b.make<kc::PinOp>(word.getType(), word));
+    };
+    if (!isTile(op.getLeft()))
+      pinSlice(0);
     SmallVector<unsigned> numbers;
     for (unsigned block = 0; block < blocks; ++block)
       numbers.append(registersOf(layout, block, 0, layout.teamColumns));
     Values before;
-    if (!op->hasAttr(kFromZeroAttr))
+    // Otherwise the driver's compiler would keep registers for the old sums and for the new.
+    if (!op->hasAttr(kFromZeroAttr) || !takers.lookup(op).empty())
       for (unsigned number : numbers)
         before.push_back(b.load(sums.element, sums.at(number)));
+    // LLVM would otherwise make these later, and keep both the old sums and the new.
+    for (Value taker : takers.lookup(op)) {
+      const Accumulator &own = group.accumulators.at(taker);
+      own.write(b, 0, handToProducts(b, own.read(b)));
+    }
     before = handToProducts(b, before);
 
     SmallVector<Values> totals;
     size_t perBlock = before.size() / blocks;
     for (unsigned block = 0; block < blocks; ++block)
       totals.emplace_back(ArrayRef(before).slice(block * perBlock, perBlock));
-    ArrayRef<Value> left = leftRegisters;
-    for (unsigned k = 0; k < depth; k += step)
+    for (unsigned k = 0, used = 0; k < depth; k += step) {
+      if (k != 0 && k % slice == 0) {
+        pinSlice(k);
+        handToProducts(b, {});
+      }
       for (unsigned block = 0; block < blocks; ++block) {
-        ArrayRef<Value> own = left.take_front(4);
-        left = left.drop_front(own.size());
+        ArrayRef<Value> own = ArrayRef(leftRegisters).drop_front(used).take_front(4);
+        used += own.size();
         totals[block] = start(b, op, {block, 0, layout.teamColumns, k}, own, totals[block]);
       }
+    }
     b.make<kc::WarpgroupCommitOp>();
     for (auto [index, number] : llvm::enumerate(numbers))
       sums.write(b, number, totals[index / totals[0].size()][index % totals[0].size()]);
@@ -171,15 +175,16 @@ private:
     Operand right = describe(op.getRight(), layout.columnOfTeam(b, team), extent.firstColumn);
     SmallVector<Type> types(extent.columns / 2, op.getSums().getType().getElement());
     return b
-        .make<kc::WarpgroupMmaOp>(types, left.corner, leftRegisters, right.corner, sums,
-                                  extent.columns, left.rowBytes, right.rowBytes, left.panelBytes,
-                                  right.panelBytes, op.getRight().getType().getElement())
+        .make<kc::WarpgroupMmaOp>(
+            types, left.corner, leftRegisters, right.corner, sums, extent.columns, left.rowBytes,
+            right.rowBytes, left.panelBytes, right.panelBytes, op.getRight().getType().getElement(),
+            /*replaces=*/extent.k == 0 && !sums.empty() && op->hasAttr(kFromZeroAttr))
         .getResults();
   }
 
   /// While one warpgroup adds a partial sum, the tensor cores work for another.
   void multiplyInParts(Builder &b, kc::TileMmaOp op) const {
-    constexpr unsigned kStep = 32, kMostTerms = 128;
+    constexpr unsigned kStep = 32;
     const Accumulator &sums = group.accumulators.at(op.getSums());
     const AccumulatorLayout &layout = sums.layout;
     unsigned columns = partialColumnsOf(layout);
@@ -205,7 +210,9 @@ private:
   }
 
   Value team;
-  bool isPersistent = false;
+  DenseMap<Operation *, Values> takers;
+  /// Only a kernel with a producer has one.
+  std::optional<Outbox> outbox;
 };
 
 std::string whyUnsuitable(const Group &group) {
