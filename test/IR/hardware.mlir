@@ -24,6 +24,10 @@ kc.kernel @text(%x: !kc.memory<input>, %n: i32, %f: f32)
   %done = kc.warpgroup_wait 1 (%sums#0) : (f32) -> f32
   // CHECK: kc.tma_copy multicast {{.*}} from 0[
   kc.tma_copy multicast %to, %to from 0 [%n, %n]
+  // CHECK: kc.tma_store %{{.*}} to 0[
+  kc.tma_store %to to 0 [%n, %n]
+  // CHECK: kc.tma_store_wait 1
+  kc.tma_store_wait 1
   // CHECK: kc.mbarrier_arrive %{{.*}} in %
   kc.mbarrier_arrive %to in %n
   // CHECK: kc.partial_barrier 1 among 256

@@ -404,3 +404,39 @@ def test_the_manual_s_gather(runner, rng):
     nibbles = w.astype(kernelc.dtype("u4"))
     y = runner.run(source, "picked", x, picks, nibbles, scales, Out("f32", (m, n)))
     assert_values(y, times(x[picks], (w - 8).T * scales))
+
+
+# Stores after a pipeline, which the copy engine may make
+
+
+@cases(
+    "type rows columns group",
+    ("f16", 64, 96, 128),
+    ("f32", 128, 64, 256),
+    ("f32", 192, 32, 256),
+    ("f8e5m2", 64, 32, 128),
+)
+def test_a_store_keeps_to_its_view(runner, rng, quick_driver, type, rows, columns, group):
+    a, w = small(rng, "f16", rows, 96), small(rng, "f16", columns, 96)
+    sizes = [(rows, columns), (rows - 3, 16), (5, columns - 5), (0, 16), (17, 0), (rows + 9, 160)]
+    # Some start or end within a chunk of 16 bytes.
+    corners = [(210 * index, left) for index, left in enumerate([0, 16, 32, 0, 16, 3])]
+    edges = [(y, y + h, x, x + wide) for (y, x), (h, wide) in zip(corners, sizes, strict=True)]
+    c = np.full((210 * len(edges), 176), 2, kernelc.dtype(type))
+    expected = c.copy()
+    for top, bottom, left, right in edges:
+        part = times(a, w.T)[: bottom - top, : right - left]
+        expected[top:, left:][: part.shape[0], : part.shape[1]] = part
+    generics = {"ROWS": rows, "COLUMNS": columns, "GROUP": group}
+    edges = np.array(edges, np.uint32)
+    actual = run_if_it_fits(runner, KERNELS, "place_products", a, w, edges, c, **generics)
+    assert_values(actual, expected)
+
+
+def test_stores_that_overlap_keep_their_order(runner, rng, quick_driver):
+    a, w = small(rng, "f16", 64, 96), small(rng, "f16", 32, 96)
+    expected = np.zeros((80, 48))
+    expected[:64, :32] = times(a, w.T)
+    expected[16:, 16:] = times(a, w.T) + 1
+    actual = runner.run(KERNELS, "store_twice", a, w, np.zeros((80, 48), np.float32))
+    assert_values(actual, expected)

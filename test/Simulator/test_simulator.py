@@ -162,6 +162,9 @@ def run_edited(path, arch, stride, old, new):
         ("sm_90", 384, r"mbarrier.arrive.shared::cluster.*;", "", "deadlock"),
         ("sm_90", 384, r"(?<=wait_group.sync.aligned )1", "2", "a tile changed"),
         ("sm_90", 384, r"barrier.cluster.wait;", "", "not initialised|has exited|twice"),
+        ("sm_90", 384, r"griddepcontrol.wait;", "", "before it has waited"),
+        ("sm_90", 384, r"fence.proxy.*;", "", "no proxy fence"),
+        ("sm_90", 384, r"cp.async.bulk.wait_group.read 0;", "", "still read|a tile changed"),
         ("sm_90", 385, r"fence.proxy.*;", "", "no proxy fence"),
     ],
 )

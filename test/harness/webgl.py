@@ -67,7 +67,8 @@ REFUSALS = {
             transposed_operands sides_that_are_no_powers_of_two one_tile_both_ways computed_tiles
             elements_of_a_tile_in_and_out_of_range groups_add_to_one_matrix
             each_group_loads_from_a_view_of_its_own flash_attention the_manual_s_gather
-            work_on_sums_between_products"""
+            work_on_sums_between_products a_store_keeps_to_its_view
+            stores_that_overlap_keep_their_order"""
     },
     "Run/test_tiles.py": {
         "tiles": """product_at_any_shape_and_alignment loads_and_stores_convert

@@ -17,6 +17,8 @@ WORDS = {
     "first": MMA + " {%r4, %r5, %r6, %r7}, {%r0, %r1, %r2, %r3}, %tile, 1, 1, 1, 0",
     "second": MMA + " {%r8, %r9, %r10, %r11}, {%r0, %r1, %r2, %r3}, %tile, 1, 1, 1, 0",
     "set_left": "add.u32 %r2, %t, 1",
+    "make_next": "add.u32 %r13, %t, 1",
+    "take_next": "mov.b32 %r2, %r13",
     "set_first": "mov.b32 %r4, 0",
     "use_first": "st.global.b32 [%y], %r5",
     "use_second": "st.global.b32 [%y], %r9",
@@ -45,6 +47,7 @@ def run_products(words):
         "set_left set_first fence first first commit wait0 use_first set_left meet write_tile",
         "fence first commit second commit wait1 use_first wait0 use_second",
         "fence first commit copy_first wait0 use_copy",
+        "fence first commit wait0 make_next take_next",
     ],
 )
 def test_products_that_keep_the_rules(words):
@@ -59,6 +62,7 @@ def test_products_that_keep_the_rules(words):
         ("fence set_first first commit wait0", "no wgmma.fence"),
         ("fence first commit set_left wait0", "a register changed"),
         ("fence first commit second commit wait1 set_left wait0", "a register changed"),
+        ("fence first commit make_next wait0 take_next", "next value was made"),
         ("fence first commit use_first wait0", "a sum is used"),
         ("fence first commit set_first wait0", "a sum is used"),
         ("fence first commit copy_first use_copy wait0", "a sum is used"),

@@ -214,6 +214,31 @@ def test_a_movable_tensor_map(rng, dtype, start, row, shift):
     np.testing.assert_array_equal(copy_box(x, tensor, row, column, shift), swizzled(expected, 128))
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.uint32])
+@pytest.mark.parametrize("shift", [None, 3])
+def test_a_store_stops_at_the_edges(rng, dtype, shift):
+    size = np.dtype(dtype).itemsize
+    box = rng.integers(1, 256, (16, 128 // size)).astype(dtype)
+    rows, columns, stride, row, column = 13, 112 // size, 160 // size, 2, 32 // size
+    body = f"""
+      %row = arith.constant {row} : i32
+      %column = arith.constant {column} : i32
+      %shift = arith.constant {shift or 0} : i32
+      %from = kc.address %s[0] : {SHARED}, {CHUNK}
+      {fill_shared(2048, 32)}
+      kc.proxy_fence
+      kc.tma_store %from to 0 [%row, %column] {"shift %shift" if shift else ""}
+      kc.tma_store_wait 0
+    """
+    tensor = {"parameter": 1, "elementBytes": size, "box": [16, 128 // size], "start": 0}
+    tensor |= {"rows": rows, "columns": columns, "stride": stride, "isMovable": bool(shift)}
+    y = np.zeros(4096 // size, dtype)
+    expected = y.copy()
+    matrix = expected[16 * (shift or 0) // size :][: rows * stride].reshape(rows, stride)
+    matrix[row:, column:columns] = box[: rows - row, : columns - column]
+    np.testing.assert_array_equal(run(body, swizzled(box, 128), y, 32, [tensor]), expected)
+
+
 def test_a_warp_that_only_arrives_does_not_wait():
     """Each warp arrives at the barrier at which the other waits, and only then waits itself."""
     body = f"""

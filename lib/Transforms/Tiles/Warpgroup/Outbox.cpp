@@ -1,6 +1,7 @@
 #include "Outbox.h"
 
 #include "Common/Regions.h"
+#include "Registers.h"
 #include "TensorMaps.h"
 #include "kernelc/Analysis/LinearForm.h"
 
@@ -18,7 +19,9 @@ static uint64_t roomOf(const Group &group) {
   constexpr uint64_t kReservedForEach = 1024;
   uint64_t whole = group.capabilities.limits.sharedBytes + kReservedForEach;
   uint64_t taken = group.sharedBytes + kReservedForEach;
-  return taken < whole ? whole / (whole / taken) - taken : 0;
+  uint64_t groups = std::min<uint64_t>(
+      whole / taken, registersPerThread(group.size + kWarpgroupSize) / registersForProducts(group));
+  return taken < whole ? whole / std::max<uint64_t>(groups, 1) - taken : 0;
 }
 
 /// Whether `other` stores to other columns of the same matrix.
