@@ -46,6 +46,7 @@ ArrayRef<NamedPass> passTable() {
       // The steps turn accumulators into registers.
       {"lower-tiles", lowerTiles, {simplification, unrolling, promotion}, hasTiles},
       {"load-ahead", loadAhead},
+      {"pair-halves", pairHalves, {simplification}, hasRegisterOperands},
       {"merge-branches", mergeBranches},
       {"merge-work-items", mergeWorkItems},
       // After merging branches, since only an access outside any branch is joined with its neighbours.
@@ -105,7 +106,7 @@ ArrayRef<NamedPass> passTable() {
       simplification,
       // Once no more loops can appear.
       {"detect-cut-loops", detectCutLoops},
-      {"interleave-operands", interleaveOperands},
+      {"interleave-operands", interleaveOperands, {}, hasRegisterOperands},
       {"start-early", startEarly},
       {"finish-layout", finishLayout},
 

@@ -225,15 +225,16 @@ def test_int4(runner, rng, type, block):
 
 
 @pytest.mark.plain
-def test_int4_rounds_each_weight_once(runner, rng):
-    n, k = 20, 128
-    q, zeros = rng.integers(0, 16, (n, k), np.uint8), rng.integers(0, 16, (n, 1)).astype(np.float16)
-    scales = rng.standard_normal((n, 1)).astype(np.float16)
+@pytest.mark.parametrize("type", ["f16", full("bf16")])
+def test_int4_rounds_each_weight_once(runner, rng, type):
+    n, k, dtype = 20, 128, kernelc.dtype(type)
+    q, zeros = rng.integers(0, 16, (n, k), np.uint8), rng.integers(-64, 65, (n, 1)).astype(dtype)
+    scales = rng.standard_normal((n, 1)).astype(dtype)
     w = runner.buffer(q.astype(kernelc.dtype("u4")))
-    picks = np.eye(k, dtype=np.float16)[::13]
+    picks = np.eye(k, dtype=dtype)[::13]
     arguments = picks.copy(), w, scales, zeros, Out("f32", (len(picks), n))
     c = runner.run(SOURCE, "gemm_int4", *arguments, BLOCK=128)
-    assert_values(c, ((q - f64(zeros)) * f64(scales)).astype(np.float16).T[::13])
+    assert_values(c, ((q - f64(zeros)) * f64(scales)).astype(dtype).T[::13])
 
 
 @pytest.mark.full

@@ -53,26 +53,17 @@ class Shape(NamedTuple):
 #: What is tried on sm_90, beside the shapes of the table.
 WARPGROUP_SHAPES = {
     "Plain": [
-        *(Shape(rows, 64, 128, 128, stages, 1) for rows in (16, 32) for stages in (4, 9)),
-        *(Shape(rows, 128, 128, 256, 5, 1) for rows in (16, 32)),
-        *(Shape(64, columns, 128, 128, stages) for columns, stages in [(32, 8), (64, 6), (128, 4)]),
-        Shape(64, 128, 64, 128, 8),
+        Shape(16, 64, 128, 128, 9, 1),
+        Shape(16, 128, 128, 256, 5, 1),
+        Shape(64, 128, 128, 128, 4),
         Shape(64, 256, 64, 256, 5),
-        *(Shape(128, columns, 128, 256, 4) for columns in (32, 48, 64)),
-        *(Shape(128, columns, 64, 256, stages) for columns, stages in [(64, 8), (96, 7), (160, 5), (192, 4), (224, 4)]),
         Shape(192, 128, 64, 256, 5),
-        Shape(192, 192, 64, 256, 4),
         Shape(256, 128, 64, 256, 4),
     ],
     "Int4": [
-        *(Shape(16, 64, depth, 128, stages, 1) for depth, stages in [(128, 6), (256, 4)]),
-        Shape(16, 128, 256, 256, 4, 1),
-        Shape(16, 128, 128, 128, 6, 1),
-        Shape(16, 256, 128, 512, 8, 1),
-        *(Shape(rows, 128, 128, 256, stages, 1) for rows, stages in [(128, 5), (192, 4), (256, 3)]),
-        Shape(128, 256, 128, 256, 4, 1),
+        *(Shape(16, columns, 256, 2 * columns, 4, 1) for columns in (64, 128, 256)),
+        Shape(192, 128, 128, 256, 4, 1),
     ],
-    "Scaled": [Shape(128, 256, 128, 256, 4)],
 }
 
 
@@ -117,13 +108,17 @@ def product_search(device: kernelc.Device, name: str, case: products.Product) ->
         if pieces:
             chosen = Candidate(listed[-1]._asdict(), pieces, {})
     # Warpgroups take shapes that no other unit does.
-    extra = WARPGROUP_SHAPES[form] if "matrix.warpgroup" in device.info.features else []
+    extra = WARPGROUP_SHAPES.get(form, []) if "matrix.warpgroup" in device.info.features else []
     others = []
     for shape in dict.fromkeys([*listed, *extra]):
         # A tile that is mostly empty, or a small one on a large product, cannot win.
         is_too_tall = shape.rows > max(2 * case.m, 32)
         tiles = -(-case.m // shape.rows) * -(-case.n // shape.columns)
-        is_too_small = shape.rows * shape.columns < 128 * 128 and case.m > 2 * shape.rows and tiles > 2 * MULTIPROCESSORS
+        is_too_small = (
+            shape.rows * shape.columns < 128 * 128
+            and case.m > 2 * shape.rows
+            and tiles > 2 * MULTIPROCESSORS
+        )
         if is_too_tall or is_too_small or shape.rows < min(case.m, 64):
             continue
         # More groups than there are multiprocessors may yet run at once, or even out the last wave.
@@ -248,7 +243,11 @@ def run(arguments: argparse.Namespace, journal: Journal) -> None:
     bench = Bench(Kernels(), [name], arguments.only, arguments.smoke, journal)
     wanted = list(searches(bench, name, arguments.heads))
     jobs = {
-        (search.kind, each.constants.get("GEMM_SHAPE") or repr(each.constants or each.shape)): (name, search.case, each.constants)
+        (search.kind, each.constants.get("GEMM_SHAPE") or repr(each.constants or each.shape)): (
+            name,
+            search.case,
+            each.constants,
+        )
         for search in wanted
         for each in (search.chosen, *search.others)
     }

@@ -3,6 +3,7 @@
 
 #include "MatrixInstructions.h"
 
+#include "PTXTranslator.h"
 #include "kernelc/IR/Hardware.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -216,6 +217,15 @@ mlir::FailureOr<SmallVector<Value *>> spellMatrixInstruction(IRBuilderBase &b, m
 
   if (isa<kc::PinOp>(op))
     return emit("mov.b32 $0, $1;");
+  if (auto math = dyn_cast<kc::PairMathOp>(op)) {
+    const StringRef name =
+        math.getKind() == kc::MathKind::mul_add ? "fma" : stringifyMathKind(math.getKind());
+    return SmallVector<Value *>{
+        createInstruction(b, formatv("{0}.rn.{1}x2", name, spellingOf(math.getElement())).str(),
+                          b.getInt32Ty(), inputs)};
+  }
+  if (isa<kc::PickBytesOp>(op))
+    return SmallVector<Value *>{createInstruction(b, "prmt.b32", b.getInt32Ty(), inputs)};
   if (isa<kc::WarpgroupFenceOp>(op))
     return emit("wgmma.fence.sync.aligned;", inputs.size());
   if (auto product = dyn_cast<kc::WarpgroupMmaOp>(op))

@@ -6,6 +6,7 @@
 #include "PTXTranslator.h"
 
 #include "llvm/Analysis/ValueTracking.h"
+#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicsNVPTX.h"
 #include "llvm/IR/PatternMatch.h"
@@ -118,13 +119,18 @@ void multiplyByWords(Function &function) {
 /// makes two of it, unless it is spelled as one. Then it keeps the other constant in a register.
 void insertFieldsAtOnce(Function &function) {
   constexpr StringLiteral kAndThenOr = "0xea";
+  auto isPickedBytes = [](Value *value) {
+    auto *call = dyn_cast<CallInst>(value);
+    auto *code = call ? dyn_cast<InlineAsm>(call->getCalledOperand()) : nullptr;
+    return code && code->getAsmString().starts_with("prmt");
+  };
   for (Instruction &instruction : instructions(function)) {
     Value *input = nullptr;
     Constant *mask = nullptr, *bits = nullptr;
     if (!instruction.getType()->isIntegerTy(32) ||
         !match(&instruction,
                m_Or(m_OneUse(m_And(m_Value(input), m_ImmConstant(mask))), m_ImmConstant(bits))) ||
-        !all_of(instruction.users(), IsaPred<BitCastInst>))
+        !(all_of(instruction.users(), IsaPred<BitCastInst>) || isPickedBytes(input)))
       continue;
     IRBuilder<> b(&instruction);
     instruction.replaceAllUsesWith(

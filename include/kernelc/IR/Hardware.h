@@ -7,6 +7,13 @@
 
 namespace kernelc::kc {
 
+/// How many inputs a kc.pair_math of that kind takes, or 0 if there is none.
+inline size_t inputsOfPairMath(MathKind kind) {
+  if (kind == MathKind::mul_add)
+    return 3;
+  return kind == MathKind::add || kind == MathKind::sub || kind == MathKind::mul ? 2 : 0;
+}
+
 template <HardwareFamily Family>
 struct InFamily {
   template <typename Op>

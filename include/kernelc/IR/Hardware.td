@@ -122,6 +122,24 @@ def KC_PinOp : KC_HardwareOp<"Warpgroup", "pin", [MemoryEffects<[MemRead<KC_InFl
   let assemblyFormat = "$input attr-dict";
 }
 
+def KC_PairMathOp : KC_HardwareOp<"Warpgroup", "pair_math", [
+    Pure, KC_Holds<"it is add, sub, mul or mul_add, with as many inputs as that takes",
+                   "!getInputs().empty() && getInputs().size() == inputsOfPairMath(getKind())">]> {
+  let summary = "Computes with words that hold two floats each, and rounds each result once";
+  let arguments = (ins KC_MathKind:$kind, Variadic<I32>:$inputs,
+                       TypeAttrOf<AnyTypeOf<[F16, BF16]>>:$element);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$kind `(` $inputs `)` `of` $element attr-dict";
+}
+
+def KC_PickBytesOp : KC_HardwareOp<"Warpgroup", "pick_bytes", [Pure]> {
+  let summary = "Makes a word of any bytes of two others, which the digits of `picks` number";
+  let description = [{ Hexadecimal digit n of `picks` is from 0 to 7, and gives byte n. }];
+  let arguments = (ins I32:$low, I32:$high, I32:$picks);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$low `,` $high `by` $picks attr-dict";
+}
+
 def KC_WarpgroupFenceOp : KC_HardwareOp<"Warpgroup", "warpgroup_fence",
                                         [joinsQueue, KC_KeepsTypes]> {
   let summary = "Hands registers to the products that follow";
@@ -134,8 +152,8 @@ def KC_WarpgroupMmaOp : KC_HardwareOp<"Warpgroup", "warpgroup_mma", [
     AttrSizedOperandSegments, joinsQueue, KC_PointsTo<"right", "getRight", "shared">]> {
   let summary = "Starts a product of 64 rows by `columns`, from swizzled tiles";
   let description = [{
-    With no `sums`, the product starts from zero. So it does with `replaces`, in their registers. The results may be read only once they have passed
-    through a `kc.warpgroup_wait`.
+    With no `sums`, the product starts from zero. So it does with `replaces`, in their registers.
+    The results may be read only once they have passed through a `kc.warpgroup_wait`.
 
     A tile is cut into panels, each of which has `row_bytes` of every row. With `panel_bytes` of 0,
     an operand's rows run along K. Otherwise it is transposed: it is 16 rows of its tile, whose

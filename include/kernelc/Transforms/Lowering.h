@@ -17,6 +17,8 @@ bool hasComputedTiles(mlir::ModuleOp module);
 mlir::LogicalResult widenComputedTiles(mlir::ModuleOp module);
 mlir::LogicalResult lowerTiles(mlir::ModuleOp module);
 mlir::LogicalResult loadAhead(mlir::ModuleOp module);
+bool hasRegisterOperands(mlir::ModuleOp module);
+mlir::LogicalResult pairHalves(mlir::ModuleOp module);
 
 mlir::LogicalResult mergeBranches(mlir::ModuleOp module);
 mlir::LogicalResult mergeWorkItems(mlir::ModuleOp module);

@@ -2,6 +2,7 @@ target_sources(KernelcTransforms PRIVATE
   InterleaveOperands.cpp
   LoadAhead.cpp
   Outbox.cpp
+  PairHalves.cpp
   Persistence.cpp
   Producer.cpp
   Products.cpp

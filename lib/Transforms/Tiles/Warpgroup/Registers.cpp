@@ -90,8 +90,6 @@ unsigned registersForProducts(const Group &group) {
 }
 
 std::optional<RegisterSplit> RegisterSplit::of(const Group &group, bool computes) {
-  // An epilogue needs some room too.
-  constexpr unsigned kSpare = 32;
   // With fewer than the usual number, the producer spills where its threads copy a tile.
   constexpr unsigned kUsual = 56, kFewest = 24;
   unsigned threads = group.size + kWarpgroupSize;
@@ -99,7 +97,7 @@ std::optional<RegisterSplit> RegisterSplit::of(const Group &group, bool computes
   unsigned needed = registersForProducts(group);
   // A kernel that has enough as it is may share its multiprocessor instead.
   RegisterSplit even{atEntry, atEntry, atEntry};
-  if (needed + kSpare <= atEntry)
+  if (needed + kSpareRegisters <= atEntry)
     return even;
 
   auto leaving = [&](unsigned producer) {
@@ -108,13 +106,13 @@ std::optional<RegisterSplit> RegisterSplit::of(const Group &group, bool computes
         registersPerThread(group.size));
   };
   unsigned producer = kUsual;
-  while (computes && producer + 8 < atEntry && leaving(producer + 8) >= needed + kSpare)
+  while (computes && producer + 8 < atEntry && leaving(producer + 8) >= needed + kSpareRegisters)
     producer += 8;
   // Work between two products needs registers of its own, and matters more than the producer's.
   bool chainsProducts =
       llvm::any_of(group.products, [](kc::TileMmaOp op) { return !isTile(op.getLeft()); });
   while (!computes && producer > kFewest &&
-         leaving(producer) < needed + (chainsProducts ? kSpare / 2 : 0))
+         leaving(producer) < needed + (chainsProducts ? kSpareRegisters / 2 : 0))
     producer -= 8;
   if (producer < atEntry && leaving(producer) > atEntry && leaving(producer) >= needed)
     return RegisterSplit{atEntry, producer, leaving(producer)};

@@ -11,6 +11,9 @@ inline unsigned registersPerThread(unsigned threads) {
   return std::min<unsigned>(llvm::alignDown(65536 / threads, 8), 248);
 }
 
+/// What a work-item should have beyond those of its products, as for an epilogue.
+constexpr unsigned kSpareRegisters = 32;
+
 /// A partial sum needs registers of its own, so it covers no more columns than this.
 unsigned partialColumnsOf(const AccumulatorLayout &layout);
 /// The registers that each work-item needs for the kernel's products, at the most at one time.

@@ -63,6 +63,8 @@ public:
     if (!pipelines.empty() && llvm::all_of(pipelines, hasRing)) {
       StringRef reason = whyNoProducer(group, pipelines);
       if (reason.empty()) {
+        hasSpareRegisters = registersForProducts(group) + kSpareRegisters <=
+                            registersPerThread(group.size + kWarpgroupSize);
         outbox.emplace(group, feedFromProducer(group, pipelines));
         return true;
       }
@@ -74,10 +76,13 @@ public:
   }
 
   /// What depends on it would otherwise be computed ahead of the loop over groups, and take
-  /// registers all through the products.
+  /// registers all through the products. For the work of a loop that is worth it, if there is room.
   Value thread(Builder &b) const override {
     Value number = MatrixUnit::thread(b);
-    return outbox ? b.make<kc::PinOp>(number.getType(), number) : number;
+    bool isInLoop = isa<scf::ForOp>(b.getInsertionBlock()->getParentOp());
+    if (!outbox || (isInLoop && hasSpareRegisters))
+      return number;
+    return b.make<kc::PinOp>(number.getType(), number);
   }
 
   void store(Builder &b, kc::TileStoreOp op) override {
@@ -210,6 +215,7 @@ private:
   }
 
   Value team;
+  bool hasSpareRegisters = false;
   DenseMap<Operation *, Values> takers;
   /// Only a kernel with a producer has one.
   std::optional<Outbox> outbox;
