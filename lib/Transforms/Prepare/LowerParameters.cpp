@@ -77,6 +77,18 @@ Value *ParameterLowering::integerOf(const LaunchExpr &expression) {
   return value.getType().isInteger(32) ? &value : nullptr;
 }
 
+/// The front end leaves arithmetic on constants to the launch, as in `16 / size_of<T>()`.
+std::optional<uint32_t> smallConstantOf(const LaunchExpr &expression) {
+  int64_t value = expression.op == LaunchOp::Const ? expression.value : -1;
+  if (expression.op == LaunchOp::Mul || expression.op == LaunchOp::Div) {
+    std::optional<uint32_t> left = smallConstantOf(expression.operands[0]);
+    std::optional<uint32_t> right = smallConstantOf(expression.operands[1]);
+    if (left && right && *right != 0)
+      value = expression.op == LaunchOp::Mul ? int64_t(uint64_t(*left) * *right) : *left / *right;
+  }
+  return llvm::isUInt<32>(value) ? std::optional<uint32_t>(value) : std::nullopt;
+}
+
 void ParameterLowering::assume(const LaunchExpr &condition) {
   const std::vector<LaunchExpr> &operands = condition.operands;
   auto isConstant = [](const LaunchExpr &expression) { return expression.op == LaunchOp::Const; };
@@ -95,11 +107,11 @@ void ParameterLowering::assume(const LaunchExpr &condition) {
       llvm::replace(values, Value(*second), Value(*first));
     } else if (first && isConstant(right)) {
       llvm::replace(values, Value(*first), b.i32(right.value));
-    } else if (left.op == LaunchOp::Rem && isConstant(right) && right.value == 0 &&
-               isConstant(left.operands[1]) && left.operands[1].value > 0) {
-      if (Value *multiple = integerOf(left.operands[0]))
+    } else if (left.op == LaunchOp::Rem && isConstant(right) && right.value == 0) {
+      uint32_t divisor = smallConstantOf(left.operands[1]).value_or(0);
+      if (Value *multiple = integerOf(left.operands[0]); multiple && divisor > 0)
         llvm::replace(values, Value(*multiple),
-                      b.bitAnd(*multiple, b.i32(-llvm::MinAlign(left.operands[1].value, 1 << 30))));
+                      b.bitAnd(*multiple, b.i32(-llvm::MinAlign(divisor, 1 << 30))));
     }
   }
 }
