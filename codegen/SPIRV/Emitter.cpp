@@ -307,6 +307,9 @@ private:
             emitFragmentStore(writer, storage, op, ids.lookup(op.getFragment()),
                               ids.lookup(op.getStart()));
           })
+          .Case([&](kc::FragmentClearOp op) {
+            emitFragmentClear(writer, op, ids.lookup(op.getFragment()));
+          })
           .Case([&](kc::FragmentMmaOp op) {
             emitFragmentProduct(writer, op, ids.lookup(op.getSum()), ids.lookup(op.getLeft()),
                                 ids.lookup(op.getRight()));

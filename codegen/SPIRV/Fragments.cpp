@@ -170,6 +170,12 @@ void emitFragmentStore(ModuleWriter &writer, Storage &storage, kc::FragmentStore
   writer.emit(kMatrixStore, operands);
 }
 
+void emitFragmentClear(ModuleWriter &writer, kc::FragmentClearOp op, Id fragment) {
+  kc::FragmentType type = op.getFragment().getType();
+  writer.emit(spv::OpStore, {fragment, writer.composite(matrixType(writer, type),
+                                                        writer.constant(type.getElement(), 0))});
+}
+
 void emitFragmentProduct(ModuleWriter &writer, kc::FragmentMmaOp op, Id sum, Id left, Id right) {
   Words operands = {contentsOf(writer, op.getLeft(), left),
                     contentsOf(writer, op.getRight(), right), contentsOf(writer, op.getSum(), sum)};

@@ -19,6 +19,7 @@ void emitFragmentLoad(ModuleWriter &writer, Storage &storage, kc::FragmentLoadOp
                       Id start);
 void emitFragmentStore(ModuleWriter &writer, Storage &storage, kc::FragmentStoreOp op, Id fragment,
                        Id start);
+void emitFragmentClear(ModuleWriter &writer, kc::FragmentClearOp op, Id fragment);
 void emitFragmentProduct(ModuleWriter &writer, kc::FragmentMmaOp op, Id sum, Id left, Id right);
 void emitFragmentPack(ModuleWriter &writer, kc::FragmentPackOp op, Id fragment,
                       llvm::ArrayRef<Id> elements);

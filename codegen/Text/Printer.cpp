@@ -495,9 +495,10 @@ private:
             values[op] = language.id(kc::IdKind::hw_subgroup, 0);
           })
           .Case([&](kc::FragmentLaneOp op) { values[op] = language.id(kc::IdKind::hw_lane, 0); })
-          .Case<kc::FragmentLoadOp, kc::FragmentStoreOp, kc::FragmentMmaOp>([&](Operation *op) {
-            line(language.fragmentStatement(op, get(op->getOperands())) + ";");
-          })
+          .Case<kc::FragmentLoadOp, kc::FragmentStoreOp, kc::FragmentClearOp, kc::FragmentMmaOp>(
+              [&](Operation *op) {
+                line(language.fragmentStatement(op, get(op->getOperands())) + ";");
+              })
           .Default([&](Operation *op) { printExpression(op); });
     }
   }

@@ -55,6 +55,8 @@ std::string fragmentStatement(const Resources &resources, Operation *op, ArrayRe
                 {place.array, operands[1], place.stride})
                .text;
   }
+  if (auto clear = dyn_cast<kc::FragmentClearOp>(op))
+    return fragment.text + " = " + fragmentType(clear.getFragment().getType()) + "()";
   return fragment.text + " = " +
          call("subgroupMatrixMultiplyAccumulate", {operands[1], operands[2], fragment}).text;
 }

@@ -345,6 +345,12 @@ def KC_FragmentStoreOp : KC_FragmentTransferOp<"fragment_store", MemRead, MemWri
   let summary = "Writes a fragment to shared memory";
 }
 
+def KC_FragmentClearOp : KC_HardwareOp<"Cooperative", "fragment_clear", []> {
+  let summary = "Sets each element of a sum to zero";
+  let arguments = (ins Arg<KC_Fragment, "", [MemWrite]>:$fragment);
+  let assemblyFormat = "$fragment attr-dict `:` qualified(type($fragment))";
+}
+
 def KC_FragmentMmaOp : KC_HardwareOp<"Cooperative", "fragment_mma", []> {
   let summary = "sum += left * right, on fragments that `lanes` threads share";
   let arguments = (ins Arg<KC_Fragment, "", [MemRead, MemWrite]>:$sum,
