@@ -394,6 +394,51 @@ def test_work_on_sums_between_products(runner, rng, rows, columns, group):
     assert_values(lows, low)
 
 
+@pytest.mark.parametrize("halves", [False, True])
+def test_a_pipeline_meets_an_edge_at_any_trip(runner, rng, halves):
+    """Trips ahead of the first edge run in a copy of the loop, which hands on what it carries."""
+    source = """
+    @group(64) @grid(len(counts))
+    kernel wander<HALVES: bool>(a: [m, k]f16, b: [n, k]f16, corners: [_count, 7, 2]u32,
+                                counts: []u32, c: [_count, 64, 32]mut f32, seen: []mut u32) {
+      shared left: tile<f16, 32, 32>;
+      shared right: tile<f16, 32, 32>;
+      var total: u32 = 0;
+      for row in 0..m step 32 {
+        var sums: accumulator<f32, 32, 32>;
+        tile_load(left, a, [row, 0]);
+        @stages(2) for trip in 1..counts[group_id(0)] {
+          let corner = corners[group_id(0), trip, ..];
+          tile_load(right, b, [corner[0], corner[1]]);
+          const if HALVES { for at in sums { sums[at] *= 0.5; } }
+          total = total * 3 + trip;
+          tile_mma(sums, left, right);
+        }
+        tile_store(sums, c[group_id(0), .., ..], [row, 0]);
+      }
+      if local_id(0) == 0 { seen[group_id(0)] = total; }
+    }"""
+    a, b = small(rng, "f16", 64, 48), small(rng, "f16", 100, 48)
+    counts = np.uint32([0, 1, 2, 3, 4] + [7] * 18)
+    corners = np.zeros((len(counts), 7, 2), np.uint32)
+    corners[..., 0] = rng.integers(0, 69, corners.shape[:2])
+    # Past the last row, past the last column, or misaligned, in each trip in turn.
+    for index, corner in enumerate([(80, 0), (0, 24), (0, 3)] * 6):
+        corners[5 + index, 1 + index // 3] = corner
+    outputs = Out("f32", (len(counts), 64, 32)), Out("u32", len(counts))
+    c, seen = runner.run(source, "wander", a, b, corners, counts, *outputs, HALVES=halves)
+    padded = np.pad(b, 32)[32:, 32:]
+    for group, count in enumerate(counts.tolist()):
+        sums, total = np.zeros((64, 32)), 0
+        for row, column in corners[group, 1:count].tolist():
+            right = padded[row : row + 32, column : column + 32]
+            sums = sums * (0.5 if halves else 1) + times(a[:, :32], right.T)
+        for trip in [*range(1, count)] * 2:
+            total = total * 3 + trip
+        assert_values(c[group], sums)
+        assert seen[group] == total
+
+
 @pytest.mark.full
 def test_the_manual_s_gather(runner, rng):
     examples = re.findall(r"```kc\n(.*?)```", (ROOT / "docs/tiles.md").read_text(), re.DOTALL)

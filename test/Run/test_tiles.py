@@ -79,6 +79,7 @@ SHAPES = [
     ("f16", 16, 16, 16, 256, 2),
     ("bf16", 32, 128, 16, 64, 2),
     ("i8", 128, 16, 64, 128, 5),
+    ("f16", 32, 64, 48, 64, 2),
     pytest.param("bf16", 64, 32, 256, 256, 2, marks=pytest.mark.full),
     pytest.param("bf16", 128, 256, 64, 256, 4, marks=pytest.mark.full),
     pytest.param("f16", 256, 128, 32, 256, 3, marks=pytest.mark.full),

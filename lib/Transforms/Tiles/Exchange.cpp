@@ -107,6 +107,16 @@ void Exchange::reduce(Builder &b, kc::TileReduceOp op, const MatrixUnit &unit) {
           b.load(source.element, source.at(i, j)));
   Values totals =
       llvm::map_to_vector<4>(lines, [&](const Values &terms) { return foldLine(b, op, terms); });
+  auto addEarlier = [&] {
+    for (auto [total, earlier] : llvm::zip(totals, vector.read(b)))
+      total = combineValues(b, op.getKind(), earlier, total, op.getMode());
+  };
+  // A driver can tell which results of its own reduction are equal, and does the work that follows
+  // once for them all. An extreme may take in the vector's value any number of times.
+  bool startsFromVector =
+      vector.layout.unknownPlaces != 0 && op.getKind() != kc::CollectiveKind::sum;
+  if (startsFromVector)
+    addEarlier();
   unit.reduceBlocks(b, op, totals);
 
   for (unsigned distance = kSubgroupSize / 2; distance > 0; distance /= 2)
@@ -148,8 +158,8 @@ void Exchange::reduce(Builder &b, kc::TileReduceOp op, const MatrixUnit &unit) {
     }
   }
 
-  for (auto [total, earlier] : llvm::zip(totals, vector.read(b)))
-    total = combineValues(b, op.getKind(), earlier, total, op.getMode());
+  if (!startsFromVector)
+    addEarlier();
   vector.write(b, 0, totals);
 }
 

@@ -50,6 +50,7 @@ public:
       if (auto type = dyn_cast<kc::TileType>(matrix.getType()))
         unit->layOut(matrix, group.tiles.try_emplace(matrix, type).first->second);
     fitStages();
+    unit->shareMemory(pipelines);
     for (kc::MatrixOp matrix : matrices)
       allocate(matrix);
     unit->prepare();
@@ -99,6 +100,8 @@ private:
       return;
     }
     Tile &tile = group.tiles.at(matrix);
+    if (tile.memory)
+      return;
     tile.memory = b.alloc(kc::Space::shared, tile.allocatedBytes(), nameOf(matrix));
     if (tile.alignment > kChunkBytes)
       tile.memory.getDefiningOp()->setAttr(kAlignAttr, b.getI32IntegerAttr(tile.alignment));

@@ -22,6 +22,8 @@ public:
   virtual unsigned scratchBytes() const { return 0; }
   /// And that it needs for each stage of a pipeline.
   virtual unsigned bytesPerStage() const { return 0; }
+  /// May give tiles their memory, so that it can serve for something else outside their loop.
+  virtual void shareMemory(llvm::ArrayRef<Pipeline> pipelines) {}
   /// Runs once all storage exists, before any operation is lowered.
   virtual void prepare() {}
 

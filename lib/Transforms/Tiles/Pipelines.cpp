@@ -142,6 +142,15 @@ public:
     }
   }
 
+  /// A copy skips its first half where it is misaligned. Without this, it would seem to need what
+  /// an earlier trip left there, and the loop would carry all of that.
+  void clearRegisters() {
+    for (auto [fill, own] : llvm::zip(pipeline.fills, registers))
+      if (own && isa<kc::TileLoadOp>(fill))
+        for (unsigned at = 0; at < Fill::bytesAhead(group, fill, group.size); at += 4)
+          b.store(b.i32(0), Address{own}.plus(at * 8));
+  }
+
   /// Gets a fill, its registers or null, and the stage to fill.
   using Visitor = function_ref<void(Fill &, Value, Value)>;
 
@@ -232,6 +241,7 @@ void feedThroughRegisters(Group &group, const MatrixUnit &unit, const Pipeline &
 
   // Both halves are in one trip, since drivers copy what a loop carries, and so wait for it.
   Value trip = feeder.enterLoop();
+  feeder.clearRegisters();
   fetch(trip, 1);
   feeder.goToEndOfLoop();
   finish(trip, 1);

@@ -8,7 +8,7 @@ using namespace mlir;
 namespace kernelc::tiles {
 
 Address Tile::at(Builder &b, Value inStage, Value row, Value chunk) const {
-  Address address = Address{memory}.plus(row, pitchBytes() * 8);
+  Address address = Address{memory}.plus(offset * 8).plus(row, pitchBytes() * 8);
   if (inStage)
     address = address.plus(inStage, bytes() * 8);
   if (isPadded)

@@ -34,6 +34,8 @@ struct Tile {
   unsigned alignment = kChunkBytes;
   unsigned stages = 1;
   mlir::Value memory;
+  /// In bytes. It is 0 unless the unit has put several tiles in one memory.
+  uint64_t offset = 0;
   /// The stage that the work-items read, if there are several.
   mlir::Value stage;
 

@@ -43,9 +43,24 @@ static unsigned turnsOf(const Tile &tile, unsigned threads) {
   return llvm::divideCeil(tile.rows * tile.chunksPerRow(), threads);
 }
 
+Value TileCopy::isInside() {
+  return window.at(b, b.i32(tile.rows - 1), b.i32(tile.columns - 1)).guard;
+}
+
+/// Eight threads store at once. If they take `width` chunks each of several padded rows, they meet
+/// in no bank only where those rows are `width` apart. This renumbers the threads so.
+static Value spreadOverBanks(Builder &b, Value thread, unsigned width) {
+  Value line =
+      b.add(b.mul(b.div(b.rem(thread, 8), width), b.i32(width)), b.rem(b.div(thread, 8), width));
+  return b.add(b.add(b.bitAnd(thread, b.i32(-8 * width)), b.mul(line, b.i32(width))),
+               b.rem(thread, width));
+}
+
 /// A chunk's `turn` is known only if it `unrolls`.
 void TileCopy::forEachChunk(bool unrolls, function_ref<void(const Chunk &)> body) {
-  forEachPlace(b, thread, threads, tile.rows, tile.chunksPerRow(),
+  unsigned width = tile.chunksPerRow();
+  bool spreads = tile.isPadded && (width == 2 || width == 4);
+  forEachPlace(b, spreads ? spreadOverBanks(b, thread, width) : thread, threads, tile.rows, width,
                unrolls && turnsOf(tile, threads) <= kMaxUnrolledTurns,
                [&](unsigned turn, Value row, Value number) {
                  body({turn, row, number, b.mul(number, b.i32(tile.perChunk()))});
@@ -142,31 +157,38 @@ unsigned TileCopy::bytesAhead(const Tile &tile, kc::TileLoadOp load, unsigned th
   return turns * tile.perChunk() * laneBits(Window(load).element) / 8;
 }
 
-void TileCopy::fetch(Value registers) {
+void TileCopy::fetchChunks(Value registers, bool isGuarded) {
   unsigned bits = bitWidth(sourceType());
   Type words = vectorOf(b.getI32Type(), bits / 32);
-  auto loadAll = [&](bool isGuarded) {
-    forEachChunk(/*unrolls=*/true, [&](const Chunk &chunk) {
-      Address from = pieces.at(chunk.row, chunk.column);
-      from.guard = isGuarded ? from.guard : Value();
-      b.store(b.load(words, from), Address{registers}.plus(chunk.turn * bits));
-    });
-  };
-  // Most tiles lie wholly inside, and guards would cost more than the loads themselves.
-  Value isInside = window.at(b, b.i32(tile.rows - 1), b.i32(tile.columns - 1)).guard;
-  b.ifThen(pieces.areWhole(tile.columns),
-           [&] { ifOrElse(b, isInside, [&] { loadAll(false); }, [&] { loadAll(true); }); });
+  forEachChunk(/*unrolls=*/true, [&](const Chunk &chunk) {
+    Address from = pieces.at(chunk.row, chunk.column);
+    from.guard = isGuarded ? from.guard : Value();
+    b.store(b.load(words, from), Address{registers}.plus(chunk.turn * bits));
+  });
 }
 
-void TileCopy::finish(Value registers, Value stage) {
+void TileCopy::fetch(Value registers) {
+  // Most tiles lie wholly inside, and guards would cost more than the loads themselves.
+  Value needsNoGuards = isInside();
+  b.ifThen(pieces.areWhole(tile.columns), [&] {
+    ifOrElse(
+        b, needsNoGuards, [&] { fetchUnchecked(registers); },
+        [&] { fetchChunks(registers, /*isGuarded=*/true); });
+  });
+}
+
+void TileCopy::finishUnchecked(Value registers, Value stage) {
   unsigned bits = bitWidth(sourceType());
-  auto putFetched = [&](const Chunk &chunk) {
+  forEachChunk(/*unrolls=*/true, [&](const Chunk &chunk) {
     Value words =
         b.load(vectorOf(b.getI32Type(), bits / 32), Address{registers}.plus(chunk.turn * bits));
     put(b.bitcast(words, sourceType()), chunk, stage);
-  };
+  });
+}
+
+void TileCopy::finish(Value registers, Value stage) {
   ifOrElse(
-      b, pieces.areWhole(tile.columns), [&] { forEachChunk(/*unrolls=*/true, putFetched); },
+      b, pieces.areWhole(tile.columns), [&] { finishUnchecked(registers, stage); },
       [&] { copyElements(stage); });
 }
 

@@ -48,6 +48,12 @@ public:
   void fetch(mlir::Value registers) override;
   void finish(mlir::Value registers, mlir::Value stage) override;
 
+  /// Whether the tile is aligned and lies wholly inside the matrix.
+  mlir::Value needsNoChecks() { return b.both(pieces.areAligned(), isInside()); }
+  /// The two halves, only where that holds.
+  void fetchUnchecked(mlir::Value registers) { fetchChunks(registers, /*isGuarded=*/false); }
+  void finishUnchecked(mlir::Value registers, mlir::Value stage);
+
 private:
   struct Chunk {
     unsigned turn;
@@ -56,6 +62,8 @@ private:
     mlir::Value column;
   };
 
+  mlir::Value isInside();
+  void fetchChunks(mlir::Value registers, bool isGuarded);
   void forEachChunk(bool unrolls, llvm::function_ref<void(const Chunk &)> body);
   void forEachBlock(unsigned height, unsigned abreast,
                     llvm::function_ref<void(const Chunk &)> body);

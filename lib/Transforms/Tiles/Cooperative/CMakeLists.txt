@@ -2,4 +2,6 @@ target_sources(KernelcTransforms PRIVATE
   CooperativeUnit.cpp
   ElementUnit.cpp
   FragmentUnit.cpp
+  KeptTiles.cpp
+  SteadyLoop.cpp
 )

@@ -5,7 +5,11 @@
 // passes from one to the other through shared memory, a fragment at a time.
 
 #include "Common/Bits.h"
+#include "Common/Regions.h"
 #include "FragmentUnit.h"
+#include "Tiles/Pipelines.h"
+
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
@@ -32,9 +36,19 @@ public:
 
   unsigned scratchBytes() const override { return group.size * family.perLane() * 4; }
 
+  /// A pipeline's tile is free outside its loop, so it can be the scratch memory if no sums change
+  /// their form inside.
+  void shareMemory(ArrayRef<Pipeline> pipelines) override {
+    for (const Pipeline &pipeline : pipelines)
+      for (Operation *fill : pipeline.fills)
+        if (group.tiles.at(tileOf(fill)).bytes() >= scratchBytes() && !exchangesIn(pipeline.loop))
+          lender = tileOf(fill);
+  }
+
   void prepare() override {
     Builder b = numberThreads();
-    scratch = b.alloc(kc::Space::shared, scratchBytes(), "exchange");
+    scratch = lender ? group.tiles.at(lender).memory
+                     : b.alloc(kc::Space::shared, scratchBytes(), "exchange");
     for (kc::TileMmaOp op : group.products) {
       const Accumulator &sums = group.accumulators.at(op.getSums());
       Values &own = fragments[op.getSums()];
@@ -51,7 +65,25 @@ public:
   }
 
 private:
-  enum class Form : uint8_t { Scalars, Fragments };
+  /// Zeros are scalars too, but their fragments can be made without an exchange.
+  enum class Form : uint8_t { Scalars, Zeros, Fragments };
+
+  static bool clears(Operation *op, Value accumulator) {
+    return overwritesMatrix(op, accumulator) &&
+           llvm::all_of(
+               cellOf(cast<kc::TileMapOp>(op), accumulator).getUsers(), [](Operation *user) {
+                 Value value = cast<kc::StoreOp>(user).getValue();
+                 return matchPattern(value, m_Zero()) || matchPattern(value, m_PosZeroFloat());
+               });
+  }
+
+  static bool exchangesIn(Operation *loop) {
+    return llvm::any_of(collect<kc::TileMmaOp>(loop), [&](kc::TileMmaOp product) {
+      return llvm::any_of(product.getSums().getUsers(), [&](Operation *user) {
+        return !isa<kc::TileMmaOp>(user) && loop->isAncestor(user);
+      });
+    });
+  }
 
   void exchange(Builder &b, Value accumulator, Form to) const {
     const Accumulator &sums = group.accumulators.at(accumulator);
@@ -83,6 +115,15 @@ private:
     }
   }
 
+  void convert(Builder b, Value accumulator, Form from, Form to) const {
+    if (from == Form::Zeros && to == Form::Fragments) {
+      for (Value fragment : fragments.at(accumulator))
+        b.make<kc::FragmentClearOp>(fragment);
+    } else if (from != Form::Zeros && from != to) {
+      exchange(b, accumulator, to);
+    }
+  }
+
   /// Gives each operation of `block` the form that it needs, and returns the form at the end. A
   /// branch or loop with a product in it begins and ends with fragments.
   Form placeExchanges(Block &block, Value accumulator, Form form) const {
@@ -93,21 +134,21 @@ private:
           needed = isa<kc::TileMmaOp>(user) ? Form::Fragments : Form::Scalars;
       if (!needed)
         continue;
-      if (Builder b(op); needed != form && !overwritesMatrix(op, accumulator))
-        exchange(b, accumulator, *needed);
-      form = *needed;
-      if (form == Form::Scalars)
+      if (!overwritesMatrix(op, accumulator))
+        convert(Builder(op), accumulator, form, *needed);
+      form = clears(op, accumulator) ? Form::Zeros : *needed;
+      if (form != Form::Fragments)
         continue;
       for (Region &region : op->getRegions())
         for (Block &inner : region)
-          if (Builder b(inner.getTerminator()); placeExchanges(inner, accumulator, form) != form)
-            exchange(b, accumulator, form);
+          convert(Builder(inner.getTerminator()), accumulator,
+                  placeExchanges(inner, accumulator, form), form);
     }
     return form;
   }
 
   llvm::DenseMap<Value, Values> fragments;
-  Value scratch;
+  Value lender, scratch;
 };
 
 } // namespace

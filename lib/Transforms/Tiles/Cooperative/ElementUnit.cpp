@@ -7,6 +7,7 @@
 
 #include "Common/Regions.h"
 #include "FragmentUnit.h"
+#include "KeptTiles.h"
 
 using namespace mlir;
 
@@ -23,6 +24,8 @@ class ElementUnit final : public FragmentUnit {
 public:
   using FragmentUnit::FragmentUnit;
 
+  void shareMemory(ArrayRef<Pipeline> pipelines) override { kept = keepTiles(group, pipelines); }
+
   void prepare() override {
     Builder b = numberThreads();
     Value numbers = declareSum(b, b.getI32Type());
@@ -31,6 +34,13 @@ public:
       rowsInBlock.push_back(b.rem(b.div(number, shape.columns), shape.rows));
       columnsInBlock.push_back(b.rem(number, shape.columns));
     }
+    for (auto [product, loop] : kept) {
+      b.setInsertionPoint(loop);
+      unsigned depth = family.depthOf(group.view(product.getLeft()).tile.element);
+      for (unsigned k = 0; k < MatrixType(product.getLeft()).columns; k += depth)
+        keptFragments[{product.getLeft(), k}] =
+            loadFragments(b, product, kc::FragmentRole::left, k);
+    }
   }
 
   void multiply(Builder &b, kc::TileMmaOp op) const override {
@@ -38,14 +48,7 @@ public:
     Values fragments;
     for (unsigned first = 0; first < sums.layout.count(); first += family.perLane())
       fragments.push_back(pack(b, sums.read(b, first, family.perLane())));
-    multiplyFragments(b, op, fragments, [&](Value fragment, unsigned block, unsigned k) {
-      const Accumulator &left = group.accumulators.at(op.getLeft());
-      Values elements = left.read(b, left.layout.index(block, k / shape.columns * family.perLane()),
-                                  family.perLane());
-      for (Value &element : elements)
-        element = convertElement(b, element, b.getF32Type());
-      b.make<kc::FragmentConvertOp>(fragment, pack(b, elements));
-    });
+    multiplyFragments(b, op, fragments, [&](unsigned k) { return leftFragments(b, op, k); });
     for (auto [index, fragment] : llvm::enumerate(fragments))
       sums.write(b, index * family.perLane(), unpack(b, fragment));
   }
@@ -77,6 +80,25 @@ public:
   }
 
 private:
+  Values leftFragments(Builder &b, kc::TileMmaOp op, unsigned k) const {
+    if (Values loaded = keptFragments.lookup({op.getLeft(), k}); !loaded.empty())
+      return loaded;
+    if (isTile(op.getLeft()))
+      return loadFragments(b, op, kc::FragmentRole::left, k);
+    const Accumulator &left = group.accumulators.at(op.getLeft());
+    Values fragments;
+    for (unsigned block = 0; block < left.layout.rows.count(); ++block) {
+      Values elements = left.read(b, left.layout.index(block, k / shape.columns * family.perLane()),
+                                  family.perLane());
+      for (Value &element : elements)
+        element = convertElement(b, element, b.getF32Type());
+      fragments.push_back(
+          declare(b, kc::FragmentRole::left, left.element, shape.rows, shape.columns));
+      b.make<kc::FragmentConvertOp>(fragments.back(), pack(b, elements));
+    }
+    return fragments;
+  }
+
   Value declareSum(Builder &b, Type element) const {
     return declare(b, kc::FragmentRole::sum, element, shape.rows, shape.columns);
   }
@@ -92,6 +114,10 @@ private:
                             cast<kc::FragmentType>(fragment.getType()).getElement());
     return b.make<kc::FragmentUnpackOp>(types, fragment).getResults();
   }
+
+  SmallVector<KeptTile> kept;
+  /// By tile and first term.
+  DenseMap<std::pair<Value, unsigned>, Values> keptFragments;
 };
 
 /// Whether a loop has both a product and something else that uses its sums.

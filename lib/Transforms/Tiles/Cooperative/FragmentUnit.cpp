@@ -1,5 +1,7 @@
 #include "FragmentUnit.h"
 
+#include "SteadyLoop.h"
+
 using namespace mlir;
 
 namespace kernelc::tiles {
@@ -50,6 +52,16 @@ void FragmentUnit::layOut(Value, Tile &tile) const {
   tile.isPadded = true;
 }
 
+bool FragmentUnit::feed(ArrayRef<Pipeline> pipelines) {
+  if (llvm::any_of(pipelines, [](const Pipeline &pipeline) { return pipeline.stages > 1; }))
+    return false;
+  for (const Pipeline &pipeline : pipelines) {
+    addSteadyLoop(group, pipeline);
+    feedThroughRegisters(group, *this, pipeline);
+  }
+  return true;
+}
+
 Value FragmentUnit::thread(Builder &b) const {
   return b.add(b.mul(team, b.i32(shape.lanes)), lane);
 }
@@ -66,38 +78,40 @@ Builder FragmentUnit::numberThreads() {
   return b;
 }
 
+Values FragmentUnit::loadFragments(Builder &b, kc::TileMmaOp op, kc::FragmentRole role,
+                                   unsigned k) const {
+  bool isLeft = role == kc::FragmentRole::left;
+  const AccumulatorLayout &layout = group.accumulators.at(op.getSums()).layout;
+  auto [tile, isTransposed] = group.view(isLeft ? op.getLeft() : op.getRight());
+  unsigned depth = family.depthOf(tile.element);
+  unsigned bits = laneBits(tile.element);
+  Value first = isLeft ? layout.rowOfTeam(b, team) : layout.columnOfTeam(b, team);
+  Address address = isTransposed ? tile.at(b, tile.stage, b.i32(k), b.div(first, tile.perChunk()))
+                                 : tile.at(b, tile.stage, first, b.i32(k / tile.perChunk()))
+                                       .plus(k % tile.perChunk() * bits);
+  // A row of less than a chunk starts only at a multiple of its own length.
+  Type pointee = isTransposed ? chunkType(b)
+                              : vectorOf(b.getI32Type(), std::min(depth * bits, kChunkBits) / 32);
+  uint64_t bitsPerLine = isTransposed ? bits : tile.pitchBytes() * 8;
+  Values fragments;
+  for (unsigned line = 0; line < (isLeft ? layout.teamRows : layout.teamColumns);
+       line += isLeft ? shape.rows : shape.columns) {
+    fragments.push_back(declare(b, role, tile.element, isLeft ? shape.rows : depth,
+                                isLeft ? depth : shape.columns));
+    b.make<kc::FragmentLoadOp>(fragments.back(),
+                               pointerTo(b, pointee, address.plus(line * bitsPerLine)),
+                               tile.pitchBytes() / kChunkBytes, isTransposed);
+  }
+  return fragments;
+}
+
 void FragmentUnit::multiplyFragments(Builder &b, kc::TileMmaOp op, ValueRange sums,
                                      LeftMaker makeLeft) const {
-  Type element = group.view(op.getRight()).tile.element;
-  const AccumulatorLayout &layout = group.accumulators.at(op.getSums()).layout;
-  unsigned depth = family.depthOf(element);
-  Values rows, columns;
-  // A row of less than a chunk starts only at a multiple of its own length.
-  Type ofRow = vectorOf(b.getI32Type(), std::min(depth * laneBits(element), kChunkBits) / 32);
-  for (unsigned down = 0; down < layout.teamRows; down += shape.rows)
-    rows.push_back(declare(b, kc::FragmentRole::left, element, shape.rows, depth));
-  for (unsigned across = 0; across < layout.teamColumns; across += shape.columns)
-    columns.push_back(declare(b, kc::FragmentRole::right, element, depth, shape.columns));
-
-  for (unsigned k = 0; k < op.getRight().getType().getColumns(); k += depth) {
-    auto load = [&](TileView view, Value first, unsigned distance, ValueRange into) {
-      const Tile &tile = view.tile;
-      Address address = view.isTransposed
-                            ? tile.at(b, tile.stage, b.i32(k), b.div(first, tile.perChunk()))
-                            : tile.at(b, tile.stage, first, b.i32(k / tile.perChunk()))
-                                  .plus(k % tile.perChunk() * laneBits(element));
-      Type pointee = view.isTransposed ? chunkType(b) : ofRow;
-      uint64_t bits = distance * (view.isTransposed ? laneBits(element) : tile.pitchBytes() * 8);
-      for (auto [index, fragment] : llvm::enumerate(into))
-        b.make<kc::FragmentLoadOp>(fragment, pointerTo(b, pointee, address.plus(index * bits)),
-                                   tile.pitchBytes() / kChunkBytes, view.isTransposed);
-    };
-    if (isTile(op.getLeft()))
-      load(group.view(op.getLeft()), layout.rowOfTeam(b, team), shape.rows, rows);
-    else
-      for (auto [block, fragment] : llvm::enumerate(rows))
-        makeLeft(fragment, block, k);
-    load(group.view(op.getRight()), layout.columnOfTeam(b, team), shape.columns, columns);
+  unsigned depth = family.depthOf(group.view(op.getRight()).tile.element);
+  unsigned terms = op.getRight().getType().getColumns();
+  for (unsigned k = 0; k < terms; k += depth) {
+    Values rows = makeLeft ? makeLeft(k) : loadFragments(b, op, kc::FragmentRole::left, k);
+    Values columns = loadFragments(b, op, kc::FragmentRole::right, k);
     for (auto [index, sum] : llvm::enumerate(sums))
       b.make<kc::FragmentMmaOp>(sum, rows[index / columns.size()], columns[index % columns.size()],
                                 shape.lanes);

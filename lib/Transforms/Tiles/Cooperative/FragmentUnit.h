@@ -30,6 +30,7 @@ public:
 
   bool readsTransposed(mlir::Type element) const override;
   void layOut(mlir::Value matrix, Tile &tile) const override;
+  bool feed(llvm::ArrayRef<Pipeline> pipelines) override;
   mlir::Value thread(Builder &b) const override;
 
 protected:
@@ -38,8 +39,11 @@ protected:
   /// Sets `team` and `lane` at the top of the kernel, and returns the place after that.
   Builder numberThreads();
 
-  /// Sets a fragment of a left operand that is no tile, for a block of rows and a first column.
-  using LeftMaker = llvm::function_ref<void(mlir::Value, unsigned, unsigned)>;
+  /// The team's fragments of an operand in a tile, for the terms from `k` on.
+  Values loadFragments(Builder &b, kc::TileMmaOp op, kc::FragmentRole role, unsigned k) const;
+
+  /// Gives those of a left operand, for the terms from its argument on.
+  using LeftMaker = llvm::function_ref<Values(unsigned)>;
   /// Adds the product to the fragments `sums`, which are the team's blocks by rows.
   void multiplyFragments(Builder &b, kc::TileMmaOp op, mlir::ValueRange sums,
                          LeftMaker makeLeft = {}) const;
