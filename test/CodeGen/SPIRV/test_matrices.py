@@ -39,6 +39,23 @@ def test_attention_keeps_its_sums_in_their_matrices(conda, tmp_path):
     assert "OpCooperativeMatrixStore" not in text
 
 
+@pytest.mark.parametrize("type", ["f16", "bf16"])
+def test_attention_fits_where_its_queries_lend_their_memory(conda, tmp_path, cli, type):
+    """The library chooses tiles that fit only if the compiler keeps the queries in registers."""
+    (source := tmp_path / "attention.kc").write_text('import "std/flash_attention.kc";')
+    options = [
+        "--kernel=flash_attention",
+        f"-DT={type}",
+        "--target=spirv",
+        "--arch=matrix-elements",
+    ]
+    cli("compile", source, *options, "-o", "code")
+    files = list((tmp_path / "code").glob("*_128_64_256_2.spv"))
+    assert len(files) == 2
+    for file in files:
+        subprocess.run([conda / "bin/spirv-val", "--target-env", "vulkan1.3", file], check=True)
+
+
 def test_results_are_right(conda):
     """The loader reads its list of drivers once, so this needs a process of its own."""
     driver = conda / "share/vulkan/icd.d/lvp_icd.x86_64.json"
@@ -46,5 +63,5 @@ def test_results_are_right(conda):
     chosen = "uses_matrix or batches or feeds or order_memory"
     chosen += " or alignment and not (f32 or i8 or e5 or bf)"
     assert_tests_pass("test_tiles.py", chosen, "--device=vulkan", **drivers)
-    chosen = "as_the_left or computed or between_products or (flash and 130)"
+    chosen = "as_the_left or computed or between_products or any_trip or (flash and 130)"
     assert_tests_pass("test_tile_operations.py", chosen, "--device=vulkan", **drivers)
