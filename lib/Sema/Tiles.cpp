@@ -90,7 +90,8 @@ Operand checkLoad(Context &c, const BuiltinCall &call) {
   Type source = memory.type->element;
   if (!source->isScalar() || !canLoadAs(source->scalar, tile.type->element->scalar))
     c.fail(call[1].range,
-           call.user() + " cannot fill " + quoted(tile.type) + " from " + quoted(memory.type));
+           call.user() + " cannot fill " + quoted(tile.type) + " from " + quoted(memory.type) +
+               "; a load converts only narrow floats and f32, so set the tile in a loop");
   return addBuiltin(c, Node::Kind::Tile, call.id, nullptr, transferOperands(c, call, memory));
 }
 

@@ -6,6 +6,7 @@ matrix unit. So those tests demand equal values, and one misplaced term fails th
 
 import re
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -222,6 +223,19 @@ def test_int4(runner, rng, type, block):
     large = real_sizes(runner, (16, 4100, 4096), (50, 4100, 1024), (520, 4100, 1024))
     for sizes in [(5, 70, 3 * block), (1, 9, deep(runner) + 128), *large]:
         check_int4(runner, rng, type, block, *sizes)
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize("type", ["f16", full("bf16")])
+def test_int4_with_the_largest_scales(runner, type):
+    """The weights are finite, though those of other codes would not be."""
+    dtype = kernelc.dtype(type)
+    scales = np.full((2, 3), ml_dtypes.finfo(dtype).max, dtype)
+    q = np.repeat(np.uint8([[9], [8]]), 96, axis=1)
+    w, zeros = runner.buffer(q.astype(kernelc.dtype("u4"))), np.full_like(scales, 8)
+    arguments = np.eye(1, 96, dtype=dtype), w, scales, zeros, Out("f32", (1, 2))
+    c = runner.run(SOURCE, "gemm_int4", *arguments, BLOCK=32)
+    assert_values(c, np.array([[f64(scales[0, 0]), 0]]))
 
 
 @pytest.mark.plain

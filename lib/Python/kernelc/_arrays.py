@@ -167,7 +167,10 @@ def _dlpack_type(number: int) -> str:
 def _matching_type(lane: _types.TypeLike, wanted: str) -> str:
     held = _types.resolve(lane)
     if wanted and held != _types.resolve(wanted).lane:
-        raise ArgumentError(f"the array holds {held.name}, but the type must be {wanted}")
+        advice = (
+            "; for packed values, use kernelc.view" if _types.resolve(wanted).lane.bits < 8 else ""
+        )
+        raise ArgumentError(f"the array holds {held.name}, but the type must be {wanted}{advice}")
     return wanted or held.name
 
 

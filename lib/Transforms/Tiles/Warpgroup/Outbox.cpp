@@ -63,13 +63,19 @@ bool Outbox::mayBeLate(kc::TileStoreOp op) const {
     if (isa<scf::ForOp, scf::WhileOp>(outer))
       return false;
   Value buffer = Window(op).start.memory;
-  return isa<BlockArgument>(buffer) && !containsIf(work, [&](Operation *other) {
-           auto access = dyn_cast<kc::AccessOpInterface>(other);
-           return isa<kc::FenceOp>(other) ||
-                  (access && !isa<kc::AddressOp>(other) && access.getMemory() == buffer) ||
-                  (other != op && isa<kc::TileLoadOp, kc::TileStoreOp>(other) &&
-                   Window(other).start.memory == buffer && !areSideBySide(op, other));
-         });
+  if (!isa<BlockArgument>(buffer))
+    return false;
+  bool isNoticed = containsIf(work, [&](Operation *other) {
+    auto access = dyn_cast<kc::AccessOpInterface>(other);
+    return isa<kc::FenceOp>(other) ||
+           (access && !isa<kc::AddressOp>(other) && access.getMemory() == buffer) ||
+           (other != op && isa<kc::TileLoadOp, kc::TileStoreOp>(other) &&
+            Window(other).start.memory == buffer && !areSideBySide(op, other));
+  });
+  if (isNoticed)
+    emitRemark(op.getLoc(), "the work-items wait for this store: the copy engine takes one only if "
+                            "the kernel has no fence, and no other access to its buffer");
+  return !isNoticed;
 }
 
 void Outbox::open(Builder &b) {

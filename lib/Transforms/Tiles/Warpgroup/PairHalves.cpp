@@ -11,6 +11,8 @@
 #include "kernelc/IR/Hardware.h"
 #include "kernelc/Transforms/Lowering.h"
 
+#include "mlir/IR/Matchers.h"
+
 using namespace mlir;
 
 namespace kernelc {
@@ -50,20 +52,37 @@ public:
     auto first = low.getDefiningOp<kc::MathOp>(), second = high.getDefiningOp<kc::MathOp>();
     auto suits = [&](kc::MathOp op) {
       return op && op.getMode() == kc::Mode::fast && kc::inputsOfPairMath(op.getKind()) != 0 &&
-             llvm::all_of(op.getInputs(), [&](Value input) { return sourceOf(input, element); });
+             llvm::all_of(op.getInputs(), [&](Value input) {
+               return sourceOf(input, element) || narrowConstantOf(input);
+             });
     };
     if (!suits(first) || !suits(second) || first.getKind() != second.getKind() ||
         steps++ > kMostSteps)
       return {};
     Values words;
     for (auto [x, y] : llvm::zip(first.getInputs(), second.getInputs()))
-      words.push_back(joined(sourceOf(x, element), sourceOf(y, element)));
+      words.push_back(joined(narrowed(x), narrowed(y)));
     return b.make<kc::PairMathOp>(b.getI32Type(), first.getKind(), words, element);
   }
 
 private:
   /// A value that is used twice is visited twice.
   static constexpr unsigned kMostSteps = 32;
+
+  /// Null unless `wide` is a constant that 16 bits hold.
+  FloatAttr narrowConstantOf(Value wide) const {
+    APFloat value(0.0F);
+    bool isRounded = true;
+    if (matchPattern(wide, m_ConstantFloat(&value)))
+      value.convert(cast<FloatType>(element).getFloatSemantics(), APFloat::rmNearestTiesToEven,
+                    &isRounded);
+    return isRounded ? FloatAttr() : FloatAttr::get(element, value);
+  }
+
+  Value narrowed(Value wide) {
+    FloatAttr constant = narrowConstantOf(wide);
+    return constant ? b.make<arith::ConstantOp>(constant) : sourceOf(wide, element);
+  }
 
   /// Of two 16-bit floats.
   Value joined(Value low, Value high) {
