@@ -122,9 +122,9 @@ def product_search(device: kernelc.Device, name: str, case: products.Product) ->
         if is_too_tall or is_too_small or shape.rows < min(case.m, 64):
             continue
         # More groups than there are multiprocessors may yet run at once, or even out the last wave.
-        for pieces in sorted({1, *(groups * MULTIPROCESSORS // tiles for groups in (1, 2))}):
-            fills = 4 * tiles * pieces >= MULTIPROCESSORS or pieces >= case.k // 512
-            if fills and 1 <= pieces <= max(case.k // 256, 1):
+        counts = (min(groups * MULTIPROCESSORS // tiles, case.k // 256) for groups in (0, 1, 2))
+        for pieces in sorted({max(count, 1) for count in counts}):
+            if 4 * tiles * pieces >= MULTIPROCESSORS or pieces >= case.k // 512:
                 constants = {"GEMM_SHAPE": shape.packed(pieces > 1), "GEMM_PIECES": pieces}
                 others.append(Candidate(shape._asdict(), pieces, constants))
     return Search(name, f"{form} {case.layout}", case, chosen, others)
