@@ -16,7 +16,7 @@ void Arguments::checkIsNoOutput(const std::string &input) const {
 
 std::optional<Arguments> parseArguments(int argc, char **argv) {
   Arguments result;
-  std::string randomFormat;
+  std::string randomFormat, mode;
   std::vector<std::uint32_t> shape;
   std::vector<std::string> settings;
   std::uint64_t seed = 0;
@@ -39,6 +39,8 @@ std::optional<Arguments> parseArguments(int argc, char **argv) {
   add("--pre", result.preTokenizer, "NAME", "How byte-level BPE cuts words (default: the file's)")
       ->check(CLI::IsMember(Tokenizer::preTokenizerNames()));
   add("--device", result.device, "D", "One of `kernelc devices` (default: auto)");
+  add("--fp", mode, "MODE", "exact gives the same logits on every device (default: fast)")
+      ->check(CLI::IsMember({"fast", "exact"}));
   add("--threads", result.threads, "N", "Workers on cpu and wasm (default: one for each core)")
       ->check(CLI::Range(0, 1024));
   add("--context", result.context, "N", "The most tokens in all (default: the model's)");
@@ -88,6 +90,7 @@ std::optional<Arguments> parseArguments(int argc, char **argv) {
   result.checkIsNoOutput(result.promptFile);
   if (*seeded)
     result.seed = seed;
+  result.isExact = mode == "exact";
   result.randomFormat = findFormat(randomFormat);
   if (!shape.empty())
     result.randomShape = {shape[0], shape[1], shape[2], shape[3], shape[4], shape[5]};

@@ -26,6 +26,7 @@ struct Arguments {
   /// Llama 3 8B's.
   Shape randomShape{32, 4096, 14336, 32, 8, 128256};
   std::uint32_t randomPrompt = 1;
+  bool isExact = false;
   Constants tuning;
 
   /// Throws a UsageError if the run would write over that file.

@@ -1,8 +1,7 @@
 #include "Attention.h"
 
+#include "PortableMath.h"
 #include "Sources.h"
-
-#include <cmath>
 
 namespace kernelc::llm {
 namespace {
@@ -12,15 +11,17 @@ AnyBuffer uploadTurns(const Device &device, const std::vector<double> &frequenci
                       std::uint32_t positions) {
   std::vector<float> turns;
   for (std::uint32_t position = 0; position < positions; ++position)
-    for (double frequency : frequencies)
-      turns.insert(turns.end(), {static_cast<float>(std::cos(position * frequency)),
-                                 static_cast<float>(std::sin(position * frequency))});
+    for (double frequency : frequencies) {
+      const auto [cosine, sine] = portable::cosAndSin(position * frequency);
+      turns.insert(turns.end(), {static_cast<float>(cosine), static_cast<float>(sine)});
+    }
   return device.upload(turns).view<Vec<float, 2>>();
 }
 
-Module compileFor(const Model &model) {
+Module compileFor(const Model &model, Mode mode) {
   Options options;
-  options.define("EPSILON", floatLiteral(model.epsilon))
+  options.mode(mode)
+      .define("EPSILON", floatLiteral(model.epsilon))
       .define("HEADS", std::to_string(model.shape.heads))
       .define("KV_HEADS", std::to_string(model.shape.kvHeads))
       .define("SIZE", std::to_string(model.shape.headSize))
@@ -32,9 +33,16 @@ Module compileFor(const Model &model) {
 
 Attention::Attention(const Model &model, const Device &device, const Tuning &tuning,
                      std::uint32_t context, std::uint32_t batch, AnyBuffer qkv, AnyBuffer state)
-    : tuning(tuning), shape(model.shape), context(context), kernels(compileFor(model)),
-      qkv(std::move(qkv)), state(std::move(state)),
+    : tuning(tuning), shape(model.shape), context(context),
+      kernels(compileFor(model, tuning.mode())), qkv(std::move(qkv)), state(std::move(state)),
       turns(uploadTurns(device, model.frequencies, context)), noGains(device.allocate<float>(1)) {
+  if (tuning.isExact()) {
+    const std::uint64_t rows = (1 + (std::uint64_t{context} + kChunk - 1) / kChunk) * shape.heads;
+    queries = device.allocate<f16>(8);
+    parts = device.allocate<float>(rows * shape.headSize);
+    lses = device.allocate<Vec<float, 2>>(rows);
+    return;
+  }
   const std::uint64_t length = std::uint64_t{batch} * shape.heads * shape.headSize;
   const std::uint64_t splits = tuning.splits(shape);
   queries = device.allocate<f16>(length);
@@ -53,6 +61,18 @@ void Attention::enqueue(Method method, const Layer &layer, const AnyBuffer &out,
                         std::uint32_t tokens) {
   const AnyBuffer &gains = layer.headGains ? layer.headGains : noGains;
   switch (method) {
+  case Method::Chunks:
+    if (tokens > 1)
+      kernel("cache_heads<false>", tuning.attention(shape, true),
+             layer)(qkv, gains, turns, state, layer.cache, queries, tokens);
+    kernel("attend_chunks", tuning.chunks(shape, tokens > 1, false),
+           layer)(qkv, gains, turns, state, layer.cache, out, tokens);
+    break;
+  case Method::SplitChunks:
+    kernel("split_chunks", tuning.chunks(shape, false, true), layer)(qkv, gains, turns, state,
+                                                                     layer.cache, parts, lses);
+    kernel("merge_chunks", tuning.merging(shape), layer)(state, parts, lses, out);
+    break;
   case Method::Heads: {
     const Constants constants = tuning.attention(shape, false);
     if (tokens > 1)

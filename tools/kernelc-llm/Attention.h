@@ -10,7 +10,8 @@ namespace kernelc::llm {
 
 class Attention {
 public:
-  enum class Method : std::uint8_t { Heads, Split, Tiles };
+  /// The last two are those of mode `exact`.
+  enum class Method : std::uint8_t { Heads, Split, Tiles, Chunks, SplitChunks };
 
   /// What a layer has of its own. `headGains` may be null.
   struct Layer {
@@ -21,7 +22,7 @@ public:
   Attention(const Model &model, const Device &device, const Tuning &tuning, std::uint32_t context,
             std::uint32_t batch, AnyBuffer qkv, AnyBuffer state);
 
-  /// Caches the tokens, and sets `out`. Split takes only one token.
+  /// Caches the tokens, and sets `out`. Split and SplitChunks take only one token.
   void enqueue(Method method, const Layer &layer, const AnyBuffer &out, std::uint32_t tokens);
 
 private:
@@ -36,7 +37,7 @@ private:
   AnyBuffer noGains;
   /// The rotated queries of a batch in tiles, and its results if they must be converted.
   AnyBuffer queries, results;
-  /// The results of each split, and their lse.
+  /// The results of each split, and their lse. For chunks, their top score and total weight.
   AnyBuffer parts, lses;
 };
 

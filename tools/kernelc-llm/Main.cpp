@@ -217,7 +217,7 @@ private:
       shown = isTerminal ? percent : percent - percent % 25;
       std::fprintf(stderr, "loading: %d%%%c", shown, isTerminal ? '\r' : '\n');
     };
-    Tuning tuning(device.info(), arguments.tuning);
+    Tuning tuning(device.info(), arguments.isExact, arguments.tuning);
     batch = std::clamp(batched, 1U, largestBatch(tuning, hasBatchLogits));
     transformer = std::make_unique<Transformer>(
         model, device, tuning, Transformer::Limits{context, batch, hasBatchLogits}, onProgress);

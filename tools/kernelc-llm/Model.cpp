@@ -2,6 +2,7 @@
 
 #include "Failure.h"
 #include "Keys.h"
+#include "PortableMath.h"
 #include "kernelc/kernelc.hpp"
 
 #include <cmath>
@@ -32,7 +33,7 @@ void check(const Shape &shape) {
 std::vector<double> frequenciesOf(std::uint32_t headSize, double base) {
   std::vector<double> frequencies;
   for (std::uint32_t i = 0; i < headSize; i += 2)
-    frequencies.push_back(std::pow(base, -static_cast<double>(i) / headSize));
+    frequencies.push_back(portable::exp(-portable::log(base) * i / headSize));
   return frequencies;
 }
 

@@ -1,7 +1,8 @@
 #include "Sampler.h"
 
+#include "PortableMath.h"
+
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 #include <vector>
 
@@ -21,7 +22,8 @@ std::uint32_t sample(std::span<const float> logits, const Sampling &sampling,
   std::vector<double> cumulative(kept);
   double total = 0;
   for (std::size_t i = 0; i < kept; ++i)
-    cumulative[i] = total += std::exp((logits[order[i]] - logits[order[0]]) / sampling.temperature);
+    cumulative[i] = total +=
+        portable::exp((logits[order[i]] - logits[order[0]]) / sampling.temperature);
   auto last = std::ranges::lower_bound(cumulative, sampling.topP * total);
   // The standard fixes the generator's bits but not its distributions, and a seed should give the
   // same text with any library.

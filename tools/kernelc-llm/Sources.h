@@ -8,7 +8,7 @@
 namespace kernelc::llm {
 
 extern const std::string_view kTransformerSource, kAttentionSource, kTileProductsSource,
-    kRandomWeightsSource;
+    kIntegerTilesSource, kRandomWeightsSource;
 
 } // namespace kernelc::llm
 

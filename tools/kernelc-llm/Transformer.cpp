@@ -15,9 +15,9 @@ AnyBuffer uploadGain(const Device &device, std::vector<float> gain) {
   return device.upload(gain).view<HalfUnit>();
 }
 
-Module compileFor(const Model &model) {
+Module compileFor(const Model &model, Mode mode) {
   Options options;
-  options.define("EPSILON", floatLiteral(model.epsilon));
+  options.mode(mode).define("EPSILON", floatLiteral(model.epsilon));
   return Module::fromSource(kTransformerSource, options, "transformer.kc");
 }
 
@@ -26,7 +26,7 @@ Module compileFor(const Model &model) {
 Transformer::Transformer(const Model &model, const Device &device, Tuning tuning, Limits limits,
                          const std::function<void(double)> &onProgress)
     : device(device), tuning(std::move(tuning)), limits(limits), shape(model.shape),
-      kernels(compileFor(model)) {
+      kernels(compileFor(model, this->tuning.mode())) {
   for (const Tensor *matrix : model.matrices()) {
     isQuantized |= matrix->format->isQuantized();
     stepBytes += matrix->bytes();
@@ -104,7 +104,9 @@ void Transformer::allocateTiles(const Model &model) {
   if (!tuning.usesTiles(limits.batch))
     return;
   try {
-    if (TileProducts::fits(model, device, limits.batch))
+    if (tuning.isExact() && IntegerTiles::fits(model, device, limits.batch))
+      integerTiles = std::make_unique<IntegerTiles>(model, device, kernels, tuning, limits.batch);
+    if (!tuning.isExact() && TileProducts::fits(model, device, limits.batch))
       tiles = std::make_unique<TileProducts>(model, device, kernels, tuning, limits.batch);
   } catch (const Error &error) {
     if (error.status() != KC_ERROR_OUT_OF_MEMORY)
@@ -113,7 +115,7 @@ void Transformer::allocateTiles(const Model &model) {
 }
 
 const Activations &Transformer::activationsFor(std::uint32_t tokens) const {
-  return isTiled(tokens) ? tiles->activations() : activations;
+  return usesFloatTiles(tokens) ? tiles->activations() : activations;
 }
 
 Kernel Transformer::product(const std::string &name, Stage stage, const Matrix &matrix,
@@ -127,38 +129,48 @@ Kernel Transformer::product(const std::string &name, Stage stage, const Matrix &
 
 void Transformer::project(Stage stage, std::span<const Matrix> parts, const AnyBuffer &bias,
                           const AnyBuffer &y, std::uint32_t tokens) {
-  if (isTiled(tokens))
+  if (usesFloatTiles(tokens))
     return tiles->project(parts, bias, y, tokens);
   std::uint32_t first = 0, stride = 0;
   for (const Matrix &part : parts)
     stride += part.rows;
   for (const Matrix &part : parts) {
-    product(bias ? "project<true>" : "project<false>", stage, part, tokens)(
-        part.buffer, activations.normed, bias ? bias : nothing, y, first, stride, tokens);
+    if (usesIntegerTiles(part, activations.normed, tokens))
+      integerTiles->project(part, activations.normed, bias, y, first, stride, tokens);
+    else
+      product(bias ? "project<true>" : "project<false>", stage, part, tokens)(
+          part.buffer, activations.normed, bias ? bias : nothing, y, first, stride, tokens);
     first += part.rows;
   }
 }
 
 void Transformer::projectGated(const Matrix &gate, const Matrix &up, std::uint32_t tokens) {
-  if (isTiled(tokens))
+  if (usesFloatTiles(tokens))
     return tiles->projectGated(gate, up, tokens);
+  if (usesIntegerTiles(gate, activations.normed, tokens) &&
+      usesIntegerTiles(up, activations.normed, tokens))
+    return integerTiles->projectGated(gate, up, activations.normed, activations.hidden, tokens);
   product("project_gated", Stage::Gate, gate, tokens)(gate.buffer, up.buffer, activations.normed,
                                                       activations.hidden, tokens);
 }
 
 void Transformer::projectResidual(Stage stage, const Matrix &matrix, const AnyBuffer &x,
                                   const AnyBuffer &gain, std::uint32_t tokens) {
-  if (isTiled(tokens))
+  if (usesFloatTiles(tokens))
     return tiles->projectResidual(matrix, x, stream, gain, tokens);
+  if (usesIntegerTiles(matrix, x, tokens))
+    return integerTiles->projectResidual(matrix, x, stream, gain, activations.normed, tokens);
   product("project_residual", stage, matrix, tokens)(matrix.buffer, x, stream, gain,
                                                      activations.normed, tokens);
 }
 
 Attention::Method Transformer::methodFor(std::uint32_t tokens, std::uint32_t position) const {
-  if (isTiled(tokens) || tuning.attendsInTiles(tokens, position))
+  const bool isSplit = tokens == 1 && tuning.splitsAt(position);
+  if (tuning.isExact())
+    return isSplit ? Attention::Method::SplitChunks : Attention::Method::Chunks;
+  if (usesFloatTiles(tokens) || tuning.attendsInTiles(tokens, position))
     return Attention::Method::Tiles;
-  return tokens == 1 && tuning.splitsAt(position) ? Attention::Method::Split
-                                                  : Attention::Method::Heads;
+  return isSplit ? Attention::Method::Split : Attention::Method::Heads;
 }
 
 void Transformer::enqueueLayer(std::size_t index, std::uint32_t tokens, Attention::Method method,

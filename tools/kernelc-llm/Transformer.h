@@ -4,6 +4,7 @@
 #define KERNELC_LLM_TRANSFORMER_H
 
 #include "Attention.h"
+#include "IntegerTiles.h"
 #include "KernelCache.h"
 #include "Model.h"
 #include "TileProducts.h"
@@ -46,7 +47,9 @@ public:
   std::uint64_t weightBytesPerStep() const { return stepBytes; }
   std::uint64_t cacheBytes() const;
   /// Whether the products of that many tokens run in tiles.
-  bool isTiled(std::uint32_t tokens) const { return tiles && tuning.usesTiles(tokens); }
+  bool isTiled(std::uint32_t tokens) const {
+    return (tiles || integerTiles) && tuning.usesTiles(tokens);
+  }
 
 private:
   struct Layer {
@@ -59,6 +62,10 @@ private:
   void load(const Model &model, Uploader &uploader);
   void allocateScratch();
   void allocateTiles(const Model &model);
+  bool usesFloatTiles(std::uint32_t tokens) const { return tiles && isTiled(tokens); }
+  bool usesIntegerTiles(const Matrix &matrix, const AnyBuffer &x, std::uint32_t tokens) const {
+    return integerTiles && isTiled(tokens) && integerTiles->takes(matrix, x);
+  }
   const Activations &activationsFor(std::uint32_t tokens) const;
   Kernel product(const std::string &name, Stage stage, const Matrix &matrix, std::uint32_t tokens);
   void project(Stage stage, std::span<const Matrix> parts, const AnyBuffer &bias,
@@ -90,7 +97,9 @@ private:
   AnyBuffer stream;
   Activations activations;
   std::unique_ptr<Attention> attention;
+  /// At most one of these, by the mode.
   std::unique_ptr<TileProducts> tiles;
+  std::unique_ptr<IntegerTiles> integerTiles;
 
   /// By the number of tokens.
   std::map<std::pair<std::uint32_t, Attention::Method>, Graph> graphs;

@@ -1,7 +1,6 @@
 #include "Tuning.h"
 
 #include "Failure.h"
-#include "kernelc/kernelc.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -16,6 +15,8 @@ constexpr std::uint32_t kFewestForTiles = 32, kTiledBatch = 512, kPlainBatch = 6
 // With a group for each head, an H100 takes about 18 ns for each position in each layer. Splitting
 // costs a second launch and a merge, which are estimated at 5 microseconds.
 constexpr std::uint32_t kFirstSplitOnGpu = 320;
+// In mode `exact` the parts are chunks of std/attention_ordered.kc, and two gain too little.
+constexpr std::uint32_t kChunkSpans = 16, kFirstExactSplitOnGpu = 2 * kChunk + 1;
 // A processor gains by converting each key and value once for several heads.
 constexpr std::uint32_t kFirstSplitOnCpu = 256;
 // It also attends much faster in tiles, unless they are mostly empty. A short prompt saves
@@ -38,18 +39,20 @@ std::optional<Range> rangeOf(const std::string &key) {
                                                          {"ROWS", {kSubgroup, true}},
                                                          {"TOKENS", {kSubgroup, true}},
                                                          {"UNROLL", {kSubgroup, false}}};
-  static const std::map<std::string, Range> kOfAttention = {
+  static const std::map<std::string, Range> kOfOthers = {
       {"split.FROM", {UINT32_MAX, false}},  {"flash.FROM", {UINT32_MAX, false}},
       {"split.GROUPS", {4096, false}},      {"split.HEADS", {kMostSharedHeads, false}},
       {"split.LANES", {kSubgroup, true}},   {"split.TEAMS", {1024, true}},
       {"split.UNROLL", {kSubgroup, false}}, {"flash.ROWS", {256, false}},
       {"flash.COLUMNS", {256, false}},      {"flash.GROUP", {1024, true}},
-      {"flash.STAGES", {16, false}}};
+      {"flash.STAGES", {16, false}},        {"tiles.TOKENS", {256, true}},
+      {"tiles.ROWS", {256, true}},          {"tiles.GROUP", {1024, true}},
+      {"tiles.STAGES", {16, false}}};
   const std::size_t dot = key.find('.');
   const std::string scope = key.substr(0, dot);
   const bool isStage =
       scope == "step" || scope == "batch" || std::ranges::count(kStageNames, scope);
-  const auto &ranges = isStage ? kOfStages : kOfAttention;
+  const auto &ranges = isStage ? kOfStages : kOfOthers;
   auto found = ranges.find(isStage ? key.substr(dot + 1) : key);
   return found == ranges.end() ? std::nullopt : std::optional(found->second);
 }
@@ -81,8 +84,8 @@ void checkOverride(const std::string &key, const std::string &value) {
 
 } // namespace
 
-Tuning::Tuning(const kc_device_info &device, Constants overrides)
-    : kind(device.is_gpu ? Kind::Gpu : Kind::Software),
+Tuning::Tuning(const kc_device_info &device, bool isExact, Constants overrides)
+    : kind(device.is_gpu ? Kind::Gpu : Kind::Software), exact(isExact),
       largestGroup(std::bit_floor(device.max_group_size)), sharedBytes(device.max_shared_bytes),
       overrides(std::move(overrides)) {
   for (const auto &[key, value] : this->overrides)
@@ -98,6 +101,8 @@ Tuning::Tuning(const kc_device_info &device, Constants overrides)
     fewestForTiles = kFewestForTiles;
   if (kind != Kind::Software)
     firstSplit = kind == Kind::Gpu ? kFirstSplitOnGpu : kFirstSplitOnCpu;
+  if (kind == Kind::Gpu && exact)
+    firstSplit = kFirstExactSplitOnGpu;
   if (kind == Kind::Serial)
     fewestKeysForTiles = kFewestKeysForTilesOnCpu;
   firstSplit = setting("split.FROM", firstSplit);
@@ -120,6 +125,8 @@ std::uint32_t Tuning::defaultBatch() const {
 const char *Tuning::activationType(bool isQuantized) const {
   if (!isQuantized)
     return kFloatActivations;
+  if (exact && (kind != Kind::Serial || usesTiles(kTiledBatch)))
+    return "ActI8x2{upper:[2]u32x4,lower:[2]u32x4,scale:f32,squares:f32,sums:i32x2}";
   return kind == Kind::Serial ? "ActI16{q:[2]i16x16,scale:f32,squares:f32,sums:f32x2}"
                               : "ActI8{q:[2]u32x4,scale:f32,squares:f32,sums:f32x2}";
 }
@@ -215,8 +222,55 @@ Constants Tuning::splitAttention(const Shape &shape) const {
                 {"split"});
 }
 
+Constants Tuning::chunks(const Shape &shape, bool isBatch, bool isSplit) const {
+  std::uint32_t heads = 1, lanes = headLanes(shape), teams = 1, unroll = 1;
+  // Otherwise a step would have too few groups.
+  if (isSplit || (isBatch && kind != Kind::Software))
+    heads = sharedHeads(shape, setting("split.HEADS", 4));
+  // Each head has its query, its weights, two results, and one more for each team. Beside them are
+  // the key, the value and the words of a reduction.
+  auto fits = [&] {
+    const std::uint32_t floats =
+        heads * ((3 + std::min(teams, kChunkSpans)) * (shape.headSize + 1) + kChunk) +
+        2 * shape.headSize + lanes * teams * std::bit_ceil(heads + 1);
+    return floats * sizeof(float) <= sharedBytes;
+  };
+  while (heads > 1 && !fits())
+    heads = sharedHeads(shape, heads - 1);
+  if (kind == Kind::Gpu) {
+    // A step waits for its loads, so it takes a whole chunk at once. A batch fills the GPU anyway.
+    teams = std::min(isBatch ? kChunk / 2 : kChunk, largestGroup) / lanes;
+    while (teams > 1 && !fits())
+      teams /= 2;
+    unroll = isBatch ? 4 : heads > 1 ? 8 : 16;
+  } else if (kind == Kind::Serial) {
+    unroll = 4;
+  }
+  Constants constants = finish({{"LANES", lanes}, {"TEAMS", teams}, {"UNROLL", unroll}},
+                               {isSplit ? "split" : nameOf(Stage::Attention)});
+  constants["SHARED"] = std::to_string(heads);
+  if (isSplit)
+    constants["SPLITS"] = std::to_string(splits(shape));
+  return constants;
+}
+
+Constants Tuning::integerTiles() const {
+  // A work-item of a GPU then has 32 elements of each accumulator.
+  const bool isGpu = kind == Kind::Gpu;
+  const std::uint32_t group = std::min(isGpu ? 256U : 32U, largestGroup);
+  return {{"TILE_TOKENS", std::to_string(setting("tiles.TOKENS", isGpu ? 64 : 16))},
+          {"TILE_ROWS", std::to_string(setting("tiles.ROWS", group / 2))},
+          {"TILE_GROUP", std::to_string(setting("tiles.GROUP", group))},
+          {"TILE_STAGES", std::to_string(setting("tiles.STAGES", isGpu ? 8 : 1))}};
+}
+
 Constants Tuning::merging(const Shape &shape) const {
   const std::uint32_t group = std::min(std::bit_ceil(shape.headSize), largestGroup);
+  if (exact)
+    return finish({{"LANES", 1},
+                   {"TEAMS", kind == Kind::Gpu ? group : 1},
+                   {"UNROLL", kind == Kind::Gpu ? 8 : 1}},
+                  {});
   return finish({{"LANES", 1}, {"TEAMS", kind == Kind::Gpu ? group : 1}, {"SPLITS", splits(shape)}},
                 {});
 }

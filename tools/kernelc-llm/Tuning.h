@@ -4,7 +4,7 @@
 #define KERNELC_LLM_TUNING_H
 
 #include "Model.h"
-#include "kernelc/kernelc.h"
+#include "kernelc/kernelc.hpp"
 
 #include <cstdint>
 #include <map>
@@ -20,6 +20,9 @@ inline constexpr const char *kStageNames[] = {"embed", "qkv",  "attention", "out
 /// Values by their names in the tool's .kc files.
 using Constants = std::map<std::string, std::string>;
 
+/// CHUNK of std/attention_ordered.kc.
+inline constexpr std::uint32_t kChunk = 256;
+
 inline constexpr const char *kFloatActivations =
     "ActF32{q:[2]f32x16,scale:f32,squares:f32,sums:f32x2}";
 
@@ -28,11 +31,14 @@ public:
   /// `overrides` are by "STAGE.NAME", where STAGE may also be "step" or "batch" for all products.
   /// "split.NAME" is for a step that splits the context, and "flash.NAME" for attention in tiles.
   /// "like" is "gpu" or "cpu", to take that kind of device's constants. "tiles" is "on" or "off".
-  Tuning(const kc_device_info &device, Constants overrides);
+  /// With `isExact`, none of them changes a result, and "tiles.NAME" is for products in tiles.
+  Tuning(const kc_device_info &device, bool isExact, Constants overrides);
 
+  bool isExact() const { return exact; }
+  Mode mode() const { return exact ? Mode::Exact : Mode::Fast; }
   bool gathersBlocks() const { return kind == Kind::Gpu; }
   const char *activationType(bool isQuantized) const;
-  /// Whether the products of that many tokens go through TileProducts.
+  /// Whether the products of that many tokens go through TileProducts, or IntegerTiles.
   bool usesTiles(std::uint32_t tokens) const { return tokens >= fewestForTiles; }
   std::uint32_t defaultBatch() const;
   /// Whether a batch's attention runs in tiles even though its products do not.
@@ -45,6 +51,9 @@ public:
                     bool isBatch) const;
   Constants attention(const Shape &shape, bool isTiled) const;
   Constants splitAttention(const Shape &shape) const;
+  /// For the kernels of mode `exact`: `attend_chunks`, or with `isSplit` `split_chunks`.
+  Constants chunks(const Shape &shape, bool isBatch, bool isSplit) const;
+  Constants integerTiles() const;
   Constants merging(const Shape &shape) const;
   Constants caching(const Shape &shape) const;
   Constants narrowing() const;
@@ -63,6 +72,7 @@ private:
                    std::initializer_list<std::string> scopes) const;
 
   Kind kind;
+  bool exact;
   std::uint32_t largestGroup, sharedBytes, fewestForTiles = UINT32_MAX;
   std::uint32_t firstSplit = UINT32_MAX, fewestKeysForTiles = UINT32_MAX;
   Constants overrides;

@@ -126,7 +126,7 @@ Matrix Uploader::stack(const std::vector<Tensor> &tensors) {
                           : device.allocate<std::uint8_t>(roundUp(size, kVectorBytes));
   Matrix matrix{bytes.slice(0, size).view(type), static_cast<std::uint32_t>(whole.rows),
                 static_cast<std::uint32_t>(whole.columns),
-                static_cast<std::uint32_t>(unitsIn(format.blockValues))};
+                static_cast<std::uint32_t>(unitsIn(format.blockValues)), &format};
   if (!mapped) {
     randomize(bytes, matrix, format);
   } else if (isGathered) {

@@ -18,6 +18,7 @@ struct Matrix {
   std::uint32_t rows = 0, columns = 0;
   /// The units that share a block, or 1.
   std::uint32_t blockUnits = 1;
+  const Format *format = nullptr;
 };
 
 class Uploader {
