@@ -139,7 +139,7 @@ Constants Tuning::product(Stage stage, std::uint32_t columns, std::uint32_t bloc
     teams = 32;
   } else if (kind == Kind::Serial) {
     // One row at a time is one stream, which the prefetcher follows best.
-    rows = isBatch && isQuantized ? 2 : 1;
+    rows = isBatch && (isQuantized || exact) ? 2 : 1;
     tokens = isBatch ? 4 : 1;
     // With a whole block in each iteration, the shifts and offsets that unpack it are constants.
     // A batch shares the unpacking among its tokens instead.
