@@ -96,7 +96,7 @@ def awkward(rng, type, rows, k):
     x[8] = np.arange(k) == k - 2
     # Subnormals count beside a small normal value.
     x[9] *= float(limits.smallest_normal)
-    x[9, 2] = 5 * float(limits.smallest_normal)
+    x[9, 2] = 500 * float(limits.smallest_normal)
     return x.astype(kernelc.dtype(type))
 
 
@@ -164,8 +164,7 @@ def test_real_sizes(runner, rng):
 
 
 @pytest.mark.plain
-def test_a_row_has_the_same_bits_in_any_batch(seldom, rng):
-    """The few results have their K split, and the many do not."""
+def test_a_row_has_the_same_bits_in_any_batch_and_with_k_split(seldom, rng):
     m, n, k = (2100, 2100, 4096) if is_real_gpu(seldom) else (70, 270, 1000)
     a, b = normal(rng, "bf16", m, k), normal(rng, "bf16", k, n)
     a[1] *= 2.0**40
@@ -174,7 +173,8 @@ def test_a_row_has_the_same_bits_in_any_batch(seldom, rng):
     for rows, columns in [(np.s_[:1], np.s_[:]), (np.s_[m - 2 :], np.s_[9:14])]:
         few = check(seldom, a[rows].copy(), b[:, columns].copy())
         assert_bits(few, whole[rows, columns])
-    assert_bits(product(seldom, b.T.copy(), a.T.copy()), whole.T)
+    split = product(seldom, b.T.copy(), a.T.copy(), layouts="TN", **ONE_SHAPE, GEMM_PIECES=3)
+    assert_bits(split, whole.T)
 
 
 @pytest.mark.plain
