@@ -113,7 +113,7 @@ print(seconds)
 """
 
 
-def openblas(bench: Bench, case: Square) -> Timing:
+def openblas(bench: Bench, case: products.Product) -> Timing:
     """NumPy's, in a process of its own, since it reads its number of threads as it starts."""
     if "openblas" not in np.show_config("dicts")["Build Dependencies"]["blas"]["name"]:
         raise Skip("this NumPy does not use OpenBLAS")
@@ -157,4 +157,6 @@ def run(bench: Bench) -> None:
     rows.append(Comparison("f32 1024", "cpu", case, "OpenBLAS", openblas, 0.7))
     case = Square(2048, 2048, 2048, type="f32")
     rows.append(Comparison("f32 2048", "cpu", case, "PyTorch", torch_on_cpu, 0.85))
+    sliced = products.Reproducible(1024, 1024, 1024, type="f32")
+    rows.append(Comparison("reproducible f32 1024", "cpu", sliced, "OpenBLAS", openblas, None))
     bench.mean("gemm", compare_all(bench, rows)[: len(products.DENSE)], 1)

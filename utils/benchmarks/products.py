@@ -254,10 +254,31 @@ class Experts(Product):
         return np.concatenate(parts)
 
 
+@dataclasses.dataclass(frozen=True)
+class Reproducible(Product):
+    """Each launch slices both operands, and that is timed with it."""
+
+    def __str__(self) -> str:
+        return f"reproducible {self.layout} {self.sizes}"
+
+    @property
+    def tolerance(self) -> float:
+        # Two slices give about 0.0002.
+        return max(super().tolerance, 5e-4)
+
+    def small(self) -> Reproducible:
+        return dataclasses.replace(self, m=256, n=256, k=256)
+
+    def on(self, device: kernelc.Device, copies: int) -> Call:
+        return dataclasses.replace(super().on(device, copies), name="gemm_reproducible")
+
+
 DENSE = [Product(m, n, k, layout) for layout, m, n, k in SHAPES]
 INT4 = [Int4(m, n, k) for m in (1, 4, 16, 512) for n, k in INT4_WEIGHTS]
 SCALED = [Scaled(4096, n, k) for n, k in SCALED_WEIGHTS]
 EXPERTS = [Experts(8192, n, k) for n, k in EXPERT_WEIGHTS]
+#: The rows of `a` and the columns of `b` are sliced by one kernel in NT, and by another in TN.
+REPRODUCIBLE = [Reproducible(4096, 4096, 4096, layout) for layout in ("NT", "NN", "TN")]
 
 
 @once
@@ -288,6 +309,7 @@ def comparisons() -> list[Comparison]:
     targets: list[tuple[Product, float]] = [(case, 0.8) for case in DENSE]
     targets += [(case, 2.5 if case.m <= 16 else 0.8) for case in INT4]
     targets += [(case, 0.85) for case in (*SCALED, *EXPERTS)]
+    targets += [(case, 0.4) for case in REPRODUCIBLE]
 
     def theirs(bench: Bench, case: Product) -> Timing:
         return cublas(bench, case.plain())
