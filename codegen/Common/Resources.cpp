@@ -123,8 +123,9 @@ Resources::Resources(ModuleOp module) : kernel(kernelOf(module)), layout(layoutO
   for (kc::FuncOp function : functions)
     function.walk([&](Operation *op) { note(*this, op); });
   kernel.walk([&](Operation *op) { note(*this, op); });
-  if (hasExactMath && capabilitiesOf(module).has(Feature::NearestEven))
-    features.insert(Feature::NearestEven);
+  for (Feature control : {Feature::NearestEven, Feature::SpecialValues})
+    if (hasExactMath && capabilitiesOf(module).has(control))
+      features.insert(control);
   for (const auto &[value, memory] : memories)
     if (memory.space == kc::Space::shared)
       sharedBytes += llvm::alignTo(memory.bytes, 16);

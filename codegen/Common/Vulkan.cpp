@@ -13,8 +13,9 @@ std::vector<Capabilities> vulkanProfiles(llvm::StringRef target, llvm::StringRef
                         .limits = {.groupSize = 1024, .sharedBytes = 49152, .buffers = 32}};
   Capabilities rich = portable;
   rich.features = {
-      Feature::Int8,      Feature::Int16,     Feature::Int64,           Feature::F64,
-      Feature::Subgroups, Feature::AtomicI64, Feature::SharedAtomicI64, Feature::NearestEven};
+      Feature::Int8,         Feature::Int16,     Feature::Int64,           Feature::F64,
+      Feature::Subgroups,    Feature::AtomicI64, Feature::SharedAtomicI64, Feature::NearestEven,
+      Feature::SpecialValues};
   portable.arch = "portable";
   return selectProfiles({rich, portable}, arch);
 }

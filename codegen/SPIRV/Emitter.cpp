@@ -28,6 +28,7 @@ constexpr Requirement kRequirements[] = {
     {Feature::AtomicAddF32, spv::CapabilityAtomicFloat32AddEXT, "SPV_EXT_shader_atomic_float_add"},
     {Feature::AtomicAddF64, spv::CapabilityAtomicFloat64AddEXT, "SPV_EXT_shader_atomic_float_add"},
     {Feature::NearestEven, spv::CapabilityRoundingModeRTE, "SPV_KHR_float_controls"},
+    {Feature::SpecialValues, spv::CapabilitySignedZeroInfNanPreserve, "SPV_KHR_float_controls"},
     {Feature::Subgroups, spv::CapabilityGroupNonUniform},
     {Feature::Matrix, spv::CapabilityGroupNonUniform},
 };
@@ -36,19 +37,21 @@ constexpr uint32_t kOrdersShared =
     uint32_t{spv::MemorySemanticsAcquireReleaseMask} | spv::MemorySemanticsWorkgroupMemoryMask;
 constexpr uint32_t kOrdersAll = kOrdersShared | spv::MemorySemanticsUniformMemoryMask;
 
-/// The float types for which the entry point asks for RoundingModeRTE. Without that, Vulkan lets a
-/// driver round either way; and it may demand one mode for all of a module's types.
-SmallVector<uint32_t, 3> widthsRoundedToNearest(const Resources &resources) {
-  SmallVector<uint32_t, 3> widths;
-  if (!resources.needs(Feature::NearestEven))
-    return widths;
-  if (llvm::any_of(resources.features.cooperativeShapes(),
-                   [](const CooperativeShape &shape) { return shape.type == Scalar::F16; }))
-    widths.push_back(16);
-  widths.push_back(32);
-  if (resources.needs(Feature::F64))
-    widths.push_back(64);
-  return widths;
+/// Unless it is asked, Vulkan lets a driver round either way, and ignore special values. It may
+/// demand one rounding mode for all of a module's types.
+SmallVector<FloatControl> floatControlsFor(const Resources &resources) {
+  SmallVector<FloatControl> controls;
+  if (resources.needs(Feature::NearestEven)) {
+    if (llvm::any_of(resources.features.cooperativeShapes(),
+                     [](const CooperativeShape &shape) { return shape.type == Scalar::F16; }))
+      controls.push_back({spv::ExecutionModeRoundingModeRTE, 16});
+    controls.push_back({spv::ExecutionModeRoundingModeRTE, 32});
+    if (resources.needs(Feature::F64))
+      controls.push_back({spv::ExecutionModeRoundingModeRTE, 64});
+  }
+  if (resources.needs(Feature::SpecialValues))
+    controls.push_back({spv::ExecutionModeSignedZeroInfNanPreserve, 32});
+  return controls;
 }
 
 class Emitter {
@@ -72,7 +75,7 @@ public:
         emitFunction(signatureOf(resources.kernel).name, resources.kernel.getRegion().front(), {});
     if (hasFailed)
       return failure();
-    return writer.finish(main, resources.layout.threads, widthsRoundedToNearest(resources));
+    return writer.finish(main, resources.layout.threads, floatControlsFor(resources));
   }
 
 private:

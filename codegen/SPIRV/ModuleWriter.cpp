@@ -152,7 +152,7 @@ void ModuleWriter::startBlock(Id label) {
 }
 
 std::vector<uint32_t> ModuleWriter::finish(Id main, uint32_t threads,
-                                           llvm::ArrayRef<uint32_t> roundedWidths) const {
+                                           llvm::ArrayRef<FloatControl> controls) const {
   constexpr uint32_t kVersionOfMatrixElements = 0x10600;
   bool isRecent = extensions.contains(kMatrixElementsExtension.str());
   std::vector<uint32_t> words = {spv::MagicNumber, isRecent ? kVersionOfMatrixElements : kVersion,
@@ -172,8 +172,8 @@ std::vector<uint32_t> ModuleWriter::finish(Id main, uint32_t threads,
     interface.append(otherVariables);
   append(words, spv::OpEntryPoint, {spv::ExecutionModelGLCompute, main}, interface);
   append(words, spv::OpExecutionMode, {main, spv::ExecutionModeLocalSize, threads, 1, 1});
-  for (uint32_t width : roundedWidths)
-    append(words, spv::OpExecutionMode, {main, spv::ExecutionModeRoundingModeRTE, width});
+  for (auto [mode, width] : controls)
+    append(words, spv::OpExecutionMode, {main, mode, width});
   for (const std::vector<uint32_t> *section : {&names, &decorations, &globals, &code})
     llvm::append_range(words, *section);
   return words;

@@ -16,6 +16,12 @@ using Words = llvm::SmallVector<uint32_t, 8>;
 /// A module with this extension must be SPIR-V 1.6.
 constexpr llvm::StringLiteral kMatrixElementsExtension = "SPV_NV_cooperative_matrix2";
 
+/// An execution mode for the floats of one width.
+struct FloatControl {
+  spv::ExecutionMode mode;
+  uint32_t width;
+};
+
 class ModuleWriter {
 public:
   /// Cooperative matrices need the Vulkan memory model. Not every device has it, so other modules
@@ -63,7 +69,7 @@ public:
 
   /// The binary, with `main` as a compute entry point.
   std::vector<uint32_t> finish(Id main, uint32_t threads,
-                               llvm::ArrayRef<uint32_t> roundedWidths) const;
+                               llvm::ArrayRef<FloatControl> controls) const;
 
 private:
   Id intern(spv::Op opcode, Id type, llvm::ArrayRef<uint32_t> operands);

@@ -23,6 +23,10 @@ namespace kernelc {
 
 static bool lacksInt64(ModuleOp module) { return !capabilitiesOf(module).has(Feature::Int64); }
 
+static bool hasSoftwareToPlan(ModuleOp module) {
+  return hasCallsToShare(module) || gainsBySpeculating(module);
+}
+
 ArrayRef<NamedPass> passTable() {
   static const NamedPass simplification = {"simplify", simplify};
   static const NamedPass unrolling = {"unroll-loops", unrollLoops};
@@ -87,11 +91,14 @@ ArrayRef<NamedPass> passTable() {
 
       // Last, because all of the above make arithmetic that the target may lack.
       {"lower-numbers", nullptr, {
-        // First, while each operation still shows its mode.
-        {"canonicalize-nans", canonicalizeNaNs},
-        {"loop-over-lanes", loopOverLanes},
         // A routine's branches are real ones on a GPU, so it has to see one lane.
         {"scalarize-vectors", scalarizeVectors},
+        // Once lanes no longer move between vectors, and while operations still show their mode.
+        {"canonicalize-nans", canonicalizeNaNs},
+        // The next two would keep dead lanes alive.
+        {"simplify-lanes", simplify, {}, hasSoftwareToPlan},
+        {"share-calls", shareCalls, {}, hasCallsToShare},
+        {"speculate-exact", speculateExact, {}, gainsBySpeculating},
         {"expand-builtins", expandBuiltins},
         // Nothing computes on these floats any more. They become narrow and wide integers.
         {"carry-floats-as-bits", carryFloatsAsBits},

@@ -1,7 +1,5 @@
 """Hardware, emulation and constant folding against the host's own arithmetic."""
 
-import ctypes
-import ctypes.util
 import itertools
 
 import numpy as np
@@ -9,6 +7,7 @@ import pytest
 
 from harness import Out, Runner, assert_bits, bits_of, kernelc
 from harness import formats as f
+from harness.arithmetic import host_fma, random_floats
 from precompiled import Kernels
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -19,30 +18,11 @@ QUICK = 4000
 SWEEP, SWEEP_ROUNDS = 500_000, 20
 
 
-def host_fma(a, b, c):
-    real = ctypes.c_float if a.dtype == np.float32 else ctypes.c_double
-    libm = ctypes.CDLL(ctypes.util.find_library("m"))
-    function = libm.fmaf if real is ctypes.c_float else libm.fma
-    function.argtypes, function.restype = [real] * 3, real
-    return np.array(list(map(function, a.tolist(), b.tolist(), c.tolist())), a.dtype)
-
-
 def edges(name):
     whole = 2.0 ** np.finfo(f.TYPES[name]).nmant
     values = np.array([0.5, 1, 1.5, 2.5, 3, whole - 0.5, whole + 1], f.TYPES[name])
     values = np.append(values, np.nextafter(values[:2], 0))
     return np.concatenate([f.specials(name), values, -values])
-
-
-def random_floats(rng, name, count, exponents):
-    """With these exponent fields. Half end in runs of zeros or ones, for ties and carries."""
-    info, width = np.finfo(f.TYPES[name]), f.width(name)
-    low = (np.uint64(1) << rng.integers(0, info.nmant + 1, count, np.uint64)) - np.uint64(1)
-    codes = rng.integers(0, 1 << width, count, np.uint64)
-    codes = np.choose(rng.integers(0, 4, count), [codes, codes, codes & ~low, codes | low])
-    top = (1 << info.nexp) - 1
-    fields = np.clip(exponents, 0, top).astype(np.uint64) << np.uint64(info.nmant)
-    return f.from_codes(codes & ~np.uint64(top << info.nmant) | fields, name)
 
 
 def operands(rng, name, count):

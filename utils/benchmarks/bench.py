@@ -207,7 +207,7 @@ class Bench:
             return None
         return self._measure(work, device, ours, peer, theirs, target)
 
-    def mean(self, work: str, rows: list[Row | None], target: float) -> None:
+    def mean(self, work: str, rows: list[Row | None], target: float | None) -> None:
         """Adds the geometric mean of the rows that have a ratio. Only that of all has a target."""
         measured = [row for row in rows if row and "ratio" in row]
         if not measured:

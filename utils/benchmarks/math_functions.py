@@ -55,6 +55,4 @@ def run(bench: Bench) -> None:
             bench.compare(f"{type} {function}, 1 thread", "cpu", ours, "NumPy", theirs, 1)
     for name in ("cuda", *PORTABLE_GPUS):
         exact, fast = (partial(silu, bench, name, fp) for fp in ("exact", "fast"))
-        bench.compare(
-            "bf16 SiLU, exact", name, exact, "fast", fast, 0.6 if name == "cuda" else None
-        )
+        bench.compare("bf16 SiLU, exact", name, exact, "fast", fast, 0.6)

@@ -24,6 +24,7 @@ import math_functions
 import matmul
 import standard
 import tensors
+import users.exact
 import users.suite
 import views
 from bench import Bench, print_cells, summarize
@@ -39,6 +40,7 @@ SUITES: dict[str, Callable[[Bench], None]] = {
     "matmul": matmul.run,
     "attention": attention.run,
     "users": users.suite.run,
+    "exact": users.exact.run,
     "latency": latency.run,
     "llm": llm.run,
 }

@@ -16,6 +16,10 @@ mlir::LogicalResult scalarizeVectors(mlir::ModuleOp module);
 /// The same, on any target.
 void splitAllVectors(mlir::ModuleOp module);
 
+/// Runs exact arithmetic on hardware that may flush or approximate, and checks it in bulk.
+mlir::LogicalResult speculateExact(mlir::ModuleOp module);
+bool gainsBySpeculating(mlir::ModuleOp module);
+
 /// Replaces each kc.math and kc.convert that the target lacks with its routine from the prelude.
 mlir::LogicalResult expandBuiltins(mlir::ModuleOp module);
 

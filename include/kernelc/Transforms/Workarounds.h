@@ -8,7 +8,8 @@
 namespace kernelc {
 
 mlir::LogicalResult flattenBarriers(mlir::ModuleOp module);
-mlir::LogicalResult loopOverLanes(mlir::ModuleOp module);
+mlir::LogicalResult shareCalls(mlir::ModuleOp module);
+bool hasCallsToShare(mlir::ModuleOp module);
 mlir::LogicalResult detectCutLoops(mlir::ModuleOp module);
 mlir::LogicalResult extendByWords(mlir::ModuleOp module);
 mlir::LogicalResult keepMinimaApart(mlir::ModuleOp module);

@@ -19,8 +19,7 @@ static bool isMissing(Type type, const Capabilities &caps) {
          (lane.isInteger(64) && !caps.has(Feature::Int64));
 }
 
-/// Whether the basic arithmetic on a float type gives IEEE's result for every operand.
-static bool isFaithful(Type type, const Capabilities &caps) {
+bool isFaithful(Type type, const Capabilities &caps) {
   return !caps.has(Feature::LooseFloats) && !caps.has(Feature::Contracts) &&
          (caps.has(Feature::Ieee) || getElementTypeOrSelf(type).isF64());
 }
@@ -137,7 +136,8 @@ Choice chooseFor(kc::MathOp op, const Capabilities &caps, Builder &builder) {
   bool needsChecks = op.getMode() == kc::Mode::exact && !isFaithful(type, caps);
   if (needsChecks)
     if (std::optional<Routine> routine = findRoutine("exact", op)) {
-      routine->remark = "exact arithmetic needs software here: this device may flush or fuse";
+      routine->remark = "exact arithmetic is checked, and very large or small values take a slow "
+                        "path: this device may flush or fuse";
       return *routine;
     }
 

@@ -22,6 +22,9 @@ struct Routine {
 /// this routine does.
 using Choice = std::variant<std::monostate, mlir::Value, Routine>;
 
+/// Whether the basic arithmetic on a float type gives IEEE's result for every operand.
+bool isFaithful(mlir::Type type, const Capabilities &caps);
+
 /// Whether lib/Prelude/Math defines `op`.
 bool isMathFunction(mlir::Operation *op);
 

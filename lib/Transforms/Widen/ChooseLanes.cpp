@@ -69,8 +69,20 @@ static bool becomesSoftware(Operation *op, const Capabilities &capabilities) {
   auto math = dyn_cast<kc::MathOp>(op);
   if (!math || !isa<FloatType>(getElementTypeOrSelf(math.getType())))
     return false;
-  return (laneBits(math.getType()) == 64 && !capabilities.has(Feature::F64)) ||
-         (math.getMode() == kc::Mode::exact && capabilities.has(Feature::LooseFloats));
+  bool isExact = math.getMode() == kc::Mode::exact;
+  if (laneBits(math.getType()) == 64)
+    return !capabilities.has(Feature::F64) || (isExact && capabilities.has(Feature::LooseFloats));
+  return isExact && capabilities.has(Feature::LooseRoundingF32);
+}
+
+/// Exact arithmetic that is checked brings a careful copy, which seldom runs but must be compiled.
+static unsigned sizeOf(Operation *op, const Capabilities &capabilities) {
+  constexpr unsigned kCheckedSize = 12;
+  auto math = dyn_cast<kc::MathOp>(op);
+  bool isChecked = math && math.getMode() == kc::Mode::exact &&
+                   isa<FloatType>(getElementTypeOrSelf(math.getType())) &&
+                   capabilities.has(Feature::LooseFloats);
+  return isChecked ? kCheckedSize * laneCount(math.getType()) : 1;
 }
 
 static Traffic trafficOf(scf::ForOp loop, const LaneShapes &shapes,
@@ -83,7 +95,7 @@ static Traffic trafficOf(scf::ForOp loop, const LaneShapes &shapes,
   unsigned stores = 0;
   unsigned operations = 0;
   loop.getBody()->walk([&](Operation *op) {
-    ++operations;
+    operations += sizeOf(op, capabilities);
     auto access = dyn_cast<kc::AccessOpInterface>(op);
     bool isLocal = access && access.getMemory().getType().getSpace() == kc::Space::local;
     if (isLocal || isa<scf::ForOp, scf::WhileOp, kc::AtomicOp, kc::CallOp>(op) ||

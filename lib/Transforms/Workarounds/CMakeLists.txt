@@ -6,6 +6,6 @@ target_sources(KernelcTransforms PRIVATE
   FlattenBarriers.cpp
   FlattenBranches.cpp
   KeepMinimaApart.cpp
-  LoopOverLanes.cpp
   NameConstants.cpp
+  ShareCalls.cpp
 )

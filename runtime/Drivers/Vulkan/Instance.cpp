@@ -237,6 +237,8 @@ void Adapter::queryProperties() {
       (floats.shaderRoundingModeRTEFloat64 || !capabilities.has(Feature::F64)) &&
       (floats.shaderRoundingModeRTEFloat16 || !capabilities.has(Feature::F16)))
     capabilities.features.insert(Feature::NearestEven);
+  if (floats.shaderSignedZeroInfNanPreserveFloat32 && capabilities.has(Feature::NearestEven))
+    capabilities.features.insert(Feature::SpecialValues);
 }
 
 void Adapter::queryMatrixProducts(unsigned lanes) {

@@ -26,6 +26,7 @@ export const featureNames = [
   "close-estimates",
   "forward-progress",
   "nearest-even",
+  "special-values",
   "ptx-8.1",
   "ptx-8.4",
   "threads",

@@ -1,0 +1,7 @@
+target_sources(KernelcTransforms PRIVATE
+  Bounds.cpp
+  Checks.cpp
+  PositiveZeros.cpp
+  QuickPath.cpp
+  SpeculateExact.cpp
+)
