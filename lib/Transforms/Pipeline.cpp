@@ -93,7 +93,7 @@ ArrayRef<NamedPass> passTable() {
       {"lower-numbers", nullptr, {
         // A routine's branches are real ones on a GPU, so it has to see one lane.
         {"scalarize-vectors", scalarizeVectors},
-        // Once lanes no longer move between vectors, and while operations still show their mode.
+        // Once each lane's uses are its own, and while operations still show their mode.
         {"canonicalize-nans", canonicalizeNaNs},
         // The next two would keep dead lanes alive.
         {"simplify-lanes", simplify, {}, hasSoftwareToPlan},

@@ -66,7 +66,7 @@ kernel chain<T, CALLS: u32>(x: []T, y: []mut T) {
 @pytest.mark.compiler
 @pytest.mark.plain
 @pytest.mark.parametrize(
-    "name, calls, hidden",
+    ("name", "calls", "hidden"),
     [("f32", 5, "nearest-even"), pytest.param("f64", 40, "f64", marks=pytest.mark.full)],
 )
 def test_functions_in_software_share_one_copy(runner, rng, name, calls, hidden):

@@ -7,6 +7,7 @@
 #include "kernelc/IR/Builder.h"
 #include "kernelc/IR/Constants.h"
 #include "kernelc/IR/MathKinds.h"
+#include "kernelc/IR/Properties.h"
 #include "kernelc/Transforms/Numerics.h"
 
 using namespace mlir;
@@ -33,18 +34,35 @@ bool ignoresNaNBits(Operation *user) {
 
 bool hidesNaNBits(Value value) { return llvm::all_of(value.getUsers(), ignoresNaNBits); }
 
+/// What other threads get of `op`'s operand, if it only makes a float the word that they exchange.
+static Value exchangedFloat(kc::BitcastOp op) {
+  auto onlyUserOf = [](Operation *made) {
+    return made && made->hasOneUse() ? *made->user_begin() : nullptr;
+  };
+  auto exchange = dyn_cast_if_present<kc::CollectiveOp>(onlyUserOf(op));
+  if (!exchange || !kc::takesLane(exchange.getKind()) || exchange.getInput() != op)
+    return {};
+  auto back = dyn_cast_if_present<kc::BitcastOp>(onlyUserOf(exchange));
+  return back && back.getType() == op.getInput().getType() ? back : Value();
+}
+
 namespace {
 
-/// A select, or a result or argument of control flow, is a merge: it is one of several values.
+/// A select, a move between lanes or threads, or a result or argument of control flow, is a merge:
+/// each lane of it is one of several values.
 struct Merges {
   llvm::MapVector<Value, SmallVector<OpOperand *, 2>> sources;
   DenseMap<OpOperand *, Values> targets;
 
   explicit Merges(ModuleOp module) {
     module.walk([&](Operation *op) {
-      if (isa<arith::SelectOp>(op)) {
-        link(op->getOpOperands().slice(1, 1), op->getResults());
-        link(op->getOpOperands().slice(2, 1), op->getResults());
+      if (isa<arith::SelectOp, kc::SplatOp, kc::BuildOp, kc::ExtractOp, kc::InsertOp,
+              kc::ShuffleOp>(op)) {
+        for (OpOperand &operand : op->getOpOperands())
+          link(operand, op->getResults());
+      } else if (auto cast = dyn_cast<kc::BitcastOp>(op)) {
+        if (Value received = exchangedFloat(cast))
+          link(op->getOpOperands(), received);
       } else if (auto branch = dyn_cast<scf::IfOp>(op); branch && op->getNumResults() != 0) {
         link(branch.thenYield()->getOpOperands(), op->getResults());
         link(branch.elseYield()->getOpOperands(), op->getResults());
@@ -65,7 +83,7 @@ struct Merges {
 
   void link(MutableArrayRef<OpOperand> from, ValueRange to) {
     for (auto [source, merge] : llvm::zip(from, to))
-      if (isa<FloatType>(getElementTypeOrSelf(merge))) {
+      if (isa<FloatType>(getElementTypeOrSelf(source.get()))) {
         sources[merge].push_back(&source);
         targets[&source].push_back(merge);
       }
@@ -142,16 +160,32 @@ static SetVector<Value> findUnsettled(ModuleOp module, const Merges &merges) {
   return unsettled;
 }
 
+/// The merges from which a NaN's bits can reach a use that tells them apart.
+static SetVector<Value> findExposed(const Merges &merges) {
+  SetVector<Value> exposed;
+  for (Value merge : llvm::make_first_range(merges.sources))
+    if (llvm::any_of(merge.getUses(), [&](OpOperand &use) {
+          return !merges.targets.contains(&use) && !ignoresNaNBits(use.getOwner());
+        }))
+      exposed.insert(merge);
+  for (size_t next = 0; next < exposed.size(); ++next)
+    for (OpOperand *source : merges.sources.lookup(exposed[next]))
+      exposed.insert(source->get());
+  return exposed;
+}
+
 LogicalResult canonicalizeNaNs(ModuleOp module) {
   Merges merges(module);
-  SetVector<Value> unsettled = findUnsettled(module, merges);
+  SetVector<Value> unsettled = findUnsettled(module, merges), exposed = findExposed(merges);
   for (Value value : unsettled) {
     SmallVector<OpOperand *> visible;
     for (OpOperand &use : value.getUses()) {
       Values targets = merges.targets.lookup(&use);
-      bool deferred = !targets.empty() &&
-                      llvm::all_of(targets, [&](Value merge) { return unsettled.contains(merge); });
-      if (!deferred && !ignoresNaNBits(use.getOwner()) && !withoutNaNReplaced(use.getOwner()))
+      auto all = [&](auto holds) { return !targets.empty() && llvm::all_of(targets, holds); };
+      bool isDeferred = all([&](Value merge) { return unsettled.contains(merge); });
+      bool isHidden = all([&](Value merge) { return !exposed.contains(merge); });
+      if (!isDeferred && !isHidden && !ignoresNaNBits(use.getOwner()) &&
+          !withoutNaNReplaced(use.getOwner()))
         visible.push_back(&use);
     }
     for (OpOperand *use : visible) {

@@ -42,3 +42,18 @@ kc.func @before_meeting_a_copy(%c: i1, %a: f32) {
   %r = arith.select %c, %s, %a : f32
   kc.return %r : f32
 }
+
+// Lanes and threads pass a NaN on unseen, even beside one that has to keep its bits.
+// CHECK-LABEL: kc.func @moves(
+// CHECK: kc.math sub
+// CHECK: kc.math isnan
+kc.func @moves(%a: f32, %v: vector<2xf32>) {
+  %one = arith.constant 1 : i32
+  %p = kc.math mul exact(%a, %a) : (f32, f32) -> f32
+  %sent = kc.bitcast %p : f32 to i32
+  %word = kc.collective subgroup shuffle_xor(%sent, %one) : i32 to i32
+  %other = kc.bitcast %word : i32 to f32
+  %mixed = kc.insert %other, %v[%one] : vector<2xf32>
+  %r = kc.math sub exact(%mixed, %v) : (vector<2xf32>, vector<2xf32>) -> vector<2xf32>
+  kc.return %r : vector<2xf32>
+}

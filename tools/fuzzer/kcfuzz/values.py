@@ -116,13 +116,18 @@ def random_bits(random: Random, type_: Type) -> int:
         exponent = random.choice([0, 0, 1, highest - 1, highest])
     else:
         spread = 3 if choice < 0.8 else 34
-        exponent = min(max(highest // 2 + random.randint(-spread, spread + 1), 0), highest)
+        # The product of two that small is near the subnormals.
+        centre = highest // 4 if choice > 0.95 else highest // 2
+        exponent = min(max(centre + random.randint(-spread, spread + 1), 0), highest)
     # Short fractions, and their neighbours, are the ties of narrower types.
     cleared = random.randint(0, fraction_bits)
     fraction = (random.getrandbits(fraction_bits) >> cleared << cleared) + random.choice(
         [0, 0, 1, -1]
     )
-    return random.choice([0, 0, top]) | exponent << fraction_bits | fraction % (1 << fraction_bits)
+    size = (
+        0 if 0.35 <= choice < 0.42 else exponent << fraction_bits | fraction % (1 << fraction_bits)
+    )
+    return random.choice([0, 0, top]) | size
 
 
 def random_bytes(random: Random, type_: Type | Struct, count: int) -> bytes:
