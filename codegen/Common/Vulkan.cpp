@@ -13,9 +13,8 @@ std::vector<Capabilities> vulkanProfiles(llvm::StringRef target, llvm::StringRef
                         .limits = {.groupSize = 1024, .sharedBytes = 49152, .buffers = 32}};
   Capabilities rich = portable;
   rich.features = {
-      Feature::Int8,         Feature::Int16,     Feature::Int64,           Feature::F64,
-      Feature::Subgroups,    Feature::AtomicI64, Feature::SharedAtomicI64, Feature::NearestEven,
-      Feature::SpecialValues};
+      Feature::Int8,      Feature::Int16,     Feature::Int64,           Feature::F64,
+      Feature::Subgroups, Feature::AtomicI64, Feature::SharedAtomicI64, Feature::NearestEven};
   portable.arch = "portable";
   return selectProfiles({rich, portable}, arch);
 }

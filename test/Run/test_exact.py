@@ -20,6 +20,22 @@ def test_random_formulas(runner, seed):
         assert_bits(column, expected, *x.T, any_nan=True, what=text)
 
 
+ZEROS = """@fp(exact) @grid(len(x))
+kernel k(x: []f32, y: []mut f32) {
+  let i = global_id(0);
+  let v = x[i];
+  @unroll for k in 0..5 { y[5 * i + k] = [v + 0.0, 0.0 - v, v * 0.0, v - v, v * -0.0 + v][k]; }
+}"""
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_constant_zeros(runner):
+    """A driver is most tempted to simplify these."""
+    x, zero = np.float32([0.0, -0.0, 1, -1, 1e-40, np.inf, np.nan]), np.float32(0)
+    expected = np.stack([x + zero, zero - x, x * zero, x - x, x * -zero + x], axis=1).reshape(-1)
+    assert_bits(runner.run(ZEROS, "k", x, Out("f32", 5 * len(x))), expected, any_nan=True)
+
+
 CORRECTING = """
 @grid(len(a))
 kernel correct(a: []f32, b: []f32, quotients: []mut f32, roots: []mut f32) {

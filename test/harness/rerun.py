@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 
 from precompiled import ROOT
 
@@ -12,6 +13,11 @@ def assert_tests_pass(file, chosen, *options, **variables):
     command = [sys.executable, "-m", "pytest", "-qrs", "-pno:cacheprovider", "--matrix=plain"]
     command += [ROOT / "test/Run" / file, "-k", chosen, *options]
     environment = os.environ | variables
-    result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    # Runs that share pytest's own folder race to clear it.
+    with tempfile.TemporaryDirectory() as folder:
+        command.append(f"--basetemp={folder}")
+        result = subprocess.run(
+            command, env=environment, capture_output=True, text=True, check=False
+        )
     assert result.returncode == 0, result.stdout
     assert "skipped" not in result.stdout

@@ -275,13 +275,11 @@ private:
     for (auto [feature, extension] : kExtensions)
       if (resources.needs(feature) && required.insert(extension).second)
         directives += formatv("#extension {0} : require\n", extension);
-    // GLSL has no words for RoundingModeRTE and SignedZeroInfNanPreserve, only SPIR-V's numbers.
+    // GLSL has no word for a rounding mode. These are SPIR-V's numbers for RoundingModeRTE.
     if (resources.needs(Feature::NearestEven))
       directives += "#extension GL_EXT_spirv_intrinsics : require\n"
                     "spirv_execution_mode(extensions = [\"SPV_KHR_float_controls\"], "
                     "capabilities = [4467], 4462, 32);\n";
-    if (resources.needs(Feature::SpecialValues))
-      directives += "spirv_execution_mode(capabilities = [4466], 4461, 32);\n";
 
     return paragraphs({launchComment(resources.kernel, vulkanLaunchStyle(resources)), directives,
                        formatv("layout(local_size_x = {0}) in;\n", resources.layout.threads),

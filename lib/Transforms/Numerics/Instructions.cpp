@@ -241,8 +241,10 @@ static std::optional<Routine> findRoutineForComputed(kc::ConvertOp op, Scalar to
   Value original = withoutNaNReplaced(op.getInput().getDefiningOp());
   if (!original && !isComputed(op.getInput()))
     return std::nullopt;
+  if (!hasRaw && to != Scalar::BF16)
+    return std::nullopt;
   if (!hasRaw)
-    return to == Scalar::BF16 ? std::optional(Routine{"encode_computed_bf16"}) : std::nullopt;
+    return Routine{original ? "encode_canonical_bf16" : "encode_computed_bf16"};
   // This routine makes NaNs canonical by itself.
   if (original)
     op.getInputMutable().assign(original);

@@ -228,8 +228,9 @@ void Adapter::queryProperties() {
 
   secondsPerTick = limits.timestampPeriod * 1e-9;
   maxAllocationBytes = maintenance.maxMemoryAllocationSize;
-  mayCutLoopsShort =
+  const bool isOldLlvmpipe =
       driver.driverID == VK_DRIVER_ID_MESA_LLVMPIPE && mesaVersion(driver.driverInfo) < 26;
+  mayCutLoopsShort = isOldLlvmpipe;
   if (mayCutLoopsShort)
     capabilities.features.insert(Feature::LoopLimit);
   // A device may insist on one rounding mode for all of a shader's float types.
@@ -237,7 +238,9 @@ void Adapter::queryProperties() {
       (floats.shaderRoundingModeRTEFloat64 || !capabilities.has(Feature::F64)) &&
       (floats.shaderRoundingModeRTEFloat16 || !capabilities.has(Feature::F16)))
     capabilities.features.insert(Feature::NearestEven);
-  if (floats.shaderSignedZeroInfNanPreserveFloat32 && capabilities.has(Feature::NearestEven))
+  // That llvmpipe claims it too, but still takes x * 0 for 0, and x + 0 for x.
+  if (floats.shaderSignedZeroInfNanPreserveFloat32 && capabilities.has(Feature::NearestEven) &&
+      !isOldLlvmpipe)
     capabilities.features.insert(Feature::SpecialValues);
 }
 
