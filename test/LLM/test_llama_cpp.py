@@ -1,6 +1,7 @@
 """kernelc-llm on files that llama.cpp's tools wrote, and beside those tools' results."""
 
 import base64
+import hashlib
 import json
 import re
 import subprocess
@@ -34,6 +35,8 @@ MIXES = {
 }
 # The others add no format to these.
 QUICK_MIXES = ("Q2_K", "Q4_K_S", "Q5_1", "IQ4_NL", "IQ4_XS")
+# How the SHA-256 of SmolLM2's logits starts in mode exact, as docs/llm.md gives it.
+EXACT_HASHES = {"Q8_0": "d64e6f4d8713be39", "Q4_0": "6a35fb3bd0911c9e"}
 # Where the pre-tokenizers differ, beyond the texts of llama.cpp's own test.
 WORDS = "I'LL say it'S 1234567 or ٣٤٥٦, \"quoted\"(x)\r\n\r\n  \tend...\n\n$12.50 don't  \n"
 
@@ -89,32 +92,68 @@ def test_what_llama_gguf_split_writes(llm, tmp_path):
     assert_runs(llm, tmp_path / "merged.gguf", model)
 
 
-@pytest.fixture(scope="module")
-def smollm2(tmp_path_factory):
+def convert_smollm2(tmp_path_factory, format):
     names = ("config.json", "tokenizer.json", "model.safetensors")
     folder = download("HuggingFaceTB/SmolLM2-135M-Instruct", *names)
-    path = tmp_path_factory.mktemp("smollm2") / "BF16.gguf"
-    subprocess.run([sys.executable, CONVERTER, folder, path, "--format", "BF16"], check=True)
-    yield path
+    path = tmp_path_factory.mktemp("smollm2") / f"{format}.gguf"
+    subprocess.run([sys.executable, CONVERTER, folder, path, "--format", format], check=True)
+    return path
+
+
+@pytest.fixture(scope="module")
+def smollm2(tmp_path_factory):
+    yield (path := convert_smollm2(tmp_path_factory, "BF16"))
     path.unlink()
+
+
+@pytest.fixture(scope="module", params=EXACT_HASHES)
+def quantised_smollm2(tmp_path_factory, request):
+    yield (path := convert_smollm2(tmp_path_factory, request.param))
+    path.unlink()
+
+
+def perplexities(llm, path, *options):
+    """llama.cpp's, and ours on cpu."""
+    source = Path("/usr/share/common-licenses/GPL-3")
+    if not source.exists():
+        missing(f"there is no {source}")
+    text = path.with_name("text")
+    text.write_bytes(source.read_bytes()[:5200])
+    log = llama_cpp("perplexity", "-m", path, "-f", text, "-c", 512, "-b", 512, "--no-warmup")
+    expected = float(re.search(r"Final estimate: PPL = ([\d.]+)", log.stderr + log.stdout)[1])
+    return expected, float(
+        llm(path, "-f", text, "--perplexity", "--device", "cpu", *options).stdout
+    )
 
 
 @pytest.mark.full
 @pytest.mark.parametrize("mix", MIXES)
 def test_the_perplexity_of_a_real_model(llm, smollm2, tmp_path, mix):
-    source = Path("/usr/share/common-licenses/GPL-3")
-    if not source.exists():
-        missing(f"there is no {source}")
-    text, path = tmp_path / "text", tmp_path / "quantised.gguf"
-    text.write_bytes(source.read_bytes()[:5200])
+    path = tmp_path / "quantised.gguf"
     llama_cpp("quantize", smollm2, path, mix)
-    log = llama_cpp("perplexity", "-m", path, "-f", text, "-c", 512, "-b", 512, "--no-warmup")
-    expected = float(re.search(r"Final estimate: PPL = ([\d.]+)", log.stderr + log.stdout)[1])
-    actual = float(llm(path, "-f", text, "--perplexity", "--device", "cpu").stdout)
+    expected, actual = perplexities(llm, path)
     path.unlink()
     # For the table in docs/llm.md, with -s.
     print(f"{mix}: llama.cpp {expected:.3f}, kernelc-llm {actual:.3f}")
     assert actual == pytest.approx(expected, 0.002)
+
+
+@pytest.mark.full
+def test_the_perplexity_in_mode_exact(llm, quantised_smollm2):
+    expected, actual = perplexities(llm, quantised_smollm2, "--fp", "exact")
+    print(f"{quantised_smollm2.stem}: llama.cpp {expected:.3f}, kernelc-llm {actual:.3f}")
+    assert actual == pytest.approx(expected, 0.002)
+
+
+@pytest.mark.full
+@pytest.mark.plain
+def test_a_real_model_has_one_hash_on_every_device(llm, runner, quantised_smollm2, tmp_path):
+    if runner.name in ("ref", "webgl"):
+        pytest.skip("ref is too slow, and webgl has no groups")
+    options = ("--fp", "exact", "--device", runner.device.info.name, "--logits", "out")
+    llm(quantised_smollm2, "-p", "Once upon a time", *options)
+    digest = hashlib.sha256((tmp_path / "out").read_bytes()).hexdigest()
+    assert digest[:16] == EXACT_HASHES[quantised_smollm2.stem]
 
 
 def write_vocabulary(path, pre, pieces, merges):

@@ -10,7 +10,9 @@ records and runs a random prompt once before it starts the clock.
 The rows of a long context time a whole prompt of 8,000 tokens and 128 steps after it, beside the
 same device on a prompt of 512 and on the steps after one of 128.
 
-The cpu rows run the *Q8_0.gguf and *Q4_0.gguf of the folder KERNELC_MODELS, here and in the
+The exact rows time `--fp exact` beside the default mode. On cpu they take only 16 steps.
+
+The other cpu rows run the *Q8_0.gguf and *Q4_0.gguf of the folder KERNELC_MODELS, here and in the
 llama-bench on the PATH, with one thread for each core.
 """
 
@@ -51,6 +53,7 @@ from precompiled import BUILD, ROOT
 
 ROWS, COLUMNS, EPSILON = 32768, 4096, 1e-5
 TOKENS, PROMPT, LONG_PROMPT, LONG_CONTEXT = 128, 128, 512, 8000
+CPU_STEPS = 16
 FORMATS = ("Q8_0", "Q4_0")
 #: Runs on the processor are noisy, so both sides give the median of this many.
 CPU_RUNS = 5
@@ -137,6 +140,7 @@ class RandomRun(NamedTuple):
     steps: int = TOKENS
     #: "on" or "off" overrides the tool's choice.
     tiles: str = ""
+    mode: str = "fast"
 
     def report(self, bench: Bench, layers: int = 32) -> Report:
         if bench.kernels.record:
@@ -148,7 +152,7 @@ class RandomRun(NamedTuple):
         if bench.is_smoke:
             shape, prompt, steps = "1,32,32,1,1,32", 2, 2
         options = ["--random", self.format, "--random-shape", shape, "--device", self.device]
-        options += ["--random-prompt", str(prompt + 1), "-n", str(steps)]
+        options += ["--random-prompt", str(prompt + 1), "-n", str(steps), "--fp", self.mode]
         options += ["--tune", f"tiles={self.tiles}"] if self.tiles else []
         report = run_tool(*options, is_cached=True, limit=None if bench.is_smoke else 90)
         if self.tiles == "on" and not report["is_tiled"]:
@@ -246,8 +250,27 @@ def memory_allowance(format: str) -> Timing:
     return Memory(0, int(1.3 * model.stat().st_size + cache + compiler))
 
 
+def add_exact_rows(rows: RandomRows) -> None:
+    def add(phase: str, suffix: str, fast: RandomRun, target: float) -> None:
+        rows.add_rates(phase, f"{suffix}, exact", fast._replace(mode="exact"), "fast", fast, target)
+
+    for format in FORMATS:
+        for name, target in [("cuda", 0.85), ("vulkan", 0.7), ("webgpu", 0.7), ("opencl", 0)]:
+            add("decoding", "", RandomRun(name, format), target)
+        add("decoding", "", RandomRun("cpu", format, prompt=0, steps=CPU_STEPS), 0.85)
+        for name, target in [("cuda", 0.5), ("vulkan", 0)]:
+            add(
+                "prompt",
+                f" of {LONG_PROMPT}",
+                RandomRun(name, format, LONG_PROMPT, 0, "on"),
+                target,
+            )
+    add("decoding", f" after {LONG_CONTEXT}", RandomRun("cuda", "Q4_0", LONG_CONTEXT), 0)
+
+
 def compare_random(bench: Bench) -> None:
     rows = RandomRows(bench)
+    add_exact_rows(rows)
     for name in ("cuda", "vulkan"):
         late, early = RandomRun(name, "Q4_0", LONG_CONTEXT), RandomRun(name, "Q4_0")
         rows.add_rates("decoding", f" after {LONG_CONTEXT}", late, f"after {PROMPT}", early, 0.75)
