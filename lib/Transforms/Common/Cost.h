@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include "kernelc/ABI/Capabilities.h"
+#include "kernelc/IR/Builder.h"
 #include "kernelc/IR/MathKinds.h"
 
 namespace kernelc {
@@ -10,6 +12,19 @@ inline uint64_t sizeOf(mlir::Operation *root) {
   uint64_t size = 0;
   root->walk([&](mlir::Operation *) { ++size; });
   return size;
+}
+
+/// The lanes of exact arithmetic on hardware that may flush. Each brings a careful copy of about a
+/// hundred instructions, which seldom runs but which the driver must compile.
+inline uint64_t checkedOperationsIn(mlir::Operation *root, const Capabilities &capabilities) {
+  uint64_t count = 0;
+  if (capabilities.has(Feature::LooseFloats))
+    root->walk([&](kc::MathOp op) {
+      if (op.getMode() == kc::Mode::exact &&
+          llvm::isa<mlir::FloatType>(mlir::getElementTypeOrSelf(op.getType())))
+        count += laneCount(op.getType());
+    });
+  return count;
 }
 
 /// About how many instructions one lane of `op` takes, without its regions.

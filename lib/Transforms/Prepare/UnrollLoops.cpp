@@ -6,6 +6,7 @@
 #include "Common/Cost.h"
 #include "Common/Regions.h"
 #include "kernelc/IR/Loops.h"
+#include "kernelc/IR/ModuleInfo.h"
 #include "kernelc/IR/Refusal.h"
 #include "kernelc/Transforms/Passes.h"
 
@@ -17,6 +18,7 @@ static constexpr uint64_t kMaxUnaskedTrips = 32;
 static constexpr uint64_t kMaxUnaskedSize = 640;
 /// A loop over a local array is worth more: left rolled, it keeps the whole array in memory.
 static constexpr uint64_t kMaxSizeForRegisters = 4096;
+static constexpr uint64_t kMaxUnaskedChecks = 128;
 static constexpr uint64_t kMaxSize = 250'000;
 
 /// The size up to which unrolling pays, judged by what the counter picks.
@@ -46,6 +48,10 @@ static bool isWorthUnrolling(scf::ForOp loop, uint64_t trips, uint64_t size) {
                kc::TileStoreOp>(loop))
     return false;
   uint64_t budget = budgetFor(loop);
+  if (budget != kMaxSizeForRegisters &&
+      trips * checkedOperationsIn(loop, capabilitiesOf(loop->getParentOfType<ModuleOp>())) >
+          kMaxUnaskedChecks)
+    return false;
   bool isSimple = trips <= kMaxUnaskedTrips && !contains<scf::WhileOp, kc::CollectiveOp>(loop) &&
                   collect<scf::ForOp>(loop).size() == 1;
   return size <= budget && (isSimple || budget == kMaxSizeForRegisters);

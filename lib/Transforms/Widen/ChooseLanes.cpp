@@ -75,27 +75,17 @@ static bool becomesSoftware(Operation *op, const Capabilities &capabilities) {
   return isExact && capabilities.has(Feature::LooseRoundingF32);
 }
 
-/// Exact arithmetic that is checked brings a careful copy, which seldom runs but must be compiled.
-static unsigned sizeOf(Operation *op, const Capabilities &capabilities) {
-  constexpr unsigned kCheckedSize = 12;
-  auto math = dyn_cast<kc::MathOp>(op);
-  bool isChecked = math && math.getMode() == kc::Mode::exact &&
-                   isa<FloatType>(getElementTypeOrSelf(math.getType())) &&
-                   capabilities.has(Feature::LooseFloats);
-  return isChecked ? kCheckedSize * laneCount(math.getType()) : 1;
-}
-
 static Traffic trafficOf(scf::ForOp loop, const LaneShapes &shapes,
                          const Capabilities &capabilities) {
   // With more, a thread has enough in flight as it is.
   constexpr unsigned kMaxStores = 8;
   // With more, arithmetic is what it waits for, and the copies would only take time to compile.
-  constexpr unsigned kMaxOperations = 256;
+  constexpr unsigned kMaxOperations = 256, kMaxChecked = 18;
   Traffic traffic;
   unsigned stores = 0;
   unsigned operations = 0;
   loop.getBody()->walk([&](Operation *op) {
-    operations += sizeOf(op, capabilities);
+    ++operations;
     auto access = dyn_cast<kc::AccessOpInterface>(op);
     bool isLocal = access && access.getMemory().getType().getSpace() == kc::Space::local;
     if (isLocal || isa<scf::ForOp, scf::WhileOp, kc::AtomicOp, kc::CallOp>(op) ||
@@ -122,8 +112,9 @@ static Traffic trafficOf(scf::ForOp loop, const LaneShapes &shapes,
       traffic.lanesForWords =
           std::max<unsigned>(traffic.lanesForWords, 32 / llvm::MinAlign(stride, 32));
   });
-  traffic.onlyStreams &=
-      stores <= kMaxStores && operations <= kMaxOperations && !capabilities.has(Feature::Serial);
+  traffic.onlyStreams &= stores <= kMaxStores && operations <= kMaxOperations &&
+                         checkedOperationsIn(loop, capabilities) <= kMaxChecked &&
+                         !capabilities.has(Feature::Serial);
   return traffic;
 }
 
