@@ -68,7 +68,7 @@ REFUSALS = {
             elements_of_a_tile_in_and_out_of_range groups_add_to_one_matrix
             each_group_loads_from_a_view_of_its_own flash_attention the_manual_s_gather
             work_on_sums_between_products a_store_keeps_to_its_view
-            stores_that_overlap_keep_their_order"""
+            stores_that_overlap_keep_their_order a_pipeline_meets_an_edge_at_any_trip"""
     },
     "Run/test_tiles.py": {
         "tiles": """product_at_any_shape_and_alignment loads_and_stores_convert
