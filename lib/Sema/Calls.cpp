@@ -199,15 +199,31 @@ static void requireFit(Context &c, const Function &parameter) {
   auto mayPass = [](Type from, Type to) {
     if (from->isBuffer() && to->isBuffer())
       return from->element == to->element;
+    if (from->isView() && to->isTensor())
+      return from->element == to->element &&
+             to->sizes.size() == (from->isTensor() ? from->sizes.size() : 1);
     return from == to || !from->isNumber() || !to->isNumber() || convertsImplicitly(from, to);
   };
-  if (llvm::equal(parameter.parameters, type.parameters, mayPass) &&
-      (!parameter.result || (type.result && mayPass(type.result, parameter.result))))
+  auto misfit = [&]() -> std::string {
+    if (parameter.parameters.size() != type.parameters.size())
+      return "it takes " + countOf(type.parameters.size(), "argument");
+    for (auto [given, taken, syntax] :
+         llvm::zip(parameter.parameters, type.parameters, decl->parameters))
+      if (!mayPass(given, taken))
+        return ("its '" + syntax.name + "' is " + quoted(taken) + " but would be given " +
+                quoted(given))
+            .str();
+    if (parameter.result && !(type.result && mayPass(type.result, parameter.result)))
+      return "it returns " + (type.result ? quoted(type.result) : "nothing");
+    return "";
+  }();
+  if (misfit.empty())
     return;
   auto names = llvm::map_range(parameter.parameters, [](Type given) { return given->str(); });
   c.fail(decl->range, "'" + decl->name + "' does not fit the generic parameter '" + parameter.name +
                           "', which is 'fn(" + llvm::join(names, ", ") + ")" +
-                          (parameter.result ? " -> " + parameter.result->str() : "") + "'");
+                          (parameter.result ? " -> " + parameter.result->str() : "") +
+                          "': " + misfit);
 }
 
 /// `syntax` is null when the call is through a generic parameter.

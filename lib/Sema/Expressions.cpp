@@ -130,8 +130,14 @@ static size_t findMember(Context &c, Type type, const Expr &field) {
   c.step(type->members.size() / 64);
   auto found =
       llvm::find_if(type->members, [&](const Member &member) { return member.name == field.name; });
-  if (found == type->members.end())
-    c.fail(field.range, quoted(type) + " has no field '" + field.name + "'");
+  if (found == type->members.end()) {
+    constexpr size_t kMostListed = 8;
+    auto names = llvm::map_range(type->members, [](const Member &member) { return member.name; });
+    c.fail(field.range,
+           quoted(type) + " has no field '" + field.name + "'" +
+               (type->members.size() <= kMostListed ? "; it has '" + llvm::join(names, "', '") + "'"
+                                                    : ""));
+  }
   return found - type->members.begin();
 }
 

@@ -29,8 +29,8 @@ const Operand &requireMatrix(Context &c, const BuiltinCall &call, unsigned index
     c.fail(operand.range,
            call.user() + " needs " + (kind == TypeInfo::Kind::Tile ? "a tile" : "an accumulator") +
                " here, not " + operand.describe() +
-               (operand.isMatrix() ? "; a loop over elements copies one kind to the other, "
-                                     "as in 'for at in s { t[at] = s[at]; }'"
+               (operand.isMatrix() ? "; a loop over elements fills either kind, or copies "
+                                     "it from the other, as in 'for at in a { a[at] = b[at]; }'"
                                    : ""));
   return operand;
 }
