@@ -242,6 +242,10 @@ Values ShareWriter::write(scf::ForOp loop) {
   for (const Stream &stream : streams)
     if (isWide && stream.mayBeAligned())
       stream.access->setAttr(kLikelyAlignedAttr, b.getUnitAttr());
+    else if (isWide && llvm::isPowerOf2_64(stream.step))
+      emitRemark(stream.access->getLoc(), "this access to '")
+          << nameOf(Address::of(stream.access).memory)
+          << "' may move one element at a time: its offset is no multiple of 16 bytes";
   scf::ForOp middle = copyFromZero(b, loop, origin, inRuns);
   for (const Stream &stream : streams)
     stream.access->removeAttr(kLikelyAlignedAttr);

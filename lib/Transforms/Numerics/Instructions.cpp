@@ -136,8 +136,11 @@ Choice chooseFor(kc::MathOp op, const Capabilities &caps, Builder &builder) {
   bool needsChecks = op.getMode() == kc::Mode::exact && !isFaithful(type, caps);
   if (needsChecks)
     if (std::optional<Routine> routine = findRoutine("exact", op)) {
-      routine->remark = "exact arithmetic is checked, and very large or small values take a slow "
-                        "path: this device may flush or fuse";
+      routine->remark =
+          getElementTypeOrSelf(op.getInputs().front()).isF64()
+              ? "exact f64 arithmetic runs in software: this device may flush or fuse"
+              : "exact arithmetic is checked, and very large or small values take a slow "
+                "path: this device may flush or fuse";
       return *routine;
     }
 

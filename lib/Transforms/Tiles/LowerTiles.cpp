@@ -33,9 +33,11 @@ std::unique_ptr<MatrixUnit> chooseUnit(Group &group) {
     for (auto *create : kHardwareUnits)
       if (std::unique_ptr<MatrixUnit> unit = create(group))
         return unit;
-  if (!group.products.empty() && group.capabilities.has(Feature::Matrix))
+  if (!group.products.empty())
     emitRemark(group.products.front().getLoc(), "this kernel does not use the matrix units: ")
-        << (isExact ? "they are not exact" : "they lack its type or its shape");
+        << (!group.capabilities.has(Feature::Matrix) ? "this device or architecture lacks 'matrix'"
+            : isExact                                ? "they are not exact"
+                                                     : "they lack its type or its shape");
   return createPlainUnit(group);
 }
 
