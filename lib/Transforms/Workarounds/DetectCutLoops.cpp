@@ -36,7 +36,8 @@ LogicalResult detectCutLoops(ModuleOp module) {
   messages.push_back({.isAssertion = true,
                       .location = placeOf(kernel.getLoc()),
                       .format = "this driver ends a kernel's loops after 65,535 iterations in "
-                                "all, so the results are wrong; use Mesa 26, or another device"});
+                                "all, with those inside software arithmetic, so the results are "
+                                "wrong; use Mesa 26, or another device"});
   b.ifThen(b.ne(counted, expected), [&] {
     b.store(
         b.i32(messages.size()),
