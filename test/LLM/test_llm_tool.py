@@ -389,7 +389,8 @@ def test_requests_that_cannot_be_met(llm, small):
     assert "the model is too big for cpu" in huge.stderr
     assert "--temp must be 0 or more" in llm(small, "--temp", -1, status=2).stderr
     assert "step.ROWS cannot be '3'" in llm(small, "--tune", "step.ROWS=3", status=1).stderr
-    assert "HEADS cannot be '9'" in llm(small, "--tune", "split.HEADS=9", status=1).stderr
+    refusal = llm(small, "--tune", "split.HEADS=9", status=1).stderr
+    assert "HEADS cannot be '9'; it is a number from 1 to 8" in refusal
     assert "no setting 'split.SPLITS=2'" in llm(small, "--tune", "split.SPLITS=2", status=1).stderr
     assert "no setting 'tiles=1'" in llm(small, "--tune", "tiles=1", status=1).stderr
 

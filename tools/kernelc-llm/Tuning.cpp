@@ -79,7 +79,9 @@ void checkOverride(const std::string &key, const std::string &value) {
   const char *end = value.data() + value.size();
   if (std::from_chars(value.data(), end, number).ptr != end || number == 0 ||
       number > range->most || (range->isPowerOfTwo && !std::has_single_bit(number)))
-    throw Failure("--tune: " + key + " cannot be " + quote(value));
+    throw Failure("--tune: " + key + " cannot be " + quote(value) + "; it is a " +
+                  (range->isPowerOfTwo ? "power of two" : "number") + " from 1 to " +
+                  std::to_string(range->most));
 }
 
 } // namespace
