@@ -51,6 +51,7 @@ ArrayRef<NamedPass> passTable() {
       {"lower-tiles", lowerTiles, {simplification, unrolling, promotion}, hasTiles},
       {"load-ahead", loadAhead},
       {"pair-halves", pairHalves, {simplification}, hasRegisterOperands},
+      {"pair-exponentials", pairExponentials},
       {"merge-branches", mergeBranches},
       {"merge-work-items", mergeWorkItems},
       // After merging branches, since only an access outside any branch is joined with its neighbours.

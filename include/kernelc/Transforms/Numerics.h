@@ -16,6 +16,9 @@ mlir::LogicalResult scalarizeVectors(mlir::ModuleOp module);
 /// The same, on any target.
 void splitAllVectors(mlir::ModuleOp module);
 
+/// Takes one `exp` for the two of a running softmax.
+mlir::LogicalResult pairExponentials(mlir::ModuleOp module);
+
 /// Runs exact arithmetic on hardware that may flush or approximate, and checks it in bulk.
 mlir::LogicalResult speculateExact(mlir::ModuleOp module);
 bool gainsBySpeculating(mlir::ModuleOp module);

@@ -4,6 +4,7 @@ target_sources(KernelcTransforms PRIVATE
   ExpandBuiltins.cpp
   Instructions.cpp
   MergeShifts.cpp
+  PairExponentials.cpp
   PromoteNarrowIntegers.cpp
   ScalarizeVectors.cpp
   SplitWideIntegers.cpp
