@@ -27,8 +27,6 @@ constexpr Instruction kInstructions[] = {
     {{Kind::min_u, I32}, "min"},
     {{Kind::max_s, I32}, "max"},
     {{Kind::max_u, I32}, "max"},
-    {{Kind::clz, I32}, "countLeadingZeros"},
-    {{Kind::ctz, I32}, "countTrailingZeros"},
     {{Kind::popcount, I32}, "countOneBits"},
     {{Kind::dot4_s, I32, Promise::Defined, Feature::Dot4}, "dot4I8Packed"},
     {{Kind::dot4_u, I32, Promise::Defined, Feature::Dot4}, "dot4U8Packed"},
