@@ -123,6 +123,8 @@ Resources::Resources(ModuleOp module) : kernel(kernelOf(module)), layout(layoutO
   for (kc::FuncOp function : functions)
     function.walk([&](Operation *op) { note(*this, op); });
   kernel.walk([&](Operation *op) { note(*this, op); });
+  // Such a kernel also counts on the rounding of its conversions.
+  hasExactMath |= hasF32Math && signatureOf(kernel).mode == FloatMode::Exact;
   for (Feature control : {Feature::NearestEven, Feature::SpecialValues})
     if (hasExactMath && capabilitiesOf(module).has(control))
       features.insert(control);

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness import ROOT, Out, assert_bits, kernelc
+from harness import ROOT, Out, Runner, assert_bits, kernelc
 from harness.arithmetic import formula_inputs, random_floats, random_formulas
 
 
@@ -36,6 +36,69 @@ def test_constant_zeros(runner):
     assert_bits(runner.run(ZEROS, "k", x, Out("f32", 5 * len(x))), expected, any_nan=True)
 
 
+POWERS = """@fp(exact) @grid(len(x))
+kernel k(x: [][4]f32, y: []mut [4]f32) {
+  let i = global_id(0);
+  let v = x[i];
+  y[i][0] = exp(v[0] - v[1]);
+  y[i][1] = v[2] * exp(v[0] - max(v[0], v[1])) + exp(v[1] - max(v[0], v[1]));
+  y[i][2] = v[3] / (1.0 + exp(-v[3]));
+  y[i][3] = exp(v[0]) * exp(v[1]) - exp(v[2]);
+}"""
+
+
+def test_formulas_with_exp(runner, rng):
+    """NumPy has another exp. The interpreter has ours, with no quick path or other rewriting."""
+    x = formula_inputs(rng, 6000)
+    limits = np.float32([-np.inf, np.finfo(np.float32).min, -(2**101), 2**100, -104, -87, -70, 70])
+    near = rng.choice(limits, x.shape).view(np.int32) - rng.integers(0, 2, x.shape, np.int32)
+    x = np.choose(
+        rng.integers(0, 4, x.shape),
+        [x, near.view(np.float32), *rng.normal(0, [[[3]], [[60]]], (2, *x.shape)).astype("f4")],
+    )
+    actual, expected = (
+        each.run(POWERS, "k", each.device.upload(x.ravel()).view("[4]f32"), Out("[4]f32", len(x)))
+        for each in (runner, Runner(kernelc.Device("ref"), (), runner.kernels))
+    )
+    for column, wanted in zip(actual.T, expected.T, strict=True):
+        assert_bits(column, wanted, *x.T)
+
+
+SUMS = """@fp(exact) @group(64) @grid(len(x) / 64)
+kernel k(x: []f32, y: []mut f32) {
+  let i = global_id(0);
+  y[i] = subgroup_sum(x[i] * 0.5);
+}"""
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_one_awkward_term_in_a_subgroup(runner, rng):
+    """The others cancel or are zeros of one sign, so that it shows in every work-item's sum."""
+    x = np.tile(rng.normal(size=(600, 1)).astype(np.float32), 32) * np.repeat(
+        np.float32([1, -1]), 16
+    )
+    x[::3] = np.copysign(0, x[::3, :1])
+    rows, lanes = np.arange(len(x)), rng.integers(0, 16, len(x))
+    x[rows, lanes], x[rows, lanes + 16] = formula_inputs(rng, len(x))[:, :2].T
+    sums = x * np.float32(0.5)
+    for distance in (16, 8, 4, 2, 1):
+        sums = sums + sums[:, np.arange(32) ^ distance]
+    assert_bits(runner.run(SUMS, "k", x.ravel(), Out("f32", x.size)), sums.ravel(), any_nan=True)
+
+
+TURNS = """@fp(exact) @group(64) @grid(1)
+kernel k(x: []f32, y: []mut f32, share: f32) {
+  var v = x[local_id(0)] * 3.0;
+  for turn in 0..u32(share * 2.5) { v = group_max(v) + 1.0; }
+  y[local_id(0)] = v;
+}"""
+
+
+def test_arithmetic_that_decides_a_barrier(runner):
+    x = np.arange(64, dtype=np.float32)
+    assert_bits(runner.run(TURNS, "k", x, Out("f32", 64), 1.0), np.full(64, 191, np.float32))
+
+
 CORRECTING = """
 @grid(len(a))
 kernel correct(a: []f32, b: []f32, quotients: []mut f32, roots: []mut f32) {
@@ -47,7 +110,7 @@ kernel correct(a: []f32, b: []f32, quotients: []mut f32, roots: []mut f32) {
 
 @pytest.mark.compiler
 @pytest.mark.parametrize("count", [1 << 16, pytest.param(1 << 24, marks=pytest.mark.sweep)])
-def test_any_estimate_within_seven_floats_is_corrected(rng, count):
+def test_any_estimate_within_sixteen_floats_is_corrected(rng, count):
     """No device at hand is that far off. The long form has every fraction of a root's operand."""
     file = ROOT / "lib/Prelude/Corrections.kc"
     source = 'import "Format.kc";\n' + file.read_text() + CORRECTING
@@ -55,10 +118,10 @@ def test_any_estimate_within_seven_floats_is_corrected(rng, count):
     if count == 1 << 24:
         a = (np.arange(count, dtype=np.uint32) + 0x3F800000).view(np.float32)
     # These quotients are at a power of two, where an estimate can have another exponent.
-    b[::4] = (a.view(np.int32) + rng.integers(-3, 4, count, np.int32)).view(np.float32)[::4]
+    b[::4] = (a.view(np.int32) + rng.integers(-8, 9, count, np.int32)).view(np.float32)[::4]
     correct = kernelc.compile(source, name=file).correct
     expected = a / b, np.sqrt(np.abs(a))
-    for distance in range(-7, 8):
+    for distance in range(-16, 17):
         estimates = [(each.view(np.int32) + distance).view(np.float32) for each in expected]
         correct(a, b, *estimates, device=kernelc.Device("cpu"))
         for actual, wanted in zip(estimates, expected, strict=True):

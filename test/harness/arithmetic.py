@@ -60,7 +60,7 @@ class Formula(NamedTuple):
 
 def formula_inputs(rng, count):
     """Rows of four, near 1 or near where a check, or the type, has a limit. Many cancel."""
-    limits = np.array([0, 0, 0, 25, 40, 51, 63, 75, 102, 126, 140])
+    limits = np.array([0, 0, 0, 6, 25, 40, 51, 63, 75, 102, 126, 140])
     centres = 127 + rng.choice(limits, (count, INPUTS)) * rng.choice([-1, -1, 1], (count, INPUTS))
     centres = np.where(rng.random((count, 1)) < 0.4, centres[:, :1], centres)
     centres = np.where(rng.random(centres.shape) < 0.3, 127, centres)

@@ -35,6 +35,9 @@ REFUSALS = {
         SHARED: "every_operation[shared-?32] narrow_additions",
         "old value": "old_values[u32]",
     },
+    "Run/test_exact.py": {
+        COLLECTIVES: "one_awkward_term_in_a_subgroup arithmetic_that_decides_a_barrier"
+    },
     "Run/test_groups.py": {
         SHARED: """shared_memory_of_each_width barriers_in_loops_with_loaded_bounds
             loads_stay_on_their_side_of_a_barrier""",

@@ -1,4 +1,6 @@
 target_sources(KernelcTransforms PRIVATE
+  BarrierDeciders.cpp
   Regions.cpp
+  SharedCalls.cpp
   Words.cpp
 )

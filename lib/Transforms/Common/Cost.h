@@ -14,19 +14,6 @@ inline uint64_t sizeOf(mlir::Operation *root) {
   return size;
 }
 
-/// The lanes of exact arithmetic on hardware that may flush. Each brings a careful copy of about a
-/// hundred instructions, which seldom runs but which the driver must compile.
-inline uint64_t checkedOperationsIn(mlir::Operation *root, const Capabilities &capabilities) {
-  uint64_t count = 0;
-  if (capabilities.has(Feature::LooseFloats))
-    root->walk([&](kc::MathOp op) {
-      if (op.getMode() == kc::Mode::exact &&
-          llvm::isa<mlir::FloatType>(mlir::getElementTypeOrSelf(op.getType())))
-        count += laneCount(op.getType());
-    });
-  return count;
-}
-
 /// About how many instructions one lane of `op` takes, without its regions.
 inline uint64_t costOf(mlir::Operation *op) {
   constexpr uint64_t kDivision = 8, kFunction = 16, kLongFunction = 64;
@@ -42,6 +29,26 @@ inline uint64_t costOf(mlir::Operation *op) {
   if (math.getKind() == pow && math.getMode() != kc::Mode::fast)
     return kLongFunction;
   return kc::infoOf(math.getKind()).isExpensive || math.getKind() == rem ? kFunction : 1;
+}
+
+/// The lanes of exact arithmetic that costs at least `leastCost`, on hardware that may flush. Each
+/// brings checks, and a slow path which seldom runs but which the driver must compile.
+inline uint64_t checkedOperationsIn(mlir::Operation *root, const Capabilities &capabilities,
+                                    uint64_t leastCost = 0) {
+  uint64_t count = 0;
+  if (capabilities.has(Feature::LooseFloats))
+    root->walk([&](kc::MathOp op) {
+      if (op.getMode() == kc::Mode::exact && costOf(op) >= leastCost &&
+          llvm::isa<mlir::FloatType>(mlir::getElementTypeOrSelf(op.getType())))
+        count += laneCount(op.getType());
+    });
+  return count;
+}
+
+/// Whether neighbouring operations share one copy of their slow path, in a loop. Mesa 22 would
+/// count that loop towards its limit even where no thread enters it.
+inline bool sharesSlowPaths(const Capabilities &capabilities) {
+  return !capabilities.has(Feature::LoopLimit);
 }
 
 inline uint64_t totalCostOf(mlir::Operation *root) {

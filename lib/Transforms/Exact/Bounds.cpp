@@ -65,12 +65,14 @@ Bounds eitherOf(const Bounds &a, const Bounds &b) {
           .places = std::max(a.places, b.places),
           .mayBeZero = a.mayBeZero || b.mayBeZero,
           .mayBeBelowZero = a.mayBeBelowZero || b.mayBeBelowZero,
-          .mayBeNegativeZero = a.mayBeNegativeZero || b.mayBeNegativeZero};
+          .mayBeNegativeZero = a.mayBeNegativeZero || b.mayBeNegativeZero,
+          .isOftenTiny = a.isOftenTiny || b.isOftenTiny};
 }
 
 Bounds sumOf(const Bounds &a, const Bounds &b) {
   Bounds sum = eitherOf(a, b);
   ++sum.reach[Up];
+  sum.isOftenTiny = a.isOftenTiny && b.isOftenTiny;
   // Only the sum of two negative zeros is one.
   sum.mayBeNegativeZero = a.mayBeNegativeZero && b.mayBeNegativeZero;
   if (sum.mayBeBelowZero)
@@ -87,6 +89,13 @@ Bounds sumOf(const Bounds &a, const Bounds &b) {
   return sum.tightened();
 }
 
+Bounds cancellationOf(const Bounds &x) {
+  return {.reach = {0, x.reach[Up] == Bounds::kEndless ? Bounds::kEndless : 0},
+          .places = 0,
+          .mayBeBelowZero = false,
+          .mayBeNegativeZero = false};
+}
+
 /// Before it is rounded.
 static Bounds trueProductOf(const Bounds &a, const Bounds &b) {
   bool mayHaveSign =
@@ -95,7 +104,8 @@ static Bounds trueProductOf(const Bounds &a, const Bounds &b) {
           .places = a.places + b.places,
           .mayBeZero = a.mayBeZero || b.mayBeZero,
           .mayBeBelowZero = a.mayBeBelowZero || b.mayBeBelowZero,
-          .mayBeNegativeZero = mayHaveSign};
+          .mayBeNegativeZero = mayHaveSign,
+          .isOftenTiny = a.isOftenTiny || b.isOftenTiny};
 }
 
 Bounds productOf(const Bounds &a, const Bounds &b) {

@@ -26,6 +26,8 @@ struct Bounds {
   bool mayBeZero = true;
   bool mayBeBelowZero = true;
   bool mayBeNegativeZero = true;
+  /// Ordinary data takes it far below 1, as it does an `exp`. This is a guess, and proves nothing.
+  bool isOftenTiny = false;
 
   /// From what makes it, if that is a constant or a conversion.
   static Bounds of(mlir::Value value);
@@ -38,6 +40,8 @@ Bounds negationOf(Bounds x);
 Bounds magnitudeOf(Bounds x);
 Bounds eitherOf(const Bounds &a, const Bounds &b);
 Bounds sumOf(const Bounds &a, const Bounds &b);
+/// x - x.
+Bounds cancellationOf(const Bounds &x);
 Bounds productOf(const Bounds &a, const Bounds &b);
 Bounds squareOf(const Bounds &x);
 /// a * b + c, rounded once.

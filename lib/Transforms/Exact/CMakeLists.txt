@@ -3,5 +3,6 @@ target_sources(KernelcTransforms PRIVATE
   Checks.cpp
   PositiveZeros.cpp
   QuickPath.cpp
+  Respell.cpp
   SpeculateExact.cpp
 )

@@ -74,8 +74,25 @@ void Checks::admitSum(Value a, Value b) {
   }
 }
 
+void Checks::admitCancellation(Value x) {
+  if (!keepsSpecials)
+    limit(x, Up, kSafe, kRoomy);
+}
+
 void Checks::admitProduct(Value a, Value b) {
   limitTogether({a, Down}, {b, Down}, kSafe, kRoomy);
+  admitFactors(a, b);
+}
+
+bool Checks::isLopsided(Value a, Value b) const {
+  Bounds first = boundsOf(a), second = boundsOf(b);
+  return (first.isOftenTiny || second.isOftenTiny) && a != b && !isConstant(a) && !isConstant(b) &&
+         first.reach[Down] + second.reach[Down] > kSafe;
+}
+
+void Checks::admitFactors(Value a, Value b) {
+  for (Value factor : {a, b})
+    limit(factor, Down, Bounds::kNormal, kRoomy);
   if (!keepsSpecials)
     limitTogether({a, Up}, {b, Up}, kSafe, kRoomy);
 }
@@ -97,30 +114,46 @@ void Checks::admitQuotient(Value a, Value b) {
   limitTogether({a, Up}, {b, Down}, kRoomy, kRoomy);
 }
 
+void Checks::admitUpTo(Value x, int exponent) { limit(x, Up, exponent, exponent); }
+
 void Checks::admitRoot(Value x) {
   exclude(x, &Bounds::mayBeBelowZero);
   for (Side side : {Down, Up})
     limit(x, side, kRoomy, kRoomy);
 }
 
-/// Floats that are not negative are in the order of their bits, and below all that are.
-static Value isOutside(Builder &b, Value value, const Bounds &wanted) {
+namespace {
+
+/// Fails if `key`, as an unsigned number, is beyond `limit` on that side.
+struct Test {
+  Value key;
+  Side side;
+  uint32_t limit;
+};
+
+} // namespace
+
+/// Floats that are not negative are in the order of their bits, and below all that are. Doubling
+/// the bits drops the sign instead.
+static SmallVector<Test, 2> testsOf(Builder &b, Value value, const Bounds &wanted) {
   constexpr uint32_t kMagnitude = 0x7FFFFFFF;
   auto powerBits = [](int exponent) { return uint32_t(exponent + 127) << Bounds::kFractionBits; };
   bool hasFloor = wanted.reach[Down] != Bounds::kSubnormal;
   bool hasCeiling = wanted.reach[Up] != Bounds::kEndless;
-  uint32_t least = hasFloor ? powerBits(-wanted.reach[Down]) : 1;
-  uint32_t most = hasCeiling ? powerBits(wanted.reach[Up]) : kMagnitude;
-  Value bits = b.bitcast(value, b.getI32Type());
-  // Less 1, a zero is the largest of all. Doubling drops the sign in the same instruction.
-  if (!hasCeiling && wanted.mayBeZero && wanted.mayBeBelowZero)
-    return b.ult(b.sub(b.shl(bits, 1), b.i32(1)), b.i32(2 * least - 1));
-  if (wanted.mayBeBelowZero)
-    bits = b.bitAnd(bits, b.i32(kMagnitude));
+  unsigned shift = wanted.mayBeBelowZero ? 1 : 0;
+  uint32_t least = (hasFloor ? powerBits(-wanted.reach[Down]) : 1) << shift;
+  uint32_t most = (hasCeiling ? powerBits(wanted.reach[Up]) : kMagnitude) << shift;
+  Value bits = b.shl(b.bitcast(value, b.getI32Type()), shift);
   if (!wanted.mayBeZero)
-    return least > most ? b.boolean(true) : b.ult(b.i32(most - least), b.sub(bits, b.i32(least)));
-  Value isAbove = b.ult(b.i32(most), bits);
-  return hasFloor ? b.bitOr(isAbove, b.ult(b.sub(bits, b.i32(1)), b.i32(least - 1))) : isAbove;
+    return {least > most ? Test{b.i32(1), Up, 0}
+                         : Test{b.sub(bits, b.i32(least)), Up, most - least}};
+  SmallVector<Test, 2> tests;
+  // Less 1, a zero is the largest of all.
+  if (hasFloor)
+    tests.push_back({b.sub(bits, b.i32(1)), Down, least - 1});
+  if (hasCeiling || !wanted.mayBeBelowZero)
+    tests.push_back({bits, Up, most});
+  return tests;
 }
 
 static unsigned depthOf(Value value) {
@@ -131,14 +164,23 @@ static unsigned depthOf(Value value) {
 }
 
 Value Checks::anyFails(Builder &builder, const IRMapping &copies) const {
+  // Tests with one limit need only their worst key, and GPUs take the least of three at a stroke.
   // Those that a loop does not change come first, so that together they can leave it.
-  std::multimap<unsigned, Value> byDepth;
-  for (Value value : llvm::make_first_range(required))
-    byDepth.emplace(depthOf(value), value);
+  std::map<std::tuple<unsigned, Side, uint32_t>, Value> worstKeys;
+  for (const auto &[value, wanted] : required)
+    for (auto [key, side, limit] : testsOf(builder, copies.lookupOrDefault(value), wanted)) {
+      Value &worst = worstKeys[{depthOf(value), side, limit}];
+      auto worse = side == Up ? kc::MathKind::max_u : kc::MathKind::min_u;
+      worst = worst ? builder.math(worse, {worst, key}) : key;
+    }
   Value fails = builder.boolean(false);
-  for (Value value : llvm::make_second_range(byDepth))
-    fails = builder.bitOr(
-        fails, isOutside(builder, copies.lookupOrDefault(value), required.lookup(value)));
+  for (auto [test, worst] : worstKeys) {
+    auto [depth, side, limit] = test;
+    fails = builder.bitOr(fails, side == Up ? builder.ult(builder.i32(limit), worst)
+                                            : builder.ult(worst, builder.i32(limit)));
+  }
+  for (Value condition : written)
+    fails = builder.bitOr(fails, condition);
   return fails;
 }
 

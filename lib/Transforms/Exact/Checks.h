@@ -23,10 +23,21 @@ public:
   void setBounds(mlir::Value value, const Bounds &bounds) { known[value] = bounds; }
 
   void admitSum(mlir::Value a, mlir::Value b);
+  /// x - x, which is zero whether or not x is flushed.
+  void admitCancellation(mlir::Value x);
   void admitProduct(mlir::Value a, mlir::Value b);
+  /// Whether one factor would often fail a fixed limit, so that the two are better checked
+  /// together.
+  bool isLopsided(mlir::Value a, mlir::Value b) const;
+  /// All that a product needs, but that it is not too small.
+  void admitFactors(mlir::Value a, mlir::Value b);
   void admitFused(mlir::Value a, mlir::Value b, mlir::Value c);
   void admitQuotient(mlir::Value a, mlir::Value b);
   void admitRoot(mlir::Value x);
+  /// For a caller that relies on a magnitude of at most 2^exponent.
+  void admitUpTo(mlir::Value x, int exponent);
+  /// A check that the caller has written, on the copies.
+  void failIf(mlir::Value condition) { written.push_back(condition); }
 
   /// Whether any check fails, given the copy of each value that is to be tested.
   mlir::Value anyFails(Builder &builder, const mlir::IRMapping &copies) const;
@@ -47,6 +58,7 @@ private:
   bool keepsSpecials;
   llvm::DenseMap<mlir::Value, Bounds> known;
   llvm::MapVector<mlir::Value, Bounds> required;
+  Values written;
 };
 
 } // namespace kernelc

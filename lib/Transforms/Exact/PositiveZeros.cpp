@@ -20,6 +20,9 @@ DenseSet<Value> findPositiveZeros(ModuleOp module) {
       rules.push_back({math, math.getInputs()});
     else if (hasQuickForm(op) && math.getKind() == kc::MathKind::sub)
       rules.push_back({math, {math.getInputs().front()}});
+    else if (Value sent = isa<kc::BitcastOp>(op) ? sentByExchange(op->getResult(0)) : Value();
+             sent && sent.getType().isF32())
+      rules.push_back({op->getResult(0), {sent}});
     else if (isa<scf::IfOp, scf::ForOp, scf::WhileOp>(op))
       forEachFlow(op, [&](Value from, Value to) {
         if (to.getType().isF32())

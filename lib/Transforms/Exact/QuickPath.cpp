@@ -1,5 +1,6 @@
 #include "QuickPath.h"
 
+#include "Numerics/Instructions.h"
 #include "Numerics/NaNBits.h"
 #include "kernelc/IR/RoutineLibrary.h"
 
@@ -10,12 +11,47 @@ namespace kernelc {
 using kc::MathKind;
 
 constexpr uint32_t kSign = 0x80000000;
+/// The reach of a product that `is_tiny_product` lets pass.
+constexpr int kLeastCheckedProduct = 103;
+
+/// Zero, or from exp(-70) to exp(70).
+static Bounds quickExpBounds() {
+  return Bounds{
+      .reach = {101, 101}, .mayBeBelowZero = false, .mayBeNegativeZero = false, .isOftenTiny = true}
+      .tightened();
+}
+
+bool isExactF32(Operation *op) {
+  auto math = dyn_cast<kc::MathOp>(op);
+  return math && math.getMode() == kc::Mode::exact && !math.getRaw() && math.getType().isF32();
+}
 
 bool hasQuickForm(Operation *op) {
   using enum MathKind;
-  auto math = dyn_cast<kc::MathOp>(op);
-  return math && math.getMode() == kc::Mode::exact && !math.getRaw() && math.getType().isF32() &&
-         llvm::is_contained({add, sub, mul, div, sqrt, fma}, math.getKind());
+  return isExactF32(op) &&
+         llvm::is_contained({add, sub, mul, div, sqrt, fma, exp}, cast<kc::MathOp>(op).getKind());
+}
+
+Value sentByExchange(Value received) {
+  auto back = received.getDefiningOp<kc::BitcastOp>();
+  auto exchange = back ? back.getInput().getDefiningOp<kc::CollectiveOp>() : nullptr;
+  auto word = exchange && isExchange(exchange) ? exchange.getInput().getDefiningOp<kc::BitcastOp>()
+                                               : nullptr;
+  return word && word.getInput().getType() == received.getType() ? word.getInput() : Value();
+}
+
+bool isExchange(Operation *op) {
+  auto exchange = dyn_cast<kc::CollectiveOp>(op);
+  return exchange && exchange.getKind() == kc::CollectiveKind::shuffle_xor &&
+         constantOf(exchange.getLane());
+}
+
+/// The difference in `exp(x - maximum)`. A mask or a starting value makes such an x -inf or huge.
+static bool isPowerOfSoftmax(kc::MathOp op) {
+  return op.getKind() == MathKind::sub && llvm::all_of(op->getUsers(), [](Operation *user) {
+           auto math = dyn_cast<kc::MathOp>(user);
+           return math && math.getKind() == MathKind::exp;
+         });
 }
 
 QuickPath::QuickPath(Builder &builder, const Capabilities &capabilities,
@@ -33,9 +69,24 @@ void QuickPath::add(Operation *op) {
   if (!hasQuickForm(op))
     return copyOther(op);
   auto math = cast<kc::MathOp>(op);
-  copies.map(math.getResult(), copyArithmetic(math));
-  if (!capabilities.has(Feature::SpecialValues))
+  bool keepsSpecials = capabilities.has(Feature::SpecialValues);
+  copies.map(math.getResult(),
+             !keepsSpecials && isPowerOfSoftmax(math) ? copyPower(math) : copyArithmetic(math));
+  // The routines of the others give a zero the right sign, if their operand has it.
+  bool isSettled = math.getKind() == MathKind::exp ||
+                   (llvm::is_contained({MathKind::div, MathKind::sqrt}, math.getKind()) &&
+                    !unsettled.contains(math.getInputs().front()));
+  if (!keepsSpecials && !isSettled)
     unsettled.insert(math);
+}
+
+Value QuickPath::copyPower(kc::MathOp difference) {
+  constexpr int kLargestMaximum = 100;
+  Value maximum = difference.getInputs()[1];
+  Value term = routine("quick_raised_term", copies.lookupOrDefault(difference.getInputs()[0]));
+  checks.admitUpTo(maximum, kLargestMaximum);
+  checks.admitSum(term, maximum);
+  return bare(MathKind::sub, {term, copies.lookupOrDefault(maximum)});
 }
 
 Value QuickPath::bare(MathKind kind, ValueRange inputs) {
@@ -52,6 +103,7 @@ Value QuickPath::routine(StringRef name, ValueRange inputs, ArrayRef<int64_t> ge
                             .instantiate(module, name, arguments, kc::Mode::exact, capabilities)
                             .function;
   assert(function && "the prelude has each quick routine");
+  useBareArithmetic(function, capabilities);
   return builder.inlineCall(function, inputs).front();
 }
 
@@ -63,10 +115,23 @@ Value QuickPath::copyArithmetic(kc::MathOp op) {
   switch (op.getKind()) {
   case MathKind::add:
   case MathKind::sub:
+    if (op.getKind() == MathKind::sub && in[0] == in[1]) {
+      checks.admitCancellation(in[0]);
+      checks.setBounds(op, cancellationOf(of(0)));
+      return bare(MathKind::sub, inputs);
+    }
     checks.admitSum(in[0], in[1]);
     checks.setBounds(op, sumOf(of(0), op.getKind() == MathKind::sub ? negationOf(of(1)) : of(1)));
     return bare(op.getKind(), inputs);
   case MathKind::mul:
+    if (checks.isLopsided(in[0], in[1])) {
+      checks.admitFactors(in[0], in[1]);
+      checks.failIf(routine("is_tiny_product", inputs));
+      Bounds product = productOf(of(0), of(1));
+      product.reach[Down] = kLeastCheckedProduct;
+      checks.setBounds(op, product.tightened());
+      return bare(MathKind::mul, inputs);
+    }
     checks.admitProduct(in[0], in[1]);
     checks.setBounds(op, in[0] == in[1] ? squareOf(of(0)) : productOf(of(0), of(1)));
     return bare(MathKind::mul, inputs);
@@ -78,6 +143,10 @@ Value QuickPath::copyArithmetic(kc::MathOp op) {
     checks.admitRoot(in[0]);
     checks.setBounds(op, rootOf(of(0)));
     return routine("quick_sqrt", inputs, of(0).mayBeZero);
+  case MathKind::exp:
+    checks.failIf(routine("is_beyond_quick_exp", inputs));
+    checks.setBounds(op, quickExpBounds());
+    return routine("quick_exp", inputs);
   default:
     checks.admitFused(in[0], in[1], in[2]);
     checks.setBounds(op, fusedOf(of(0), of(1), of(2)));
@@ -98,6 +167,7 @@ void QuickPath::copyOther(Operation *op) {
     return math && !math.getRaw() && llvm::is_contained(kinds, math.getKind());
   };
   Operation *copy = builder.clone(*op, copies);
+  hasExchange |= isExchange(op);
   if (!is({abs, eq, ne, lt, le, isnan, isinf})) {
     OpBuilder::InsertionGuard guard(builder);
     builder.setInsertionPoint(copy);
@@ -108,12 +178,25 @@ void QuickPath::copyOther(Operation *op) {
   if (!result.getType().isF32())
     return;
   auto of = [&](unsigned index) { return checks.boundsOf(op->getOperand(index)); };
-  if (isa<arith::SelectOp>(op))
+  if (Value sent = sentByExchange(result); sent && copies.contains(op->getOperand(0))) {
+    // Every thread makes the same checks, and they all take the branch if one does.
+    checks.admitSum(sent, sent);
+    checks.setBounds(result, checks.boundsOf(sent));
+  } else if (isa<arith::SelectOp>(op))
     checks.setBounds(result, eitherOf(of(1), of(2)));
   else if (is({min, max, pmin, pmax}))
     checks.setBounds(result, eitherOf(of(0), of(1)));
   else if (is({neg, abs}))
     checks.setBounds(result, is({neg}) ? negationOf(of(0)) : magnitudeOf(of(0)));
+}
+
+Value QuickPath::anyCheckFails() {
+  Value fails = checks.anyFails(builder, copies);
+  if (!hasExchange || constantOf(fails))
+    return fails;
+  Value voters = builder.make<kc::CollectiveOp>(builder.getI32Type(), kc::Scope::subgroup,
+                                                kc::CollectiveKind::ballot, fails, Value());
+  return builder.ne(voters, builder.i32(0));
 }
 
 Value QuickPath::resultFor(Value original) {

@@ -7,8 +7,15 @@
 
 namespace kernelc {
 
-/// Whether `op` is exact arithmetic on one f32, of a kind that has a quick form.
+/// Whether `op` is exact arithmetic on one f32.
+bool isExactF32(mlir::Operation *op);
+/// The same, of a kind that has a quick form.
 bool hasQuickForm(mlir::Operation *op);
+
+/// Whether `op` is a step of a subgroup's reduction, which may run again if all threads do so.
+bool isExchange(mlir::Operation *op);
+/// This thread's own value, if `received` is what such a step gives of another's; otherwise null.
+mlir::Value sentByExchange(mlir::Value received);
 
 class QuickPath {
 public:
@@ -20,10 +27,12 @@ public:
   void add(mlir::Operation *op);
   /// The copy of a value, right in every bit unless a check fails.
   mlir::Value resultFor(mlir::Value original);
-  mlir::Value anyCheckFails() { return checks.anyFails(builder, copies); }
+  /// Where threads exchange values, it is the same for a whole subgroup.
+  mlir::Value anyCheckFails();
 
 private:
   mlir::Value copyArithmetic(kc::MathOp op);
+  mlir::Value copyPower(kc::MathOp difference);
   void copyOther(mlir::Operation *op);
   mlir::Value bare(kc::MathKind kind, mlir::ValueRange inputs);
   mlir::Value routine(llvm::StringRef name, mlir::ValueRange inputs,
@@ -40,6 +49,7 @@ private:
   /// The values whose copy, if it is zero, may have the wrong sign.
   llvm::DenseSet<mlir::Value> unsettled;
   llvm::DenseMap<mlir::Value, mlir::Value> signs;
+  bool hasExchange = false;
 };
 
 } // namespace kernelc

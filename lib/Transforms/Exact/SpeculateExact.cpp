@@ -4,44 +4,23 @@
 // Needs: vectors scalarized; built-ins not yet expanded.
 // Leaves: exact sums, products, quotients, roots and fmas of f32 only in such branches.
 
+#include "Common/BarrierDeciders.h"
+#include "Common/Cost.h"
 #include "Common/Regions.h"
+#include "Common/SharedCalls.h"
 #include "Numerics/Instructions.h"
 #include "PositiveZeros.h"
 #include "QuickPath.h"
+#include "Respell.h"
 #include "kernelc/IR/MathKinds.h"
 #include "kernelc/IR/ModuleInfo.h"
 #include "kernelc/Transforms/Numerics.h"
-
-#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
 namespace kernelc {
 
 using kc::MathKind;
-
-/// The operations that define `op`, if each of them has a quick form; otherwise null.
-static Value spelledOut(kc::MathOp op) {
-  Builder builder(op);
-  auto exact = [&](MathKind kind, ValueRange inputs) {
-    return builder.math(kind, inputs, kc::Mode::exact);
-  };
-  auto constant = [&](const APFloat &number) {
-    return builder.like(op, number.bitcastToAPInt().getZExtValue());
-  };
-  ValueRange in = op.getInputs();
-  if (op.getKind() == MathKind::mul_add)
-    return exact(MathKind::add, {exact(MathKind::mul, in.drop_back()), in.back()});
-  if (op.getKind() == MathKind::rsqrt) {
-    Value root = exact(MathKind::sqrt, in);
-    return exact(MathKind::div, {constant(APFloat(1.0F)), root});
-  }
-  APFloat divisor(0.0F), reciprocal(0.0F);
-  if (op.getKind() == MathKind::div && matchPattern(in[1], m_ConstantFloat(&divisor)) &&
-      divisor.getExactInverse(&reciprocal))
-    return exact(MathKind::mul, {in[0], constant(reciprocal)});
-  return {};
-}
 
 namespace {
 
@@ -69,12 +48,24 @@ private:
 
 /// Such an operation is worth copying so that the arithmetic on both sides shares its checks.
 static bool isSmall(Operation *op) {
+  if (hasQuickForm(op) || isExchange(op))
+    return true;
   auto math = dyn_cast<kc::MathOp>(op);
   if (math && (kc::infoOf(math.getKind()).isMathFunction || math.getKind() == MathKind::rem))
     return false;
   auto isWide = [](Type type) { return !type.isIntOrFloat() || laneBits(type) > 32; };
   return canSpeculate(op) && op->getNumResults() == 1 && !isWide(op->getResult(0).getType()) &&
          llvm::none_of(op->getOperandTypes(), isWide);
+}
+
+/// Whether `op` is an exchange whose result is only added to what was sent.
+static bool isSumStep(Operation *op) {
+  if (!isExchange(op) || !op->hasOneUse() || !isa<kc::BitcastOp>(*op->user_begin()))
+    return false;
+  Value received = op->user_begin()->getResult(0);
+  auto sum = received.hasOneUse() ? dyn_cast<kc::MathOp>(*received.user_begin()) : nullptr;
+  return sum && hasQuickForm(sum) && sum.getKind() == MathKind::add &&
+         llvm::is_contained(sum.getInputs(), sentByExchange(received));
 }
 
 bool Stretch::take(Operation *op) {
@@ -87,7 +78,7 @@ bool Stretch::take(Operation *op) {
   bool follows = uses(followers);
   if (!follows && !uses(members) && !hasQuickForm(op))
     return true;
-  if (!isPure(op) || taken.size() == kMaxOperations)
+  if (!(isPure(op) || (!follows && isSumStep(op))) || taken.size() == kMaxOperations)
     return false;
   (!follows && isSmall(op) ? members : followers).insert(op);
   taken.push_back(op);
@@ -99,6 +90,23 @@ void Stretch::dropTail() {
     if (!hasQuickForm(op) &&
         llvm::none_of(op->getUsers(), [&](Operation *user) { return members.contains(user); }))
       members.erase(op);
+}
+
+/// A difference becomes a sum, so that the two can share a routine.
+static void copyCarefully(Builder &builder, Operation *op, IRMapping &copies) {
+  auto copy = dyn_cast<kc::MathOp>(builder.clone(*op, copies));
+  if (!copy || !hasQuickForm(copy) || copy.getKind() != MathKind::sub)
+    return;
+  copy->setOperand(1, Builder(copy).math(MathKind::neg, copy.getInputs()[1], kc::Mode::exact));
+  copy.setKind(MathKind::add);
+}
+
+/// Each careful operation is tens of instructions, which seldom run but which a driver must
+/// compile.
+static void shareRoutines(Block &careful) {
+  auto calls = llvm::filter_to_vector(careful.getOps<kc::MathOp>(), hasQuickForm);
+  if (countRepeats(calls) != 0 && careful.getOps<kc::CollectiveOp>().empty())
+    shareInALoop(calls);
 }
 
 Block::iterator Stretch::finish(Block &block, Block::iterator end, const Capabilities &capabilities,
@@ -124,10 +132,13 @@ Block::iterator Stretch::finish(Block &block, Block::iterator end, const Capabil
   auto carefully = [&] {
     IRMapping copies;
     for (Operation *op : inside)
-      builder.clone(*op, copies);
+      copyCarefully(builder, op, copies);
     return llvm::map_to_vector<4>(results, [&](Value result) { return copies.lookup(result); });
   };
   Values chosen = builder.ifElse(quick.anyCheckFails(), carefully, [&] { return quickResults; });
+  if (auto branch = chosen.empty() ? nullptr : chosen.front().getDefiningOp<scf::IfOp>();
+      branch && sharesSlowPaths(capabilities))
+    shareRoutines(*branch.thenBlock());
 
   for (auto [result, value] : llvm::zip(results, chosen)) {
     result.replaceAllUsesWith(value);
@@ -144,22 +155,20 @@ Block::iterator Stretch::finish(Block &block, Block::iterator end, const Capabil
 }
 
 static void speculateIn(Block &block, const Capabilities &capabilities,
-                        DenseSet<Value> &positiveZeros) {
+                        const DenseSet<Operation *> &leftAlone, DenseSet<Value> &positiveZeros) {
   Block::iterator position = block.begin();
   while (true) {
-    position = std::find_if(position, block.end(), [](Operation &op) { return hasQuickForm(&op); });
+    position = std::find_if(position, block.end(), [&](Operation &op) {
+      return hasQuickForm(&op) && !leftAlone.contains(&op);
+    });
     if (position == block.end())
       return;
     Stretch stretch;
-    while (position != block.end() && stretch.take(&*position))
+    auto isPassed = [&](Operation *op) { return hasQuickForm(op) && leftAlone.contains(op); };
+    while (position != block.end() && (isPassed(&*position) || stretch.take(&*position)))
       ++position;
     position = stretch.finish(block, position, capabilities, positiveZeros);
   }
-}
-
-static bool isExactF32(Operation *op) {
-  auto math = dyn_cast<kc::MathOp>(op);
-  return math && math.getMode() == kc::Mode::exact && !math.getRaw() && math.getType().isF32();
 }
 
 bool gainsBySpeculating(ModuleOp module) {
@@ -169,17 +178,16 @@ bool gainsBySpeculating(ModuleOp module) {
 }
 
 LogicalResult speculateExact(ModuleOp module) {
+  respellForSpeculation(module);
   SetVector<Block *> blocks;
-  for (kc::MathOp op : collect<kc::MathOp>(module)) {
-    if (!isExactF32(op))
-      continue;
-    blocks.insert(op->getBlock());
-    if (Value value = spelledOut(op))
-      replace(op, value);
-  }
+  module.walk([&](Operation *op) {
+    if (hasQuickForm(op))
+      blocks.insert(op->getBlock());
+  });
   DenseSet<Value> positiveZeros = findPositiveZeros(module);
+  DenseSet<Operation *> deciders = findBarrierDeciders(module);
   for (Block *block : blocks)
-    speculateIn(*block, capabilitiesOf(module), positiveZeros);
+    speculateIn(*block, capabilitiesOf(module), deciders, positiveZeros);
   return success();
 }
 

@@ -62,30 +62,6 @@ static void eraseUnusedValues(kc::FuncOp function) {
       op.erase();
 }
 
-/// Makes the sums and products in `function` and its callees the hardware's own, each rounded as
-/// written, where mode `exact` would otherwise check them one by one.
-static void useBareArithmetic(kc::FuncOp function, const Capabilities &caps) {
-  function.walk([&](kc::CallOp call) {
-    useBareArithmetic(SymbolTable::lookupNearestSymbolFrom<kc::FuncOp>(call, call.getCalleeAttr()),
-                      caps);
-  });
-  function.walk([&](kc::MathOp op) {
-    using enum kc::MathKind;
-    if (op.getRaw() || !llvm::is_contained({add, sub, mul, mul_add}, op.getKind()))
-      return;
-    Builder builder(op);
-    auto bare = [&](kc::MathKind kind, ValueRange inputs) {
-      Value result = builder.raw(kind, inputs, op.getMode());
-      return caps.has(Feature::Contracts) ? builder.math(opaque, result, op.getMode()) : result;
-    };
-    ValueRange inputs = op.getInputs();
-    op.replaceAllUsesWith(op.getKind() == mul_add
-                              ? bare(add, {bare(mul, inputs.drop_back()), inputs.back()})
-                              : bare(op.getKind(), inputs));
-    op.erase();
-  });
-}
-
 namespace {
 
 class Expander {

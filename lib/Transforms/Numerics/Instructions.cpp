@@ -106,6 +106,28 @@ bool isMathFunction(Operation *op) {
   return math && kc::infoOf(math.getKind()).isMathFunction;
 }
 
+void useBareArithmetic(kc::FuncOp function, const Capabilities &caps) {
+  function.walk([&](kc::CallOp call) {
+    useBareArithmetic(SymbolTable::lookupNearestSymbolFrom<kc::FuncOp>(call, call.getCalleeAttr()),
+                      caps);
+  });
+  function.walk([&](kc::MathOp op) {
+    using enum kc::MathKind;
+    if (op.getRaw() || !llvm::is_contained({add, sub, mul, mul_add}, op.getKind()))
+      return;
+    Builder builder(op);
+    auto bare = [&](kc::MathKind kind, ValueRange inputs) {
+      Value result = builder.raw(kind, inputs, op.getMode());
+      return caps.has(Feature::Contracts) ? builder.math(opaque, result, op.getMode()) : result;
+    };
+    ValueRange inputs = op.getInputs();
+    op.replaceAllUsesWith(op.getKind() == mul_add
+                              ? bare(add, {bare(mul, inputs.drop_back()), inputs.back()})
+                              : bare(op.getKind(), inputs));
+    op.erase();
+  });
+}
+
 Choice chooseFor(kc::MathOp op, const Capabilities &caps, Builder &builder) {
   MathKind kind = op.getKind();
   Type type = op.getInputs().front().getType();
@@ -199,6 +221,11 @@ static unsigned magnitudeBits(Value value, bool isSigned, unsigned depth = 0) {
   if (kind == MathKind::shr_u || (isSigned && kind == MathKind::shr_s))
     return kUnknown - constantOf(math.getInputs()[1]).value_or(0) % 32;
   return kUnknown;
+}
+
+bool mayRoundAnInteger(kc::ConvertOp op) {
+  return !op.getRaw() && op.getInput().getType().isInteger(32) && op.getType().isF32() &&
+         magnitudeBits(op.getInput(), op.getFromSigned()) > 24;
 }
 
 /// Whether saturating can change the result: it cannot where the destination holds every value.

@@ -28,6 +28,13 @@ bool isFaithful(mlir::Type type, const Capabilities &caps);
 /// Whether lib/Prelude/Math defines `op`.
 bool isMathFunction(mlir::Operation *op);
 
+/// Whether `op` makes an f32 of a 32-bit integer that may have too many digits for it.
+bool mayRoundAnInteger(kc::ConvertOp op);
+
+/// Makes the sums and products in `function` and its callees the hardware's own, each rounded as
+/// written, where mode `exact` would otherwise check them one by one.
+void useBareArithmetic(kc::FuncOp function, const Capabilities &caps);
+
 Choice chooseFor(kc::MathOp op, const Capabilities &caps, Builder &builder);
 Choice chooseFor(kc::ConvertOp op, const Capabilities &caps, Builder &builder);
 

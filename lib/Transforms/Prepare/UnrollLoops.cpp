@@ -48,9 +48,11 @@ static bool isWorthUnrolling(scf::ForOp loop, uint64_t trips, uint64_t size) {
                kc::TileStoreOp>(loop))
     return false;
   uint64_t budget = budgetFor(loop);
+  // Copies of straight code share their slow paths, but those in branches each have their own.
+  const Capabilities &capabilities = capabilitiesOf(loop->getParentOfType<ModuleOp>());
   if (budget != kMaxSizeForRegisters &&
-      trips * checkedOperationsIn(loop, capabilitiesOf(loop->getParentOfType<ModuleOp>())) >
-          kMaxUnaskedChecks)
+      (!sharesSlowPaths(capabilities) || contains<scf::IfOp>(loop)) &&
+      trips * checkedOperationsIn(loop, capabilities) > kMaxUnaskedChecks)
     return false;
   bool isSimple = trips <= kMaxUnaskedTrips && !contains<scf::WhileOp, kc::CollectiveOp>(loop) &&
                   collect<scf::ForOp>(loop).size() == 1;

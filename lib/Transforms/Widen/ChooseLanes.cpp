@@ -75,12 +75,20 @@ static bool becomesSoftware(Operation *op, const Capabilities &capabilities) {
   return isExact && capabilities.has(Feature::LooseRoundingF32);
 }
 
+/// One lane that fails a check sends them all down the slow path.
+static bool hasFewChecks(scf::ForOp loop, const Capabilities &capabilities) {
+  constexpr uint64_t kMaxCostly = 4, kMaxCopies = 18;
+  return sharesSlowPaths(capabilities)
+             ? checkedOperationsIn(loop, capabilities, /*leastCost=*/2) <= kMaxCostly
+             : checkedOperationsIn(loop, capabilities) <= kMaxCopies;
+}
+
 static Traffic trafficOf(scf::ForOp loop, const LaneShapes &shapes,
                          const Capabilities &capabilities) {
   // With more, a thread has enough in flight as it is.
   constexpr unsigned kMaxStores = 8;
   // With more, arithmetic is what it waits for, and the copies would only take time to compile.
-  constexpr unsigned kMaxOperations = 256, kMaxChecked = 18;
+  constexpr unsigned kMaxOperations = 256;
   Traffic traffic;
   unsigned stores = 0;
   unsigned operations = 0;
@@ -113,8 +121,7 @@ static Traffic trafficOf(scf::ForOp loop, const LaneShapes &shapes,
           std::max<unsigned>(traffic.lanesForWords, 32 / llvm::MinAlign(stride, 32));
   });
   traffic.onlyStreams &= stores <= kMaxStores && operations <= kMaxOperations &&
-                         checkedOperationsIn(loop, capabilities) <= kMaxChecked &&
-                         !capabilities.has(Feature::Serial);
+                         hasFewChecks(loop, capabilities) && !capabilities.has(Feature::Serial);
   return traffic;
 }
 

@@ -5,12 +5,13 @@
 // RUN: kernelc-opt --speculate-exact --features=ieee %s | not grep raw
 // RUN: kernelc-opt --speculate-exact --features='loose-floats loose-rounding.f32' %s | not grep raw
 
-// The factors and the addend are checked, and that covers the product. One branch does both again.
+// The factors are checked together and the addend alone, and that covers the product. One branch
+// does both operations again.
 // CHECK-LABEL: kc.func @one_branch(
 // CHECK: kc.math mul raw exact
 // CHECK: kc.math add raw exact
-// KEPT-COUNT-3: arith.cmpi
-// LOST-COUNT-6: arith.cmpi
+// KEPT-COUNT-2: arith.cmpi
+// LOST-COUNT-4: arith.cmpi
 // CHECK-NOT: arith.cmpi
 // CHECK: scf.if
 // CHECK-NEXT: kc.math mul exact
@@ -44,18 +45,18 @@ kc.func @absorbed(%a: f32) {
   kc.return %s : f32
 }
 
-// A math function is not copied, and what is ready on either side of it shares a branch.
+// A long math function is not copied, and what is ready on either side of it shares a branch.
 // CHECK-LABEL: kc.func @around_a_function(
 // CHECK: scf.if {{.*}} -> (f32, f32)
-// CHECK-COUNT-2: kc.math exp
-// CHECK-NOT: kc.math exp
+// CHECK-COUNT-2: kc.math log
+// CHECK-NOT: kc.math log
 // CHECK: scf.if
-// CHECK-NOT: {{kc.math exp|scf.if}}
+// CHECK-NOT: {{kc.math log|scf.if}}
 kc.func @around_a_function(%a: f32, %b: f32) {
   %x = kc.math mul exact(%a, %a) : (f32, f32) -> f32
-  %e = kc.math exp exact(%x) : (f32) -> f32
+  %e = kc.math log exact(%x) : (f32) -> f32
   %y = kc.math mul exact(%b, %b) : (f32, f32) -> f32
-  %f = kc.math exp exact(%y) : (f32) -> f32
+  %f = kc.math log exact(%y) : (f32) -> f32
   %r = kc.math mul exact(%e, %f) : (f32, f32) -> f32
   kc.return %r : f32
 }
@@ -73,4 +74,22 @@ kc.func @accumulator(%a: f32, %b: f32, %n: i32) {
     scf.yield %next : f32
   }
   kc.return %sum : f32
+}
+
+// On the slow path a loop runs one copy of each routine, and a difference is a sum.
+// CHECK-LABEL: kc.func @shared_routines(
+// CHECK: scf.if
+// CHECK: scf.for
+// CHECK: kc.math mul exact
+// CHECK: kc.math add exact
+// CHECK: kc.math exp exact
+// CHECK-NOT: kc.math {{(mul|add|sub|exp) exact}}
+// CHECK: kc.return
+kc.func @shared_routines(%a: f32, %b: f32, %c: f32) {
+  %p = kc.math mul exact(%a, %b) : (f32, f32) -> f32
+  %s = kc.math add exact(%p, %c) : (f32, f32) -> f32
+  %e = kc.math exp exact(%s) : (f32) -> f32
+  %q = kc.math mul exact(%e, %b) : (f32, f32) -> f32
+  %d = kc.math sub exact(%q, %a) : (f32, f32) -> f32
+  kc.return %d : f32
 }
