@@ -109,6 +109,7 @@ class Kernel(_native.Launcher):
         if selection.types is not None:
             self._handle = _native.kernel_specialize(self._handle, selection.types)
         generics = [selection.name.partition("<")[2], *(value for _, value in selection.defines)]
+        self._given_generics = generics
         super().__init__(self._handle, _deduction.deducer(self._handle, generics))
 
     def __reduce__(self) -> tuple[Any, ...]:
