@@ -86,7 +86,8 @@ Array::Array(nb::handle given, Library givenLibrary)
     library = Library::NumPy;
   }
   if (library < Library::NumPy)
-    refuse(std::string("expected an array or a Buffer, not ") + Py_TYPE(object.ptr())->tp_name);
+    refuse(std::string("expected an array or a Buffer, not ") +
+           nb::type_name(object.type()).c_str());
   if (library == Library::NumPy)
     return;
   // The interface cannot say that a tensor is read-only, which PyTorch's never are.

@@ -199,8 +199,9 @@ nb::object callWith(nb::handle function, std::initializer_list<PyObject *> argum
 }
 
 nb::object callMethod(nb::handle object, nb::handle name) {
+  PyObject *self = object.ptr();
   return resultOf(
-      stoppingAtExit([&] { return PyObject_CallMethodNoArgs(object.ptr(), name.ptr()); }));
+      stoppingAtExit([&] { return PyObject_VectorcallMethod(name.ptr(), &self, 1, nullptr); }));
 }
 
 nb::handle helper(const char *module, const char *name) {
