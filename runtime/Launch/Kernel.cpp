@@ -139,6 +139,8 @@ void kc_kernel::layOutParameters() {
     valueOffsets.push_back(end);
 
     for (std::uint32_t d = 0; d < parameter.shape.size(); ++d) {
+      if (parameter.shape[d].name.empty())
+        dimensionNames[i][d] = fixedSizes.emplace_front(toString(parameter.shape[d].size)).c_str();
       auto [first, isNew] = firstUses.try_emplace(parameter.shape[d].name, i, d);
       if (!isNew && !first->first.empty())
         equalSizes.push_back({DimensionOf{i, d}, first->second});

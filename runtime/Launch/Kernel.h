@@ -9,6 +9,7 @@
 #include "kernelc/ABI/Module.h"
 #include "kernelc/ABI/TuningStore.h"
 
+#include <forward_list>
 #include <mutex>
 
 namespace kernelc {
@@ -89,6 +90,7 @@ private:
 
   /// What `parameters` point into.
   std::vector<std::vector<const char *>> dimensionNames;
+  std::forward_list<std::string> fixedSizes;
   /// Up to the last parameter without a default.
   std::size_t neededArguments = 0;
   mutable std::mutex mutex;
