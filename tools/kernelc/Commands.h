@@ -26,6 +26,7 @@ struct Invocation {
   std::string output;
   std::string emit;
   std::string declarations;
+  std::string stub;
 
   // run, verify, bench and tune
   std::vector<std::string> arguments;

@@ -92,6 +92,8 @@ void declareCommands(CLI::App &app, Invocation &given) {
   compile
       .add_option("--dts", given.declarations, "Also write the bundle's TypeScript declarations")
       ->type_name("NAME.d.ts");
+  compile.add_option("--pyi", given.stub, "Also write the bundle's Python type stub")
+      ->type_name("NAME.pyi");
 
   CLI::App &run = addCommand(app, "run", "Run a kernel on one device", runCommand, given);
   addLaunchFlags(run, given, "The device (default: auto, the fastest that can run the kernel)");

@@ -5,6 +5,7 @@ target_sources(KernelcCommandLine PRIVATE
   Declarations.cpp
   Devices.cpp
   Playground.cpp
+  PythonStub.cpp
   RecipeCode.cpp
   Results.cpp
   Run.cpp

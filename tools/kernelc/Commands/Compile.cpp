@@ -2,6 +2,7 @@
 
 #include "Data/Files.h"
 #include "Declarations.h"
+#include "PythonStub.h"
 #include "RecipeCode.h"
 
 #include <algorithm>
@@ -44,12 +45,16 @@ void compileBundle(const Session &session, const Invocation &invocation) {
   session.checkOutput(invocation.output);
   if (!invocation.declarations.empty())
     session.checkOutput(invocation.declarations);
+  if (!invocation.stub.empty())
+    session.checkOutput(invocation.stub);
   std::vector<Kernel> kernels = bundledKernels(session, invocation);
   OutputFiles files;
   files.add(invocation.output,
             buildBundle(kernels, join(invocation.targets, ","), session.options()));
   if (!invocation.declarations.empty())
     files.add(invocation.declarations, typeScriptDeclarations(kernels));
+  if (!invocation.stub.empty())
+    files.add(invocation.stub, pythonStub(kernels));
   files.commit();
 }
 
@@ -102,11 +107,16 @@ void compileCommand(const Invocation &invocation) {
     throw Failure("several targets need a bundle: add -o NAME.kcb", kBadUsage);
   if (isBundle && !invocation.emit.empty())
     throw Failure("--emit makes text, which a bundle cannot hold", kBadUsage);
-  const std::string &declarations = invocation.declarations;
-  if (!declarations.empty() && !isBundle)
-    throw Failure("--dts describes a bundle: add -o NAME.kcb", kBadUsage);
-  if (!declarations.empty() && isSamePlace(declarations, invocation.output))
-    throw Failure("--dts would replace " + quote(declarations), kBadUsage);
+  for (const auto &[flag, path] : {std::pair{std::string("--dts"), invocation.declarations},
+                                   std::pair{std::string("--pyi"), invocation.stub}}) {
+    if (!path.empty() && !isBundle)
+      throw Failure(flag + " describes a bundle: add -o NAME.kcb", kBadUsage);
+    if (!path.empty() && isSamePlace(path, invocation.output))
+      throw Failure(flag + " would replace " + quote(path), kBadUsage);
+  }
+  if (!invocation.stub.empty() && !invocation.declarations.empty() &&
+      isSamePlace(invocation.stub, invocation.declarations))
+    throw Failure("--pyi would replace " + quote(invocation.stub), kBadUsage);
 
   Session session(invocation);
   if (isBundle)
