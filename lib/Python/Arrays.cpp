@@ -34,22 +34,27 @@ nb::handle arraysHelper(const char *name) { return helper("kernelc._arrays", nam
 
 struct ElementType {
   const kc_type *type;
-  bool needsConversion;
+  bool needsConversion, isComplex;
 };
 
 /// The element type that an array of `dtype` gives a parameter that wants `wanted`, or anything.
 ElementType elementType(nb::handle dtype, const kc_type *wanted) {
-  // Each answer is kept as one integer, with the flag in the lowest bit of the type's address.
+  // Each answer is kept as one integer, with the flags in the lowest bits of the type's address.
   static auto &known = *new std::unordered_map<const kc_type *, nb::dict>;
   nb::dict &byDtype = known[wanted];
   if (PyObject *found = PyDict_GetItem(byDtype.ptr(), dtype.ptr())) {
     std::uintptr_t word = PyLong_AsSize_t(found);
-    return {reinterpret_cast<const kc_type *>(word & ~std::uintptr_t{1}), (word & 1) != 0};
+    return {reinterpret_cast<const kc_type *>(word & ~std::uintptr_t{3}), (word & 1) != 0,
+            (word & 2) != 0};
   }
-  nb::object pair =
+  nb::object row =
       callPython(arraysHelper("element_type"), dtype, wanted ? kc_type_name(wanted) : "");
-  ElementType result{parseType(nb::cast<const char *>(pair[0])), nb::cast<bool>(pair[1])};
-  byDtype[dtype] = reinterpret_cast<std::uintptr_t>(result.type) + (result.needsConversion ? 1 : 0);
+  ElementType result{parseType(nb::cast<const char *>(row[0])), nb::cast<bool>(row[1]),
+                     nb::cast<bool>(row[2])};
+  // The dtypes of two structs with the same fields are equal.
+  if (wanted || kc_type_kind_of(result.type) != KC_TYPE_STRUCT)
+    byDtype[dtype] = reinterpret_cast<std::uintptr_t>(result.type) +
+                     (result.needsConversion ? 1 : 0) + (result.isComplex ? 2 : 0);
   return result;
 }
 
@@ -121,8 +126,10 @@ void Array::openTorch() {
                   strides.empty() ? nullptr : strides.data(), layout.itemBytes);
     dtype = object.attr(names().dtype);
   }
+  bool mayBeComplex =
+      !hasTensor || tensor.dtype.code == static_cast<int>(nb::dlpack::dtype_code::Complex);
   // PyTorch has no negative strides, so the span starts at the address.
-  requirePlainMemory(object, reinterpret_cast<void *>(address), layout.span(), viewedAs);
+  requirePlainMemory(object, reinterpret_cast<void *>(address), layout.span(), mayBeComplex);
 }
 
 void Array::openNumPy() {
@@ -180,13 +187,16 @@ void Array::open(std::uintptr_t stream) {
 }
 
 void Array::setType(const kc_type *wanted) {
-  ElementType found = viewedAs ? ElementType{viewedAs, false} : elementType(dtype, wanted);
+  ElementType found = viewedAs ? ElementType{viewedAs, false, false} : elementType(dtype, wanted);
   type = found.type;
   needsConversion = found.needsConversion;
+  isComplex = found.isComplex;
 }
 
 Shape Array::lanes() const {
   Shape sizes = layout.sizes;
+  if (isComplex)
+    sizes.push_back(2);
   if (library == Library::NumPy || layout.itemBytes != 1 ||
       kc_type_bits(elementType(dtype, nullptr).type) != 4)
     return sizes;

@@ -56,6 +56,8 @@ public:
   const kc_type *type = nullptr;
   /// Whether its values have another byte order than elements of `type`, or a byte for 4 bits.
   bool needsConversion = false;
+  /// Whether each item is a complex number, and so a vector of two lanes.
+  bool isComplex = false;
 
 private:
   void openTorch();

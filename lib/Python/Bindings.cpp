@@ -68,6 +68,8 @@ void bindKernels(nb::module_ &m) {
       names.append(name);
     return names;
   });
+  m.def("module_is_bundle",
+        [](const Module &module) { return kc_module_is_bundle(module.get()) != 0; });
   m.def("module_kernel", [](const Module &module, const char *name, const Options &options) {
     return create<kc_kernel>(kc_module_get_kernel, module.get(), name, options.get());
   });
@@ -91,6 +93,14 @@ void bindKernels(nb::module_ &m) {
           nb::tuple(shape),
           parameter->default_value ? nb::cast(parameter->default_value) : nb::none()));
     }
+    return list;
+  });
+  m.def("kernel_generics", [](const Kernel &kernel) {
+    auto orNone = [](const char *text) { return text ? decode(text) : nb::none(); };
+    nb::list list;
+    while (const kc_generic *generic = kc_kernel_generic(kernel.get(), list.size()))
+      list.append(
+          nb::make_tuple(generic->name, orNone(generic->default_value), orNone(generic->given)));
     return list;
   });
   m.def("kernel_compile",

@@ -88,6 +88,25 @@ Buffer borrowArray(nb::handle deviceObject, nb::handle object) {
   return buffer;
 }
 
+/// An object with `__dlpack__`, for the buffer's memory as items of DLPack's `code` and `bits`.
+nb::ndarray<nb::array_api> exportBuffer(nb::pointer_and_handle<Buffer> buffer,
+                                        const std::vector<std::size_t> &shape,
+                                        const Strides &strides, std::uint8_t code,
+                                        std::uint8_t bits) {
+  auto &device = nb::cast<Device &>(buffer.p->device);
+  // The consumer's stream knows nothing of the device's queue.
+  useBuffer(*buffer.p, false, [&] { return kc_device_finish(device.get()); });
+  bool isOnHost = device.ordinal == kHost;
+  return {kc_buffer_address(buffer.p->get()),
+          shape.size(),
+          shape.data(),
+          buffer.h,
+          strides.data(),
+          {code, bits, 1},
+          isOnHost ? nb::device::cpu::value : nb::device::cuda::value,
+          isOnHost ? 0 : device.ordinal};
+}
+
 Borrowings endRecording(const Device &device) {
   Recording *recording = recordingOn(device);
   if (!recording)
@@ -165,6 +184,7 @@ void bindBuffers(nb::module_ &m) {
                           kc_buffer_is_dense(view) != 0, kc_buffer_bytes(view),
                           reinterpret_cast<std::uintptr_t>(kc_buffer_address(view)));
   });
+  m.def("buffer_export", exportBuffer);
   m.def("buffer_write", [](const Buffer &buffer, nb::handle data) {
     HostBytes bytes(data);
     useBuffer(buffer, true,

@@ -1,7 +1,9 @@
 // Turns a Python call's arguments into a launch. This is the package's one hot path.
 
 #include "Arrays.h"
+#include "Keywords.h"
 #include "Ordering.h"
+#include "Outputs.h"
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
@@ -35,11 +37,10 @@ std::optional<Grid> toGrid(nb::handle given) {
 
 class Launch {
 public:
-  Launch(kc_kernel *kernel, const nb::tuple &given, bool onlyPrepare)
-      : kernel(kernel), onlyPrepare(onlyPrepare), given(given),
-        arguments(kc_kernel_parameter_count(kernel), {.kind = KC_ARGUMENT_DEFAULT}) {
-    if (arguments.size() != given.size())
-      checkCount();
+  /// `given` has an argument or None for each parameter. `self` is the package's Kernel.
+  Launch(nb::handle self, kc_kernel *kernel, std::vector<nb::handle> &given, bool onlyPrepare)
+      : self(self), kernel(kernel), onlyPrepare(onlyPrepare), given(given),
+        arguments(given.size(), {.kind = KC_ARGUMENT_DEFAULT}) {
     arrays.reserve(given.size());
     for (std::size_t i = 0; i < given.size(); ++i)
       forParameter(i, [&](const kc_parameter &parameter) { take(i, parameter, given[i]); });
@@ -85,6 +86,40 @@ public:
                    [&](const kc_parameter &parameter) { borrow(parameter, argument); });
   }
 
+  /// Allocates the `mut` tensors that were left out, and takes them as arguments.
+  void addOutputs(KnownPlans &known) {
+    if (!lacksOutputs)
+      return;
+    const Array *array = modelArray();
+    model = array ? nb::handle(array->object) : firstBuffer;
+    plans = &plansFor(known, array);
+    for (const OutputPlan &plan : plans->outputs) {
+      nb::object output = callPython(plan.allocate, model, shapeOf(plan));
+      given[plan.index] = outputs.emplace_back(std::move(output));
+      forParameter(plan.index, [&](const kc_parameter &parameter) {
+        take(plan.index, parameter, given[plan.index]);
+        if (plans->library == Library::Own)
+          return;
+        ArrayArgument &argument = arrays.back();
+        argument.isNew = true;
+        mustWait |= argument.array.ordinal() == kHost || !hasStream(argument.array.library);
+        argument.array.open(ordering.streamFor(argument.array.library, *device));
+        argument.array.setType(plan.type);
+        borrow(parameter, argument);
+      });
+    }
+  }
+
+  /// None, the one output that was allocated, or a tuple of them.
+  nb::object result() {
+    if (outputs.empty() || onlyPrepare)
+      return nb::none();
+    for (std::size_t i = 0; i < outputs.size(); ++i)
+      if (nb::handle finish = plans->outputs[i].finish; !finish.is_none())
+        outputs[i] = callPython(finish, model, outputs[i]);
+    return outputs.size() == 1 ? outputs[0] : tupleOf({outputs.begin(), outputs.end()});
+  }
+
   /// Has kernelc._copies replace the arguments that cannot be used where they are.
   void makeCopies(nb::handle kernelObject) {
     if (!needsCopies)
@@ -102,8 +137,8 @@ public:
       if (!argument.borrowed && array.ordinal() != kHost && !hasStream(array.library))
         ordering.run(*device, [] { return KC_OK; });
     }
-    copies = callPython(helper("kernelc._copies", "Copies"), kernelObject, deviceObject, given,
-                        descriptions, !onlyPrepare);
+    copies = callPython(helper("kernelc._copies", "Copies"), kernelObject, deviceObject,
+                        tupleOf(given), descriptions, !onlyPrepare);
     for (auto [index, buffer] : nb::cast<nb::dict>(copies.attr("buffers")))
       arguments[nb::cast<std::size_t>(index)].as.buffer = nb::cast<const Buffer &>(buffer).get();
   }
@@ -127,6 +162,9 @@ public:
     } catch (Failure &failure) {
       if (failure.status == KC_ERROR_ARGUMENT)
         explainShapes(failure.message);
+      if (failure.status == KC_ERROR_SOURCE)
+        callPython(helper("kernelc._instances", "refuse"), self, describe(argumentTypes()),
+                   decode(failure.message));
       throw;
     }
     if (copies.is_valid() && !onlyPrepare) {
@@ -141,16 +179,88 @@ private:
     Array array;
     /// Null if it needs a copy.
     Borrowed borrowed;
+    /// Whether this call has allocated it.
+    bool isNew = false;
   };
 
-  void checkCount() const {
-    std::size_t most = arguments.size(), fewest = most;
-    while (fewest > 0 && kc_kernel_parameter(kernel, fewest - 1)->default_value)
-      --fewest;
-    if (given.size() < fewest || given.size() > most)
-      refuse(std::string("'") + kc_kernel_name(kernel) + "' takes " +
-             (fewest < most ? std::to_string(fewest) + " to " : "") + std::to_string(most) +
-             " arguments, not " + std::to_string(given.size()));
+  /// The array whose library and place the outputs get. Null if they are Buffers, as an input is.
+  const Array *modelArray() const {
+    if (arrays.empty() || !firstBuffer.is_none())
+      return nullptr;
+    auto onDevice = std::ranges::find_if(
+        arrays, [](const ArrayArgument &argument) { return argument.array.ordinal() != kHost; });
+    return &(onDevice == arrays.end() ? arrays.front() : *onDevice).array;
+  }
+
+  std::vector<ArgumentType> argumentTypes() const {
+    std::vector<ArgumentType> types;
+    types.reserve(arguments.size());
+    for (const kc_argument &argument : arguments) {
+      bool isBuffer = argument.kind == KC_ARGUMENT_BUFFER && argument.as.buffer;
+      types.push_back(
+          {argument.kind, isBuffer ? kc_buffer_type(argument.as.buffer) : argument.type, false});
+    }
+    for (const ArrayArgument &argument : arrays)
+      types[argument.index] = {KC_ARGUMENT_BUFFER, argument.array.type, argument.array.isComplex};
+    return types;
+  }
+
+  /// As a kernelc._instances.Hint for each.
+  static nb::list describe(const std::vector<ArgumentType> &types) {
+    nb::list hints;
+    for (auto [kind, type, isComplex] : types) {
+      const char *number = kind == KC_ARGUMENT_INT     ? "i32"
+                           : kind == KC_ARGUMENT_UINT  ? "u32"
+                           : kind == KC_ARGUMENT_FLOAT ? "f32"
+                                                       : "";
+      hints.append(nb::make_tuple(type ? kc_type_name(type) : number, *number != 0, isComplex));
+    }
+    return hints;
+  }
+
+  const OutputPlans &plansFor(KnownPlans &known, const Array *array) const {
+    Library noArray = firstBuffer.is_none() ? Library::NumPy : Library::Own;
+    OutputPlans wanted{argumentTypes(), array ? array->library : noArray,
+                       !array || array->ordinal() == kHost};
+    for (const OutputPlans &other : known)
+      if (other.arguments == wanted.arguments && other.library == wanted.library &&
+          other.isOnHost == wanted.isOnHost)
+        return other;
+    for (nb::handle plan :
+         callPython(helper("kernelc._outputs", "plan"), self, describe(wanted.arguments),
+                    static_cast<int>(wanted.library), wanted.isOnHost))
+      wanted.outputs.emplace_back(plan);
+    return known.emplace_front(std::move(wanted));
+  }
+
+  nb::object shapeOf(const OutputPlan &plan) {
+    auto shape = nb::steal(PyTuple_New(std::ssize(plan.sizes)));
+    if (!shape.is_valid())
+      throw nb::python_error();
+    Py_ssize_t axis = 0;
+    for (auto [parameter, value] : plan.sizes) {
+      nb::int_ size(parameter == OutputPlan::Size::kFixed ? value : sizeOf(parameter, value));
+      PyTuple_SetItem(shape.ptr(), axis++, size.release().ptr());
+    }
+    return shape;
+  }
+
+  std::uint64_t sizeOf(std::size_t index, std::size_t dimension) {
+    std::uint64_t size = 0;
+    forParameter(index, [&](const kc_parameter &parameter) {
+      Shape copied;
+      const kc_buffer *buffer = arguments[index].as.buffer;
+      if (!buffer)
+        copied =
+            std::ranges::find(arrays, index, &ArrayArgument::index)->array.shapeFor(&parameter);
+      std::span<const std::uint64_t> shape =
+          buffer ? std::span(kc_buffer_shape(buffer), kc_buffer_rank(buffer)) : copied;
+      if (shape.size() != parameter.rank)
+        refuse("it has " + std::to_string(parameter.rank) + " dimensions and was given " +
+               spell(shape));
+      size = shape[dimension];
+    });
+    return size;
   }
 
   /// The runtime's messages have shapes in elements, which the caller has not seen if the elements
@@ -195,6 +305,10 @@ private:
 
   void take(std::size_t index, const kc_parameter &parameter, nb::handle object) {
     kc_argument &argument = arguments[index];
+    if (object.is_none()) {
+      lacksOutputs |= parameter.kind != KC_PARAMETER_VALUE;
+      return;
+    }
     if (parameter.kind == KC_PARAMETER_VALUE)
       return takeValue(parameter, object, argument);
     argument.kind = KC_ARGUMENT_BUFFER;
@@ -206,8 +320,10 @@ private:
     argument.as.buffer = buffer.get();
     needsCopies |= !parameter.rank && !kc_buffer_is_dense(buffer.get());
     ordering.add(buffer, isWritten(index));
-    if (!deviceObject.is_valid())
+    if (firstBuffer.is_none()) {
+      firstBuffer = object;
       deviceObject = buffer.device;
+    }
   }
 
   static bool takeNumber(nb::handle given, kc_argument &argument) {
@@ -229,9 +345,17 @@ private:
   void takeValue(const kc_parameter &parameter, nb::handle given, kc_argument &argument) {
     if (takeNumber(given, argument))
       return;
+    if (PyBool_Check(given.ptr())) {
+      static const kc_type *const kBool = parseType("bool");
+      static constexpr std::array<char, 2> kBytes = {0, 1};
+      argument = {KC_ARGUMENT_BYTES, kBool, {.bytes = &kBytes[given.is(Py_True) ? 1 : 0]}};
+      return;
+    }
     nb::object pair =
         callPython(helper("kernelc._arrays", "encode_value"), given,
                    parameter.type ? kc_type_name(parameter.type) : parameter.declared);
+    if (pair.is_none())
+      return;
     argument.type = parseType(nb::cast<const char *>(pair[0]));
     nb::object value = pair[1];
     if (takeNumber(value, argument))
@@ -267,7 +391,8 @@ private:
                             : arguments[i].kind == KC_ARGUMENT_BUFFER
                                 ? kc_buffer_type(arguments[i].as.buffer)
                                 : arguments[i].type;
-      bool isOpen = array && !array->viewedAs && !kc_kernel_parameter(kernel, i)->type;
+      bool isOpen =
+          array && !array->viewedAs && !array->isComplex && !kc_kernel_parameter(kernel, i)->type;
       facts.append(
           nb::make_tuple(type ? kc_type_name(type) : "",
                          isOpen ? nb::object(nb::tuple(nb::cast(array->lanes()))) : nb::none()));
@@ -285,7 +410,7 @@ private:
     Array &array = argument.array;
     if (array.isReadOnly && parameter.kind == KC_PARAMETER_MUTABLE_BUFFER)
       refuse("the kernel writes it, but the array is read-only");
-    if (array.library == Library::Torch && isWritten(argument.index))
+    if (array.library == Library::Torch && isWritten(argument.index) && !argument.isNew)
       ordering.addWrittenTensor(array.object);
     // The commonest array has one element for each item, and so is in the right shape already.
     const Layout &layout = array.layout;
@@ -328,9 +453,11 @@ private:
     return Borrowed(view.get());
   }
 
+  nb::handle self;
   kc_kernel *kernel;
   bool onlyPrepare;
-  const nb::tuple &given;
+  std::vector<nb::handle> &given;
+  nb::handle firstBuffer = Py_None;
   nb::object deviceObject;
   Device *device = nullptr;
   Ordering ordering;
@@ -342,46 +469,65 @@ private:
   std::vector<kc_argument> arguments;
   std::vector<ArrayArgument> arrays;
   std::vector<nb::object> encodedValues;
+  bool lacksOutputs = false;
+  /// The input that the outputs take after, or None.
+  nb::handle model;
+  const OutputPlans *plans = nullptr;
+  std::vector<nb::object> outputs;
 };
 
 /// The base of the package's Kernel. A __call__ in Python would be a quarter of a short launch.
 struct Launcher {
-  Launcher(nb::handle handle, nb::handle deduce)
+  Launcher(nb::handle handle, nb::handle deduce, const nb::tuple &names)
       : handle(nb::borrow(handle)), kernel(nb::cast<Handle<kc_kernel> &>(handle).get()),
-        deduce(nb::borrow(deduce)) {}
-
-  /// `options` may be null.
-  void launch(const nb::tuple &arguments, nb::handle options, bool onlyPrepare) const {
-    nb::object grid = nb::none(), device = nb::none();
-    if (options.is_valid())
-      for (auto [name, value] : nb::borrow<nb::dict>(options)) {
-        if (PyUnicode_CompareWithASCIIString(name.ptr(), "grid") == 0)
-          grid = nb::borrow(value);
-        else if (PyUnicode_CompareWithASCIIString(name.ptr(), "device") == 0)
-          device = callPython(helper("kernelc._arrays", "given_device"), value);
-        else
-          refuse(std::string("a kernel takes its arguments by position, and not as ") +
-                 nb::str(name).c_str() + "=");
-      }
-    Launch launch(kernel, arguments, onlyPrepare);
-    launch.pickDevice(device);
-    launch.borrowArrays(deduce);
-    std::optional<Grid> sizes = toGrid(grid);
-    launch.makeCopies(handle);
-    launch.run(sizes);
-  }
+        deduce(nb::borrow(deduce)), keywords(kernel, names) {}
 
   nb::object handle;
   kc_kernel *kernel;
   nb::object deduce;
+  Keywords keywords;
+  KnownPlans plans;
 };
 
-PyObject *callLauncher(PyObject *self, PyObject *arguments, PyObject *options) {
+/// The Kernel that has a call's generic arguments. `self` keeps those that it has been asked for in
+/// a dict, where the garbage collector can see them.
+nb::object variantOf(nb::handle self, const BoundCall &call) {
+  static const nb::handle kVariants = intern("_variants");
+  nb::tuple key = tupleOf(call.generics);
+  if (PyObject *known = PyDict_GetItem(nb::getattr(self, kVariants).ptr(), key.ptr()))
+    return nb::borrow(known);
+  return callPython(helper("kernelc._signature", "add_variant"), self, key);
+}
+
+/// `keywords` may be null.
+nb::object launch(nb::handle self, const nb::tuple &positional, nb::handle keywords,
+                  bool onlyPrepare) {
+  if (!nb::inst_ready(self))
+    refuse("a Kernel comes from a Module");
+  BoundCall call;
+  if (!nb::inst_ptr<Launcher>(self)->keywords.bind(positional, keywords, call)) {
+    callPython(helper("kernelc._signature", "refuse_call"), self, positional,
+               keywords.is_valid() ? nb::borrow(keywords) : nb::dict());
+    throw Failure{KC_ERROR_INTERNAL, "the arguments do not fit, and nothing says why"};
+  }
+  nb::object variant = call.generics.empty() ? nb::borrow(self) : variantOf(self, call);
+  Launcher &launcher = *nb::inst_ptr<Launcher>(variant);
+  nb::object device = call.device.is_none()
+                          ? nb::none()
+                          : callPython(helper("kernelc._arrays", "given_device"), call.device);
+  Launch launch(variant, launcher.kernel, call.arguments, onlyPrepare);
+  launch.pickDevice(device);
+  launch.borrowArrays(launcher.deduce);
+  std::optional<Grid> grid = toGrid(call.grid);
+  launch.addOutputs(launcher.plans);
+  launch.makeCopies(launcher.handle);
+  launch.run(grid);
+  return launch.result();
+}
+
+PyObject *callLauncher(PyObject *self, PyObject *positional, PyObject *keywords) {
   try {
-    if (!nb::inst_ready(self))
-      refuse("a Kernel comes from a Module");
-    nb::inst_ptr<Launcher>(self)->launch(nb::borrow<nb::tuple>(arguments), options, false);
-    Py_RETURN_NONE;
+    return launch(self, nb::borrow<nb::tuple>(positional), keywords, false).release().ptr();
   } catch (nb::python_error &error) {
     error.restore();
   } catch (const Failure &failure) {
@@ -397,9 +543,11 @@ PyObject *callLauncher(PyObject *self, PyObject *arguments, PyObject *options) {
 void bindLaunch(nb::module_ &module) {
   static PyType_Slot slots[] = {{Py_tp_call, reinterpret_cast<void *>(callLauncher)}, {}};
   nb::class_<Launcher>(module, "Launcher", nb::type_slots(slots))
-      .def(nb::init<nb::handle, nb::handle>(), nb::arg(), nb::arg().none())
-      .def("_prepare", [](const Launcher &self, const nb::tuple &arguments,
-                          const nb::dict &options) { self.launch(arguments, options, true); });
+      .def(nb::init<nb::handle, nb::handle, const nb::tuple &>(), nb::arg(), nb::arg().none(),
+           nb::arg())
+      .def("_prepare",
+           [](nb::pointer_and_handle<Launcher> self, const nb::tuple &positional,
+              const nb::dict &keywords) { launch(self.h, positional, keywords, true); });
 }
 
 } // namespace kernelc::python

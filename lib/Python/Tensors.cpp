@@ -52,12 +52,12 @@ std::uintptr_t numberFrom(nb::handle object, nb::handle method) {
 const ExchangeTable *torchExchange() { return torch().exchange; }
 
 void requirePlainMemory(nb::handle tensor, const void *address, std::uint64_t bytes,
-                        bool isReinterpreted) {
+                        bool mayBeComplex) {
   if (bytes == 0)
     return;
   if (callPython(torch().isNeg, tensor).is(Py_True))
     refuse("the tensor's memory holds the negatives of its values; pass resolve_neg() of it");
-  if (isReinterpreted && callPython(torch().isConj, tensor).is(Py_True))
+  if (mayBeComplex && callPython(torch().isConj, tensor).is(Py_True))
     refuse("the tensor's memory holds the conjugates of its values; pass resolve_conj() of it");
   // The storage takes three more calls to reach. Freeing or resizing it changes the address, so a
   // tensor that comes again with the same memory is not asked again.

@@ -20,10 +20,9 @@ struct ExchangeTable {
 /// Null in older versions. This and the rest need PyTorch to have been imported.
 const ExchangeTable *torchExchange();
 
-/// Fails unless the tensor's values are the `bytes` at `address`. `isReinterpreted` if its dtype
-/// has not been checked, and so may be complex.
+/// Fails unless the tensor's values are the `bytes` at `address`.
 void requirePlainMemory(nb::handle tensor, const void *address, std::uint64_t bytes,
-                        bool isReinterpreted);
+                        bool mayBeComplex);
 
 /// Fails while PyTorch traces a program, since the trace would silently lack our work.
 void refuseTracing();

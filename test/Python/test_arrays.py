@@ -239,7 +239,7 @@ X = np.zeros(8, np.float32)
         ((X, np.frombuffer(bytes(32), np.float32)), "'y'.*read-only"),
         (([1.0], X.copy()), "'x'.*not list"),
         ((X.astype(ml_dtypes.int4), X.copy()), "'x'.*i4.*f32"),
-        ((X,), "takes 2 arguments, not 1"),
+        ((X,), "no argument for 'y'"),
         ((X, X), "in place"),
     ],
 )

@@ -96,7 +96,7 @@ MISUSES = """
     module.absent
     module[3]
     module[[]]
-    fill(y=y)
+    fill(y, y=y)
     fill(y, grid="x")
     fill(y, grid=1.5)
     fill(y, grid=object())

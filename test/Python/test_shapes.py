@@ -325,9 +325,8 @@ def test_default_values(module):
     for arguments, expected in [((), 20.1), ((3,), 30.1), ((3, 4), 34)]:
         module.scale(y, *arguments)
         assert_bits(y, [expected])
-    for arguments in [(), (y, 1, 2, 3)]:
-        with pytest.raises(kernelc.ArgumentError, match=f"1 to 3 arguments, not {len(arguments)}"):
-            module.scale(*arguments)
+    with pytest.raises(kernelc.ArgumentError, match="at most 3 arguments, not 4"):
+        module.scale(y, 1, 2, 3)
     described = [(p.shape, p.default) for p in module.scale.parameters]
     assert described == [(("n",), None), ((), "2.0"), ((), "1e-1")]
     assert "scale(y: [n]mut f32, a: f32 = 2.0, b: f32 = 1e-1)" in repr(module.scale)

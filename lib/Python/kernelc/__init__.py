@@ -1,10 +1,13 @@
 """Write a kernel once, and get the same bits on every device. docs/python.md is the guide."""
 
+import sys
+from typing import Any
+
 from kernelc import _library  # noqa: F401 (it must come before the extension)
 
 # isort: split
 from kernelc import _native, std
-from kernelc._arrays import view
+from kernelc._arrays import ArrayLike, view
 from kernelc._buffer import Buffer
 from kernelc._device import Device, DeviceInfo, Graph, devices
 from kernelc._errors import (
@@ -28,8 +31,20 @@ __version__: str = _native.version()
 #: False where only the runtime library is installed, which loads nothing but bundles.
 has_compiler: bool = _native.has_compiler()
 
+
+def load_ipython_extension(shell: Any) -> None:
+    """Adds the `%%kernelc` cell. Importing the package in a notebook does so too."""
+    from kernelc import _notebook
+
+    _notebook.register(shell)
+
+
+if "IPython" in sys.modules and (_shell := sys.modules["IPython"].get_ipython()):
+    load_ipython_extension(_shell)
+
 __all__ = [
     "ArgumentError",
+    "ArrayLike",
     "Buffer",
     "BundleError",
     "CheckError",

@@ -10,25 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from kernelc import _native, _types
+from kernelc import _dlpack, _native, _types
 from kernelc._buffer import Buffer
 from kernelc._device import Device
 from kernelc._errors import ArgumentError, checked, require
+from kernelc._parameters import Source
 
 _HOST, _ELSEWHERE = -1, -2
-# DLPack's numbers for devices, and for types with their bits.
-_DLPACK_HOST, _DLPACK_CUDA = (1, 3), (2, 13)
-_DLPACK_TYPES = {
-    **{(0, bits): f"i{bits}" for bits in (8, 16, 32, 64)},
-    **{(1, bits): f"u{bits}" for bits in (8, 16, 32, 64)},
-    **{(2, bits): f"f{bits}" for bits in (16, 32, 64)},
-    (4, 16): "bf16",
-    (6, 8): "bool",
-    (10, 8): "f8e4m3",
-    (12, 8): "f8e5m2",
-    (14, 8): "f8e8m0",
-    (17, 4): "f4e2m1",
-}
+# DLPack's numbers for devices, with their pinned and managed memory.
+_DLPACK_HOST, _DLPACK_CUDA = (_dlpack.CPU, 3), (_dlpack.CUDA, 13)
 
 
 class Library(enum.IntEnum):
@@ -47,6 +37,10 @@ class Library(enum.IntEnum):
 class View:
     array: Any
     type: str
+
+
+#: What a kernel takes for a buffer or a tensor.
+ArrayLike = _types.SupportsDLPack | View
 
 
 @checked
@@ -108,8 +102,12 @@ def open_device(ordinal: int) -> _native.Device:
 
 
 @functools.cache
+def shared_device(name: str) -> Device:
+    return Device(name)
+
+
 def _shared_device(name: str) -> _native.Device:
-    return Device(name)._handle
+    return shared_device(name)._handle
 
 
 def given_device(device: Any) -> _native.Device | str | None:
@@ -134,51 +132,67 @@ def named_device(
             raise ArgumentError(f"the call names device {name!r}, but its buffers are on {own!r}")
         return of_buffers
     usual = {_HOST: "cpu", 0: "cuda"}.get(arrays_at, f"cuda:{arrays_at}")
-    return None if arrays_at != _ELSEWHERE and name in ("auto", usual) else _shared_device(name)
+    is_usual = arrays_at != _ELSEWHERE and name in ("auto", usual)
+    return None if is_usual else _shared_device(name)
 
 
-def element_type(dtype: Any, wanted: str) -> tuple[str, bool]:
+def element_type(dtype: Any, wanted: str) -> tuple[str, bool, bool]:
     """The type of an array's elements for a parameter of type `wanted`, which may be unknown.
 
-    With it comes whether the values must be converted, from another byte order or by packing.
+    With it come whether the values must be converted, from another byte order or by packing, and
+    whether they are complex.
     """
     if not isinstance(dtype, np.dtype):
-        return _matching_type(
-            _dlpack_type(dtype) if isinstance(dtype, int) else dtype, wanted
-        ), False
-    native = _types.in_native_order(dtype)
+        held = _types.resolve(_dlpack_type(dtype) if isinstance(dtype, int) else dtype)
+        return _matching_type(held, wanted), False, held.name in _types.COMPLEX
     if wanted and (dtype.names or dtype.type is np.void):
-        if native != _types.dtype(wanted).base:
+        if (native := _types.in_native_order(dtype)) != _types.dtype(wanted).base:
             raise ArgumentError(f"the array holds {dtype}, but needs {_types.dtype(wanted).base}")
-        return wanted, native != dtype
+        return wanted, native != dtype, False
+    return _numpy_element(dtype, wanted, str(dtype.metadata))
+
+
+@functools.lru_cache(maxsize=256)
+def _numpy_element(dtype: np.dtype[Any], wanted: str, metadata: str) -> tuple[str, bool, bool]:
+    """`metadata` tells apart the dtypes of two structs with the same fields."""
+    native, is_complex = _types.in_native_order(dtype), dtype.kind == "c"
     held = _types.resolve(native)
-    if native != _types.dtype(held.name):
+    if not is_complex and native != _types.dtype(held.name):
         raise ArgumentError(f"{dtype} does not have C's layout; make it with align=True")
-    return _matching_type(held.name, wanted), native != dtype or held.bits == 4
+    return _matching_type(held, wanted), native != dtype or held.bits == 4, is_complex
 
 
 def _dlpack_type(number: int) -> str:
     bits, code = divmod(number, 256)
-    if (code, bits) not in _DLPACK_TYPES:
+    if (code, bits) not in _dlpack.TYPES:
         raise ArgumentError(f"the language has no type for DLPack's type {code} of {bits} bits")
-    return _DLPACK_TYPES[code, bits]
+    return _dlpack.TYPES[code, bits]
 
 
-def _matching_type(lane: _types.TypeLike, wanted: str) -> str:
-    held = _types.resolve(lane)
-    if wanted and held != _types.resolve(wanted).lane:
+def _matching_type(held: _types.Type, wanted: str) -> str:
+    if wanted and held not in (_types.resolve(wanted), _types.resolve(wanted).lane):
         advice = (
             "; for packed values, use kernelc.view" if _types.resolve(wanted).lane.bits < 8 else ""
         )
-        raise ArgumentError(f"the array holds {held.name}, but the type must be {wanted}{advice}")
+        name = _types.COMPLEX.get(held.name, held.name)
+        raise ArgumentError(f"the array holds {name}, but the type must be {wanted}{advice}")
     return wanted or held.name
 
 
-def encode_value(value: Any, declared: str) -> tuple[str, int | float | bytes]:
-    """A value that is no plain int or float, with its type. `declared` may be generic."""
+def encode_value(value: Any, declared: str) -> tuple[str, int | float | bytes] | None:
+    """A value that is no plain int or float, with its type, or None for the parameter's default.
+
+    `declared` may be generic.
+    """
+    if isinstance(value, Source):
+        return None
     _types.refuse_masked(value)
-    if isinstance(value, np.ndarray) and value.ndim == 0:
-        value = value[()]
+    if getattr(value, "ndim", None) == 0 and hasattr(value, "__dlpack__"):
+        value = _types.to_numpy(value)[()]
+    if isinstance(value, (complex, np.complexfloating)):
+        own_name = "f64x2" if isinstance(value, np.complex128) else "f32x2"
+        pair = _types.resolve(declared if declared in _types.COMPLEX else own_name)
+        return pair.name, _types.encode(value, pair)
     if isinstance(value, (bool, np.bool_)):
         return "bool", bytes([bool(value)])
     if isinstance(value, np.generic) and not isinstance(value, np.void):
@@ -192,11 +206,14 @@ def encode_value(value: Any, declared: str) -> tuple[str, int | float | bytes]:
     try:
         wanted = _types.resolve(declared)
     except ArgumentError:
-        raise ArgumentError(f"{declared} is generic; give it with specialize()") from None
+        raise ArgumentError(
+            f"{declared} is generic; give its generic parameters by keyword"
+        ) from None
     if not wanted.members and not isinstance(value, bytes):
-        raise ArgumentError(f"expected a number, not {type(value).__name__}")
+        shape = f" of shape {tuple(value.shape)}" if hasattr(value, "shape") else ""
+        raise ArgumentError(f"expected a number, not {type(value).__name__}{shape}")
     return wanted.name, _types.encode(value, wanted)
 
 
 os.register_at_fork(after_in_child=_native.forget_other_threads)
-os.register_at_fork(after_in_child=_shared_device.cache_clear)
+os.register_at_fork(after_in_child=shared_device.cache_clear)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from kernelc import _native, _types
+from kernelc import _dlpack, _native, _types
 from kernelc._errors import ArgumentError, checked
 from kernelc._types import TypeLike
 
@@ -133,6 +133,20 @@ class Buffer(Local):
         if copy is False:
             raise ArgumentError("a Buffer becomes an array only by a copy")
         return np.asarray(self.download(), dtype)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _dlpack.device_of(self)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: object = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """Waits for queued work, so that the memory is ready on any `stream`, and shares it."""
+        return _dlpack.export(self, max_version, dl_device, copy)
 
     @checked
     def reshape(self, *shape: int | Sequence[int]) -> Buffer:

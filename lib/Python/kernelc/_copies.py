@@ -106,6 +106,8 @@ def _copy_from_host(device: _native.Device, array: _Array, may_have_strides: boo
     values = array_at(array.address, array.item_bytes, array.item_shape, array.item_strides)
     if array.needs_conversion:
         values = np.asarray(array.object)
+    is_complex = values.dtype.kind == "c"
+    item = type if is_complex else type.lane
     origin, span = array.span
     placement = None
     if may_have_strides and array.strides and not array.needs_conversion and span <= values.nbytes:
@@ -122,7 +124,7 @@ def _copy_from_host(device: _native.Device, array: _Array, may_have_strides: boo
 
     def load() -> None:
         if array.needs_conversion:
-            _native.buffer_write(buffer, _types.to_memory(values, type.lane)[0])
+            _native.buffer_write(buffer, _types.to_memory(values, item)[0])
         else:
             _native.buffer_write(buffer, np.ascontiguousarray(values))
 
@@ -133,7 +135,9 @@ def _copy_from_host(device: _native.Device, array: _Array, may_have_strides: boo
         data = np.empty(-(-math.prod(shape) * type.bits // 8), np.uint8)
         _native.buffer_read(buffer, data)
         if array.needs_conversion:
-            values[...] = _types.from_memory(data, type.lane, [values.size]).reshape(values.shape)
+            items = _types.from_memory(data, item, [values.size])
+            items = items.view(_types.COMPLEX[item.name]) if is_complex else items
+            values[...] = items.reshape(values.shape)
         else:
             values[...] = data.view(values.dtype).reshape(values.shape)
 

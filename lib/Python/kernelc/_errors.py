@@ -20,6 +20,14 @@ class ArgumentError(Error, TypeError, ValueError):
     """An argument, a view, a name or an option does not fit."""
 
 
+class InstanceError(ArgumentError, CompileError):
+    """A generic kernel does not compile for these types or values, as when it asserts others."""
+
+
+class ExportError(Error, BufferError):
+    """DLPack cannot share this buffer."""
+
+
 class NoKernelError(ArgumentError, AttributeError):
     """A module has no kernel of that name."""
 

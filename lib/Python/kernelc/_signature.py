@@ -7,21 +7,28 @@ size may be symbolic, such as a torch.SymInt: it is only passed on and compared.
 from __future__ import annotations
 
 import difflib
-import keyword
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from kernelc import _deduction, _native, _types
-from kernelc._errors import ArgumentError, CompileError
-from kernelc._parameters import Parameter, parameters_of
+from kernelc import _native, _types
+from kernelc._errors import ArgumentError
+from kernelc._instances import Hint, instance_for
+from kernelc._parameters import (
+    OPTIONS,
+    Parameter,
+    Source,
+    generics_of,
+    keywords_of,
+    parameters_of,
+    python_names,
+)
 
 if TYPE_CHECKING:
     from kernelc._module import Kernel
 
-#: The keywords of a launch itself.
-OPTIONS = ("grid", "device")
+__all__ = ["OPTIONS", "Call", "Output", "bind", "bind_arguments", "python_names", "size_sources"]
 
 
 class Output(NamedTuple):
@@ -51,25 +58,45 @@ class Call(NamedTuple):
     parameters: tuple[Parameter, ...]
 
 
-def python_names(names: Sequence[str]) -> list[str]:
-    """The keyword for each name. One that Python or a launch has taken ends in an underscore."""
-    result = []
-    for name in names:
-        spelled = name
-        while (
-            keyword.iskeyword(spelled)
-            or spelled in OPTIONS
-            or (spelled != name and spelled in names)
-        ):
-            spelled += "_"
-        result.append(spelled)
-    return result
+def _with_generics(kernel: Kernel, keywords: Mapping[str, Any]) -> Kernel:
+    names, generics = keywords_of(kernel._handle), generics_of(kernel._handle)
+    by_keyword = dict(zip(names[len(names) - len(generics) :], generics, strict=True))
+    given = {}
+    for name, value in keywords.items():
+        if name not in by_keyword:
+            close = difflib.get_close_matches(name, [*names, *OPTIONS], 1)
+            advice = f"did you mean '{close[0]}'?" if close else f"it has: {', '.join(names)}"
+            raise ArgumentError(f"'{kernel.name}' has no parameter '{name}'; {advice}")
+        if value is not None and not isinstance(value, Source):
+            given[by_keyword[name].name] = value
+    if not given:
+        return kernel
+    variant = kernel.specialize(**given)
+    # What the kernel's name gives, as in module["scale<f32>"], overrules a definition.
+    defined = dict(variant._selection.defines)
+    for generic in generics_of(variant._handle):
+        if generic.name in given and generic.given not in (None, defined[generic.name]):
+            raise ArgumentError(
+                f"'{kernel._selection.name}' has {generic.name}={generic.given} in its name, but "
+                f"was given {generic.name}={defined[generic.name]}"
+            )
+    return variant
 
 
-def unknown_keyword(kernel: str, name: str, known: Sequence[str]) -> ArgumentError:
-    close = difflib.get_close_matches(name, [*known, *OPTIONS], 1)
-    advice = f"did you mean '{close[0]}'?" if close else f"it has: {', '.join(known) or 'none'}"
-    return ArgumentError(f"'{kernel}' has no parameter '{name}'; {advice}")
+def add_variant(kernel: Kernel, key: tuple[Any, ...]) -> Kernel:
+    """The kernel for a launch's `key`, which has a name, a value and its type for each generic."""
+    values = key[1::3]
+    variant = _with_generics(kernel, dict(zip(key[::3], values, strict=True)))
+
+    def is_told_by_equality(value: Any) -> bool:
+        if isinstance(value, (float, np.floating)):
+            return abs(float(value)) > 0
+        return type(value).__hash__ is not None and not getattr(value, "names", None)
+
+    # 0.0 equals -0.0, a NaN equals nothing, and two structs with the same fields have equal dtypes.
+    if all(map(is_told_by_equality, values)):
+        kernel._variants[key] = variant
+    return variant
 
 
 def bind_arguments(
@@ -78,44 +105,58 @@ def bind_arguments(
     """`Call.kernel` and `Call.arguments`, for which the arguments are not looked into."""
     parameters = kernel.parameters
     if len(arguments) > len(parameters):
+        declarations = ", ".join(map(str, parameters))
         raise ArgumentError(
-            f"'{kernel.name}' takes {len(parameters)} arguments, not {len(arguments)}"
+            f"'{kernel.name}' takes at most {len(parameters)} arguments, not {len(arguments)}: "
+            f"({declarations})"
         )
-    names = python_names([parameter.name for parameter in parameters])
+    names = keywords_of(kernel._handle)[: len(parameters)]
     bound = [*arguments, *[None] * (len(parameters) - len(arguments))]
     generics = {}
     for name, value in keywords.items():
         if name not in names:
             generics[name] = value
         elif (position := names.index(name)) < len(arguments):
-            raise ArgumentError(f"'{kernel.name}' was given '{name}' twice")
+            raise ArgumentError(f"'{kernel.name}' was given '{name}' by position and by keyword")
         else:
             bound[position] = value
-    for parameter, value in zip(parameters, bound, strict=True):
+    kernel = _with_generics(kernel, generics) if generics else kernel
+    for parameter, name, value in zip(parameters, names, bound, strict=True):
         if value is None and parameter.default is None and not parameter.is_mutable:
-            raise ArgumentError(f"'{kernel.name}' was given no argument for '{parameter}'")
-    return kernel.specialize(**generics) if generics else kernel, tuple(bound)
+            advice = "" if name == parameter.name else f"; its keyword is '{name}'"
+            raise ArgumentError(_missing(kernel.name, parameter) + advice)
+    return kernel, tuple(None if isinstance(value, Source) else value for value in bound)
 
 
-def instance_for(
-    kernel: _native.Kernel, types: Sequence[str], numbers: Sequence[str]
-) -> _native.Kernel:
-    """The instance that a launch picks, from a type or "" for each parameter.
+def refuse_call(kernel: Kernel, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+    """Says why the extension could not bind a launch's arguments."""
+    bind_arguments(kernel, arguments, {k: v for k, v in keywords.items() if k not in OPTIONS})
 
-    `numbers` are the types that plain numbers have by default. As in a launch, they count one by
-    one, and only while the rest leaves a generic parameter open.
-    """
-    declared = [parameter.type for parameter in parameters_of(kernel)]
-    known = list(types)
-    while True:
-        try:
-            return _native.kernel_specialize(kernel, known)
-        except (ArgumentError, CompileError):
-            decided = {text for text, type in zip(declared, known, strict=True) if type}
-            open_ = [i for i, type in enumerate(numbers) if type and declared[i] not in decided]
-            if not open_:
-                raise
-            known[open_[0]] = numbers[open_[0]]
+
+def _missing(kernel: str, parameter: Parameter) -> str:
+    return f"'{kernel}' was given no argument for '{parameter.name}' ({parameter.declared_type})"
+
+
+def _refuse_flat(kernel: str, output: Parameter) -> None:
+    if not output.shape:
+        raise ArgumentError(
+            f"{_missing(kernel, output)}, and nothing says how long a flat buffer is. "
+            f"Pass it, or declare it as a tensor, such as [n]mut {output.type}"
+        )
+
+
+def refuse_flat_outputs(kernel: Kernel, is_given: Sequence[bool]) -> None:
+    """This comes before deduction, which would only miss the types of those."""
+    for parameter, is_present in zip(kernel.parameters, is_given, strict=True):
+        if parameter.is_mutable and not is_present:
+            _refuse_flat(kernel.name, parameter)
+
+
+def array_element(type: str, hints: Sequence[Hint]) -> np.dtype[Any]:
+    """The dtype of an output's element. It is complex if an input of that type is."""
+    if any(hint.is_complex and hint.type == type for hint in hints):
+        return _types.COMPLEX[type]
+    return _types.dtype(type)
 
 
 def size_sources(
@@ -123,12 +164,8 @@ def size_sources(
 ) -> list[int | tuple[int, int]]:
     """Each size of an output: a number, or the parameter and the dimension that have it too."""
     output = parameters[position]
-    start = f"'{kernel}' was given no argument for '{output}', and cannot allocate it"
-    if not output.shape:
-        raise ArgumentError(
-            f"{start}: nothing says how long a flat buffer is. Pass it, or declare it as a tensor, "
-            f"such as [n]mut {output.type}"
-        )
+    _refuse_flat(kernel, output)
+    start = f"{_missing(kernel, output)}, and cannot allocate it"
     sources: list[int | tuple[int, int]] = []
     for size in output.shape:
         places = [
@@ -152,32 +189,33 @@ def _array_type(parameter: Parameter, array: Any) -> str:
     return _types.resolve(array.dtype).name
 
 
-def _number_type(value: Any) -> str:
+def _value_hint(value: Any) -> Hint:
     if getattr(value, "shape", None) == ():
-        return _types.resolve(value.dtype).name
+        return Hint(_types.resolve(value.dtype).name, is_number=True)
     # PyTorch's symbolic numbers are no subclasses of Python's.
     kind = type(value).__name__.removeprefix("Sym").lower()
-    return {"bool": "bool", "int": "i32", "float": "f32"}.get(kind, "")
+    return Hint({"bool": "bool", "int": "i32", "float": "f32"}.get(kind, ""), kind != "bool")
 
 
-def _instance(kernel: Kernel, arguments: Sequence[Any]) -> _native.Kernel:
+def _hints(kernel: Kernel, arguments: Sequence[Any]) -> list[Hint]:
+    hints = []
     facts: list[tuple[str, tuple[int, ...] | None]] = []
-    numbers = []
     for parameter, value in zip(kernel.parameters, arguments, strict=True):
-        numbers.append("" if parameter.is_buffer else _number_type(value))
         if value is None or not parameter.is_buffer:
+            hints.append(_value_hint(value))
             facts.append(("", None))
             continue
-        type = _array_type(parameter, value)
-        is_open = hasattr(value, "dtype") and _types.resolve(type).kind != _types.Kind.VECTOR
+        type, has_lanes = _array_type(parameter, value), hasattr(value, "dtype")
+        hints.append(Hint(type, is_complex=has_lanes and type in _types.COMPLEX))
         # The size of a vector or an array is never symbolic.
         sizes = tuple(size if isinstance(size, int) else 0 for size in value.shape)
-        facts.append((type, sizes if is_open else None))
-    deduce = _deduction.deducer(kernel._handle, kernel._given_generics)
-    types = [type for type, _ in facts]
-    if deduce:
-        types = [new if old else "" for old, new in zip(types, deduce(tuple(facts)), strict=True)]
-    return instance_for(kernel._handle, types, numbers)
+        facts.append((type, sizes if has_lanes and not hints[-1].is_complex else None))
+    if not kernel._deduce:
+        return hints
+    return [
+        hint._replace(type=type) if fact[1] is not None else hint
+        for hint, fact, type in zip(hints, facts, kernel._deduce(tuple(facts)), strict=True)
+    ]
 
 
 def _check_array(
@@ -213,9 +251,11 @@ def bind(kernel: Kernel, arguments: Sequence[Any], keywords: Mapping[str, Any]) 
     tracer. Types and shapes are checked; `@require` is left to the launch.
     """
     kernel, bound = bind_arguments(kernel, arguments, keywords)
-    instance = _instance(kernel, bound)
-    parameters = parameters_of(instance)
     is_given = [value is not None for value in bound]
+    refuse_flat_outputs(kernel, is_given)
+    hints = _hints(kernel, bound)
+    instance = instance_for(kernel._handle, hints)
+    parameters = parameters_of(instance)
     sizes: dict[str, tuple[Any, str]] = {}
     outputs = []
     for parameter, value in zip(parameters, bound, strict=True):
@@ -227,7 +267,7 @@ def bind(kernel: Kernel, arguments: Sequence[Any], keywords: Mapping[str, Any]) 
                 source if isinstance(source, int) else bound[source[0]].shape[source[1]]
                 for source in size_sources(kernel.name, parameters, is_given, position)
             ]
-            element = _types.dtype(parameter.type)
+            element = array_element(parameter.type, hints)
             whole = (*shape, *element.shape)
             outputs.append(Output(position, parameter.name, whole, element.base, parameter.type))
     return Call(kernel, bound, tuple(outputs), instance, tuple(parameters))

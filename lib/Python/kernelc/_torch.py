@@ -82,10 +82,10 @@ def to_numpy(tensor: Any) -> NDArray[Any]:
     refuse_tracing()
     require_memory(tensor)
     held = _types.resolve(tensor.dtype)
-    flat = tensor.detach().resolve_neg().cpu().contiguous().reshape(-1)
+    flat = tensor.detach().resolve_conj().resolve_neg().cpu().contiguous().reshape(-1)
     # One element counts as contiguous at any stride, but cannot then be viewed.
     data: NDArray[Any] = flat.as_strided(flat.shape, (1,)).view(torch.uint8).numpy()
     shape = tuple(tensor.shape)
     if held.bits == 4:
         return _types.from_memory(data, held, [2 * data.size]).reshape(*shape[:-1], -1)
-    return data.view(_types.dtype(held.name)).reshape(shape)
+    return data.view(_types.COMPLEX.get(held.name, _types.dtype(held.name))).reshape(shape)

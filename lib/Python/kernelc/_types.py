@@ -8,7 +8,7 @@ import math
 import numbers
 import operator
 from collections.abc import Mapping, Sequence, Set
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import ml_dtypes
 import numpy as np
@@ -16,6 +16,14 @@ from numpy.typing import DTypeLike, NDArray
 
 from kernelc import _native
 from kernelc._errors import ArgumentError, checked, require
+
+if TYPE_CHECKING:
+    from kernelc._module import Module
+
+
+class SupportsDLPack(Protocol):
+    def __dlpack_device__(self) -> Any: ...
+
 
 #: The language's name for a type ("bf16", "f32x4"), or a NumPy or PyTorch dtype.
 TypeLike = str | DTypeLike
@@ -37,6 +45,11 @@ SCALARS: dict[str, np.dtype[Any]] = {
 # PyTorch spells its types as NumPy does. A dtype in the other byte order prints as ">f4".
 _BY_NUMPY_NAME = {str(numpy): name for name, numpy in SCALARS.items()}
 _BY_NUMPY_NAME["float4_e2m1fn_x2"] = "f4e2m1"
+#: The vectors that complex numbers are.
+COMPLEX: dict[str, np.dtype[Any]] = {"f32x2": np.dtype("c8"), "f64x2": np.dtype("c16")}
+_BY_NUMPY_NAME |= {str(numpy): name for name, numpy in COMPLEX.items()}
+#: The key in the metadata of a struct's dtype, under which it has the language's name for it.
+_STRUCT = "kernelc"
 _LISTS = (list, tuple, range)
 
 
@@ -79,6 +92,8 @@ def _parse(text: str) -> Type:
 def _spell(numpy: np.dtype[Any]) -> str:
     if numpy.subdtype:
         return "".join(f"[{size}]" for size in numpy.shape) + _spell(numpy.base)
+    if numpy.metadata and (name := numpy.metadata.get(_STRUCT)) and numpy == dtype(name):
+        return str(name)
     if numpy.names:
         return "Record{" + ",".join(f"{name}:{_spell(numpy[name])}" for name in numpy.names) + "}"
     if not numpy.isnative:
@@ -110,9 +125,12 @@ def resolve(given: TypeLike) -> Type:
 
 
 @checked
-def dtype(type: TypeLike) -> np.dtype[Any]:
-    """The NumPy dtype of one element. A struct's has the same fields at the same offsets."""
-    resolved = resolve(type)
+def dtype(type: TypeLike, module: Module | None = None) -> np.dtype[Any]:
+    """The NumPy dtype of one element. A struct's has the same fields at the same offsets.
+
+    With `module`, the type may be named as in its source: "Block", or "Pair<f16>".
+    """
+    resolved = resolve(type) if module is None else module._resolve(type)
     if not resolved.members:
         return SCALARS[resolved.name]
     if resolved.kind != Kind.STRUCT:
@@ -122,7 +140,7 @@ def dtype(type: TypeLike) -> np.dtype[Any]:
     for member in resolved.members:
         field = _parse(member.type)
         if field.bits % 8 or member.bit_offset % 8:
-            return np.dtype((np.void, resolved.bits // 8))
+            return np.dtype(f"V{resolved.bits // 8}", metadata={_STRUCT: resolved.name})
         # NumPy cannot pack 4-bit values, so such a field is seen as its bytes.
         packed = np.dtype((np.uint8, (field.bits // 8,)))
         formats.append(packed if field.lane.bits == 4 else dtype(field.name))
@@ -132,7 +150,8 @@ def dtype(type: TypeLike) -> np.dtype[Any]:
             "formats": formats,
             "offsets": [member.bit_offset // 8 for member in resolved.members],
             "itemsize": resolved.bits // 8,
-        }
+        },
+        metadata={_STRUCT: resolved.name},
     )
 
 
@@ -180,6 +199,8 @@ def _bits(value: Any, type: Type) -> int:
             names = ", ".join(map(str, value))
             raise ArgumentError(f"{type.name} does not have just the fields {names}")
         value = [value[member.name] for member in type.members]
+    elif isinstance(value, (complex, np.complexfloating)) and type.name in COMPLEX:
+        value = [value.real, value.imag]
     elif isinstance(value, numbers.Number) and type.kind != Kind.STRUCT:
         value = [value] * len(type.members)
     if len(value) != len(type.members):
@@ -253,6 +274,8 @@ def to_memory(values: Any, type: Type) -> tuple[NDArray[np.uint8], tuple[int, ..
             )
         return data, (bits // type.bits,)
     array, wanted = to_numpy(values), dtype(type.name).base
+    if array.dtype.kind == "c" and type.name in COMPLEX:
+        array = np.stack([array.real, array.imag], axis=-1)
     if in_native_order(array.dtype) != wanted:
         raise ArgumentError(f"the array holds {array.dtype}, but {type.name} needs {wanted}")
     shape = tuple(_native.fold_lanes(array.shape, type.name))

@@ -9,7 +9,9 @@ from kernelc._module import Kernel, Module, compile
 
 @functools.cache
 def _module() -> Module:
-    return compile('import "std/all.kc"; import "std/matmul.kc";', name="<std>")
+    module = compile('import "std/all.kc"; import "std/matmul.kc";', name="<std>")
+    module._overwriting = frozenset({"gemm", "gemm_batched"})
+    return module
 
 
 def __getattr__(name: str) -> Kernel:
