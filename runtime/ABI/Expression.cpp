@@ -77,6 +77,12 @@ Integer divide(Integer a, Integer b) {
   return b == -1 ? subtract(0, a) : a / b;
 }
 
+Integer remainder(Integer a, Integer b) {
+  if (b == 0 || b == -1)
+    return 0;
+  return areWords(a, b) ? std::uint32_t(a) % std::uint32_t(b) : a % b;
+}
+
 Integer shift(Op op, Integer a, Integer count) {
   if (count < 0)
     fail(KC_ERROR_ARGUMENT, "a shift in @grid or @require is by {}", {toString(count)});
@@ -97,7 +103,7 @@ Integer applyBinary(Op op, Integer a, Integer b) {
   case Op::Sub: return subtract(a, b);
   case Op::Mul: return multiply(a, b);
   case Op::Div: return divide(a, b);
-  case Op::Rem: return b == 0 || b == -1 ? 0 : a % b;
+  case Op::Rem: return remainder(a, b);
   case Op::Shl:
   case Op::Shr: return shift(op, a, b);
   case Op::BitAnd: return a & b;
@@ -292,7 +298,7 @@ Integer Expression::evaluate(const ArgumentFacts *arguments) const {
   case Op::Aligned: {
     Integer bytes = operand(0);
     std::uint64_t start = arguments[value].startBit;
-    return bytes > 0 && start % 8 == 0 && start / 8 % bytes == 0;
+    return bytes > 0 && start % 8 == 0 && remainder(start / 8, bytes) == 0;
   }
   case Op::Size:
     return arguments[value].shape[place];
@@ -323,6 +329,39 @@ Integer Expression::evaluate(const ArgumentFacts *arguments) const {
                            operands.size() == 2 ? unpackFloat(operand(1)) : 0);
     return applyBinary(op, left, operand(1));
   }
+}
+
+CachedExpression::CachedExpression(Expression source) : expression(std::move(source)) {
+  constexpr std::size_t kCostOfLookup = 32;
+  if (std::size_t size = addReads(expression);
+      size < kCostOfLookup + 2 * reads.size() || hasComputedAlignment)
+    reads.clear();
+}
+
+std::size_t CachedExpression::addReads(const Expression &part) {
+  // Each read is evaluated whether or not the expression would reach it, so none may throw.
+  if (part.op == Op::Aligned && part.operands[0].op != Op::Const)
+    hasComputedAlignment = true;
+  if (namesParameter(part.op) && !std::ranges::count(reads, part))
+    reads.push_back(part);
+  std::size_t size = 1;
+  for (const Expression &operand : part.operands)
+    size += addReads(operand);
+  return size;
+}
+
+Integer CachedExpression::evaluate(const ArgumentFacts *arguments) const {
+  if (reads.empty())
+    return expression.evaluate(arguments);
+  key.clear();
+  for (const Expression &read : reads)
+    key.push_back(read.evaluate(arguments));
+  if (auto known = values.find(key); known != values.end())
+    return known->second;
+  constexpr std::size_t kMaxValues = 256;
+  if (values.size() == kMaxValues)
+    values.clear();
+  return values.emplace(key, expression.evaluate(arguments)).first->second;
 }
 
 } // namespace kernelc

@@ -5,6 +5,7 @@
 #include "kernelc/ABI/Program.h"
 
 #include <bit>
+#include <map>
 
 namespace kernelc {
 
@@ -56,7 +57,11 @@ public:
   /// Nothing wraps: a step whose value is no signed 128-bit integer throws KC_ERROR_ARGUMENT.
   __int128_t evaluate(const ArgumentFacts *arguments) const;
 
+  bool operator==(const Expression &) const = default;
+
 private:
+  friend class CachedExpression;
+
   /// Gives whether `source` fits the parameter that it names.
   bool bindParameter(const LaunchExpr &source, const Parameter &parameter, Kind kind);
 
@@ -67,6 +72,26 @@ private:
   /// The bit of a `member`, or the dimension of a `size`.
   std::uint64_t place = 0;
   std::vector<Expression> operands;
+};
+
+/// An expression that remembers its recent values if it is long, as the cost model is with which a
+/// matrix product picks its tiles. Only one thread may evaluate it at a time.
+class CachedExpression {
+public:
+  explicit CachedExpression(Expression source);
+
+  __int128_t evaluate(const ArgumentFacts *arguments) const;
+
+private:
+  /// Gives the number of its operations.
+  std::size_t addReads(const Expression &part);
+
+  Expression expression;
+  /// The distinct parts that read the arguments, and so decide its value. Empty if it is short.
+  std::vector<Expression> reads;
+  bool hasComputedAlignment = false;
+  mutable std::vector<__int128_t> key;
+  mutable std::map<std::vector<__int128_t>, __int128_t> values;
 };
 
 /// Those of a tensor map. Their arguments are the launch's words.

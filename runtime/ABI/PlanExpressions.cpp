@@ -52,9 +52,9 @@ private:
     }
     expect(to.type.kind == DataType::Kind::Scalar);
     if (!infoOf(to.type.scalar).isFloat())
-      return {.kind = Argument::Kind::Integer, .number = integer(source)};
+      return {.kind = Argument::Kind::Integer, .number = CachedExpression(integer(source))};
     return {.kind = Argument::Kind::Float,
-            .number = Expression(source, slots, Expression::Kind::Float, loops)};
+            .number = CachedExpression(Expression(source, slots, Expression::Kind::Float, loops))};
   }
 
   Argument bufferFor(const LaunchExpr &source, const Parameter &to) const {

@@ -37,7 +37,7 @@ struct PlanExpressions {
     /// In the order that they apply.
     std::vector<Cut> cuts;
     /// Set for an `Integer` or a `Float`.
-    std::optional<Expression> number;
+    std::optional<CachedExpression> number;
   };
   struct Loop {
     Expression begin, end, step;

@@ -6,7 +6,6 @@
 #include "Kernel.h"
 
 #include <algorithm>
-#include <deque>
 #include <list>
 #include <utility>
 
@@ -15,6 +14,27 @@ namespace {
 
 /// Of steps and turns of loops in one launch, with the recipes that it launches.
 constexpr std::uint64_t kMaxSteps = 1 << 20;
+
+constexpr std::int64_t kOneStep = std::int64_t{1} << 32;
+
+/// The sum of kOneStep and its index for each step that is taken. A loop counts as two.
+LaunchExpr sumOfTakenSteps(std::span<const Plan::Step> steps) {
+  std::vector<LaunchExpr> terms = {{LaunchOp::Const, 0}};
+  for (std::int64_t i = 0; i < std::ssize(steps); ++i) {
+    const Plan::Step &step = steps[i];
+    LaunchExpr weight{LaunchOp::Const, step.loop ? 2 * kOneStep : kOneStep + i};
+    terms.push_back({LaunchOp::Select, 0, {step.condition, weight, {LaunchOp::Const, 0}}});
+    if (step.loop)
+      i += step.loop->steps;
+  }
+  // In pairs, so that the tree is shallow.
+  for (std::size_t i = 0; i + 1 < terms.size(); i += 2) {
+    LaunchExpr sum{LaunchOp::Add};
+    std::ranges::move(std::span(terms).subspan(i, 2), std::back_inserter(sum.operands));
+    terms.push_back(std::move(sum));
+  }
+  return std::move(terms.back());
+}
 
 /// The scratch buffers of one launch. The queue is in order, so the next launch can have their
 /// memory as soon as this one is queued. A graph runs at other times, so it keeps its own, whether
@@ -28,11 +48,12 @@ public:
   ScratchBuffers &operator=(const ScratchBuffers &) = delete;
 
   ~ScratchBuffers() {
-    for (std::size_t i = 0; i < sizes.size(); ++i)
+    auto buffer = buffers.begin();
+    for (std::uint64_t size : sizes)
       if (graph)
-        graph->spareScratch.emplace(sizes[i], buffers[i].allocation);
+        graph->spareScratch.emplace(size, buffer++->allocation);
       else
-        device.spareMemory.emplace(sizes[i], buffers[i].allocation->takeMemory());
+        device.spareMemory.emplace(size, buffer++->allocation->takeMemory());
   }
 
   const Buffer &add(const kc_type *type, std::span<const std::uint64_t> shape) {
@@ -70,7 +91,7 @@ private:
   Device &device;
   Graph *graph;
   bool isCaptured;
-  std::deque<Buffer> buffers;
+  std::list<Buffer> buffers;
   /// Of the memory behind each buffer, unless it is captured.
   std::vector<std::uint64_t> sizes;
 };
@@ -116,6 +137,7 @@ public:
       : plan(plan), recipe(plan.recipe), device(device), facts(device.scratch.facts),
         words(device.scratch.values),
         scratch(device, action == LaunchAction::Run ? device.recording() : nullptr) {
+    buffers.reserve(facts.size() + plan.scratchTypes.size());
     for (std::size_t i = 0; i < facts.size(); ++i) {
       facts[i].words = words.data() + recipe.valueOffsets[i];
       bool isValue = recipe.parameters[i].kind == KC_PARAMETER_VALUE;
@@ -127,12 +149,22 @@ public:
 
   void launchSteps(LaunchAction action) { launchRange(0, plan.parts.size(), action); }
 
+  /// Runs the recipe and gives true, unless it takes a loop or more than one step.
+  bool launchOnlyStep() {
+    __int128_t taken = evaluate(plan.takenSteps);
+    if (taken >= __int128_t{2} * kOneStep)
+      return false;
+    if (taken) {
+      std::size_t only = taken - kOneStep;
+      launchStep(plan.expressions.steps[only], *plan.parts[only], LaunchAction::Run);
+    }
+    return true;
+  }
+
 private:
   using Argument = PlanExpressions::Argument;
 
-  __int128_t evaluate(const Expression &expression) const {
-    return expression.evaluate(facts.data());
-  }
+  __int128_t evaluate(const auto &expression) const { return expression.evaluate(facts.data()); }
 
   void addScratch(const kc_type *type, const PlanExpressions::Scratch &source) {
     std::vector<std::uint64_t> shape;
@@ -193,10 +225,11 @@ private:
   void launchStep(const PlanExpressions::Step &step, Kernel &part, LaunchAction action) {
     spend(1);
     arguments.clear();
+    arguments.reserve(step.arguments.size());
     views.clear();
     for (const Argument &argument : step.arguments)
       arguments.push_back(argumentOf(argument, part));
-    if (action == LaunchAction::Prepare)
+    if (!device.isRunningSteps)
       checkDensity(step, part);
     kernelc::launch(part, &device, arguments, nullptr, action);
   }
@@ -276,9 +309,11 @@ private:
 };
 
 Recipe::Recipe(const Kernel &recipe, const Plan &plan)
-    : recipe(recipe), expressions(plan, recipe.instance->signature, [&](const std::string &name) {
-        return &recipe.part(name).instance->signature;
-      }) {
+    : recipe(recipe),
+      expressions(plan, recipe.instance->signature,
+                  [&](const std::string &name) { return &recipe.part(name).instance->signature; }),
+      takenSteps(Expression(sumOfTakenSteps(plan.steps),
+                            slotsOf(plan, recipe.instance->signature.parameters))) {
   for (const Plan::Scratch &scratch : plan.scratch)
     scratchTypes.push_back(intern(scratch.type));
   for (const Plan::Step &step : plan.steps)
@@ -288,7 +323,10 @@ Recipe::Recipe(const Kernel &recipe, const Plan &plan)
 void Recipe::launch(Device &device, std::span<const kc_argument> arguments, LaunchAction action,
                     bool *hasStarted) const {
   Run run(*this, device, arguments, action);
-  // A step that is refused must not leave the caller's data half done.
+  // A step that is refused must not leave the caller's data half done, so all are checked first.
+  // One alone checks itself.
+  if (action == LaunchAction::Run && !device.isRunningSteps && !hasStarted && run.launchOnlyStep())
+    return;
   if (!device.isRunningSteps) {
     StepBudget budget(device);
     run.launchSteps(LaunchAction::Prepare);

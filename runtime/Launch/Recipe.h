@@ -23,6 +23,8 @@ private:
 
   const Kernel &recipe;
   PlanExpressions expressions;
+  /// Tells which step a launch takes, if it takes only one.
+  CachedExpression takenSteps;
   std::vector<const kc_type *> scratchTypes;
   /// What each step launches; null for a loop.
   std::vector<Kernel *> parts;
