@@ -29,6 +29,12 @@ def scale(x, y, n, FACTOR: tl.constexpr, BLOCK: tl.constexpr):
 
 
 @triton.jit
+def scale_by(x, y, n, factor, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(y + i, (tl.load(x + i, mask=i < n) * factor).to(y.dtype.element_ty), mask=i < n)
+
+
+@triton.jit
 def softmax(x, y, COLUMNS: tl.constexpr):
     i = tl.program_id(0) * COLUMNS + tl.arange(0, COLUMNS)
     row = tl.load(x + i).to(tl.float32)
