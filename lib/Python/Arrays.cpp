@@ -126,6 +126,8 @@ void Array::openTorch() {
                   strides.empty() ? nullptr : strides.data(), layout.itemBytes);
     dtype = object.attr(names().dtype);
   }
+  if (isNew)
+    return;
   bool mayBeComplex =
       !hasTensor || tensor.dtype.code == static_cast<int>(nb::dlpack::dtype_code::Complex);
   // PyTorch has no negative strides, so the span starts at the address.

@@ -43,6 +43,8 @@ public:
   Library library;
   /// From kernelc.view(), which overrules the array's own type and shape.
   const kc_type *viewedAs = nullptr;
+  /// Whether the call has just allocated it.
+  bool isNew = false;
 
   // Set by open().
   /// Of the item whose indices are all 0.

@@ -101,8 +101,8 @@ public:
         if (plans->library == Library::Own)
           return;
         ArrayArgument &argument = arrays.back();
-        argument.isNew = true;
-        mustWait |= argument.array.ordinal() == kHost || !hasStream(argument.array.library);
+        argument.array.isNew = true;
+        place(argument.array, device->ordinal);
         argument.array.open(ordering.streamFor(argument.array.library, *device));
         argument.array.setType(plan.type);
         borrow(parameter, argument);
@@ -179,8 +179,6 @@ private:
     Array array;
     /// Null if it needs a copy.
     Borrowed borrowed;
-    /// Whether this call has allocated it.
-    bool isNew = false;
   };
 
   /// The array whose library and place the outputs get. Null if they are Buffers, as an input is.
@@ -410,7 +408,7 @@ private:
     Array &array = argument.array;
     if (array.isReadOnly && parameter.kind == KC_PARAMETER_MUTABLE_BUFFER)
       refuse("the kernel writes it, but the array is read-only");
-    if (array.library == Library::Torch && isWritten(argument.index) && !argument.isNew)
+    if (array.library == Library::Torch && isWritten(argument.index) && !array.isNew)
       ordering.addWrittenTensor(array.object);
     // The commonest array has one element for each item, and so is in the right shape already.
     const Layout &layout = array.layout;
@@ -494,8 +492,10 @@ struct Launcher {
 nb::object variantOf(nb::handle self, const BoundCall &call) {
   static const nb::handle kVariants = intern("_variants");
   nb::tuple key = tupleOf(call.generics);
-  if (PyObject *known = PyDict_GetItem(nb::getattr(self, kVariants).ptr(), key.ptr()))
+  if (PyObject *known = PyDict_GetItemWithError(nb::getattr(self, kVariants).ptr(), key.ptr()))
     return nb::borrow(known);
+  // A value may be unhashable.
+  PyErr_Clear();
   return callPython(helper("kernelc._signature", "add_variant"), self, key);
 }
 

@@ -125,5 +125,5 @@ def test_argument_types_deduce_generics():
     assert b'instance = "k<u8,4,f16>"' in ir
     ir = module.k.specialize("u8x2", None, "Host{a:u8,b:f32}").compile("ptx", emit="ir")
     assert b'instance = "k<u8,2,Host{a:u8,b:f32}>"' in ir
-    with pytest.raises(kernelc.CompileError, match="'T' is 'u8' for 'a' but 'f32' for 'b'"):
+    with pytest.raises(kernelc.ArgumentError, match=r"'b'.* f32, but 'a' holds u8x4.* on T"):
         module.k.specialize("u8x4", "f32", None).compile("ptx", emit="ir")

@@ -2,23 +2,31 @@
 
 from __future__ import annotations
 
-import ast
 import inspect
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from kernelc import _native
 from kernelc._parameters import OPTIONS, Parameter, Source, generics_of, keywords_of, parameters_of
 
 
+class PerKernel:
+    """An attribute that is worked out for each kernel on demand, and is `default` on the class."""
+
+    def __init__(self, describe: Callable[[_native.Kernel], object], default: object) -> None:
+        self._describe, self._default = describe, default
+
+    def __get__(self, kernel: Any, owner: type | None = None) -> Any:
+        return self._default if kernel is None else self._describe(kernel._handle)
+
+
 def _value_of(text: str) -> Any:
     if text in ("true", "false"):
         return text == "true"
-    try:
-        value = ast.literal_eval(text)
-    except (ValueError, SyntaxError):
-        return Source(text)
-    return value if isinstance(value, (int, float)) else Source(text)
+    if re.fullmatch(r"-?\d+", text):
+        return int(text)
+    return float(text) if re.fullmatch(r"-?\d+(\.\d+)?(e[-+]?\d+)?", text) else Source(text)
 
 
 def _may_be_left_out(parameter: Parameter, parameters: Sequence[Parameter]) -> bool:

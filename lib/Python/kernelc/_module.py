@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import inspect
 import numbers
 import os
 import sys
@@ -82,7 +81,7 @@ class Module:
             type = None if name.startswith("_") else self._named_type(name)
             if type is None or type.kind != _types.Kind.STRUCT:
                 raise NoKernelError(str(error)) from None
-            member = _types.dtype(type.name)
+            member = _types.named_dtype(type)
         setattr(self, name, member)
         return member
 
@@ -155,6 +154,9 @@ class Kernel(_native.Launcher):
     are, and returns the `mut` tensors that were left out. Only host arrays are waited for.
     """
 
+    __doc__ = _help.PerKernel(_help.document, __doc__)
+    __signature__ = _help.PerKernel(_help.signature_of, None)
+
     def __init__(self, module: Module, selection: _Selection) -> None:
         self._module = module
         self._selection = selection
@@ -171,8 +173,6 @@ class Kernel(_native.Launcher):
         self._variants: dict[tuple[Any, ...], Kernel] = {}
         keywords = tuple(map(sys.intern, keywords_of(self._handle)))
         super().__init__(self._handle, self._deduce, keywords)
-        self.__doc__ = _help.document(self._handle)
-        self.__signature__: inspect.Signature = _help.signature_of(self._handle)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Module._select, (self._module, self._selection)

@@ -156,7 +156,7 @@ def array_element(type: str, hints: Sequence[Hint]) -> np.dtype[Any]:
     """The dtype of an output's element. It is complex if an input of that type is."""
     if any(hint.is_complex and hint.type == type for hint in hints):
         return _types.COMPLEX[type]
-    return _types.dtype(type)
+    return _types.named_dtype(_types.resolve(type))
 
 
 def size_sources(

@@ -26,7 +26,7 @@ def refuse_tracing() -> None:
     if torch._C._is_tracing() or any(mode is not None for mode in modes):
         raise ArgumentError(
             "PyTorch is tracing, and its graph would lack this call; "
-            "make the call inside a torch.library.custom_op"
+            "make an operator with kernelc.torch.op, or call it inside a torch.library.custom_op"
         )
 
 

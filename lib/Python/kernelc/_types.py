@@ -130,7 +130,9 @@ def dtype(type: TypeLike, module: Module | None = None) -> np.dtype[Any]:
 
     With `module`, the type may be named as in its source: "Block", or "Pair<f16>".
     """
-    resolved = resolve(type) if module is None else module._resolve(type)
+    if module is not None:
+        return named_dtype(module._resolve(type))
+    resolved = resolve(type)
     if not resolved.members:
         return SCALARS[resolved.name]
     if resolved.kind != Kind.STRUCT:
@@ -140,7 +142,7 @@ def dtype(type: TypeLike, module: Module | None = None) -> np.dtype[Any]:
     for member in resolved.members:
         field = _parse(member.type)
         if field.bits % 8 or member.bit_offset % 8:
-            return np.dtype(f"V{resolved.bits // 8}", metadata={_STRUCT: resolved.name})
+            return np.dtype((np.void, resolved.bits // 8))
         # NumPy cannot pack 4-bit values, so such a field is seen as its bytes.
         packed = np.dtype((np.uint8, (field.bits // 8,)))
         formats.append(packed if field.lane.bits == 4 else dtype(field.name))
@@ -150,9 +152,17 @@ def dtype(type: TypeLike, module: Module | None = None) -> np.dtype[Any]:
             "formats": formats,
             "offsets": [member.bit_offset // 8 for member in resolved.members],
             "itemsize": resolved.bits // 8,
-        },
-        metadata={_STRUCT: resolved.name},
+        }
     )
+
+
+def named_dtype(type: Type) -> np.dtype[Any]:
+    """Its dtype, from which `resolve` gets a struct's name back."""
+    plain = dtype(type.name)
+    if type.lane.kind != Kind.STRUCT:
+        return plain
+    named = np.dtype(plain.base, metadata={_STRUCT: type.lane.name})
+    return np.dtype((named, plain.shape)) if plain.shape else named
 
 
 def refuse_masked(value: Any) -> None:

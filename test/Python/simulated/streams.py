@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -276,3 +277,23 @@ def test_a_capture_runs_no_trial_of_a_tuned_kernel(tmp_path, monkeypatch):
         graph.replay(stream)
         assert (checked.tolist(), new.tolist()) == ([4], [1, 1])
     graph.destroy()
+
+
+def test_an_output_for_a_library_that_is_known_only_by_dlpack():
+    class Foreign:
+        def __init__(self, buffer):
+            self.buffer, self.dtype = buffer, buffer.type
+
+        def __dlpack__(self, **options):
+            return self.buffer.__dlpack__(**options)
+
+        def __dlpack_device__(self):
+            return self.buffer.__dlpack_device__()
+
+        def __array_namespace__(self):
+            return SimpleNamespace(from_dlpack=Foreign)
+
+    source = "kernel k(x: [n]u32, y: [n]mut u32) { y[position()] += 2 * x[position()]; }"
+    y = kernelc.compile(source).k(Foreign(kernelc.Device("cuda").upload([1, 2], "u32")))
+    assert y.__dlpack_device__() == (2, 0)
+    assert y.buffer.download().tolist() == [2, 4]
