@@ -350,7 +350,7 @@ typedef struct kc_parameter {
   const char *declared;    /* That type as the source has it, such as "S" or "vec<T,4>". */
   uint32_t declared_lanes; /* 4 for "vec<T,4>"; 0 unless it is such a vector, of that many lanes. */
   uint32_t rank;           /* Of a tensor; 0 for a value or a flat buffer. */
-  const char *const *dimensions; /* `rank` of them, as the source has them: "m", "3", "N * 2". */
+  const char *const *dimensions; /* `rank` of them: "m", "3", or until specialised "N * 2". */
   const char *default_value;     /* As the source has it; NULL if there is none. */
 } kc_parameter;
 
