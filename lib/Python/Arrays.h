@@ -43,6 +43,8 @@ public:
   Library library;
   /// From kernelc.view(), which overrules the array's own type and shape.
   const kc_type *viewedAs = nullptr;
+  /// Whether the call has just allocated it.
+  bool isNew = false;
 
   // Set by open().
   /// Of the item whose indices are all 0.
@@ -56,6 +58,8 @@ public:
   const kc_type *type = nullptr;
   /// Whether its values have another byte order than elements of `type`, or a byte for 4 bits.
   bool needsConversion = false;
+  /// Whether each item is a complex number, and so a vector of two lanes.
+  bool isComplex = false;
 
 private:
   void openTorch();
