@@ -9,6 +9,7 @@ kernelc_precompile(KernelcRuntime <atomic> <chrono> <mutex> <thread> <kernelc/Dr
 add_subdirectory(System)
 add_subdirectory(Drivers)
 add_subdirectory(Launch)
+add_subdirectory(Measure)
 add_subdirectory(API)
 
 # kernelc_export_c_api(TARGET) makes a shared library export the C API and nothing else.

@@ -6,6 +6,7 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/Path.h"
 #include "llvm/Support/SHA256.h"
 
 #include <nlohmann/json.hpp>
@@ -53,6 +54,19 @@ std::string nameOf(const std::string &source, const TuningKey &key) {
   return digest.finish();
 }
 
+/// Each shape has a file of its own, so that searches at the same time need no lock.
+std::string suffixOf(const std::optional<TuningShape> &shape) {
+  if (!shape)
+    return "";
+  Digest digest;
+  for (const std::vector<int64_t> *numbers : {&shape->sizes, &shape->details}) {
+    digest.addCount(numbers->size());
+    for (const int64_t number : *numbers)
+      digest.add(std::to_string(number));
+  }
+  return "-" + digest.finish();
+}
+
 /// Whether there is nothing but imports of standard files, and line comments.
 bool onlyImportsStandard(llvm::StringRef text) {
   while (!(text = text.ltrim()).empty()) {
@@ -71,6 +85,11 @@ bool onlyImportsStandard(llvm::StringRef text) {
 
 [[noreturn]] void refuse(const std::string &path, const std::string &problem) {
   throw Error(KC_ERROR_FILE, "'" + path + "' " + problem);
+}
+
+void checkEnabled(const std::string &folder) {
+  if (folder.empty())
+    throw Error(KC_ERROR_UNSUPPORTED, "the cache on disk is off");
 }
 
 void checkPrivate(const std::string &folder) {
@@ -95,6 +114,15 @@ std::optional<Json> readResult(const std::string &path) {
   return json;
 }
 
+bool readIntegers(const Json &json, const char *member, std::vector<int64_t> &numbers) {
+  const auto list = json.find(member);
+  if (list == json.end() || !list->is_array() ||
+      !llvm::all_of(*list, [](const Json &item) { return item.is_number_integer(); }))
+    return false;
+  list->get_to(numbers);
+  return true;
+}
+
 std::optional<TuningResult> resultOf(const Json &json, const std::string &name) {
   auto has = [&](const char *member, const Json &value) {
     return json.contains(member) && json[member] == value;
@@ -113,6 +141,12 @@ std::optional<TuningResult> resultOf(const Json &json, const std::string &name) 
     if (!tolerance->is_number() || *tolerance < 0)
       return std::nullopt;
     result.tolerance = tolerance->get<double>();
+  }
+  if (const size_t dash = name.find('-'); dash != std::string::npos) {
+    TuningShape &shape = result.shape.emplace();
+    if (!readIntegers(json, "sizes", shape.sizes) ||
+        !readIntegers(json, "details", shape.details) || suffixOf(shape) != name.substr(dash))
+      return std::nullopt;
   }
   return result;
 }
@@ -157,40 +191,63 @@ std::string TuningFolder::sourceName() const {
   return digest.finish();
 }
 
-std::optional<TuningResult> TuningFolder::find(const TuningKey &key) const {
+std::vector<std::string> TuningFolder::pathsFor(const TuningKey &key) const {
+  std::vector<std::string> paths;
   if (folder.empty() || !fs::exists(folder))
-    return std::nullopt;
-  const std::string name = nameOf(sourceName(), key);
-  const std::string path = folder + "/" + name + ".json";
-  if (!fs::exists(path))
-    return std::nullopt;
-  checkPrivate(folder);
-  const std::optional<Json> json = readResult(path);
-  std::optional<TuningResult> result = json ? resultOf(*json, name) : std::nullopt;
-  if (!result)
-    refuse(path, "is corrupt");
-  return result;
+    return paths;
+  const std::string start = folder + "/" + nameOf(sourceName(), key);
+  std::error_code error;
+  for (fs::directory_iterator file(folder, error), end; !error && file != end;
+       file.increment(error))
+    if (file->path().starts_with(start) && file->path().ends_with(".json"))
+      paths.push_back(file->path());
+  if (error)
+    refuse(folder, "cannot be read: " + error.message());
+  if (!paths.empty())
+    checkPrivate(folder);
+  llvm::sort(paths);
+  return paths;
 }
 
-void TuningFolder::store(const TuningKey &key, const TuningResult *result) const {
-  if (folder.empty())
-    throw Error(KC_ERROR_UNSUPPORTED, "the cache on disk is off");
+TuningStore::Found TuningFolder::find(const TuningKey &key) const {
+  Found found;
+  for (const std::string &path : pathsFor(key)) {
+    try {
+      const std::optional<Json> json = readResult(path);
+      std::optional<TuningResult> result =
+          json ? resultOf(*json, llvm::sys::path::stem(path).str()) : std::nullopt;
+      if (!result)
+        refuse(path, "is corrupt");
+      found.results.push_back(std::move(*result));
+    } catch (const Error &error) {
+      found.faults.emplace_back(error.what());
+    }
+  }
+  return found;
+}
+
+void TuningFolder::forget(const TuningKey &key) const {
+  checkEnabled(folder);
+  const std::vector<std::string> paths = pathsFor(key);
+  // What a newer release has stored stops us here.
+  for (const std::string &path : paths)
+    readResult(path);
+  for (const std::string &path : paths)
+    if (const std::error_code error = fs::remove(path))
+      refuse(path, "cannot be removed: " + error.message());
+}
+
+void TuningFolder::store(const TuningKey &key, const TuningResult &result) const {
+  checkEnabled(folder);
   const std::string source = sourceName();
-  const std::string name = nameOf(source, key);
+  const std::string name = nameOf(source, key) + suffixOf(result.shape);
   const std::string path = folder + "/" + name + ".json";
-  if (!result && !fs::exists(path))
-    return;
   if (const auto error = fs::create_directories(folder, /*IgnoreExisting=*/true, fs::owner_all))
     refuse(folder, "cannot be created: " + error.message());
   checkPrivate(folder);
   // What a newer release has stored stops us here.
   readResult(path);
 
-  if (!result) {
-    if (const std::error_code error = fs::remove(path))
-      refuse(path, "cannot be removed: " + error.message());
-    return;
-  }
   Json json = {{"version", kVersion},
                {"key", name},
                {"source", source},
@@ -202,9 +259,13 @@ void TuningFolder::store(const TuningKey &key, const TuningResult *result) const
                {"description", key.description},
                {"arch", key.arch},
                {"without", key.without},
-               {"constants", result->constants}};
-  if (result->tolerance)
-    json["tolerance"] = *result->tolerance;
+               {"constants", result.constants}};
+  if (result.tolerance)
+    json["tolerance"] = *result.tolerance;
+  if (result.shape) {
+    json["sizes"] = result.shape->sizes;
+    json["details"] = result.shape->details;
+  }
   replaceFile(path, json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
 }
 

@@ -17,12 +17,15 @@ public:
   TuningFolder(const std::string &root, std::span<const SourceFile> files,
                std::span<const EmbeddedFile> standardFiles);
 
-  std::optional<TuningResult> find(const TuningKey &key) const override;
-  void store(const TuningKey &key, const TuningResult *result) const override;
+  Found find(const TuningKey &key) const override;
+  void store(const TuningKey &key, const TuningResult &result) const override;
+  void forget(const TuningKey &key) const override;
 
 private:
   /// Stands for the text of the user's own files.
   std::string sourceName() const;
+  /// The paths of the results for `key`, in order.
+  std::vector<std::string> pathsFor(const TuningKey &key) const;
 
   std::string folder;
   std::span<const SourceFile> files;

@@ -14,6 +14,7 @@ add_library(KernelcABI STATIC
   Support.cpp
   Tiles.cpp
   Type.cpp
+  ValueText.cpp
 )
 target_link_libraries(KernelcABI PRIVATE nlohmann_json::nlohmann_json)
 kernelc_precompile(KernelcABI <kernelc/ABI/Program.h>)

@@ -178,8 +178,11 @@ kc_status kc_kernel_candidate(kc_kernel *kernel, const kc_options *constants,
 kc_status kc_kernel_set_tuned(kc_kernel *kernel, kc_device *device, const kc_options *constants) {
   return guard([&] {
     Options given = optionsOrDefault(constants);
-    storeTuned(KC_REQUIRED(kernel).specialize({}), KC_REQUIRED(device),
-               {given.definitions, given.tolerance});
+    const Kernel &instance = KC_REQUIRED(kernel).specialize({});
+    if (given.definitions.empty())
+      forgetTuned(instance, KC_REQUIRED(device));
+    else
+      storeTuned(instance, KC_REQUIRED(device), {given.definitions, given.tolerance});
   });
 }
 
@@ -188,7 +191,8 @@ kc_status kc_kernel_get_tuned(kc_kernel *kernel, kc_device *device, kc_kernel **
     Kernel *&result = KC_REQUIRED(tuned);
     Kernel &instance = KC_REQUIRED(kernel).specialize({});
     std::scoped_lock lock(KC_REQUIRED(device).mutex);
-    Winner *found = instance.isTunable ? device->tunedFor(instance) : nullptr;
+    Winners *winners = instance.isTunable ? device->tunedFor(instance) : nullptr;
+    Winner *found = winners ? winners->forAnyShape(instance, *device) : nullptr;
     result = retained(found ? found->kernel : instance);
   });
 }

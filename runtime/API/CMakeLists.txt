@@ -2,4 +2,5 @@ target_sources(KernelcRuntime PRIVATE
   ApiBasics.cpp
   ApiDevices.cpp
   ApiKernels.cpp
+  ApiMeasure.cpp
 )

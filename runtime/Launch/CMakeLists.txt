@@ -2,6 +2,7 @@ target_sources(KernelcRuntime PRIVATE
   Arguments.cpp
   Buffer.cpp
   BundleModule.cpp
+  Copies.cpp
   Device.cpp
   DeviceChoice.cpp
   Geometry.cpp

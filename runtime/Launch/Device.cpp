@@ -61,16 +61,13 @@ kc_device::KernelCode &kc_device::entryFor(const Kernel &kernel) {
   return known->second;
 }
 
-Winner *kc_device::tunedFor(const Kernel &kernel) {
-  std::optional<std::shared_ptr<Winner>> &tuned = entryFor(kernel).tuned;
-  if (!tuned)
-    tuned = Winner::find(kernel, *this);
-  return tuned->get();
-}
-
-void kc_device::refreshTuned() {
-  for (auto &[id, entry] : loaded)
-    entry.tuned.reset();
+Winners *kc_device::tunedFor(const Kernel &kernel) {
+  KernelCode &entry = entryFor(kernel);
+  if (std::uint64_t revision = Winners::revision; entry.tunedRevision != revision) [[unlikely]] {
+    entry.tuned = Winners::find(kernel, *this, entry.tuned.get());
+    entry.tunedRevision = revision;
+  }
+  return entry.tuned.get();
 }
 
 const std::shared_ptr<LoadedCode> &kc_device::codeFor(const Kernel &kernel,

@@ -15,7 +15,7 @@ namespace kernelc {
 
 class Allocation;
 class Recipe;
-class Winner;
+class Winners;
 struct View;
 using Device = ::kc_device;
 using Graph = ::kc_graph;
@@ -83,12 +83,9 @@ struct kc_device : kernelc::Counted<kc_device> {
   const std::shared_ptr<kernelc::LoadedCode> &codeFor(const kernelc::Kernel &kernel,
                                                       const kernelc::Specialization &launch);
 
-  /// What launches of a tunable kernel try first, or null. It is looked up on first use.
-  kernelc::Winner *tunedFor(const kernelc::Kernel &kernel);
-  /// Has `kernel` launched as it is from now on.
-  void dropTuned(const kernelc::Kernel &kernel) { entryFor(kernel).tuned = nullptr; }
-  /// Has every kernel looked up again.
-  void refreshTuned();
+  /// The stored results of a tunable kernel, or null. They are looked up on first use, and again
+  /// once this process has stored or forgotten any.
+  kernelc::Winners *tunedFor(const kernelc::Kernel &kernel);
 
   /// The graph that this thread is recording, if any.
   kernelc::Graph *recording() const {
@@ -112,8 +109,8 @@ struct kc_device : kernelc::Counted<kc_device> {
   /// While a recipe runs its steps, all of which it has checked.
   bool isRunningSteps = false;
   bool isTiming = false;
-  /// Set while a tuned kernel is compared with its defaults. Launches then run as they are and at
-  /// once, even while a graph is recorded, and print nothing.
+  /// Set while kernels are compared or timed on copies. Launches then run as they are and at once,
+  /// even while a graph is recorded, and print nothing.
   bool isRehearsing = false;
 
 private:
@@ -121,8 +118,9 @@ private:
     /// Expires with the kernel.
     std::weak_ptr<const void> kernel;
     std::vector<std::pair<kernelc::Specialization, std::shared_ptr<kernelc::LoadedCode>>> variants;
-    /// Unset until it has been looked up.
-    std::optional<std::shared_ptr<kernelc::Winner>> tuned;
+    std::shared_ptr<kernelc::Winners> tuned;
+    /// Winners::revision when that was looked up.
+    std::uint64_t tunedRevision = 0;
   };
 
   KernelCode &entryFor(const kernelc::Kernel &kernel);

@@ -267,14 +267,6 @@ private:
   std::vector<Staged> staged;
 };
 
-Device &deviceOfBuffers(const Kernel &kernel, std::span<const kc_argument> arguments) {
-  for (const kc_argument &argument : arguments)
-    if (argument.kind == KC_ARGUMENT_BUFFER && argument.as.buffer)
-      return argument.as.buffer->device();
-  fail(KC_ERROR_ARGUMENT, "'{}' was given no buffer, so its launch must name a device",
-       {kernel.name()});
-}
-
 /// Launches the tuned candidate in place of `kernel`, which has accepted the arguments. Gives
 /// false, with nothing queued, if the candidate cannot take them or is not proven for them: tuning
 /// never makes a launch fail.
@@ -303,7 +295,7 @@ bool launchTuned(Kernel &kernel, Winner &winner, Device &device,
       throw;
     // Other arguments may fare better, but code that did not compile never will.
     if (error.status != KC_ERROR_ARGUMENT && error.status != KC_ERROR_OUT_OF_MEMORY) {
-      device.dropTuned(kernel);
+      winner.isBroken = true;
       remarkUntuned(kernel, device, error.what());
     }
   }
@@ -313,6 +305,14 @@ bool launchTuned(Kernel &kernel, Winner &winner, Device &device,
 }
 
 } // namespace
+
+Device &deviceOfBuffers(const Kernel &kernel, std::span<const kc_argument> arguments) {
+  for (const kc_argument &argument : arguments)
+    if (argument.kind == KC_ARGUMENT_BUFFER && argument.as.buffer)
+      return argument.as.buffer->device();
+  fail(KC_ERROR_ARGUMENT, "'{}' was given no buffer, so its launch must name a device",
+       {kernel.name()});
+}
 
 void launch(Kernel &generic, Device *chosen, std::span<const kc_argument> arguments,
             const std::uint32_t *size, LaunchAction action) {
@@ -324,7 +324,8 @@ void launch(Kernel &generic, Device *chosen, std::span<const kc_argument> argume
   Size3 grid = checkArguments(kernel, device, arguments, size);
   // A caller's grid was worked out for the constants that the caller knows of.
   bool mayTune = kernel.isTunable && !size && !device.isRehearsing;
-  if (Winner *winner = mayTune ? device.tunedFor(kernel) : nullptr;
+  Winners *winners = mayTune ? device.tunedFor(kernel) : nullptr;
+  if (Winner *winner = winners ? winners->forLaunch(kernel, device) : nullptr;
       winner && launchTuned(kernel, *winner, device, arguments, action))
     return;
   const std::shared_ptr<LoadedCode> &code = device.codeFor(kernel, device.scratch.specialization);

@@ -5,6 +5,7 @@
 #include "Trial.h"
 
 #include "ABI/Support.h"
+#include "Copies.h"
 #include "Kernel.h"
 #include "Launch.h"
 #include "System/System.h"
@@ -12,7 +13,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <deque>
 #include <random>
 
 namespace kernelc {
@@ -83,67 +83,30 @@ void makeUp(const View &view, std::uint32_t seed) {
                  view.slice(0, std::min(done, view.length - done)));
 }
 
-/// A launch's arguments, with copies in place of some buffers.
-class Copies {
-public:
-  explicit Copies(std::span<const kc_argument> original)
-      : arguments(original.begin(), original.end()) {}
-
-  const View &operator[](std::size_t parameter) const { return *arguments[parameter].as.buffer; }
-
-  /// Gives a parameter zeroed memory with the strides and the alignment of its own, so that the
-  /// same code runs.
-  const View &replace(std::size_t parameter) {
-    const View &old = (*this)[parameter];
-    View span = old.wholeSpan();
-    std::uint64_t start = span.startBit % (256 * 8UL);
-    auto memory = std::make_shared<Allocation>(old.device(), divideUp(start + span.bits(), 8));
-    return move(parameter, memory, start + (old.startBit - span.startBit));
-  }
-
-  /// Puts a parameter's first element at this place.
-  const View &move(std::size_t parameter, std::shared_ptr<Allocation> memory, std::uint64_t start) {
-    const View &old = (*this)[parameter];
-    arguments[parameter].as.buffer =
-        &buffers.emplace_back(View{std::move(memory), start, old.geometry, old.type});
-    return buffers.back();
-  }
-
-  /// A factor near 0, such as a learning rate, would hide what is left out.
-  void enlargeFloats(std::size_t parameter, const kc_type *type, std::string_view given) {
-    std::string &bytes = values.emplace_back(given);
-    for (const Leaf &leaf : leavesOf(type))
-      if (isFloat(leaf.type) &&
-          std::abs(kc_float_decode(leaf.type, loadBits(bytes, leaf.bitOffset, leaf.type))) < 0.5)
-        storeBits(bytes, leaf.bitOffset, leaf.type, encodeFloat(leaf.type->data.scalar, 0.5));
-    arguments[parameter] = {.kind = KC_ARGUMENT_BYTES, .as = {.bytes = bytes.data()}};
-  }
-
-  std::vector<kc_argument> arguments;
-
-private:
-  std::deque<std::string> values;
-  std::deque<Buffer> buffers;
-};
+/// A factor near 0, such as a learning rate, would hide what is left out.
+std::string withLargerFloats(const kc_type *type, std::string bytes) {
+  for (const Leaf &leaf : leavesOf(type))
+    if (isFloat(leaf.type) &&
+        std::abs(kc_float_decode(leaf.type, loadBits(bytes, leaf.bitOffset, leaf.type))) < 0.5)
+      storeBits(bytes, leaf.bitOffset, leaf.type, encodeFloat(leaf.type->data.scalar, 0.5));
+  return bytes;
+}
 
 class Rehearsal {
 public:
   Rehearsal(Kernel &defaults, Kernel &candidate, Device &device, const Standard &standard)
       : defaults(defaults), candidate(candidate), device(device), standard(standard),
-        aliases(device.scratch.specialization.aliases), words(device.scratch.values) {
-    device.isRehearsing = true;
-  }
-  Rehearsal(const Rehearsal &) = delete;
-  Rehearsal &operator=(const Rehearsal &) = delete;
-  ~Rehearsal() { device.isRehearsing = false; }
+        aliases(device.scratch.specialization.aliases), words(device.scratch.values),
+        rehearsing(device) {}
 
   Trial::Outcome onMadeUpData(std::span<const kc_argument> arguments) const {
     Copies inputs(arguments);
     for (std::size_t i = 0; i < arguments.size(); ++i)
       if (kindOf(i) != KC_PARAMETER_VALUE)
-        makeUp(inputs.replace(i).wholeSpan(), i);
+        makeUp(inputs.replace(i, device).wholeSpan(), i);
       else
-        inputs.enlargeFloats(i, defaults.parameters[i].type, valueBytes(i));
+        inputs.setValue(
+            i, withLargerFloats(defaults.parameters[i].type, valueBytes(defaults, words, i)));
     return on(inputs.arguments);
   }
 
@@ -182,11 +145,6 @@ public:
 private:
   kc_parameter_kind kindOf(std::size_t i) const { return defaults.parameters[i].kind; }
 
-  std::string_view valueBytes(std::size_t i) const {
-    return {reinterpret_cast<const char *>(words.data() + defaults.valueOffsets[i]),
-            divideUp(defaults.parameters[i].type->bits, 8)};
-  }
-
   static bool isBlank(const View &view) {
     return view.length && allParts(view, view, [](const std::string &bytes, auto &, auto) {
              return bytes.find_first_not_of('\0') == std::string::npos;
@@ -198,10 +156,9 @@ private:
     for (std::size_t i = 0; i < copies.arguments.size(); ++i)
       if (kindOf(i) == KC_PARAMETER_MUTABLE_BUFFER) {
         View original = copies[i].wholeSpan();
-        copyElements(copies.replace(i).wholeSpan(), original);
+        copyElements(copies.replace(i, device).wholeSpan(), original);
       }
-    for (auto [reader, writer] : aliases)
-      copies.move(reader, copies[writer].allocation, copies[writer].startBit);
+    copies.share(aliases);
     try {
       launch(kernel, &device, copies.arguments, nullptr, LaunchAction::Run);
       return true;
@@ -215,8 +172,9 @@ private:
   Kernel &defaults, &candidate;
   Device &device;
   const Standard &standard;
-  std::vector<std::array<std::uint32_t, 2>> aliases;
+  Aliases aliases;
   std::vector<std::uint32_t> words;
+  Rehearsing rehearsing;
 };
 
 /// The system does not refuse memory that it lacks, but ends the process when that is touched.

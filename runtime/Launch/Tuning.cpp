@@ -2,7 +2,10 @@
 
 #include "ABI/Names.h"
 #include "Arguments.h"
+#include "Buffer.h"
 #include "Kernel.h"
+
+#include <cmath>
 
 namespace kernelc {
 namespace {
@@ -61,33 +64,152 @@ void refuseIfExact(const Kernel &kernel, const Behavior &behavior) {
          {kernel.name()});
 }
 
+/// Refuses a kernel that could never use a result.
+const TuningStore &storeOf(const Kernel &kernel) {
+  kernel.candidate({});
+  if (!kernel.isTunable)
+    fail(KC_ERROR_USAGE, "'{}' is a candidate; store the result for the kernel that it came from",
+         {kernel.name()});
+  return *kernel.module.source->tunings();
+}
+
+std::uint32_t innermostDimension(const Geometry &geometry) {
+  std::optional<std::uint32_t> innermost;
+  for (std::uint32_t d = 0; d < geometry.rank; ++d)
+    if (geometry.sizes[d] > 1 && geometry.strides[d] != 0 &&
+        (!innermost || std::abs(geometry.strides[d]) < std::abs(geometry.strides[*innermost])))
+      innermost = d;
+  return innermost.value_or(geometry.rank - 1);
+}
+
+/// Counts by ratios, so that 3000 is nearer to 4096 than to 2048. Only equal lists give 0.
+double distanceBetween(std::span<const std::int64_t> first, std::span<const std::int64_t> second) {
+  if (first.size() != second.size())
+    return HUGE_VAL;
+  auto magnitude = [](std::int64_t number) { return 1 + std::abs(static_cast<double>(number)); };
+  double distance = 0;
+  for (std::size_t i = 0; i < first.size(); ++i)
+    if (first[i] != second[i])
+      distance += 1e-9 + std::abs(std::log(magnitude(first[i]) / magnitude(second[i])));
+  return distance;
+}
+
 } // namespace
 
-std::shared_ptr<Winner> Winner::find(const Kernel &defaults, Device &device) {
+void readShape(const Kernel &kernel, const LaunchScratch &scratch, TuningShape &shape) {
+  shape.sizes.clear();
+  shape.details.clear();
+  for (std::size_t i = 0; i < kernel.parameters.size(); ++i) {
+    const kc_parameter &parameter = kernel.parameters[i];
+    const ArgumentFacts &facts = scratch.facts[i];
+    if (parameter.rank) {
+      shape.sizes.insert(shape.sizes.end(), facts.shape.begin(), facts.shape.end());
+      shape.details.push_back(innermostDimension(scratch.places[i].tensor->geometry));
+    } else if (parameter.kind != KC_PARAMETER_VALUE) {
+      shape.sizes.push_back(static_cast<std::int64_t>(facts.value));
+      shape.details.push_back(static_cast<std::int64_t>(facts.shape.back()));
+    } else if (parameter.type->isInteger()) {
+      shape.details.push_back(static_cast<std::int64_t>(facts.value));
+    } else if (parameter.type->kind != KC_TYPE_FLOAT) {
+      for (const Leaf &leaf : leavesOf(parameter.type))
+        if (leaf.type->isInteger())
+          shape.details.push_back(static_cast<std::int64_t>(
+              Member::read(leaf.type->data.scalar, facts.words, leaf.bitOffset)));
+    }
+  }
+}
+
+std::shared_ptr<Winners> Winners::find(const Kernel &defaults, Device &device,
+                                       const Winners *earlier) {
+  TuningStore::Found found;
   try {
-    std::optional<TuningResult> result =
-        defaults.module.source->tunings()->find(keyOf(defaults, device));
-    if (!result)
-      return nullptr;
+    found = defaults.module.source->tunings()->find(keyOf(defaults, device));
+  } catch (const Error &error) {
+    found.faults.emplace_back(error.what());
+  }
+  for (const std::string &fault : found.faults)
+    remarkUntuned(defaults, device, fault);
+  if (found.results.empty())
+    return nullptr;
+
+  auto winners = std::make_shared<Winners>();
+  std::span<const Entry> known = earlier ? earlier->entries : std::span<const Entry>();
+  for (TuningResult &result : found.results) {
+    auto same = std::ranges::find(known, result, &Entry::result);
+    winners->entries.push_back(same != known.end() ? *same : Entry{std::move(result)});
+  }
+  return winners;
+}
+
+Winner *Winners::Entry::loaded(const Kernel &defaults, Device &device) {
+  if (!winner)
+    winner = result.constants.empty() ? nullptr : Winner::load(defaults, device, result);
+  return *winner && !(*winner)->isBroken ? winner->get() : nullptr;
+}
+
+Winners::Entry &Winners::nearestTo(const TuningShape &wanted) {
+  // A result without a shape may have been tuned on this one, so only equal sizes come before it.
+  auto distance = [&](const Entry &entry) {
+    const std::optional<TuningShape> &own = entry.result.shape;
+    return own ? std::pair(distanceBetween(own->sizes, wanted.sizes),
+                           distanceBetween(own->details, wanted.details))
+               : std::pair(0.0, HUGE_VAL);
+  };
+  return *std::ranges::min_element(entries, {}, distance);
+}
+
+Winner *Winners::forLaunch(const Kernel &defaults, Device &device) {
+  if (entries.size() == 1)
+    return entries.front().loaded(defaults, device);
+  readShape(defaults, device.scratch, shape);
+  auto choice = choices.find(shape);
+  if (choice == choices.end()) {
+    if (choices.size() == kMaxRememberedSizes)
+      choices.clear();
+    choice = choices.emplace(shape, &nearestTo(shape)).first;
+  }
+  return choice->second->loaded(defaults, device);
+}
+
+Winner *Winners::forAnyShape(const Kernel &defaults, Device &device) {
+  auto extent = [](const Entry &entry) {
+    const std::optional<TuningShape> &own = entry.result.shape;
+    return own ? distanceBetween(own->sizes, std::vector<std::int64_t>(own->sizes.size()))
+               : HUGE_VAL;
+  };
+  return std::ranges::max_element(entries, {}, extent)->loaded(defaults, device);
+}
+
+const TuningResult *Winners::resultFor(const TuningShape &wanted) const {
+  for (const Entry &entry : entries)
+    if (entry.result.shape == wanted)
+      return &entry.result;
+  return nullptr;
+}
+
+std::shared_ptr<Winner> Winner::load(const Kernel &defaults, Device &device,
+                                     const TuningResult &result) {
+  try {
     Behavior behavior = behaviorOf(defaults, device);
     refuseIfExact(defaults, behavior);
-    Kernel &tuned = defaults.candidate(result->constants);
+    Kernel &tuned = defaults.candidate(result.constants);
     device.codeFor(tuned, tuned.usualLaunch());
-    Trial trial{Standard::acrossConstants(&defaults, behavior.floatUse, result->tolerance),
+    Trial trial{Standard::acrossConstants(&defaults, behavior.floatUse, result.tolerance),
                 behavior.trustsData || behaviorOf(tuned, device).trustsData};
     std::string list;
-    for (const auto &[name, value] : result->constants)
+    for (const auto &[name, value] : result.constants)
       appendItem(list, format("{}={}", {name, value}), " ");
     remark(defaults, format("'{}' is tuned for {}: {}", {defaults.name(), device.name(), list}));
-    return std::make_shared<Winner>(tuned, trial);
+    return std::make_shared<Winner>(tuned, trial, result.shape);
   } catch (const Error &error) {
     remarkUntuned(defaults, device, error.what());
     return nullptr;
   }
 }
 
-Winner::Winner(Kernel &kernel, Trial trial)
-    : kernel(kernel), trial(trial), integerBits(kernel.valueOffsets.back()) {
+Winner::Winner(Kernel &kernel, Trial trial, std::optional<TuningShape> shape)
+    : kernel(kernel), trial(trial), shape(std::move(shape)),
+      integerBits(kernel.valueOffsets.back()) {
   for (std::size_t i = 0; i < kernel.parameters.size(); ++i) {
     if (kernel.parameters[i].kind != KC_PARAMETER_VALUE) {
       // A tensor's sizes and strides, which also decide its form.
@@ -131,6 +253,8 @@ bool Winner::isProvenFor(Kernel &defaults, Device &device, std::span<const kc_ar
       verdicts.clear();
     known = verdicts.emplace(sizes, Unknown).first;
   }
+  readShape(defaults, device.scratch, launchShape);
+  std::uint64_t &trials = launchShape == shape ? trialsAtOwnShape : trialsElsewhere;
   bool isDue = ++unprovenLaunches >= kLaunchesPerTrial && !isNew;
   if ((trials >= kEagerTrials && !isDue) || !trial.isPossible(device))
     return false;
@@ -146,17 +270,17 @@ bool Winner::isProvenFor(Kernel &defaults, Device &device, std::span<const kc_ar
 }
 
 void storeTuned(const Kernel &kernel, Device &device, const TuningResult &result) {
+  const TuningStore &store = storeOf(kernel);
   // Refuses what could never be used.
   kernel.candidate(result.constants);
-  if (!kernel.isTunable)
-    fail(KC_ERROR_USAGE, "'{}' is a candidate; store the result for the kernel that it came from",
-         {kernel.name()});
-  if (!result.constants.empty())
-    refuseIfExact(kernel, behaviorOf(kernel, device));
-  std::scoped_lock lock(device.mutex);
-  kernel.module.source->tunings()->store(keyOf(kernel, device),
-                                         result.constants.empty() ? nullptr : &result);
-  device.refreshTuned();
+  refuseIfExact(kernel, behaviorOf(kernel, device));
+  store.store(keyOf(kernel, device), result);
+  ++Winners::revision;
+}
+
+void forgetTuned(const Kernel &kernel, Device &device) {
+  storeOf(kernel).forget(keyOf(kernel, device));
+  ++Winners::revision;
 }
 
 void remarkUntuned(const Kernel &kernel, const Device &device, std::string_view why) {

@@ -416,6 +416,8 @@ def test_corrupt_results_are_ignored_and_replaced(project):
         {"version": "1"},
         {"constants": ["WASTE"]},
         {"constants": {"WASTE": 0}},
+        {"sizes": [256, 255]},
+        {"details": None},
     ]
     edited = [json.dumps(json.loads(good) | change) for change in changes]
     for text in ["", good[:-20], "[1]", "[" * 200_000, "\0\xff", *edited]:
@@ -452,7 +454,8 @@ def test_what_is_written_is_what_the_manual_says(project):
     assert result["constants"] == {"WASTE": "0"}
     assert project.result().stem == result["key"] == key_of(result)
     (sample,) = SAMPLE.glob("*.json")
-    assert list(result) == list(json.loads(sample.read_text()))
+    assert (result["sizes"], result["details"]) == ([256, 256], [256, 256])
+    assert list(result) == [*json.loads(sample.read_text()), "sizes", "details"]
     assert sample.read_text() in (ROOT / "docs/tuning.md").read_text()
 
 
@@ -464,6 +467,31 @@ def test_a_result_of_version_1_still_opens(project):
     flags = ["-D", "OFFSET=5", "--without", "f64", "y=u16:zeros:4"]
     result = project.command("run", *flags, file=SAMPLE / "fill.kc", kernel="fill", device="ref")
     assert result.stdout == "group 4, unroll 2\ny: u16[4] = [5, 6, 7, 8]\n"
+
+
+def test_a_search_keeps_a_result_that_has_no_shape(project):
+    project.tuned.mkdir(parents=True, mode=0o700)
+    (sample,) = SAMPLE.glob("*.json")
+    shutil.copy(sample, project.tuned)
+    options = {"file": SAMPLE / "fill.kc", "kernel": "fill", "device": "ref"}
+    flags = ["-D", "OFFSET=5", "--without", "f64"]
+    project.command("tune", *flags, "--try", "UNROLL=1", "y=u16:zeros:8", **options)
+    assert (project.tuned / sample.name).read_text() == sample.read_text()
+    assert project.used(*flags, arguments=["y=u16:zeros:4"], **options) == "group 4, unroll 2"
+    assert project.used(*flags, arguments=["y=u16:zeros:8"], **options).endswith("unroll 1")
+    project.command("tune", *flags, "--forget", "y=u16:0", **options)
+    assert list(project.tuned.iterdir()) == []
+
+
+@pytest.mark.parametrize("command", [["bench"], ["verify"], ["tune", "--try", "N=1"]])
+def test_every_launch_starts_from_the_arguments(project, command):
+    (project.folder / "main.kc").write_text("""
+        kernel once<N: u32 = 0>(y: []mut u32) {
+          assert(y[global_id(0)] == 7);
+          y[global_id(0)] += 1;
+        }""")
+    output = project.command(*command, "y=7,7,7", kernel="once").stdout
+    assert re.search(r"^(cpu +ok|cpu +[\d.]+ .s|N=1 +[\d.]+ .s)", output, re.M)
 
 
 def test_the_example_in_the_manual(project, monkeypatch):

@@ -31,18 +31,19 @@ def tuned(tmp_path, monkeypatch, capfd):
     monkeypatch.delenv("KERNELC_CACHE", raising=False)
     monkeypatch.setenv("KERNELC_CACHE_DIR", str(tmp_path))
 
-    def load(body=PLAIN, device="cpu", source=ADD, element="u32"):
+    def load(body=PLAIN, device="cpu", source=ADD, element="u32", results=({},)):
         device = kernelc.Device(device)
         source = FAR + source.replace("BODY", body)
-        store(
-            tmp_path / "tuned",
-            source=digest([source]),
-            kernel="k",
-            parameters=[element, element, "u32", "f32"],
-            arguments={},
-            constants={"N": "4"},
-            **{key: getattr(device.info, key) for key in ("target", "description", "arch")},
-        )
+        for result in results:
+            store(
+                tmp_path / "tuned",
+                source=digest([source]),
+                kernel="k",
+                parameters=[element, element, "u32", "f32"],
+                arguments={},
+                **{key: getattr(device.info, key) for key in ("target", "description", "arch")},
+                **{"constants": {"N": "4"}} | result,
+            )
         return device, kernelc.compile(source).k, lambda: "".join(capfd.readouterr().out.split())
 
     return load
@@ -137,3 +138,30 @@ def test_sizes_that_keep_changing_are_not_all_tried(tuned):
     for factor in range(1, 1001):
         kernel(x, y, 40, float(factor))
     assert ran() == "1" * 997 + "444"
+
+
+def for_shape(length, n, **constants):
+    return {"sizes": [length] * 2, "details": [length, length, n], "constants": constants}
+
+
+def test_a_launch_takes_the_result_of_the_nearest_shape(tuned):
+    results = [for_shape(16, 16, N="2"), for_shape(16, 8, N="4"), for_shape(64, 64)]
+    device, kernel, ran = tuned(results=[*results, for_shape(1024, 1024, N="8")])
+    # 320 is nearer to 1024 than to 64 by their ratios, though not by their differences.
+    for length, n in [(16, 16), (16, 8), (64, 64), (1024, 1024), (24, 24), (128, 128), (320, 320)]:
+        add(device, kernel, ramp(length), n)
+    assert ran() == "2418218"
+
+
+def test_only_equal_sizes_come_before_a_result_without_a_shape(tuned):
+    device, kernel, ran = tuned(results=[{}, for_shape(16, 16, N="2")])
+    for length, n in [(16, 16), (16, 8), (24, 24)]:
+        add(device, kernel, ramp(length), n)
+    assert ran() == "224"
+
+
+def test_other_shapes_leave_the_tuned_one_its_trial(tuned):
+    device, kernel, ran = tuned(results=[for_shape(64, 64, N="4")])
+    for n in (*range(4, 44, 4), 64):
+        add(device, kernel, ramp(64), n)
+    assert ran() == "4" * 8 + "114"

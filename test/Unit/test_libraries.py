@@ -72,9 +72,8 @@ def test_vulkan_is_clean_under_the_validation_layers(bundle):
 
 @pytest.mark.parametrize("library", ["libkernelc.so", "libkernelc-runtime.so"])
 def test_library_exports_exactly_the_header(library):
-    declared = re.findall(
-        r"^KC_API .*?(\w+)\(", (ROOT / "include/kernelc/kernelc.h").read_text(), re.MULTILINE
-    )
+    headers = "".join(path.read_text() for path in (ROOT / "include/kernelc").glob("*.h"))
+    declared = re.findall(r"^KC_API .*?(\w+)\(", headers, re.MULTILINE)
     symbols = run(tool("nm", "llvm-nm-22"), "-D", "--defined-only", BUILD / "lib" / library).stdout
     assert sorted(line.split()[-1] for line in symbols.splitlines()) == sorted(declared)
 

@@ -16,7 +16,11 @@ def key_of(result):
     for pair in sorted(result["arguments"].items()):
         strings += pair
     strings += [result[member] for member in ("mode", "target", "description", "arch")]
-    return digest([*strings, str(len(result["without"])), *sorted(result["without"])])
+    key = digest([*strings, str(len(result["without"])), *sorted(result["without"])])
+    if "sizes" not in result:
+        return key
+    sizes, details = result["sizes"], result["details"]
+    return f"{key}-{digest(map(str, [len(sizes), *sizes, len(details), *details]))}"
 
 
 def store(folder, **members):
@@ -31,6 +35,6 @@ def store(folder, **members):
         "arch": "",
         "without": [],
     } | members
-    folder.mkdir(parents=True, mode=0o700)
+    folder.mkdir(parents=True, mode=0o700, exist_ok=True)
     key = key_of(result)
     (folder / f"{key}.json").write_text(json.dumps(result | {"key": key}))

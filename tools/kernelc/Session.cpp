@@ -19,7 +19,8 @@ Session::Session(const Invocation &invocation) : invocation(invocation) {
   setOption("remarks", invocation.remarks ? "1" : "");
   setOption("check", invocation.check ? "1" : "");
   setOption("threads", invocation.threads ? std::to_string(*invocation.threads) : "");
-  ownedOptions.onMessageInfo(onMessage, this);
+  setOption("tolerance", invocation.tolerance ? formatNumber("%.17g", *invocation.tolerance) : "");
+  ownedOptions.onMessageInfo(onMessage);
   ownedModule = Module::fromFile(invocation.file, options());
 }
 
@@ -28,10 +29,9 @@ void Session::setOption(const char *name, const std::string &value) {
     ownedOptions.set(name, value);
 }
 
-void Session::onMessage(kc_message_kind kind, const kc_message_info *info, void *session) {
+void Session::onMessage(kc_message_kind kind, const kc_message_info *info, void *) {
   if (kind == KC_MESSAGE_PRINT) {
-    if (!static_cast<Session *>(session)->isSilent)
-      print(std::string(info->text) + "\n");
+    print(std::string(info->text) + "\n");
     return;
   }
   Notice notice{info->text, info->is_diagnostic != 0, *info->location != 0};

@@ -36,15 +36,11 @@ public:
       const Kernel &instance, const std::function<void(const Device &)> &use,
       const std::function<void(const std::string &name, const std::string &why)> &skip) const;
 
-  /// Drops what kernels print from now on.
-  void silenceKernels() { isSilent = true; }
-
 private:
-  static void onMessage(kc_message_kind kind, const kc_message_info *info, void *session);
+  static void onMessage(kc_message_kind kind, const kc_message_info *info, void *);
   void setOption(const char *name, const std::string &value);
 
   const Invocation &invocation;
-  bool isSilent = false;
   Options ownedOptions;
   Module ownedModule;
 };

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <set>
@@ -30,20 +31,45 @@ struct TuningKey {
   std::set<std::string> without;
 };
 
+/// The arguments that a search was run on, in the order of the parameters. As with the key, the
+/// meaning of each number is fixed.
+struct TuningShape {
+  /// The length of each flat buffer, and the sizes of each tensor.
+  std::vector<std::int64_t> sizes;
+  /// What tells apart launches with equal sizes: the row length of each flat buffer, the dimension
+  /// of each tensor that has the shortest step, and every integer that is passed by value.
+  std::vector<std::int64_t> details;
+
+  auto operator<=>(const TuningShape &) const = default;
+};
+
 struct TuningResult {
+  /// Empty if the defaults won.
   Definitions constants;
   /// Unset for that of the mode.
   std::optional<double> tolerance;
+  /// Unset for a result that is meant for any shape.
+  std::optional<TuningShape> shape;
+
+  bool operator==(const TuningResult &) const = default;
 };
 
 class TuningStore {
 public:
+  struct Found {
+    std::vector<TuningResult> results;
+    /// Why each other result cannot be used.
+    std::vector<std::string> faults;
+  };
+
   virtual ~TuningStore() = default;
 
-  /// Throws Error, saying why, if there is a result that cannot be used.
-  virtual std::optional<TuningResult> find(const TuningKey &key) const = 0;
-  /// Null forgets the result. Throws Error if that cannot be done.
-  virtual void store(const TuningKey &key, const TuningResult *result) const = 0;
+  /// Throws Error if the place where results are kept cannot be read or trusted.
+  virtual Found find(const TuningKey &key) const = 0;
+  /// Replaces the result that has the same shape. Throws Error if that cannot be done.
+  virtual void store(const TuningKey &key, const TuningResult &result) const = 0;
+  /// Removes the results of every shape. Throws Error if that cannot be done.
+  virtual void forget(const TuningKey &key) const = 0;
 };
 
 } // namespace kernelc

@@ -3,13 +3,12 @@
 #include "Call.h"
 #include "Data/Files.h"
 #include "Json.h"
-#include "Timing.h"
+#include "Measuring.h"
 
 namespace kernelc::cli {
 
 void benchCommand(const Invocation &invocation) {
   Session session(invocation);
-  session.silenceKernels();
   Call call(session, invocation);
   std::string kernel(call.instance.name());
   std::uint64_t bytes = 0;
@@ -22,8 +21,8 @@ void benchCommand(const Invocation &invocation) {
   std::vector<std::string> rows;
   auto bench = [&](const Device &device) {
     const kc_device_info &info = device.info();
-    std::vector<double> samples = sampleTimes(device, DeviceCall(call, device));
-    double median = medianOf(samples);
+    auto timing = DeviceCall(call, device).passTo<kc_timing>(kc_kernel_bench, call.gridOrNull());
+    double median = timing.median_seconds;
     if (!invocation.json)
       std::printf("%-9s %10s %9.2f  %s\n", info.name, formatTime(median).c_str(),
                   median > 0 ? static_cast<double>(bytes) / median / 1e9 : 0, info.description);
@@ -31,9 +30,9 @@ void benchCommand(const Invocation &invocation) {
                                {"description", jsonString(info.description)},
                                {"kernel", jsonString(kernel)},
                                {"median_seconds", formatNumber("%.6e", median)},
-                               {"min_seconds", formatNumber("%.6e", samples.front())},
-                               {"max_seconds", formatNumber("%.6e", samples.back())},
-                               {"samples", std::to_string(samples.size())},
+                               {"min_seconds", formatNumber("%.6e", timing.min_seconds)},
+                               {"max_seconds", formatNumber("%.6e", timing.max_seconds)},
+                               {"samples", std::to_string(timing.samples)},
                                {"bytes", std::to_string(bytes)}}));
   };
   auto skip = [&](const std::string &name, const std::string &why) {

@@ -6,11 +6,8 @@ target_sources(KernelcCommandLine PRIVATE
   Devices.cpp
   Playground.cpp
   RecipeCode.cpp
-  Results.cpp
   Run.cpp
   Saves.cpp
-  SearchSpace.cpp
-  Timing.cpp
   Tune.cpp
   Verify.cpp
 )

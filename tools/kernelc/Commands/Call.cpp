@@ -189,11 +189,8 @@ Call::Call(const Session &session, const Invocation &invocation)
   for (std::size_t i = 0; i < slots.size(); ++i) {
     const kc_parameter &parameter = parameters[i];
     std::optional<Source> &source = slots[i].source;
-    Argument &argument = arguments.emplace_back(Argument{parameter.name,
-                                                         parameter.kind,
-                                                         parameter.rank != 0,
-                                                         {},
-                                                         source ? source->location() : Location()});
+    Argument &argument = arguments.emplace_back(
+        Argument{parameter.name, parameter.kind, {}, source ? source->location() : Location()});
     if (source && source->needsShape())
       shapeless.push_back(i);
     else if (source && parameter.type)
@@ -214,22 +211,16 @@ Call::Call(const Session &session, const Invocation &invocation)
   failures.throwIfAny();
 }
 
-bool Call::isTunedOn(const Device &device) const {
-  return !grid && instance.tuned(device).handle() != instance.handle();
-}
-
-DeviceCall::DeviceCall(const Call &call, const Device &device, const Kernel &candidate)
-    : DeviceCall(call, device, candidate ? candidate : call.instance,
-                 [&](std::size_t i) { return call.arguments[i].data.bytes; }) {}
+DeviceCall::DeviceCall(const Call &call, const Device &device)
+    : DeviceCall(call, device, [&](std::size_t i) { return call.arguments[i].data.bytes; }) {}
 
 DeviceCall DeviceCall::draining(Call &call, const Device &device) {
-  return {call, device, call.instance,
+  return {call, device,
           [&](std::size_t i) { return std::exchange(call.arguments[i].data.bytes, {}); }};
 }
 
-DeviceCall::DeviceCall(const Call &call, const Device &device, const Kernel &launched,
-                       const ContentsOf &contentsOf)
-    : call(call), kernel(launched.on(device)) {
+DeviceCall::DeviceCall(const Call &call, const Device &device, const ContentsOf &contentsOf)
+    : call(call), device(device), kernel(call.instance.on(device)) {
   if (const auto &grid = call.grid)
     kernel = kernel.grid((*grid)[0], (*grid)[1], (*grid)[2]);
   for (const Argument &argument : call.arguments) {
@@ -255,10 +246,6 @@ DeviceCall::DeviceCall(const Call &call, const Device &device, const Kernel &lau
 }
 
 void DeviceCall::launch() const { kernel.launch(arguments); }
-
-Array DeviceCall::download(std::size_t argument) const {
-  return download(argument, 0, call.arguments[argument].data.length());
-}
 
 Array DeviceCall::download(std::size_t argument, std::uint64_t begin, std::uint64_t end) const {
   AnyBuffer slice = buffers[argument].slice(begin, end);

@@ -2,6 +2,7 @@
 
 #include "Failure.h"
 #include "Text.h"
+#include "kernelc/ABI/ValueText.h"
 
 #include <algorithm>
 #include <bit>
@@ -213,40 +214,6 @@ private:
   std::uint64_t count = 0;
 };
 
-std::string formatScalar(std::uint64_t bits, const kc_type *type) {
-  std::uint64_t unused = 64 - kc_type_bits(type);
-  switch (kc_type_kind_of(type)) {
-  case KC_TYPE_BOOL:
-    return bits ? "true" : "false";
-  case KC_TYPE_SIGNED:
-    return std::to_string(static_cast<std::int64_t>(bits << unused) >> unused);
-  case KC_TYPE_UNSIGNED:
-    return std::to_string(bits);
-  default:
-    break;
-  }
-  // A narrow float is shown as its f32: the fewest digits that pick out 448 in f8e4m3 are 450.
-  double value = kc_float_decode(type, bits);
-  char text[32];
-  auto result = unused ? std::to_chars(text, std::end(text), static_cast<float>(value))
-                       : std::to_chars(text, std::end(text), value);
-  return {text, result.ptr};
-}
-
-/// Lists `count` items, or if they are many the first and last `edge`.
-template <typename Format>
-std::string formatList(std::uint64_t count, std::uint64_t edge, Format format) {
-  std::vector<std::string> items;
-  for (std::uint64_t i = 0; i < count; ++i) {
-    if (i == edge && count > 4 * edge) {
-      items.emplace_back("...");
-      i = count - edge;
-    }
-    items.push_back(format(i));
-  }
-  return join(items);
-}
-
 } // namespace
 
 Array parseElements(std::string_view text, const kc_type *type) {
@@ -267,20 +234,6 @@ const kc_type *defaultTypeOf(std::string_view literal) {
     return findType("bool");
   bool hex = literal.find_first_of("xX") != std::string_view::npos;
   return findType(literal.find_first_of(hex ? ".pP" : ".eEnN") == literal.npos ? "i32" : "f32");
-}
-
-std::string formatValue(std::string_view bytes, std::uint64_t bitOffset, const kc_type *type) {
-  if (isScalar(type))
-    return formatScalar(loadBits(bytes, bitOffset, type), type);
-  bool isStruct = kc_type_kind_of(type) == KC_TYPE_STRUCT;
-  std::string members = formatList(kc_type_member_count(type), 4, [&](std::uint64_t index) {
-    const char *name = nullptr;
-    std::uint64_t offset = 0;
-    const kc_type *member = kc_type_member(type, index, &name, &offset);
-    return (isStruct ? std::string(name) + ": " : "") +
-           formatValue(bytes, bitOffset + offset, member);
-  });
-  return isStruct ? "{" + members + "}" : "[" + members + "]";
 }
 
 std::string formatAbridged(const Array &array,

@@ -16,8 +16,6 @@ bool startsLikeLiteral(std::string_view text);
 /// The type that the language gives a literal without context.
 const kc_type *defaultTypeOf(std::string_view literal);
 
-std::string formatValue(std::string_view bytes, std::uint64_t bitOffset, const kc_type *type);
-
 /// "bf16[2x512] = [1, 2, ..., 7]", with the type and shape of `array`. Asks only for the elements
 /// that it shows.
 std::string formatAbridged(const Array &array,
