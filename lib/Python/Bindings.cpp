@@ -2,6 +2,7 @@
 // and kernelc/_native.pyi declares what is here.
 
 #include "Arrays.h"
+#include "Measure.h"
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -137,4 +138,5 @@ NB_MODULE(_native, m) {
   bindDevices(m);
   bindKernels(m);
   bindLaunch(m);
+  bindMeasure(m);
 }

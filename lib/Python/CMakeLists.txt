@@ -22,7 +22,7 @@ endif()
 set(package ${PROJECT_BINARY_DIR}/lib/kernelc)
 nanobind_add_module(KernelcPython NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN kernelc
                     Arrays.cpp Bindings.cpp Calls.cpp Devices.cpp Keywords.cpp Launch.cpp
-                    Layout.cpp Ordering.cpp Tensors.cpp)
+                    Layout.cpp Measure.cpp Ordering.cpp Tensors.cpp)
 # Otherwise nanobind checks for the GIL at each change of a reference count, on the path of a launch.
 target_compile_definitions(KernelcPython PRIVATE $<$<CONFIG:Release>:NDEBUG>)
 target_precompile_headers(KernelcPython PRIVATE <nanobind/nanobind.h>)

@@ -2,6 +2,7 @@
 
 #include "Arrays.h"
 #include "Keywords.h"
+#include "Measure.h"
 #include "Ordering.h"
 #include "Outputs.h"
 
@@ -121,7 +122,7 @@ public:
   }
 
   /// Has kernelc._copies replace the arguments that cannot be used where they are.
-  void makeCopies(nb::handle kernelObject) {
+  void makeCopies(nb::handle kernelObject, bool willRead) {
     if (!needsCopies)
       return;
     nb::dict descriptions;
@@ -138,7 +139,7 @@ public:
         ordering.run(*device, [] { return KC_OK; });
     }
     copies = callPython(helper("kernelc._copies", "Copies"), kernelObject, deviceObject,
-                        tupleOf(given), descriptions, !onlyPrepare);
+                        tupleOf(given), descriptions, willRead);
     for (auto [index, buffer] : nb::cast<nb::dict>(copies.attr("buffers")))
       arguments[nb::cast<std::size_t>(index)].as.buffer = nb::cast<const Buffer &>(buffer).get();
   }
@@ -150,6 +151,26 @@ public:
                                   grid ? grid->data() : nullptr);
       if (status == KC_OK && mustWait && !onlyPrepare)
         status = kc_device_finish(device->get());
+      return status;
+    };
+    perform(work, mustWait || device->ordinal < 0 ? Duration::Any : Duration::Short);
+    if (copies.is_valid() && !onlyPrepare) {
+      static const nb::handle kWriteBack = intern("write_back");
+      callMethod(copies, kWriteBack);
+    }
+  }
+
+  void lend(const Borrower &borrower, const std::optional<Grid> &grid) {
+    borrower({kernel, device->get(), arguments, grid ? grid->data() : nullptr,
+              [&](const Work &work) { perform(work, Duration::Any); }});
+  }
+
+private:
+  /// Calls the C API on the arguments.
+  template <typename Function>
+  void perform(const Function &function, Duration duration) {
+    auto work = [&] {
+      kc_status status = function();
       // The kernel runs on, so its arrays can never be given back.
       if (status == KC_ERROR_INTERRUPTED && device->ordinal != kHost)
         for (ArrayArgument &argument : arrays)
@@ -157,8 +178,7 @@ public:
       return status;
     };
     try {
-      ordering.run(*device, work,
-                   mustWait || device->ordinal < 0 ? Duration::Any : Duration::Short);
+      ordering.run(*device, work, duration);
     } catch (Failure &failure) {
       if (failure.status == KC_ERROR_ARGUMENT)
         explainShapes(failure.message);
@@ -167,13 +187,8 @@ public:
                    decode(failure.message));
       throw;
     }
-    if (copies.is_valid() && !onlyPrepare) {
-      static const nb::handle kWriteBack = intern("write_back");
-      callMethod(copies, kWriteBack);
-    }
   }
 
-private:
   struct ArrayArgument {
     std::size_t index;
     Array array;
@@ -499,9 +514,9 @@ nb::object variantOf(nb::handle self, const BoundCall &call) {
   return callPython(helper("kernelc._signature", "add_variant"), self, key);
 }
 
-/// `keywords` may be null.
+/// `keywords` may be null. A `borrower` gets the prepared arguments in place of the launch.
 nb::object launch(nb::handle self, const nb::tuple &positional, nb::handle keywords,
-                  bool onlyPrepare) {
+                  bool onlyPrepare, const Borrower *borrower = nullptr) {
   if (!nb::inst_ready(self))
     refuse("a Kernel comes from a Module");
   BoundCall call;
@@ -520,8 +535,11 @@ nb::object launch(nb::handle self, const nb::tuple &positional, nb::handle keywo
   launch.borrowArrays(launcher.deduce);
   std::optional<Grid> grid = toGrid(call.grid);
   launch.addOutputs(launcher.plans);
-  launch.makeCopies(launcher.handle);
-  launch.run(grid);
+  launch.makeCopies(launcher.handle, !onlyPrepare || borrower);
+  if (borrower)
+    launch.lend(*borrower, grid);
+  else
+    launch.run(grid);
   return launch.result();
 }
 
@@ -539,6 +557,11 @@ PyObject *callLauncher(PyObject *self, PyObject *positional, PyObject *keywords)
 }
 
 } // namespace
+
+void lendCall(nb::handle self, const nb::tuple &positional, const nb::dict &keywords,
+              const Borrower &borrower) {
+  launch(self, positional, keywords, true, &borrower);
+}
 
 void bindLaunch(nb::module_ &module) {
   static PyType_Slot slots[] = {{Py_tp_call, reinterpret_cast<void *>(callLauncher)}, {}};

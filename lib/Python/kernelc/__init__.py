@@ -22,8 +22,10 @@ from kernelc._errors import (
     OutOfMemoryError,
     UnsupportedError,
 )
+from kernelc._measure import Timing, bench, verify
 from kernelc._module import Kernel, Module, bundle, compile, load
 from kernelc._parameters import Parameter
+from kernelc._tuning import Candidate, Tuning, forget_tuning, tune
 from kernelc._types import dtype
 
 __version__: str = _native.version()
@@ -47,6 +49,7 @@ __all__ = [
     "ArrayLike",
     "Buffer",
     "BundleError",
+    "Candidate",
     "CheckError",
     "CompileError",
     "Device",
@@ -60,13 +63,19 @@ __all__ = [
     "NoDeviceError",
     "OutOfMemoryError",
     "Parameter",
+    "Timing",
+    "Tuning",
     "UnsupportedError",
+    "bench",
     "bundle",
     "compile",
     "devices",
     "dtype",
+    "forget_tuning",
     "has_compiler",
     "load",
     "std",
+    "tune",
+    "verify",
     "view",
 ]

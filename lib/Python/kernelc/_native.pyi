@@ -14,6 +14,8 @@ DeviceRow: TypeAlias = tuple[str, str, str, str, str, str, bool, int, int, int]
 _ParameterRow: TypeAlias = tuple[str, str, bool, bool, tuple[str, ...], str | None]
 _Sizes: TypeAlias = tuple[int, ...]
 _Pairs: TypeAlias = Sequence[tuple[str, str]]
+OutcomeRow: TypeAlias = tuple[int, str, float]
+CandidateRow: TypeAlias = tuple[dict[str, str], OutcomeRow, float, bool]
 
 def version() -> str: ...
 def has_compiler() -> bool: ...
@@ -60,6 +62,31 @@ def kernel_parameters(kernel: Kernel, /) -> list[_ParameterRow]: ...
 def kernel_generics(kernel: Kernel, /) -> list[tuple[str, str | None, str | None]]: ...
 def kernel_compile(kernel: Kernel, target: str, output: int, options: Options, /) -> bytes: ...
 def bundle_build(kernels: list[Kernel], targets: str, options: Options, /) -> bytes: ...
+def bench(
+    kernel: Launcher, arguments: tuple[Any, ...], keywords: dict[str, Any], /
+) -> tuple[str, str, float, float, float, int, int]: ...
+def verify(
+    kernel: Launcher,
+    arguments: tuple[Any, ...],
+    keywords: dict[str, Any],
+    options: Options,
+    devices: Sequence[Device | None],
+    may_skip: bool,
+    /,
+) -> list[tuple[str, OutcomeRow]]: ...
+def tune(
+    kernel: Launcher,
+    arguments: tuple[Any, ...],
+    keywords: dict[str, Any],
+    options: Options,
+    spaces: Sequence[Sequence[tuple[str, Sequence[str]]]],
+    may_reuse: bool,
+    on_step: Callable[[int, int], None],
+    /,
+) -> tuple[str, str, list[CandidateRow], int, str]: ...
+def forget_tuning(
+    kernel: Launcher, arguments: tuple[Any, ...], keywords: dict[str, Any], /
+) -> None: ...
 
 class Launcher:
     def __init__(
