@@ -46,7 +46,7 @@ def test_the_walkthrough_shows_what_each_stage_gives(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/matmul.md", "docs/attention.md"]
+    "page", ["README.md", "docs/python.md", "docs/matmul.md", "docs/attention.md", "docs/tuning.md"]
 )
 def test_python_examples_pass_their_assertions(page):
     program = "".join(blocks(page, "python"))
