@@ -18,7 +18,7 @@ def comma_separated(names: str | Iterable[str]) -> str:
     return names if isinstance(names, str) else ",".join(names)
 
 
-def settings(**given: str | int | None) -> list[tuple[str, str]]:
+def settings(**given: str | float | None) -> list[tuple[str, str]]:
     """The C API's options, less those that were not given."""
     return [(name, str(value)) for name, value in given.items() if value not in (None, "")]
 
