@@ -177,6 +177,22 @@ def test_a_call_is_ordered_with_both_libraries(kinds, is_borrowed):
             assert y.tolist() == [value + 1 for value in values]
 
 
+@pytest.mark.parametrize("kind", [CuPyArray, Tensor])
+def test_verify_reads_in_the_order_of_the_stream_and_stays_out_of_a_capture(kind):
+    stream, graph = torch_streams[0], Graph()
+    with kind.current(stream):
+        x, y = kind([1, 2]), kind([0, 0])
+        module.add(x, y)
+        assert kernelc.verify(module.add_twice, y, x) == {"cuda": "equal bits"}
+        with graph.capture(stream):
+            module.add(y, x)
+            with pytest.raises(kernelc.ArgumentError, match="being captured"):
+                kernelc.bench(module.add, x, y)
+        assert x.tolist() == [1, 2]
+        graph.replay(stream)
+        assert x.tolist() == [3, 4]
+
+
 def test_a_mixed_call_goes_into_the_capture():
     graph, stream = Graph(), torch_streams[0]
     with on_torch(stream):
