@@ -157,8 +157,14 @@ double Call::time(Kernel &launched, std::size_t launches) {
   Rehearsing rehearsing(*device);
   launches = restore(launches);
   device->driver->startTimer();
-  for (std::size_t set = 0; set < launches; ++set)
-    launch(launched, &*device, workingSets[set].arguments, gridOrNull(), LaunchAction::Run);
+  try {
+    for (std::size_t set = 0; set < launches; ++set)
+      launch(launched, &*device, workingSets[set].arguments, gridOrNull(), LaunchAction::Run);
+  } catch (const Error &) {
+    // Some drivers queue work more slowly for as long as their timer runs.
+    device->driver->stopTimer();
+    throw;
+  }
   return device->driver->stopTimer() / static_cast<double>(launches);
 }
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -214,13 +215,15 @@ def test_nothing_is_measured_while_a_graph_is_recorded(module):
 
 
 def test_only_a_long_search_shows_its_progress(module, capsys, monkeypatch):
-    def shown(quiet_seconds, **keywords):
+    def shown(quiet_seconds, *call, **keywords):
         monkeypatch.setattr("kernelc._tuning._QUIET_SECONDS", quiet_seconds)
-        kernelc.tune(module.once, {"N": 1}, np.full(1, 7, np.uint32), **keywords)
+        kernelc.tune(*call, **keywords)
         return capsys.readouterr().err
 
-    assert shown(1000) == shown(0, progress=False) == ""
-    assert "tuning once" in shown(0)
+    short = module.once, {"N": 1}, np.full(1, 7, np.uint32)
+    assert shown(1000, *short) == shown(0, *short, progress=False) == ""
+    # The defaults, one candidate and five final rounds.
+    assert re.search(r"tuning add: .* \d/7 ", shown(0.01, module.add, {"WASTE": 0}, ramp(8, 16)))
 
 
 def python(script, **environment):

@@ -106,10 +106,11 @@ def tune(
     already stored for just this shape is returned with no search. No array changes.
     """
     # Programs that never tune should not wait for its import.
-    from tqdm import tqdm
+    from tqdm import tqdm  # type: ignore[import-untyped]
 
     given = {"tolerance": tolerance is not None, "reuse": reuse, "progress": not progress}
     check_call(kernel, arguments, **given)
+    require(space, Iterable, "the values to try are a dict, or a list of dicts")
     spaces = [_axes_of(part) for part in ([space] if isinstance(space, Mapping) else space)]
     if not spaces:
         raise ArgumentError("the search names no constant to try")
