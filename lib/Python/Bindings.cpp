@@ -127,4 +127,7 @@ NB_MODULE(_native, m) {
   bindDevices(m);
   bindKernels(m);
   bindLaunch(m);
+#ifdef KERNELC_HAS_XLA
+  bindXla(m);
+#endif
 }

@@ -28,6 +28,7 @@ target_compile_definitions(KernelcPython PRIVATE $<$<CONFIG:Release>:NDEBUG>)
 target_precompile_headers(KernelcPython PRIVATE <nanobind/nanobind.h>)
 set_target_properties(KernelcPython PROPERTIES OUTPUT_NAME _native
                                                LIBRARY_OUTPUT_DIRECTORY ${package})
+add_subdirectory(XLA)
 
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/kernelc
      kernelc/*.py kernelc/*.pyi kernelc/py.typed)

@@ -117,6 +117,7 @@ public:
   Py_buffer view{};
 };
 
+void bindXla(nb::module_ &module);
 void bindDevices(nb::module_ &module);
 void bindLaunch(nb::module_ &module);
 
