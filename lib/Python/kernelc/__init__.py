@@ -1,5 +1,8 @@
 """Write a kernel once, and get the same bits on every device. docs/python.md is the guide."""
 
+import importlib
+import types
+
 from kernelc import _library  # noqa: F401 (it must come before the extension)
 
 # isort: split
@@ -55,3 +58,10 @@ __all__ = [
     "std",
     "view",
 ]
+
+
+def __getattr__(name: str) -> types.ModuleType:
+    """A framework is imported only when its module is first used."""
+    if name == "torch":
+        return importlib.import_module(f"kernelc.{name}")
+    raise AttributeError(f"module 'kernelc' has no attribute {name!r}")
