@@ -22,6 +22,7 @@ import latency
 import llm
 import math_functions
 import matmul
+import operators
 import standard
 import tensors
 import users.exact
@@ -42,6 +43,7 @@ SUITES: dict[str, Callable[[Bench], None]] = {
     "users": users.suite.run,
     "exact": users.exact.run,
     "latency": latency.run,
+    "operators": operators.run,
     "llm": llm.run,
 }
 
