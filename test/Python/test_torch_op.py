@@ -2,12 +2,13 @@
 
 import io
 import os
+import re
 import subprocess
 import sys
 
 import pytest
 
-from harness import BUILD, kernelc, required_module
+from harness import BUILD, ROOT, kernelc, required_module
 
 torch = required_module("torch")
 op = required_module("kernelc.torch").op
@@ -218,6 +219,16 @@ def test_no_gradient_is_lost_in_silence(module, gate):
         y.sum().backward()
 
 
+def test_a_default_that_only_the_kernel_knows():
+    x, w = operands("cpu")
+    source = SOURCE.replace("gain: f32 = 2.0", "gain: f32 = 4.0 * HALF")
+    both = kernelc.compile(source.replace("gain: f32)", "gain: f32 = 4.0 * HALF)"))
+    assert_gates(op(both.gate, backward=both.gate_backward), x, w)
+    one = kernelc.compile(source)
+    with pytest.raises(kernelc.ArgumentError, match="takes 'gain', whose default is not a plain"):
+        op(one.gate, backward=one.gate_backward)(x, w)
+
+
 def test_names(module):
     assert op(module.axpy, name="tests::axpy") is torch.ops.tests.axpy.default
     edited = kernelc.compile(SOURCE.replace("+= a *", "-= a *"))
@@ -284,7 +295,9 @@ for refused in (lambda: operators.gemm(x, x.t()), lambda: kernelc.torch.gemm):
 def test_bundles_need_no_compiler(module, tmp_path):
     standard = kernelc.compile('import "std/training.kc";')
     contents = {
-        "own.kcb": [module[f"{k}<{t}>"] for k in ("gate", "gate_backward") for t in ("f32", "bf16")],
+        "own.kcb": [
+            module[f"{k}<{t}>"] for k in ("gate", "gate_backward") for t in ("f32", "bf16")
+        ],
         "standard.kcb": [standard.rms_norm_forward, standard.rms_norm_backward, standard.adamw],
     }
     for name, kernels in contents.items():
@@ -296,3 +309,10 @@ def test_bundles_need_no_compiler(module, tmp_path):
     )
     assert "gemm needs the kernel 'gemm_forward'" in output
     assert "must come from a bundle" in output
+
+
+def test_the_guides_examples_pass_their_assertions():
+    text = (ROOT / "docs/pytorch.md").read_text()
+    program = "".join(re.findall(r"^```python\n(.*?)^```", text, re.M | re.S))
+    assert "assert " in program
+    exec(compile(program, "docs/pytorch.md", "exec"), {})

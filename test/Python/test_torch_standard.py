@@ -114,10 +114,24 @@ def test_no_rows_and_no_labels_that_count(place):
     x, weight, logits = random(place, torch.float32, (0, 8), 8, (2, 3))
     ours.rms_norm(x, weight).sum().backward()
     assert weight.grad.tolist() == [0] * 8
-    loss = ours.cross_entropy(logits, torch.ones(2, dtype=torch.int64, device=place), ignore_index=1)
+    loss = ours.cross_entropy(
+        logits, torch.ones(2, dtype=torch.int64, device=place), ignore_index=1
+    )
     loss.backward()
     assert loss.isnan()
     assert logits.grad.eq(0).all()
+
+
+@pytest.mark.parametrize(("queries", "keys"), [(0, 5), (5, 0)])
+def test_empty_sums_are_written(place, queries, keys, monkeypatch):
+    for name in ("empty", "empty_like"):
+        new = getattr(torch, name)
+        monkeypatch.setattr(torch, name, lambda *a, new=new, **k: new(*a, **k).fill_(torch.nan))
+    operators = ours.Operators()
+    q, k, a, b = random(place, torch.float32, (1, 1, queries, 32), (1, 1, keys, 32), (3, 0), (0, 4))
+    o = operators.attention(q, k, k)
+    for result in (o, *torch.autograd.grad(o.sum(), (q, k)), operators.gemm(a, b)):
+        assert result.eq(0).all()
 
 
 def test_autocast_lowers_products(place):
@@ -129,7 +143,11 @@ def test_autocast_lowers_products(place):
 
 def test_opcheck(place):
     x, y, weight, q = random(place, torch.float32, (6, 8), (6, 8), 8, (1, 20, 2, 32))
-    labels, one, heads = torch.arange(6, device=place), torch.ones((), device=place), q.transpose(1, 2)
+    labels, one, heads = (
+        torch.arange(6, device=place),
+        torch.ones((), device=place),
+        q.transpose(1, 2),
+    )
     for name, arguments in {
         "attention": (heads, heads + 1, heads + 2, 0.2, True),
         "gemm": (x, y.t()),
@@ -206,6 +224,13 @@ def small_model(operators, place):
         return loss.detach()
 
     return values, step
+
+
+def test_a_model_of_the_operators_alone_learns(place):
+    _, step = small_model(ours.Operators(mode="exact"), place)
+    with torch.autocast(place, torch.bfloat16):
+        losses = [step().item() for _ in range(4)]
+    assert losses == sorted(set(losses), reverse=True)
 
 
 @pytest.mark.parametrize("is_bf16", [False, True])

@@ -80,7 +80,7 @@ def assert_near(actual, expected, tolerance):
 
 @pytest.mark.parametrize("type", ["bf16", pytest.param("f32", marks=pytest.mark.full)])
 def test_exact_step_has_the_bits_of_cpu(runner, request, type):
-    if runner.name not in ("cuda", "ref") and request.config.option.matrix != "full":
+    if runner.name != "cuda" and request.config.option.matrix != "full":
         pytest.skip("for time, this device needs --matrix full")
     arguments = ("exact", type, 35, 5, 531)
     pairs = zip(step(runner.device, *arguments), step_on_cpu(*arguments), strict=True)

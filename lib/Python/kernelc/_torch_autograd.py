@@ -10,10 +10,13 @@ import torch
 from torch.autograd import forward_ad
 
 from kernelc._errors import ArgumentError
-from kernelc._torch_launch import unpacked
 from kernelc._torch_schema import Schema
 
 _Key = torch._C.DispatchKey
+
+
+def _unpacked(results: Any) -> tuple[Any, ...]:
+    return tuple(results) if isinstance(results, (tuple, list)) else (results,)
 
 
 def _gradient_of(name: str, candidates: list[str]) -> int | None:
@@ -54,6 +57,13 @@ class Backward:
                 raise ArgumentError(
                     f"the backward of '{name}' takes '{keyword}', which is none of: {known}"
                 )
+        #: Where the forward's default is no literal, only a kernel with the same one can supply it.
+        defaults = [(slot.name, slot.parameter.default) for slot in forward.arguments]
+        self._supplied = {
+            slot.name
+            for slot in (own.arguments if own else ())
+            if (slot.name, slot.parameter.default) in defaults
+        }
         if not self._gradients:
             raise ArgumentError(
                 f"the backward of '{name}' must take a result's gradient, such as 'd{results[0]}'"
@@ -73,6 +83,12 @@ class Backward:
     def save(self, context: Any, arguments: tuple[Any, ...], results: tuple[Any, ...]) -> None:
         values = (*arguments, *results)
         named = {keyword: values[index] for keyword, index in self._values.items()}
+        for keyword, value in named.items():
+            if value is None and keyword not in self._supplied:
+                raise ArgumentError(
+                    f"the backward of '{self._name}' takes '{keyword}', whose default is not a "
+                    "plain number; pass it to the operator"
+                )
         tensors = {k: value for k, value in named.items() if isinstance(value, torch.Tensor)}
         context.save_for_backward(*tensors.values())
         context.tensor_names = list(tensors)
@@ -98,7 +114,7 @@ class Backward:
                 named[keyword] = torch.zeros(shape, dtype=dtype, device=device)
         if self._takes_needs:
             named["needs"] = {names[index] for index in needed}
-        found = unpacked(self._function(**named))
+        found = _unpacked(self._function(**named))
         if len(found) != len(self._targets):
             tensors = ", ".join(names[index] for index in self._forward.tensors)
             raise ArgumentError(
@@ -130,7 +146,7 @@ def autograd_kernel(
     def forward(context: Any, keys: Any, *arguments: Any) -> Any:
         results = below_autograd(keys, arguments)
         if backward:
-            backward.save(context, arguments, unpacked(results))
+            backward.save(context, arguments, _unpacked(results))
         return results
 
     def differentiate(context: Any, *gradients: Any) -> tuple[Any, ...]:

@@ -112,7 +112,9 @@ def op(
         own = Schema(backward, ())
         # It is checked before anything is registered, so that a refusal leaves the name free.
         gradient = Backward(name, schema, lambda **named: operator(**named), own)
-        operator = _register(f"{name}_backward", own, Launch(backward, own, None, zeroed), None, False)
+        operator = _register(
+            f"{name}_backward", own, Launch(backward, own, None, zeroed), None, False
+        )
     elif backward is not None:
         gradient = Backward(name, schema, backward, None)
     return _register(name, schema, Launch(kernel, schema, grid, zeroed), gradient, autocast)

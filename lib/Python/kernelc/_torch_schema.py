@@ -43,7 +43,7 @@ class Schema:
                 return False
             return True
 
-        self.size = len(slots)
+        self.names = names
         self.results = [slot for slot in slots if not is_given[slot.position] and follows(slot)]
         self.arguments = [slot for slot in slots if slot not in self.results]
         #: These two hold indices into `arguments`.

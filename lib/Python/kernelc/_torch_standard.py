@@ -31,7 +31,11 @@ class Operators:
     """
 
     def __init__(
-        self, module: Module | None = None, *, mode: Mode | None = None, namespace: str | None = None
+        self,
+        module: Module | None = None,
+        *,
+        mode: Mode | None = None,
+        namespace: str | None = None,
     ) -> None:
         if module is None:
             module = compile('import "std/training.kc";', name="<std>")
