@@ -76,6 +76,6 @@ __all__ = [
 
 def __getattr__(name: str) -> types.ModuleType:
     """A framework is imported only when its module is first used."""
-    if name == "torch":
+    if name in ("jax", "torch"):
         return importlib.import_module(f"kernelc.{name}")
     raise AttributeError(f"module 'kernelc' has no attribute {name!r}")
