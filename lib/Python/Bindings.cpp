@@ -139,4 +139,7 @@ NB_MODULE(_native, m) {
   bindKernels(m);
   bindLaunch(m);
   bindMeasure(m);
+#ifdef KERNELC_HAS_XLA
+  bindXla(m);
+#endif
 }
