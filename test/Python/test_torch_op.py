@@ -84,6 +84,16 @@ def test_schemas_come_from_signatures(module):
     )
 
 
+def test_constant_sizes_are_told_from_dimensions():
+    spread = kernelc.compile("""const W = 3;
+    kernel spread<T, K: u32 = 4>(x: [N]T, a: [N, K]mut T, b: [W, 2 * W]mut T, c: [M]mut T) {
+      a[0, 0] = x[0]; b[0, 0] = x[0]; c[0] = x[0];
+    }""").spread
+    c = torch.zeros(5)
+    a, b = op(spread.specialize(K=7))(torch.ones(2), c)
+    assert (a.shape, b.shape, c[0]) == ((2, 7), (3, 6), 1)
+
+
 def test_results_and_gradients(gate, place):
     x, w = operands(place)
     assert_gates(gate, x, w)
@@ -123,7 +133,7 @@ def test_opcheck(module, gate, place):
 
 
 def test_inductor_with_changing_sizes(gate, place):
-    compiled = torch.compile(lambda x, w: gate(x, w), fullgraph=True, dynamic=True)
+    compiled = torch.compile(gate, fullgraph=True, dynamic=True)
     assert_gates(compiled, *operands(place))
     with torch.compiler.set_stance("fail_on_recompile"):
         assert_gates(compiled, *operands(place, 7))
@@ -145,7 +155,7 @@ def test_inductor_keeps_mutations(module, place):
 def test_cuda_graphs(gate):
     if not torch.cuda.is_available():
         pytest.skip("PyTorch sees no GPU")
-    compiled = torch.compile(lambda x, w: gate(x, w), fullgraph=True, mode="reduce-overhead")
+    compiled = torch.compile(lambda x, w: gate(x + 0, w), fullgraph=True, mode="reduce-overhead")
     skips = torch._dynamo.utils.counters["inductor"]["cudagraph_skips"]
     for _ in range(4):
         torch.compiler.cudagraph_mark_step_begin()
@@ -263,6 +273,8 @@ def test_refused_calls(module, gate, device):
         gate(x, w[:4])
     with pytest.raises(kernelc.Error, match="bf16"):
         gate(x, w.bfloat16())
+    with pytest.raises(kernelc.ArgumentError, match="tensors on cpu and meta"):
+        gate(torch.ones(3, 5), w.to("meta"))
     with pytest.raises(kernelc.ArgumentError, match="PyTorch has no tensors of u4"):
         op(module.nibbles)(w)
 

@@ -29,9 +29,9 @@ class Backward:
     """Calls a backward function or operator with the forward pass's values that it names."""
 
     def __init__(
-        self, name: str, forward: Schema, function: Callable[..., Any], own: Schema | None
+        self, name: str, forward: Schema, function: Callable[..., Any], own: Schema | None = None
     ) -> None:
-        """`own` is the schema of `function`, if that is a kernel's operator."""
+        """`own` is the schema of `function`, if that launches a kernel."""
         self._name, self._forward, self._function = name, forward, function
         values = [slot.name for slot in (*forward.arguments, *forward.results)]
         results = values[len(forward.arguments) :]

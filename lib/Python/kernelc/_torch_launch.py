@@ -42,7 +42,7 @@ class Launch:
         values = [*arguments, *schema.defaults[len(arguments) :]]
         results = []
         if schema.results:
-            facts = []
+            facts: list[Any] = []
             for i in schema.tensors:
                 facts += values[i].dtype, values[i].shape
             for i in self._open:
@@ -61,7 +61,12 @@ class Launch:
         return _packed(results)
 
     def fake(self, *arguments: Any) -> Any:
-        """Checks the types and shapes, and gives results that hold nothing."""
+        """Checks the devices, types and shapes, and gives results that hold nothing."""
+        devices = {str(arguments[i].device) for i in self._schema.tensors}
+        if len(devices) > 1:
+            raise ArgumentError(
+                f"'{self._kernel.name}' was given tensors on {' and '.join(sorted(devices))}"
+            )
         plan = self._plan(self._schema.completed(arguments))
         return _packed([result.allocate(arguments[result.source]) for result in plan])
 

@@ -110,11 +110,14 @@ def op(
         )
     if isinstance(backward, Kernel):
         own = Schema(backward, ())
+
+        def launch_backward(**named: Any) -> Any:
+            return operator(**named)
+
         # It is checked before anything is registered, so that a refusal leaves the name free.
-        gradient = Backward(name, schema, lambda **named: operator(**named), own)
-        operator = _register(
-            f"{name}_backward", own, Launch(backward, own, None, zeroed), None, False
-        )
+        gradient = Backward(name, schema, launch_backward, own)
+        launch = Launch(backward, own, None, zeroed)
+        operator = _register(f"{name}_backward", own, launch, None, lowers=False)
     elif backward is not None:
-        gradient = Backward(name, schema, backward, None)
+        gradient = Backward(name, schema, backward)
     return _register(name, schema, Launch(kernel, schema, grid, zeroed), gradient, autocast)

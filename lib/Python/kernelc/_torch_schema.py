@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import math
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from kernelc import _signature, _types
-from kernelc._errors import ArgumentError
+from kernelc import _native, _signature, _types
+from kernelc._errors import ArgumentError, CompileError
 from kernelc._module import Kernel
-from kernelc._parameters import Parameter
+from kernelc._parameters import Parameter, generics_of, parameters_of
 
 
 class Slot(NamedTuple):
@@ -36,12 +37,11 @@ class Schema:
             raise ArgumentError(f"mutates names '{name}', no mut parameter of '{kernel.name}'")
         is_given = [not slot.parameter.is_mutable or slot.name in mutates for slot in slots]
 
+        known = {size for slot in slots if is_given[slot.position] for size in slot.parameter.shape}
+
         def follows(slot: Slot) -> bool:
-            try:
-                _signature.size_sources(kernel.name, parameters, is_given, slot.position)
-            except ArgumentError:
-                return False
-            return True
+            sizes = slot.parameter.shape
+            return bool(sizes) and all(size in known or _is_fixed(kernel, size) for size in sizes)
 
         self.names = names
         self.results = [slot for slot in slots if not is_given[slot.position] and follows(slot)]
@@ -50,7 +50,7 @@ class Schema:
         self.tensors = [i for i, slot in enumerate(self.arguments) if slot.parameter.is_buffer]
         self.mutated = [i for i in self.tensors if self.arguments[i].parameter.is_mutable]
         #: None stands for no default, and for one that only the kernel can work out.
-        self.defaults = tuple(_literal(slot.parameter) for slot in self.arguments)
+        self.defaults: tuple[Any, ...] = tuple(_literal(slot.parameter) for slot in self.arguments)
         if not self.tensors:
             raise ArgumentError(f"'{kernel.name}' needs a tensor argument to give it a device")
         self.types = [_schema_type(kernel, slot) for slot in self.arguments]
@@ -69,6 +69,20 @@ class Schema:
     def completed(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
         """The dispatcher drops the last arguments where they equal their defaults."""
         return arguments + self.defaults[len(arguments) :]
+
+
+def _is_fixed(kernel: Kernel, size: str) -> bool:
+    """Whether a size, as the source has it, is a constant and not the name of a dimension."""
+    if not size.isidentifier() or size in [generic.name for generic in generics_of(kernel._handle)]:
+        return True
+    # Only an instance tells a named constant from a dimension, and any instance will do.
+    declared = [parameter.type for parameter in kernel.parameters]
+    for guess in ("", "f32", "i32"):
+        types = [guess if type not in _types.SCALARS else "" for type in declared]
+        with contextlib.suppress(ArgumentError, CompileError):
+            instance = _native.kernel_specialize(kernel._handle, types)
+            return all(size not in parameter.shape for parameter in parameters_of(instance))
+    return False
 
 
 def _literal(parameter: Parameter) -> bool | int | float | None:

@@ -172,9 +172,11 @@ class AdamW(torch.optim.Optimizer):  # type: ignore[misc]
         if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
             raise ArgumentError(f"betas are two numbers from 0 to below 1, not {betas}")
         self._operators = operators
-        super().__init__(params, dict(lr=lr, betas=betas, eps=eps, weight_decay=weight_decay))
+        defaults = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay}
+        super().__init__(params, defaults)
 
     def __getstate__(self) -> dict[str, Any]:
+        """A copy keeps its mode."""
         return {**super().__getstate__(), "_operators": self._operators}
 
     def _state_of(self, parameter: Tensor) -> dict[str, Tensor]:
