@@ -6,7 +6,7 @@
 if(NOT Python_EXECUTABLE AND EXISTS ${PROJECT_BINARY_DIR}/venv/bin/python)
   set(Python_EXECUTABLE ${PROJECT_BINARY_DIR}/venv/bin/python)
 endif()
-find_package(Python 3.10 COMPONENTS Interpreter Development.Module QUIET)
+find_package(Python 3.10 COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT} QUIET)
 if(Python_FOUND AND NOT nanobind_DIR)
   execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
                   OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
@@ -20,7 +20,8 @@ if(NOT nanobind_FOUND)
 endif()
 
 set(package ${PROJECT_BINARY_DIR}/lib/kernelc)
-nanobind_add_module(KernelcPython NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN kernelc
+# STABLE_ABI takes effect only in a wheel for Python 3.12 or later, which asks for that component.
+nanobind_add_module(KernelcPython STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN kernelc
                     Arrays.cpp Bindings.cpp Calls.cpp Devices.cpp Launch.cpp Layout.cpp
                     Ordering.cpp Tensors.cpp)
 # Otherwise nanobind checks for the GIL at each change of a reference count, on the path of a launch.
@@ -29,7 +30,7 @@ target_precompile_headers(KernelcPython PRIVATE <nanobind/nanobind.h>)
 set_target_properties(KernelcPython PROPERTIES OUTPUT_NAME _native
                                                LIBRARY_OUTPUT_DIRECTORY ${package})
 
-file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/kernelc
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/kernelc
      kernelc/*.py kernelc/*.pyi kernelc/py.typed)
 foreach(name IN LISTS sources)
   add_custom_command(OUTPUT ${package}/${name} DEPENDS kernelc/${name}

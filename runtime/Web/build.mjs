@@ -3,12 +3,14 @@
 //   node build.mjs package FOLDER    the npm package's two entry points
 //   node build.mjs share FOLDER      the bridge's host, Dawn and the playground's page
 
-import { constants, copyFileSync, existsSync, renameSync, rmSync } from "node:fs";
+import { constants, copyFileSync, existsSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import process from "node:process";
 import { fileURLToPath } from "node:url";
 
 import { buildSync } from "esbuild";
+
+import { notices } from "./notices.mjs";
 
 const root = fileURLToPath(new URL("../..", import.meta.url));
 const [what, folder] = process.argv.slice(2);
@@ -20,11 +22,15 @@ function produce(name, write) {
   renameSync(`${path}.new`, path);
 }
 
+/** Every file that went into a script. */
+const inputs = [];
+
 function bundle(source, name, options) {
   const common = { bundle: true, format: "esm", target: "es2022", absWorkingDir: root };
-  produce(name, (path) =>
-    buildSync({ ...common, entryPoints: [source], outfile: resolve(path), ...options }),
-  );
+  produce(name, (path) => {
+    const files = { entryPoints: [source], outfile: resolve(path), metafile: true };
+    inputs.push(...Object.keys(buildSync({ ...common, ...files, ...options }).metafile.inputs));
+  });
 }
 
 if (what === "package") {
@@ -46,3 +52,4 @@ if (what === "package") {
   // Last, since the build takes this file to mean that all are there.
   bundle("runtime/Drivers/Bridge/host.ts", "host.mjs", { platform: "node" });
 }
+produce("SCRIPT-NOTICES.txt", (path) => writeFileSync(path, notices(root, inputs)));

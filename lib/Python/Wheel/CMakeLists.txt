@@ -2,10 +2,15 @@
 #
 # KERNELC_PREBUILT names a finished build to take those three from, which leaves only the extension
 # to compile. utils/package gets the extension for another interpreter in the same way.
+#
+# utils/wheel also sets KERNELC_PORTABLE, a folder that holds those three as it has prepared them for
+# other machines. For the licence notices, KERNELC_COPIES lists the third-party files that it copied
+# there, and KERNELC_BUILDS the other builds that it took files from.
 cmake_minimum_required(VERSION 3.25)
 
 find_program(clang NAMES clang++-22)
-if(clang AND NOT DEFINED CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
+if(clang AND NOT DEFINED CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX}
+   AND NOT CMAKE_TOOLCHAIN_FILE)
   set(CMAKE_C_COMPILER clang-22)
   set(CMAKE_CXX_COMPILER clang++-22)
 endif()
@@ -33,7 +38,25 @@ if(NOT TARGET KernelcPython)
   message(FATAL_ERROR "The wheel needs Python's headers and nanobind")
 endif()
 
-install(PROGRAMS ${build}/bin/kernelc DESTINATION bin)
-install(FILES ${library} DESTINATION lib RENAME libkernelc.so.0)
-install(DIRECTORY ${build}/share/kernelc DESTINATION share OPTIONAL)
-install(CODE [[execute_process(COMMAND strip "${CMAKE_INSTALL_PREFIX}/lib/libkernelc.so.0")]])
+if(KERNELC_PORTABLE)
+  install(DIRECTORY ${KERNELC_PORTABLE}/ DESTINATION . USE_SOURCE_PERMISSIONS)
+else()
+  install(PROGRAMS ${build}/bin/kernelc DESTINATION bin)
+  install(FILES ${library} DESTINATION lib RENAME libkernelc.so.0)
+  install(DIRECTORY ${build}/share/kernelc DESTINATION share OPTIONAL)
+  install(CODE [[execute_process(COMMAND strip "${CMAKE_INSTALL_PREFIX}/lib/libkernelc.so.0")]])
+  # This wheel is for the machine that builds it, whose LLVM may be from no package that we can read.
+  set(leniency --warn)
+endif()
+
+file(CONFIGURE OUTPUT Notices.cmake @ONLY CONTENT [=[
+file(GLOB dawn "@root@/node_modules/webgpu/dist/linux-x64/dawn.node")
+set(builds "@CMAKE_BINARY_DIR@;@KERNELC_PREBUILT@;@KERNELC_BUILDS@")
+set(copies "@KERNELC_COPIES@")
+execute_process(
+  COMMAND "@Python_EXECUTABLE@" "@root@/utils/release/notices.py" "${CMAKE_INSTALL_PREFIX}"
+          --build ${builds} --copy ${dawn} ${copies} @leniency@
+          --output "@SKBUILD_METADATA_DIR@/licenses/THIRD-PARTY-NOTICES.txt"
+  COMMAND_ERROR_IS_FATAL ANY)
+]=])
+install(SCRIPT ${CMAKE_CURRENT_BINARY_DIR}/Notices.cmake)
