@@ -2,13 +2,13 @@
 
 import os
 import shutil
-import subprocess
 import sys
 import sysconfig
 
 import pytest
 
 from harness import BUILD, ROOT
+from harness.installing import packages_in, readme_example, run
 
 EXAMPLES = ROOT / "docs/examples"
 PYTHON_PROGRAM = """
@@ -23,15 +23,6 @@ PHILOX = ["6627e8d5", "e169c58d"]
 pytestmark = pytest.mark.skipif(
     not (BUILD / "cmake_install.cmake").exists(), reason="this is a package, not a build tree"
 )
-
-
-def run(*command, cwd="/", **environment):
-    inherited = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    result = subprocess.run(
-        command, cwd=cwd, env=inherited | environment, capture_output=True, text=True, check=False
-    )
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
 
 
 @pytest.fixture(scope="module")
@@ -94,22 +85,24 @@ def test_installed_python_package(prefix):
     check_python_package(prefix / "lib")
 
 
-@pytest.mark.parametrize("how", ["prebuilt", pytest.param("afresh", marks=pytest.mark.full)])
-def test_wheel_from_a_git_url(tmp_path, how):
-    """The committed sources are built. "prebuilt" takes libkernelc from this build."""
+def test_wheel_from_a_git_url(tmp_path):
+    """The committed sources, with this build's libkernelc. test_wheels.py has the long form."""
     if not (ROOT / ".git").exists():
         pytest.skip("this is not a Git checkout")
     pip = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
     tools = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
     run(
         *(*pip, "wheel", "--no-deps", "--no-build-isolation", "-w", tmp_path, f"git+file://{ROOT}"),
-        KERNELC_PREBUILT=str(BUILD) if how == "prebuilt" else "",
+        KERNELC_PREBUILT=str(BUILD),
         PATH=tools,
     )
     (wheel,) = tmp_path.glob("kernelc-*.whl")
     run(*pip, "install", "--no-deps", "--no-index", "--target", tmp_path / "site", wheel)
     check_python_package(tmp_path / "site")
+    run(sys.executable, readme_example(tmp_path), cwd=tmp_path, PYTHONPATH=str(tmp_path / "site"))
     assert (tmp_path / "site/kernelc/py.typed").exists()
+    (notices,) = tmp_path.glob("site/kernelc-*.dist-info/licenses/THIRD-PARTY-NOTICES.txt")
+    assert {"llvm-22-dev", "libmlir-22-dev", "nanobind", "webgpu"} <= packages_in(notices)
     assert "kernelc" in run(
         tmp_path / "site/bin/kernelc", "--version", PYTHONPATH=str(tmp_path / "site")
     )

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from harness import BUILD, ROOT
+from harness.installing import packages_in
 
 pytestmark = pytest.mark.skipif(
     not (ROOT / "utils/package").exists(), reason="this is a package, not a checkout"
@@ -45,6 +46,9 @@ def unpack(folder, *options):
 def test_package_runs_its_own_tests(tmp_path, options):
     enter = unpack(tmp_path, *options)
     assert shell(f"{enter}; command -v kernelc").startswith(str(tmp_path))
+    (notices,) = tmp_path.glob("kernelc-*/THIRD-PARTY-NOTICES.txt")
+    linked = {"llvm-22-dev", "liblld-22-dev", "libevent-dev", "libpcre2-dev", "tsl::robin_map"}
+    assert linked | {"binaryen", "libvulkan1", "libglvnd0"} <= packages_in(notices)
     tests = "test/Run/test_algorithms.py -k 'scan or saturates' --device cpu --matrix plain"
     assert "2 passed" in shell(f'{enter}; "$1" -m pytest -q {tests}', sys.executable)
 
@@ -53,6 +57,7 @@ def test_package_runs_its_own_tests(tmp_path, options):
 def test_runtime_package_replays_on_webgpu(tmp_path):
     enter = unpack(tmp_path, "--runtime", "--quick")
     assert not list(tmp_path.glob("*/lib/libkernelc.so*"))
+    assert "webgpu" in packages_in(*tmp_path.glob("kernelc-*/THIRD-PARTY-NOTICES.txt"))
     shell(f'{enter}; "$1" -m pytest -q test/Run/test_algorithms.py --device webgpu', sys.executable)
 
 

@@ -2,7 +2,9 @@
 // is the first example of docs/javascript.md, run in Node and built by Vite for Chromium.
 
 import assert from "node:assert/strict";
-import { cpSync, existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { spawnSync } from "node:child_process";
+import { appendFileSync, cpSync, existsSync, mkdirSync, readFileSync } from "node:fs";
+import { symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 
@@ -49,6 +51,27 @@ const sources = {
   },
 };
 
+test("a bundled package brings its notice, and the build fails without one", () => {
+  const cwd = copySources("noticed");
+  const library = join(cwd, "node_modules/@scope/padding");
+  mkdirSync(library, { recursive: true });
+  symlinkSync(join(root, "node_modules/esbuild"), join(cwd, "node_modules/esbuild"));
+  writeFileSync(join(library, "package.json"), '{"name": "@scope/padding", "version": "1.2.3"}');
+  writeFileSync(join(library, "index.js"), "export const width = 4;");
+  appendFileSync(join(cwd, "runtime/Web/src/index.ts"), 'export * from "@scope/padding";');
+  const build = () =>
+    spawnSync(process.execPath, ["runtime/Web/build.mjs", "package", "dist"], { cwd });
+
+  const refused = build();
+  assert.equal(refused.status, 1);
+  assert.match(String(refused.stderr), /@scope\/padding is bundled, and has no licence file/);
+
+  writeFileSync(join(library, "LICENSE.md"), "Keep this line.");
+  assert.equal(build().status, 0);
+  const notices = readFileSync(join(cwd, "dist/SCRIPT-NOTICES.txt"), "utf8");
+  assert.match(notices, /@scope\/padding 1\.2\.3\n=+\n\nKeep this line\./);
+});
+
 const skips = {
   "a git URL":
     !process.env.KERNELC_TEST_FULL && "it installs the build tools again; set KERNELC_TEST_FULL=1",
@@ -65,6 +88,11 @@ for (const [name, makeSource] of Object.entries(sources)) {
     const env = { ...process.env, PATH: `${join(tool, "..")}:${process.env.PATH}` };
     run("sh", ["-ec", block("sh", "kernelc compile")], { cwd: project, env });
     const program = block("ts", "loadBundle<Kernels>");
+
+    await context.test("it says what it bundles", () => {
+      const path = join(project, "node_modules/kernelc/runtime/Web/dist/SCRIPT-NOTICES.txt");
+      assert.match(readFileSync(path, "utf8"), /^kernelc's scripts hold/);
+    });
 
     await context.test("its declarations check a call", () => {
       write("main.ts", program);

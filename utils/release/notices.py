@@ -24,11 +24,8 @@ ROOT = Path(__file__).resolve().parents[2]
 LICENCE_NAME = re.compile(r"(LICEN[CS]E|COPYING|NOTICE)([-.].*)?", re.IGNORECASE)
 COMMON_LICENCE = re.compile(r"/usr/share/common-licenses/[\w.+-]*\w")
 
-# conda-forge splits these from the package that has their licence.
-CONDA_PARENTS = {
-    "libgcc-devel_linux-64": "libgcc",
-    "libstdcxx-devel_linux-64": "libstdcxx",
-}
+# conda-forge splits this from the package that has its licence.
+CONDA_PARENTS = {"libstdcxx-devel_linux-64": "libstdcxx"}
 # A package may hold another project's code and not its licence file. These headers open with it.
 VENDORED_HEADERS = {"robin_map.h": "tsl::robin_map"}
 
@@ -41,7 +38,9 @@ class Package:
 
 
 def output_of(*command: str | Path) -> list[str]:
-    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.splitlines()
+    return subprocess.run(
+        command, stdout=subprocess.PIPE, text=True, check=True
+    ).stdout.splitlines()
 
 
 def read_all(paths: Iterable[Path]) -> tuple[str, ...]:
