@@ -2,6 +2,7 @@
 // and kernelc/_native.pyi declares what is here.
 
 #include "Arrays.h"
+#include "Measure.h"
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -140,4 +141,5 @@ NB_MODULE(_native, m) {
 #ifdef KERNELC_HAS_XLA
   bindXla(m);
 #endif
+  bindMeasure(m);
 }

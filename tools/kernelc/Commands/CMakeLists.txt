@@ -7,11 +7,8 @@ target_sources(KernelcCommandLine PRIVATE
   Playground.cpp
   PythonStub.cpp
   RecipeCode.cpp
-  Results.cpp
   Run.cpp
   Saves.cpp
-  SearchSpace.cpp
-  Timing.cpp
   Tune.cpp
   Verify.cpp
 )
