@@ -82,7 +82,7 @@ def conda_packages(prefix: Path) -> dict[Path, Package]:
     for path in prefix.glob("conda-meta/*.json"):
         record = json.loads(path.read_text("utf-8"))
         records[record["name"]] = record
-    owners = {}
+    owners: dict[Path, Package] = {}
     for name, record in records.items():
         licensed = records.get(CONDA_PARENTS.get(name), record)
         paths = sorted(Path(licensed["extracted_package_dir"], "info/licenses").rglob("*"))
@@ -95,7 +95,7 @@ def conda_packages(prefix: Path) -> dict[Path, Package]:
 @functools.cache
 def python_packages(site: Path) -> dict[str, Package]:
     """By the top-level folders that they install."""
-    owners = {}
+    owners: dict[str, Package] = {}
     for distribution in importlib.metadata.distributions(path=[str(site)]):
         files = [line.split(",")[0] for line in (distribution.read_text("RECORD") or "").split()]
         metadata = [site / file for file in files if ".dist-info/" in file]
