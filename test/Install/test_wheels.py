@@ -3,9 +3,11 @@
 These download a toolchain and build the compiler twice, so all are marked `full`.
 """
 
+import faulthandler
 import shlex
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -45,10 +47,16 @@ pytestmark = [
 ]
 
 
+def allow_an_hour():
+    """Replaces the time limit of pytest.ini, for the test that is running."""
+    faulthandler.dump_traceback_later(3600, exit=True, file=sys.__stderr__)
+
+
 @pytest.fixture(scope="module")
 def wheels(tmp_path_factory):
     if not shutil.which("micromamba"):
         missing("micromamba is not installed")
+    allow_an_hour()
     paths = run(ROOT / "utils/wheel", "-o", tmp_path_factory.mktemp("wheels")).splitlines()
     return {"-".join(Path(path).name.split("-")[2:4]): Path(path) for path in paths}
 
@@ -60,6 +68,7 @@ def conda_environment(folder, *packages):
 
 def install(interpreter, folder, requirement):
     """Gives the `bin` of a new environment in `folder`, and leaves the README's example there."""
+    allow_an_hour()
     run(interpreter, "-m", "venv", folder / "venv")
     run(folder / "venv/bin/pip", "install", requirement, KERNELC_PREBUILT="")
     readme_example(folder)
