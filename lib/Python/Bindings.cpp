@@ -138,8 +138,8 @@ NB_MODULE(_native, m) {
   bindDevices(m);
   bindKernels(m);
   bindLaunch(m);
-  bindMeasure(m);
 #ifdef KERNELC_HAS_XLA
   bindXla(m);
 #endif
+  bindMeasure(m);
 }
