@@ -47,8 +47,10 @@ def test_package_runs_its_own_tests(tmp_path, options):
     enter = unpack(tmp_path, *options)
     assert shell(f"{enter}; command -v kernelc").startswith(str(tmp_path))
     (notices,) = tmp_path.glob("kernelc-*/THIRD-PARTY-NOTICES.txt")
-    linked = {"llvm-22-dev", "liblld-22-dev", "libevent-dev", "libpcre2-dev", "tsl::robin_map"}
-    assert linked | {"binaryen", "libvulkan1", "libglvnd0"} <= packages_in(notices)
+    linked = {"llvm-22-dev", "liblld-22-dev", "libevent-dev", "libpcre2-dev", "nanobind"}
+    assert linked | {"tsl::robin_map", "binaryen", "libvulkan1", "libglvnd0"} <= packages_in(
+        notices
+    )
     tests = "test/Run/test_algorithms.py -k 'scan or saturates' --device cpu --matrix plain"
     assert "2 passed" in shell(f'{enter}; "$1" -m pytest -q {tests}', sys.executable)
 

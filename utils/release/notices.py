@@ -22,6 +22,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 LICENCE_NAME = re.compile(r"(LICEN[CS]E|COPYING|NOTICE)([-.].*)?", re.IGNORECASE)
+PACKAGE_FOLDERS = {"node_modules", "site-packages"}
+# The one binary that a build copies, and does not make.
+DAWN = "node_modules/webgpu/dist/linux-x64/dawn.node"
 COMMON_LICENCE = re.compile(r"/usr/share/common-licenses/[\w.+-]*\w")
 
 # conda-forge splits this from the package that has its licence.
@@ -56,6 +59,8 @@ class Build:
         # Another version of Ninja might discard the build's log.
         cache = (self.folder / "CMakeCache.txt").read_text("utf-8")
         (self.ninja,) = re.findall(r"(?m)^CMAKE_MAKE_PROGRAM:\w+=(.*)", cache)
+        sources = re.findall(r"(?m)^kernelc_SOURCE_DIR:\w+=(.*)", cache)
+        self.checkout = Path(sources[0]).resolve() if sources else ROOT
         lines = self._tool("targets", "all")
         paths = (line.rpartition(": ")[0] for line in lines if not line.endswith(": phony"))
         self.targets = {Path(path).name: path for path in paths}
@@ -64,7 +69,7 @@ class Build:
         return output_of(self.ninja, "-n", "-C", self.folder, "-t", *words)
 
     def inputs(self, names: Iterable[str]) -> set[Path]:
-        """The files from outside the build that are compiled or linked into those binaries."""
+        """The files of others that are compiled or linked into those binaries."""
         targets = [self.targets[name] for name in names]
         if not targets:
             return set()
@@ -73,7 +78,16 @@ class Build:
         archives = {name for name in inputs if name.endswith(".a")}
         headers = {line.strip() for line in set(self._tool("deps", *objects)) if line[:1] == " "}
         files = {(self.folder / name).resolve() for name in archives | headers}
-        return {file for file in files if not file.is_relative_to(self.folder)}
+        return {file for file in files if not self._is_ours(file)}
+
+    def _is_ours(self, file: Path) -> bool:
+        """Packages are installed inside the checkout and the build too."""
+        for top in (self.folder, self.checkout):
+            if file.is_relative_to(top):
+                prefix = conda_prefix(file.parent)
+                in_conda = prefix is not None and prefix.is_relative_to(top)
+                return not in_conda and PACKAGE_FOLDERS.isdisjoint(file.relative_to(top).parts)
+        return False
 
 
 @functools.cache
@@ -182,7 +196,8 @@ def binaries_in(folder: Path) -> Iterator[Path]:
 def gather(folder: Path, builds: list[Build], copies: list[Path]) -> tuple[set[Package], list[str]]:
     """The packages whose code is in `folder`, and a message for each notice that is missing."""
     problems = []
-    originals = {path.name: path.resolve() for path in copies}
+    copies = [*(build.checkout / DAWN for build in builds), *copies]
+    originals = {path.name: path.resolve() for path in copies if path.exists()}
     binaries = list(binaries_in(folder))
     names = {binary.name for binary in binaries}
     files = {originals[name] for name in names & originals.keys()}
@@ -192,9 +207,6 @@ def gather(folder: Path, builds: list[Build], copies: list[Path]) -> tuple[set[P
         if binary.name not in originals and all(binary.name not in b.targets for b in builds):
             problems.append(f"{binary.relative_to(folder)} is from no --build and no --copy")
 
-    # The checkout's own files are kernelc's, but its ignored folders hold installed packages.
-    installed = (f"{ROOT}/build", f"{ROOT}/node_modules")
-    files = {f for f in files if not f.is_relative_to(ROOT) or str(f).startswith(installed)}
     owners = owners_of(files)
     strays = {file.parent: file for file in sorted(files - owners.keys())}
     problems += [f"{file} belongs to no package" for file in strays.values()]

@@ -50,12 +50,11 @@ else()
 endif()
 
 file(CONFIGURE OUTPUT Notices.cmake @ONLY CONTENT [=[
-file(GLOB dawn "@root@/node_modules/webgpu/dist/linux-x64/dawn.node")
 set(builds "@CMAKE_BINARY_DIR@;@KERNELC_PREBUILT@;@KERNELC_BUILDS@")
 set(copies "@KERNELC_COPIES@")
 execute_process(
   COMMAND "@Python_EXECUTABLE@" "@root@/utils/release/notices.py" "${CMAKE_INSTALL_PREFIX}"
-          --build ${builds} --copy ${dawn} ${copies} @leniency@
+          --build ${builds} --copy ${copies} @leniency@
           --output "@SKBUILD_METADATA_DIR@/licenses/THIRD-PARTY-NOTICES.txt"
   COMMAND_ERROR_IS_FATAL ANY)
 ]=])
