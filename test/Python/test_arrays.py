@@ -131,7 +131,7 @@ def test_the_fields_of_a_value_go_by_name():
         buffer = kernelc.Device("cpu").upload([value], "Pair{a:u32,b:u32}")
         assert buffer.download().tolist() == [(1, 2)]
     for value in (np.zeros(1, [("a", "u4"), ("c", "u4")])[0], {1, 2}):
-        with pytest.raises(kernelc.ArgumentError, match=r"'p'.*(fields a, c|no order)"):
+        with pytest.raises(kernelc.ArgumentError, match=r"'p'.*(no field 'c'|no order)"):
             module.by_value(y, value)
 
 

@@ -1,5 +1,6 @@
 """Keywords, outputs that are left out, complex numbers, named structs, DLPack and signatures."""
 
+import dataclasses
 import gc
 import inspect
 import pickle
@@ -11,8 +12,8 @@ import numpy as np
 import pytest
 
 import kernelc
-from harness import assert_bits, device_infos, missing, module_of, required_module
-from kernelc import _signature
+from harness import ROOT, assert_bits, device_infos, missing, module_of, required_module
+from kernelc import _errors, _signature
 
 pytestmark = pytest.mark.compiler
 
@@ -44,6 +45,8 @@ kernel turn<T>(z: [n]vec<T, 2>, y: [n]mut vec<T, 2>, by: f32x2) {
 kernel doubled(x: [n]Block, y: [n]mut Block) {
   y[position()] = Block { scale: 2.0 * x[position()].scale, q: x[position()].q };
 }
+kernel unpack(y: [1]mut f32, block: Block) { y[0] = block.scale * f32(block.q[3]); }
+kernel rated(x: [n]f32, y: [n]mut f32, rate: []f32) { y[position()] = x[position()] * rate[0]; }
 kernel is_block<T>(x: [n]T, y: [1]mut bool) { y[0] = T == Block; }
 kernel floats<T>(x: [n]mut T) { static_assert(is_float<T>(), "it takes floats"); }
 """
@@ -115,7 +118,13 @@ def test_names_that_python_or_a_launch_has_taken(module):
         ("affine(X, X.astype('f2'))", "'y' of 'affine': the array holds f16, but 'x' holds f32"),
         ("affine(X, T='f16')", "'x'.*f32"),
         ("affine(X[None])", r"'x'.*\[1, 3\]"),
-        ("affine(X, a=X)", r"'a'.*shape \(3,\)|'a'.*generic"),
+        ("affine(X, a=X)", r"'a'.*expected a number, not ndarray of shape \(3,\)"),
+        ("affine(X, a='2')", "'a'.*expected a number, not str$"),
+        ("fill(2.0)", r"no argument for 'value'.* 2.0 went to the output 'y'.* value=\.\.\."),
+        ("affine[(1,)](X)", r"no \[grid\]; .* grid="),
+        ("unpack(block={'q': 1})", "needs a value for 'scale'$"),
+        ("unpack(block={'scale': 1, 'Q': 1})", "needs a value for 'q', and has no field 'Q'"),
+        ("unpack(block=object())", "takes a sequence, a dict or a dataclass, not object"),
         ("cast(X[None])", r"'D' of 'cast' is; give D=\.\.\."),
         ("spread(X, X[None], X.view('u4'), 1)", r"give N=\.\.\."),
         ("cast.compile('wgsl')", r"give S=\.\.\."),
@@ -133,6 +142,25 @@ def test_a_type_that_the_source_refuses(module):
     with pytest.raises(kernelc.ArgumentError, match="it takes floats") as caught:
         module.floats(np.zeros(1, np.int32))
     assert isinstance(caught.value, kernelc.CompileError)
+    assert caught.type is kernelc.InstanceError
+
+
+def test_the_guide_lists_every_error():
+    table = (ROOT / "docs/python.md").read_text().partition("## Errors")[2]
+    for name, kind in vars(_errors).items():
+        if name[0] != "_" and isinstance(kind, type) and kernelc.Error in kind.__mro__[1:]:
+            assert getattr(kernelc, name) is kind
+            assert f"`{name}`" in table
+
+
+def test_a_dataclass_gives_a_struct_by_name(module):
+    block = dataclasses.make_dataclass("Block", ["q", "scale"])([1, 2, 3, 4], 0.5)
+    assert module.unpack(block=block).tolist() == [2]
+
+
+def test_a_buffer_takes_an_array_with_no_axes(module, torch):
+    assert module.rated(torch.ones(2), rate=torch.tensor(2.0)).tolist() == [2, 2]
+    assert_bits(module.rated(X, rate=np.array(2, np.float32)), 2 * X)
 
 
 def test_outputs_start_as_zeros(module):

@@ -156,3 +156,21 @@ def test_flash_attention_and_gemm(rng, dtype, tolerance):
     y, pull = jax.vjp(jax.jit(ours), *given)
     for actual, wanted in zip((y, *pull(y)), expected, strict=True):
         assert jnp.abs(actual - wanted).max() <= tolerance * jnp.abs(wanted).max()
+
+
+def test_a_learnable_scalar():
+    kernel = kernelc.compile("""
+    kernel scale(x: [n]f32, s: []f32, y: [n]mut f32) { y[position()] = x[position()] * s[0]; }
+    """).scale
+    scale = kernelc.jax.op(kernel, backward=lambda x, s, dy: (dy * s, (dy * x).sum()))
+    x = jnp.ones(3)
+    assert scale(x, 2.0).tolist() == jax.jit(scale)(x, 2.0).tolist() == [2, 2, 2]
+    assert jax.grad(lambda s: scale(x, s).sum())(2.0) == 3
+
+
+def test_a_plain_call_on_tracers_points_to_the_operator(module):
+    x, w = jnp.ones((2, 3)), jnp.ones(3)
+    for function in (lambda a: module.weigh(x * a, w), lambda a: module.weigh(x, w, a=a)):
+        for transform in (jax.jit, jax.grad):
+            with pytest.raises(kernelc.ArgumentError, match=r"JAX is tracing.* kernelc\.jax\.op"):
+                transform(function)(1.0)

@@ -12,7 +12,7 @@ from harness import BUILD, ROOT, kernelc, required_module
 
 torch = required_module("torch")
 op = required_module("kernelc.torch").op
-assert_close = torch.testing.assert_close
+assert_close, forward_ad = torch.testing.assert_close, torch.autograd.forward_ad
 
 pytestmark = pytest.mark.compiler
 
@@ -220,13 +220,50 @@ def test_no_gradient_is_lost_in_silence(module, gate):
         op(module.axpy, mutates="y")(x[0], w, 1.0)
     with pytest.raises(kernelc.ArgumentError, match=r"returned 1 values, .* each of: x, w"):
         op(module.gate, backward=lambda dy: dy)(x, w).sum().backward()
-    with pytest.raises(NotImplementedError, match="jvp"), torch.autograd.forward_ad.dual_level():
-        gate(torch.autograd.forward_ad.make_dual(x.detach(), x.detach()), w)
+    with pytest.raises(NotImplementedError, match="jvp"), forward_ad.dual_level():
+        gate(forward_ad.make_dual(x.detach(), x.detach()), w)
 
     y = gate(x, w)
     op(module.axpy, mutates="y")(w.clone(), w, 1.0)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         y.sum().backward()
+
+
+def test_a_value_that_needs_a_gradient_is_refused(module, gate):
+    x, w = operands("cpu")
+    s = torch.nn.Parameter(torch.tensor(3.0))
+    for call in (
+        lambda: gate(x, w, s),
+        lambda: gate(x.detach(), w, gain=2 * s),
+        lambda: gate.overloadpacket(x, w, s),
+        lambda: op(module.mixed)(w, (1.0, s)),
+        lambda: kernelc.torch.rms_norm(x, w, eps=s),
+    ):
+        with pytest.raises(kernelc.ArgumentError, match=r"needs a gradient, .* by value"):
+            call()
+    with pytest.raises(RuntimeError, match="'gain' needs a gradient"):
+        torch.compile(lambda s: gate(x, w, s), backend="aot_eager")(s)
+    with pytest.raises(kernelc.ArgumentError, match="'gain'"), forward_ad.dual_level():
+        gate(x, w, forward_ad.make_dual(s.detach(), s.detach()))
+    assert_close(gate(x, w, s.detach()), 3 * x * x * w)
+    with torch.no_grad():
+        assert_close(gate(x, w, s), 3 * x * x * w)
+
+
+def test_none_for_a_tensor_is_refused(module, gate):
+    x, w = operands("cpu")
+    with pytest.raises(kernelc.ArgumentError, match="'w' of 'gate' takes a tensor, not None"):
+        gate(x, None)
+    with pytest.raises(kernelc.ArgumentError, match="'y' of 'axpy' takes a tensor, not None"):
+        op(module.axpy, mutates="y")(w, y=None, a=1.0)
+
+
+def test_gradients_ignore_a_plain_call(module):
+    w = torch.ones(2, requires_grad=True)
+    y = w + 0
+    module.axpy(y, y, 2)
+    y.sum().backward()
+    assert (y.tolist(), w.grad.tolist()) == ([3, 3], [1, 1])
 
 
 def test_a_default_that_only_the_kernel_knows():

@@ -168,6 +168,7 @@ def optimizers(place, **options):
     parameters = random(place, torch.float32, (), 1000, (2, 3, 4, 5), 7)
     parameters[2].data = parameters[2].data.to(memory_format=torch.channels_last)
     parameters += random(place, torch.float64, 9)
+    parameters.append(torch.randn(3, dtype=torch.complex64, device=place, requires_grad=True))
     twins = copy.deepcopy(parameters)
     return ours.AdamW(parameters, **options), torch.optim.AdamW(twins, **options)
 
@@ -194,6 +195,36 @@ def test_adamw_and_its_checkpoints(place):
     assert_steps_agree(optimizer, reference, optimizer.step, [0.1, torch.tensor(0.125)])
     with pytest.raises(kernelc.ArgumentError, match="betas"):
         optimizers(place, betas=(0.9, 1))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+def test_adamw_keeps_wide_moments_for_narrow_parameters(place, dtype):
+    narrow = torch.zeros(1, dtype=dtype, device=place, requires_grad=True)
+    wide = torch.zeros(1, device=place, requires_grad=True)
+    optimizer, reference = ours.AdamW([narrow]), torch.optim.AdamW([wide])
+    for gradient in (2**-10, 0, 0):
+        narrow.grad, wide.grad = torch.full_like(narrow, gradient), torch.full_like(wide, gradient)
+        optimizer.step()
+        reference.step()
+        saved, optimizer = copy.deepcopy(optimizer.state_dict()), ours.AdamW([narrow])
+        optimizer.load_state_dict(saved)
+        for name in ("exp_avg", "exp_avg_sq"):
+            expected = reference.state[wide][name]
+            assert_close(optimizer.state[narrow][name], expected, rtol=1e-4, atol=0)
+    assert_close(narrow.float(), wide, rtol=1e-2, atol=0)
+
+
+def test_arguments_that_are_no_tensors():
+    x = torch.ones(2, 2)
+    for function, arguments, name in [
+        (ours.rms_norm, (x, None), "weight"),
+        (ours.add_rms_norm, (x, None, x), "residual"),
+        (ours.gemm, (x.numpy(), x), "a"),
+        (ours.attention, (None, x, x), "q"),
+        (ours.cross_entropy, (x, [0, 1]), "labels"),
+    ]:
+        with pytest.raises(kernelc.ArgumentError, match=f"'{name}' of '{function.__name__}' takes"):
+            function(*arguments)
 
 
 def test_adamw_compiles(place):

@@ -109,6 +109,19 @@ def test_each_shape_keeps_its_winner_for_python_and_the_tool(module, tuned, cli,
     assert list(tuned.iterdir()) == []
 
 
+def test_a_reused_winner_from_another_space_has_python_values(tuned):
+    slow = kernelc.compile("""
+    kernel slow<N: u32 = 100000, B: bool = false, V: f32 = 1.0, T = u64>(y: [n]mut u32) {
+      var noise = position() + 1;
+      for j in 0..N { noise = (noise ^ (noise >> 7)) * 0x9e3779b1; }
+      y[position()] = u32(T(noise != 0 || B && V < 0.0));
+    }""").slow
+    y, constants = np.zeros(64, np.uint32), {"N": 1, "B": True, "V": 0.5, "T": "u16"}
+    kernelc.tune(slow, constants, y)
+    reused = kernelc.tune(slow, {"N": 5}, y, reuse=True).winner.constants
+    assert {k: repr(v) for k, v in reused.items()} == {k: repr(v) for k, v in constants.items()}
+
+
 def test_every_launch_starts_from_the_arguments_and_none_changes_them(module):
     whole = np.full(12, 7, np.uint32)
     measure_in_every_way(module.once, whole[1::2], whole[1::2])

@@ -6,6 +6,7 @@ import dataclasses
 import enum
 import functools
 import os
+import sys
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,15 @@ def view(array: Any, type: _types.TypeLike) -> Buffer | View:
     return View(array.array if isinstance(array, View) else array, _types.resolve(type).name)
 
 
+def _refuse_tracer(kind: type) -> None:
+    if "jax" in _types.packages_of(kind) and issubclass(kind, sys.modules["jax"].core.Tracer):
+        raise ArgumentError(
+            "JAX is tracing, so this has no value yet; make an operator with kernelc.jax.op"
+        )
+
+
 def library_of(kind: type) -> int:
+    _refuse_tracer(kind)
     packages = _types.packages_of(kind)
     if issubclass(kind, Buffer):
         library = Library.OWN
@@ -179,6 +188,11 @@ def _matching_type(held: _types.Type, wanted: str) -> str:
     return wanted or held.name
 
 
+def _no_number(value: Any) -> str:
+    shape = f" of shape {tuple(value.shape)}" if hasattr(value, "shape") else ""
+    return f"expected a number, not {type(value).__name__}{shape}"
+
+
 def encode_value(value: Any, declared: str) -> tuple[str, int | float | bytes] | None:
     """A value that is no plain int or float, with its type, or None for the parameter's default.
 
@@ -188,6 +202,7 @@ def encode_value(value: Any, declared: str) -> tuple[str, int | float | bytes] |
         return None
     _types.refuse_masked(value)
     if getattr(value, "ndim", None) == 0 and hasattr(value, "__dlpack__"):
+        _refuse_tracer(type(value))
         value = _types.to_numpy(value)[()]
     if isinstance(value, (complex, np.complexfloating)):
         own_name = "f64x2" if isinstance(value, np.complex128) else "f32x2"
@@ -206,12 +221,14 @@ def encode_value(value: Any, declared: str) -> tuple[str, int | float | bytes] |
     try:
         wanted = _types.resolve(declared)
     except ArgumentError:
-        raise ArgumentError(
-            f"{declared} is generic; give its generic parameters by keyword"
-        ) from None
+        advice = f"{declared} is generic; give its generic parameters by keyword"
+        if declared.isidentifier() or declared.startswith(("compute<", "bits<")):
+            advice = _no_number(value)
+            if not isinstance(value, str):
+                advice += "; for a vector or a struct, give the generic type by keyword"
+        raise ArgumentError(advice) from None
     if not wanted.members and not isinstance(value, bytes):
-        shape = f" of shape {tuple(value.shape)}" if hasattr(value, "shape") else ""
-        raise ArgumentError(f"expected a number, not {type(value).__name__}{shape}")
+        raise ArgumentError(_no_number(value))
     return wanted.name, _types.encode(value, wanted)
 
 

@@ -137,6 +137,9 @@ def _array(parameter: Parameter, value: Any) -> tuple[jax.Array, Any]:
         # A view is of the bytes, which narrowing would change.
         if isinstance(value, View):
             _require_dtype(array.dtype)
+    elif isinstance(value, (int, float, complex)) and not (parameter.shape or parameter.is_mutable):
+        # jit makes such a number an array, and the call should not need jit to work.
+        array = jnp.asarray(value)
     elif not isinstance(array, jax.Array):
         raise ArgumentError(f"expected a JAX or NumPy array, not {type(array).__name__}")
     if not isinstance(array, jax.Array):

@@ -10,7 +10,7 @@ import sys
 import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 
@@ -179,6 +179,14 @@ class Kernel(_native.Launcher):
 
     def __repr__(self) -> str:
         return f"<kernelc.Kernel {self.name}({', '.join(map(str, self.parameters))})>"
+
+    def __getitem__(self, grid: Any) -> NoReturn:
+        raise ArgumentError(
+            f"a kernel takes no [grid]; call {self.name}(...), with grid= if it needs one"
+        )
+
+    #: Python would otherwise iterate by `__getitem__`.
+    __iter__ = None
 
     @property
     def name(self) -> str:

@@ -124,8 +124,21 @@ def bind_arguments(
     for parameter, name, value in zip(parameters, names, bound, strict=True):
         if value is None and parameter.default is None and not parameter.is_mutable:
             advice = "" if name == parameter.name else f"; its keyword is '{name}'"
+            advice = _taken_by_output(parameters, arguments, name) + advice
             raise ArgumentError(_missing(kernel.name, parameter) + advice)
     return kernel, tuple(None if isinstance(value, Source) else value for value in bound)
+
+
+def _taken_by_output(parameters: Sequence[Parameter], arguments: Sequence[Any], name: str) -> str:
+    """An output that is left out still has its position, and takes what was meant for `name`."""
+    for position, (parameter, value) in enumerate(zip(parameters, arguments, strict=False)):
+        if parameter.is_mutable and parameter.shape and value is not None:
+            given = repr(value) if isinstance(value, (int, float)) else f"argument {position + 1}"
+            return (
+                f"; {given} went to the output '{parameter.name}'. To leave that out, give "
+                f"{name}=... by keyword"
+            )
+    return ""
 
 
 def refuse_call(kernel: Kernel, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:

@@ -14,6 +14,7 @@ import torch
 from kernelc._errors import ArgumentError, require
 from kernelc._module import Kernel
 from kernelc._torch_autograd import AUTOCAST_KEYS, Backward, autocast_kernel, autograd_kernel
+from kernelc._torch_guard import guard
 from kernelc._torch_launch import Grid, Launch
 from kernelc._torch_schema import Schema
 
@@ -56,7 +57,9 @@ def _register(
     # A result's strides follow an argument's, so Inductor must keep those that it traced.
     tags = (torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides)
     library.define(f"{short}{schema}", tags=tags)
-    operator = getattr(getattr(torch.ops, namespace), short).default
+    packet = getattr(getattr(torch.ops, namespace), short)
+    guard(packet, schema)
+    operator = packet.default
     library.impl(short, launch.run, "CompositeExplicitAutograd")
     torch.library.register_fake(name, launch.fake, lib=library)
     enter = autograd_kernel(operator, schema, launch.run, backward)

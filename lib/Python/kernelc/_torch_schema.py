@@ -43,7 +43,7 @@ class Schema:
             sizes = slot.parameter.shape
             return bool(sizes) and all(size in known or _is_fixed(kernel, size) for size in sizes)
 
-        self.names = names
+        self.kernel_name, self.names = kernel.name, names
         self.results = [slot for slot in slots if not is_given[slot.position] and follows(slot)]
         self.arguments = [slot for slot in slots if slot not in self.results]
         #: These two hold indices into `arguments`.

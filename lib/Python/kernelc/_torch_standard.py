@@ -13,6 +13,15 @@ from kernelc._module import Kernel, Mode, Module, compile
 from kernelc._torch_op import op
 
 Tensor = Any
+_MOMENTS = ("exp_avg", "exp_avg_sq")
+
+
+def _require_tensors(function: str, **named: Any) -> None:
+    for name, value in named.items():
+        if not isinstance(value, torch.Tensor):
+            raise ArgumentError(
+                f"parameter '{name}' of '{function}' takes a tensor, not {type(value).__name__}"
+            )
 
 
 def _rows(x: Tensor) -> Tensor:
@@ -89,22 +98,26 @@ class Operators:
 
         With `causal`, the last query has the position of the last key.
         """
+        _require_tensors("attention", q=q, k=k, v=v)
         scale = max(q.shape[-1], 1) ** -0.5 if scale is None else scale
         return self._attention(q, k, v, scale, causal, window)[0]
 
     def gemm(self, a: Tensor, b: Tensor) -> Tensor:
         """`a @ b`, for `a` of [..., k] and `b` of [k, n]."""
+        _require_tensors("gemm", a=a, b=b)
         c = self._gemm(_rows(a), b)
         return c.reshape(*a.shape[:-1], c.shape[1])
 
     def rms_norm(self, x: Tensor, weight: Tensor, eps: float = 1e-6) -> Tensor:
         """`x / sqrt(mean(x * x) + eps) * weight` over the last dimension, in the type of `x`."""
+        _require_tensors("rms_norm", x=x, weight=weight)
         return self._rms_norm(_rows(x), weight, eps)[0].reshape(x.shape)
 
     def add_rms_norm(
         self, x: Tensor, residual: Tensor, weight: Tensor, eps: float = 1e-6
     ) -> tuple[Tensor, Tensor]:
         """The RMSNorm of `residual + x` in the type of `x`, and that sum in `residual`'s."""
+        _require_tensors("add_rms_norm", x=x, residual=residual, weight=weight)
         if x.shape != residual.shape:
             raise ArgumentError(f"x is {list(x.shape)}, but residual is {list(residual.shape)}")
         y, total, _ = self._add_rms_norm(_rows(x), _rows(residual), weight, eps)
@@ -122,6 +135,7 @@ class Operators:
 
         It is float32, or float64 for such logits. A label that is no class gives NaN.
         """
+        _require_tensors("cross_entropy", logits=logits, labels=labels)
         if reduction not in ("mean", "sum", "none"):
             raise ArgumentError(f"reduction is 'mean', 'sum' or 'none', not {reduction!r}")
         if labels.shape != logits.shape[:-1]:
@@ -150,10 +164,22 @@ def standard() -> Operators:
     return STANDARD
 
 
+def _moment_type(parameter: Tensor) -> Any:
+    return torch.promote_types(parameter.dtype, torch.float32)
+
+
+def _update_complex(update: Callable[..., None], tensors: list[Tensor], *rest: Any) -> None:
+    """On copies, since torch.compile loses the type of a real view that an operator changes."""
+    pairs = [torch.view_as_real(tensor.resolve_conj()).clone() for tensor in tensors]
+    update(*pairs, *rest)
+    for index in (0, 2, 3):
+        tensors[index].copy_(torch.view_as_complex(pairs[index]))
+
+
 class AdamW(torch.optim.Optimizer):  # type: ignore[misc]
     """As `torch.optim.AdamW`, with the same state. A step can be compiled, or captured in a graph.
 
-    `operators` gives the mode or the bundle.
+    The moments of 16-bit parameters are float32. `operators` gives the mode or the bundle.
     """
 
     def __init__(
@@ -179,12 +205,31 @@ class AdamW(torch.optim.Optimizer):  # type: ignore[misc]
         """A copy keeps its mode."""
         return {**super().__getstate__(), "_operators": self._operators}
 
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """PyTorch rounds the moments to their parameter's type, so they are then loaded again."""
+        saved: dict[str, Any] = {}
+
+        def restore(_: Any) -> None:
+            for group, own in zip(saved["param_groups"], self.param_groups, strict=True):
+                for key, parameter in zip(group["params"], own["params"], strict=True):
+                    for name, value in saved["state"].get(key, {}).items():
+                        if name in _MOMENTS:
+                            moment = value.to(parameter.device, _moment_type(parameter))
+                            self.state[parameter][name] = moment
+
+        # These run after the program's own hooks have changed the checkpoint, and before the rest.
+        with (
+            self.register_load_state_dict_pre_hook(lambda _, final: saved.update(final)),
+            self.register_load_state_dict_post_hook(restore, prepend=True),
+        ):
+            super().load_state_dict(state_dict)
+
     def _state_of(self, parameter: Tensor) -> dict[str, Tensor]:
         state: dict[str, Tensor] = self.state[parameter]
         if not state:
             state["step"] = parameter.new_zeros((), dtype=torch.float32)
-            state["exp_avg"] = torch.zeros_like(parameter)
-            state["exp_avg_sq"] = torch.zeros_like(parameter)
+            for name in _MOMENTS:
+                state[name] = torch.zeros_like(parameter, dtype=_moment_type(parameter))
         # A checkpoint's count is left on the device that it was loaded to.
         elif state["step"].device != parameter.device or state["step"].dtype != torch.float32:
             state["step"] = state["step"].to(parameter.device, torch.float32)
@@ -210,9 +255,12 @@ class AdamW(torch.optim.Optimizer):  # type: ignore[misc]
         rates: dict[tuple[Any, Any], Tensor] = {}
         constants = (*map(float, group["betas"]), group["eps"], group["weight_decay"])
         for parameter, state in zip(parameters, states, strict=True):
-            dtype = torch.promote_types(parameter.dtype, torch.float32)
+            tensors = [parameter, parameter.grad, *(state[name] for name in _MOMENTS)]
+            dtype = _moment_type(parameter.real if parameter.is_complex() else parameter)
             if (place := (parameter.device, dtype)) not in rates:
                 # A product, unlike a fill, lets torch.compile keep a changing rate symbolic.
                 rates[place] = (parameter.new_ones((), dtype=dtype) * group["lr"]).to(dtype)
-            moments = state["exp_avg"], state["exp_avg_sq"]
-            update(parameter, parameter.grad, *moments, state["step"], rates[place], *constants)
+            if parameter.is_complex():
+                _update_complex(update, tensors, state["step"], rates[place], *constants)
+            else:
+                update(*tensors, state["step"], rates[place], *constants)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -72,14 +73,23 @@ def _axes_of(space: Space) -> _Axes:
     return axes
 
 
+def _value_of(spelling: str) -> bool | int | float | str:
+    """A stored constant as `specialize` takes it. A type stays its name."""
+    with contextlib.suppress(ValueError):
+        return int(spelling, 0)
+    with contextlib.suppress(ValueError):
+        return float(spelling)
+    return {"true": True, "false": False}.get(spelling, spelling)
+
+
 def _candidate_of(row: _native.CandidateRow, spaces: Sequence[_Axes]) -> Candidate:
-    """With the caller's own objects for the values."""
+    """With the caller's own objects for the values that are in `spaces`."""
     constants, outcome, seconds, _ = row
     status, text = read_outcome(outcome)
 
     def given(name: str, spelling: str) -> Any:
         found = (axes[name][spelling] for axes in spaces if spelling in axes.get(name, ()))
-        return next(found, spelling)
+        return next(found, _value_of(spelling))
 
     values = {name: given(name, spelling) for name, spelling in constants.items()}
     if status == "ok":

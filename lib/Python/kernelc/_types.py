@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import builtins
+import dataclasses
 import enum
 import functools
 import math
@@ -192,9 +194,19 @@ def _by_name(value: Any, type: Type) -> Any:
         return value
     if isinstance(value, (np.void, np.ndarray)) and value.dtype.names and value.ndim == 0:
         return {name: value[name] for name in value.dtype.names}
+    if dataclasses.is_dataclass(value) and not isinstance(value, builtins.type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     fields = getattr(value, "_fields", ()) if isinstance(value, tuple) else ()
     # A named tuple with names of its own is just a sequence.
     return value._asdict() if set(fields) & {member.name for member in type.members} else value
+
+
+def _require_fields(value: Mapping[Any, Any], type: Type) -> None:
+    names = [member.name for member in type.members]
+    faults = [f"needs a value for {name!r}" for name in names if name not in value]
+    faults += [f"has no field {name!r}" for name in value if name not in names]
+    if faults:
+        raise ArgumentError(f"{type.name} {', and '.join(faults)}")
 
 
 def _bits(value: Any, type: Type) -> int:
@@ -205,14 +217,15 @@ def _bits(value: Any, type: Type) -> int:
     if isinstance(value, Set):
         raise ArgumentError(f"a set has no order to give the members of {type.name}")
     if isinstance(value, Mapping):
-        if set(value) != {member.name for member in type.members}:
-            names = ", ".join(map(str, value))
-            raise ArgumentError(f"{type.name} does not have just the fields {names}")
+        _require_fields(value, type)
         value = [value[member.name] for member in type.members]
     elif isinstance(value, (complex, np.complexfloating)) and type.name in COMPLEX:
         value = [value.real, value.imag]
     elif isinstance(value, numbers.Number) and type.kind != Kind.STRUCT:
         value = [value] * len(type.members)
+    if isinstance(value, str) or not hasattr(value, "__len__"):
+        kinds = "a sequence, a dict or a dataclass" if type.kind == Kind.STRUCT else "a sequence"
+        raise ArgumentError(f"{type.name} takes {kinds}, not {builtins.type(value).__name__}")
     if len(value) != len(type.members):
         raise ArgumentError(f"{type.name} has {len(type.members)} members, not {len(value)}")
     return sum(
