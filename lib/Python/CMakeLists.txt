@@ -27,6 +27,7 @@ nanobind_add_module(KernelcPython STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_D
 # Otherwise nanobind checks for the GIL at each change of a reference count, on the path of a launch.
 target_compile_definitions(KernelcPython PRIVATE $<$<CONFIG:Release>:NDEBUG>)
 target_precompile_headers(KernelcPython PRIVATE <nanobind/nanobind.h>)
+target_link_libraries(KernelcPython PRIVATE ${CMAKE_DL_LIBS} -pthread)
 set_target_properties(KernelcPython PROPERTIES OUTPUT_NAME _native
                                                LIBRARY_OUTPUT_DIRECTORY ${package})
 add_subdirectory(XLA)
