@@ -44,6 +44,9 @@ def pytest_configure(config):
     cache = tempfile.TemporaryDirectory(prefix="kernelc-test-")
     os.environ["XDG_CACHE_HOME"] = cache.name
     config.add_cleanup(cache.cleanup)
+    # The scripts that tests start import this build's package too.
+    inherited = filter(None, [os.environ.get("PYTHONPATH")])
+    os.environ["PYTHONPATH"] = os.pathsep.join([str(BUILD / "lib"), *inherited])
     if not kernelc.has_compiler and not config.option.replay:
         config.option.replay = ROOT / "recorded"
 
