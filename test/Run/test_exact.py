@@ -86,6 +86,34 @@ def test_one_awkward_term_in_a_subgroup(runner, rng):
     assert_bits(runner.run(SUMS, "k", x.ravel(), Out("f32", x.size)), sums.ravel(), any_nan=True)
 
 
+STAGES = """@fp(exact) @group(128) @grid(len(y))
+kernel k(x: [][200]f32, y: []mut [4]f32) {
+  shared agreed: [1]f32;
+  let row = group_id(0);
+  var own = min_of<f32>();
+  for p in local_id(0)..row + 1 step 128 { own = max(own, x[row][p] * 0.3); }
+  let top = group_max(own);
+  if local_id(0) == 0 { agreed[0] = abs(top) + 1.0; }
+  barrier();
+  let inverse = 1.0 / agreed[0];
+  if local_id(0) == 5 { y[row] = [top, agreed[0], inverse, x[row][5] * inverse]; }
+}"""
+
+
+def test_values_that_a_group_agrees_on(runner, rng):
+    """A softmax hides a wrong maximum, and a GPU has other instructions for uniform values."""
+    x = rng.normal(-3, 2, (200, 200)).astype(np.float32)
+    top = np.where(np.tri(200, dtype=bool), x * np.float32(0.3), -np.inf).max(1)
+    agreed = np.abs(top) + 1
+    y = runner.run(
+        STAGES, "k", runner.device.upload(x.ravel()).view("[200]f32"), Out("[4]f32", 200)
+    )
+    for column, expected in zip(
+        y.T, [top, agreed, 1 / agreed, x[:, 5] * (1 / agreed)], strict=True
+    ):
+        assert_bits(column, expected)
+
+
 TURNS = """@fp(exact) @group(64) @grid(1)
 kernel k(x: []f32, y: []mut f32, share: f32) {
   var v = x[local_id(0)] * 3.0;

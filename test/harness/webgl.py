@@ -36,7 +36,8 @@ REFUSALS = {
         "old value": "old_values[u32]",
     },
     "Run/test_exact.py": {
-        COLLECTIVES: "one_awkward_term_in_a_subgroup arithmetic_that_decides_a_barrier"
+        COLLECTIVES: "one_awkward_term_in_a_subgroup arithmetic_that_decides_a_barrier",
+        SHARED: "values_that_a_group_agrees_on",
     },
     "Run/test_groups.py": {
         SHARED: """shared_memory_of_each_width barriers_in_loops_with_loaded_bounds
