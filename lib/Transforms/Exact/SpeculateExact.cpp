@@ -135,10 +135,10 @@ Block::iterator Stretch::finish(Block &block, Block::iterator end, const Capabil
       copyCarefully(builder, op, copies);
     return llvm::map_to_vector<4>(results, [&](Value result) { return copies.lookup(result); });
   };
-  Values chosen = builder.ifElse(quick.anyCheckFails(), carefully, [&] { return quickResults; });
-  if (auto branch = chosen.empty() ? nullptr : chosen.front().getDefiningOp<scf::IfOp>();
-      branch && sharesSlowPaths(capabilities))
-    shareRoutines(*branch.thenBlock());
+  Value fails = quick.anyCheckFails();
+  Values chosen = builder.ifElse(fails, carefully, [&] { return quickResults; });
+  if (!constantOf(fails) && !chosen.empty() && sharesSlowPaths(capabilities))
+    shareRoutines(*chosen.front().getDefiningOp<scf::IfOp>().thenBlock());
 
   for (auto [result, value] : llvm::zip(results, chosen)) {
     result.replaceAllUsesWith(value);
