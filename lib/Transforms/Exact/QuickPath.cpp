@@ -90,10 +90,7 @@ Value QuickPath::copyPower(kc::MathOp difference) {
 }
 
 Value QuickPath::bare(MathKind kind, ValueRange inputs) {
-  Value result = builder.raw(kind, inputs, kc::Mode::exact);
-  return capabilities.has(Feature::Contracts)
-             ? builder.math(MathKind::opaque, result, kc::Mode::exact)
-             : result;
+  return bareOperation(builder, kind, inputs, kc::Mode::exact, capabilities);
 }
 
 Value QuickPath::routine(StringRef name, ValueRange inputs, ArrayRef<int64_t> generics) {

@@ -106,6 +106,12 @@ bool isMathFunction(Operation *op) {
   return math && kc::infoOf(math.getKind()).isMathFunction;
 }
 
+Value bareOperation(Builder &builder, MathKind kind, ValueRange inputs, kc::Mode mode,
+                    const Capabilities &caps) {
+  Value result = builder.raw(kind, inputs, mode);
+  return caps.has(Feature::Contracts) ? builder.math(MathKind::opaque, result, mode) : result;
+}
+
 void useBareArithmetic(kc::FuncOp function, const Capabilities &caps) {
   function.walk([&](kc::CallOp call) {
     useBareArithmetic(SymbolTable::lookupNearestSymbolFrom<kc::FuncOp>(call, call.getCalleeAttr()),
@@ -117,8 +123,7 @@ void useBareArithmetic(kc::FuncOp function, const Capabilities &caps) {
       return;
     Builder builder(op);
     auto bare = [&](kc::MathKind kind, ValueRange inputs) {
-      Value result = builder.raw(kind, inputs, op.getMode());
-      return caps.has(Feature::Contracts) ? builder.math(opaque, result, op.getMode()) : result;
+      return bareOperation(builder, kind, inputs, op.getMode(), caps);
     };
     ValueRange inputs = op.getInputs();
     op.replaceAllUsesWith(op.getKind() == mul_add

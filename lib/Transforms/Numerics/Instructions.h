@@ -31,6 +31,10 @@ bool isMathFunction(mlir::Operation *op);
 /// Whether `op` makes an f32 of a 32-bit integer that may have too many digits for it.
 bool mayRoundAnInteger(kc::ConvertOp op);
 
+/// The hardware's own operation, rounded as written: a driver that may fuse cannot see its result.
+mlir::Value bareOperation(Builder &builder, kc::MathKind kind, mlir::ValueRange inputs,
+                          kc::Mode mode, const Capabilities &caps);
+
 /// Makes the sums and products in `function` and its callees the hardware's own, each rounded as
 /// written, where mode `exact` would otherwise check them one by one.
 void useBareArithmetic(kc::FuncOp function, const Capabilities &caps);
