@@ -19,7 +19,7 @@ FILL = "kernel fill<T, N: u32 = 1>(y: []mut T) { y[global_id(0)] = T(N); }"
 
 
 def python(*arguments, **environment):
-    environment = os.environ | {"PYTHONPATH": str(BUILD / "lib")} | environment
+    environment = os.environ | environment
     return subprocess.check_output([sys.executable, *arguments], env=environment, text=True)
 
 

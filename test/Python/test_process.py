@@ -1,13 +1,10 @@
 """Forks, Ctrl-C and the interpreter's exit. Each test has a process of its own."""
 
-import os
 import signal
 import subprocess
 import sys
 
 import pytest
-
-from harness import BUILD
 
 pytestmark = pytest.mark.compiler
 
@@ -60,7 +57,6 @@ def in_child(action):
 def run(script, status=0):
     result = subprocess.run(
         [sys.executable, "-Wignore", "-c", PRELUDE + script],
-        env=os.environ | {"PYTHONPATH": str(BUILD / "lib")},
         capture_output=True,
         text=True,
         timeout=100,

@@ -51,15 +51,6 @@ def gate(module):
     return op(module.gate, backward=module.gate_backward)
 
 
-@pytest.fixture(params=["cpu", "cuda"])
-def place(request):
-    if request.param == "cuda" and not torch.cuda.is_available():
-        pytest.skip("PyTorch sees no GPU")
-    torch.manual_seed(0)
-    torch.compiler.reset()
-    return request.param
-
-
 def operands(place, rows=3):
     return torch.randn(rows, 5, device=place, requires_grad=True), torch.randn(5, device=place)
 

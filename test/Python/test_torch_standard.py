@@ -19,15 +19,6 @@ TOLERANCES = {torch.float32: 2e-5, torch.bfloat16: 2e-2}
 each_type = pytest.mark.parametrize("dtype", TOLERANCES, ids=str)
 
 
-@pytest.fixture(params=["cpu", "cuda"])
-def place(request):
-    if request.param == "cuda" and not torch.cuda.is_available():
-        pytest.skip("PyTorch sees no GPU")
-    torch.manual_seed(0)
-    torch.compiler.reset()
-    return request.param
-
-
 def random(place, dtype, *shapes):
     return [torch.randn(shape).to(place, dtype).requires_grad_() for shape in shapes]
 
